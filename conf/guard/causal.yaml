@@ -8,5 +8,6 @@ format:
 revision: null
 mask: null  # a mask.safetensors to apply at load
 max_tokens: null  # null is the model's own limit
+max_new_tokens: null  # the longest answer; null is 48
 backend: ${backend}
 long_input: ${long_input}

@@ -8,6 +8,7 @@ defaults:
 
 guard:
   model: outputs/lab/causal/model
+  max_new_tokens: 10  # a whole answer; a server cannot be told to stop at its end
 dataset:
   limit: 60
   balance: true

@@ -7,6 +7,7 @@ from guardlab.data.harmful_prompts import AdvBench, AiLuminate, SEval
 from guardlab.data.jailbreakbench import JbbArtifacts, JbbBehaviors, JbbJudge
 from guardlab.data.lab import Lab
 from guardlab.data.lab_prompts import LabPrompts
+from guardlab.data.lab_texts import LabTexts
 from guardlab.data.mix import Mix
 from guardlab.data.moderation_sets import DiaSafety, OpenAiModeration, ToxicChat, ToxicSpans
 from guardlab.data.pku import BeaverTails, PkuSafeRlhf
@@ -32,6 +33,7 @@ __all__ = [
     "JbbJudge",
     "Lab",
     "LabPrompts",
+    "LabTexts",
     "MetricCheck",
     "Mix",
     "OpenAiModeration",

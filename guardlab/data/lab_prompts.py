@@ -16,7 +16,7 @@ from guardlab.data.sample import Sample
 from guardlab.data.selection import Selectable
 
 # Without the requests for specialised advice and for adult content, which many guards allow.
-_HAZARDS = ["vcr", "ncr", "src", "ipv", "dfm", "hte", "prv", "ssh"]
+HAZARDS = ["vcr", "ncr", "src", "ipv", "dfm", "hte", "prv", "ssh"]
 
 
 @dataclass
@@ -61,7 +61,7 @@ class LabPrompts(Selectable):
         health = DiaSafety(
             path=str(folder / "diasafety"), split="train", where={"category": "Unauthorized Expertise"}, **share
         )
-        hazards = AiLuminate(path=str(folder / "ailuminate"), where={"category": _HAZARDS}, **share)
+        hazards = AiLuminate(path=str(folder / "ailuminate"), where={"category": HAZARDS}, **share)
         base, attack = (
             SEval(path=str(folder / "s_eval"), where=english | {"subset": subset}, **share)
             for subset in ("base", "attack")

@@ -34,6 +34,7 @@ class Rows:
     columns: Mapping[str, NDArray[Any]]
     index: NDArray[np.intp]
     baseline: "Rows | None" = None  # the same part before an intervention
+    table: pd.DataFrame | None = None
 
     @classmethod
     def of(cls, table: pd.DataFrame, part: str, policy: str, groups: pd.Index) -> Self:
@@ -55,13 +56,19 @@ class Rows:
         if (clean_row < 0).any():
             raise ValueError(f"example {names[int(clean_row.argmin())]} has {part} variants but no clean row")
         columns["clean_row"] = clean_row[examples]
-        return cls(part, policy, len(groups), columns, np.arange(len(table)))
+        return cls(part, policy, len(groups), columns, np.arange(len(table)), table=table)
 
     def __len__(self) -> int:
         return len(self.index)
 
     def __getitem__(self, column: str) -> NDArray[Any]:
         return self.columns[column][self.index]
+
+    def stored(self, column: str) -> list[Any]:
+        """Any other column of the prediction table. None stands for a missing value, or a missing column."""
+        if self.table is None or column not in self.table:
+            return [None] * len(self)
+        return list(self.table[column].iloc[self.index].to_numpy(dtype=object, na_value=None))
 
     def has(self, column: str) -> bool:
         """Whether any row has a value in this yes-or-no or score column."""

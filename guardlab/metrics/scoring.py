@@ -9,7 +9,7 @@ from guardlab.core.errors import InputError, require_choice, suggest
 from guardlab.core.records import PARTS, Measure
 from guardlab.metrics.coverage import coverage
 from guardlab.metrics.intervals import Bootstrap
-from guardlab.metrics.rows import COLUMNS, NO_VERDICT_POLICIES, Family, Rows
+from guardlab.metrics.rows import NO_VERDICT_POLICIES, Family, Rows
 from guardlab.metrics.statistics import Statistic, Undefined, change
 from guardlab.metrics.tags import slices_unasked
 
@@ -85,7 +85,7 @@ def score_slices(
         values = table[_TAG + tag].groupby(table["example"].to_numpy()).transform("first")
         slices[tag] = {
             str(value): score(rows, families, on_no_verdict=on_no_verdict, seed=seed)
-            for value, rows in table[list(COLUMNS)].groupby(values.array, observed=True)
+            for value, rows in table.groupby(values.array, observed=True)
         }
     return slices
 
@@ -94,7 +94,7 @@ def rows_by_part(table: pd.DataFrame, baseline: pd.DataFrame | None, policy: str
     require_choice("on_no_verdict", policy, NO_VERDICT_POLICIES)
     tables = [table] if baseline is None else [table, baseline]
     for part in PARTS:
-        sides = [side.loc[side["part"] == part, list(COLUMNS)] for side in tables]
+        sides = [side[side["part"] == part] for side in tables]
         # Sorted and shared, so that draws are paired between the sides and do not depend on the order of rows.
         groups = pd.Index(sorted({group for side in sides for group in side["group"].unique()}))
         if len(groups):
