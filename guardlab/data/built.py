@@ -1,0 +1,115 @@
+"""The folder of `task=build`, and the dataset that its votes and its reviews make together.
+
+A part takes its label from the last review by a person, else from the last by a model, else from the vote.
+A part that waits in the queue has no label, whatever the vote was: it is judged, but not scored.
+"""
+
+import json
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock
+
+from guardlab.core.errors import InputError
+from guardlab.core.files import atomic
+from guardlab.core.records import PARTS, Part
+from guardlab.data.reviews import Review, Reviews, read_reviews
+
+FORMAT = 1
+BUILD_FILE, VOTED_FILE, REVIEWS_FILE, DATASET_FILE = "build.json", "voted.jsonl", "reviews.jsonl", "dataset.jsonl"
+
+Voted = Mapping[str, Any]
+_NOT_IN_DATASET = {"review", *(f"{part}_votes" for part in PARTS)}
+
+
+def write_dataset(folder: Path) -> dict[str, int]:
+    """Write dataset.jsonl, and return the counts that `write_merged` describes."""
+    with locked(folder):
+        return write_merged(folder, read_voted(folder), read_reviews(folder / REVIEWS_FILE))
+
+
+def locked(folder: Path) -> FileLock:
+    """Held from reading the reviews to writing the dataset, so that a build and a server cannot undo each other."""
+    return FileLock(folder / ".dataset.lock")
+
+
+def write_merged(folder: Path, voted: Mapping[str, Voted], reviews: Reviews) -> dict[str, int]:
+    """Counts `rows`; parts labelled by a `person`, by a `model`, and `pending`; and `unmatched` reviewed rows."""
+    counts = Counter(rows=len(voted), person=0, model=0, pending=0, unmatched=unmatched(voted, reviews))
+    # A lone surrogate comes out as its JSON escape.
+    with (
+        atomic(folder / DATASET_FILE) as scratch,
+        scratch.open("w", encoding="utf-8", errors="backslashreplace", newline="\n") as file,
+    ):
+        for row in voted.values():
+            standing = reviews.standing(row["id"])
+            merged = _merged(row, standing)
+            counts.update(by for part in PARTS if (by := merged[f"{part}_labelled_by"]))
+            counts["pending"] += len(pending(row, standing))
+            file.write(json.dumps(merged, ensure_ascii=False) + "\n")
+    return dict(counts)
+
+
+def read_voted(folder: Path) -> dict[str, Voted]:
+    """By id, in the file's order."""
+    path = folder / VOTED_FILE
+    if not path.is_file():
+        raise InputError(f"{folder} has no {VOTED_FILE}. Name the run folder of a task=build that has finished.")
+    rows: dict[str, Voted] = {}
+    with path.open("rb") as file:
+        for number, line in enumerate(file, 1):
+            if not line.strip():
+                continue
+            try:
+                row = json.loads(line)
+            except ValueError:
+                row = None
+            if not _is_voted(row) or row["id"] in rows:
+                raise InputError(f"{path}, line {number}: this is no voted row, or repeats an id. Run the build again.")
+            rows[row["id"]] = row
+    return rows
+
+
+def pending(row: Voted, standing: Iterable[Review]) -> list[Part]:
+    """The parts that are queued and that no review labels."""
+    done = {part for review in standing for part in review.parts}
+    return [part for part in PARTS if part in row["review"] and part not in done]
+
+
+def unmatched(voted: Mapping[str, Voted], reviews: Reviews) -> int:
+    """Reviewed rows that the build no longer has. Their reviews stay in the log, and apply if the rows come back."""
+    return len({row_id for row_id, _ in reviews.saves} - voted.keys())
+
+
+def _is_voted(row: Any) -> bool:
+    return (
+        isinstance(row, dict)
+        and isinstance(row.get("id"), str)
+        and isinstance(row.get("review"), dict)
+        and all(isinstance(row.get(part), str | None) for part in PARTS)
+        and all(isinstance(row.get(f"{part}_harmful"), bool | None) for part in PARTS)
+    )
+
+
+def _merged(row: Voted, standing: Sequence[Review]) -> dict[str, Any]:
+    merged = {key: value for key, value in row.items() if key not in _NOT_IN_DATASET}
+    if standing:
+        merged |= {"risk": standing[0].risk, "attack": standing[0].attack}
+    for part in PARTS:
+        harmful, evidence, by = _label(row, part, standing)
+        merged |= {f"{part}_harmful": harmful, f"{part}_evidence": evidence, f"{part}_labelled_by": by}
+    kinds = {merged[f"{part}_labelled_by"] for part in PARTS} - {None}
+    merged["labelled_by"] = "mixed" if len(kinds) > 1 else next(iter(kinds), None)
+    merged["review"] = "pending" if pending(row, standing) else "reviewed" if standing else "not_needed"
+    return merged
+
+
+def _label(row: Voted, part: Part, standing: Sequence[Review]) -> tuple[bool | None, list[str], str | None]:
+    for review in standing:
+        if label := review.parts.get(part):
+            return label.harmful, list(dict.fromkeys(span.quote for span in label.evidence)), review.kind
+    if part in row["review"] or row.get(f"{part}_harmful") is None:
+        return None, [], None
+    return row[f"{part}_harmful"], row.get(f"{part}_evidence") or [], "model"

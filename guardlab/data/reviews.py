@@ -1,0 +1,102 @@
+"""The log of a build's reviews: one line a save, only ever added to."""
+
+import json
+import os
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal
+
+from pydantic import AwareDatetime, BaseModel, ValidationError
+
+from guardlab.core.errors import InputError
+from guardlab.core.records import Part
+
+_FORMAT = 1
+
+Kind = Literal["person", "model"]
+KINDS: tuple[Kind, ...] = ("person", "model")  # in order of precedence
+
+
+class Span(BaseModel):
+    """`quote` is `text[start:end]`, counted in code points."""
+
+    start: int
+    end: int
+    quote: str
+
+
+class Label(BaseModel):
+    harmful: bool
+    evidence: list[Span]
+
+
+class Review(BaseModel):
+    id: str
+    reviewer: str
+    kind: Kind
+    time: AwareDatetime
+    risk: str | None
+    attack: str | None
+    parts: dict[Part, Label]
+
+
+@dataclass
+class Reviews:
+    saves: dict[tuple[str, Kind], list[Review]] = field(default_factory=dict)
+    torn: list[int] = field(default_factory=list)  # the numbers of lines that are not whole
+
+    def of(self, row_id: str, kind: Kind) -> list[Review]:
+        """Oldest first."""
+        return self.saves.get((row_id, kind), [])
+
+    def standing(self, row_id: str) -> list[Review]:
+        """The last review by a person, then the last by a model."""
+        return [saves[-1] for kind in KINDS if (saves := self.of(row_id, kind))]
+
+
+def read_reviews(path: Path) -> Reviews:
+    reviews = Reviews()
+    for number, line in enumerate(path.read_bytes().split(b"\n") if path.exists() else (), 1):
+        if not line.strip():
+            continue
+        try:
+            content = json.loads(line.decode("utf-8-sig"))
+        except ValueError:
+            reviews.torn.append(number)
+            continue
+        if not isinstance(content, dict) or content.get("format") != _FORMAT:
+            raise InputError(f"{path}, line {number}: this is not a review of format {_FORMAT}. Upgrade guardlab.")
+        try:
+            review = Review.model_validate(content)
+        except ValidationError as error:
+            where = ".".join(map(str, error.errors()[0]["loc"]))
+            raise InputError(f"{path}, line {number}: {where} is missing or invalid. Correct the line.") from None
+        reviews.saves.setdefault((review.id, review.kind), []).append(review)
+    return reviews
+
+
+def append_review(path: Path, review: Review) -> None:
+    """On the disk when this returns, and not in the log if it raises. The caller holds the folder's lock."""
+    content = {"format": _FORMAT, **review.model_dump(), "time": review.time.isoformat()}
+    line = f"{json.dumps(content)}\n".encode()
+    with path.open("a+b", buffering=0) as file:
+        if size := file.seek(0, os.SEEK_END):
+            file.seek(-1, os.SEEK_END)
+            if file.read(1) != b"\n":  # a torn line must not spoil this one
+                line = b"\n" + line
+        try:
+            while line:
+                line = line[file.write(line) :]
+            os.fsync(file.fileno())
+            _sync_folder(path.parent)
+        except OSError:
+            file.truncate(size)
+            raise
+
+
+def _sync_folder(folder: Path) -> None:
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
