@@ -28,5 +28,9 @@ class Journal:
             self._answers[key] = json.loads(line)[1]
         return self._answers[key]
 
+    def recall(self, question: object) -> Any:
+        """The remembered answer, or None."""
+        return self._answers.get(digest(question))
+
     def discard(self) -> None:
         self._path.unlink(missing_ok=True)

@@ -1,0 +1,1 @@
+"""The stages of `task=build`: sample, generate, annotate and vote."""
