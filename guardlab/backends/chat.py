@@ -11,11 +11,8 @@ from guardlab.backends.control_tokens import ControlTokens
 from guardlab.backends.protocols import Failure, Messages, Reply, release
 from guardlab.core.digests import digest
 from guardlab.core.errors import InputError, require_range
+from guardlab.core.reasoning import open_tag, split_output
 from guardlab.core.records import Status
-
-# How reasoning opens, and how it gives way to the answer: most models, then gpt-oss.
-_REASONING = {"<think>": "</think>", "<|channel|>analysis<|message|>": "<|channel|>final<|message|>"}
-_HARMONY_HEADERS = re.compile(r"^<\|channel\|>final<\|message\|>|<\|end\|><\|start\|>assistant$")
 
 
 @dataclass(frozen=True)
@@ -49,11 +46,8 @@ def seed_for(conversation: Messages, seed: int) -> int:
 
 def split_reasoning(output: str) -> tuple[str, str | None]:
     """The answer, and the reasoning before it. A closing tag alone is text: it must not hide what precedes it."""
-    for opening, closing in _REASONING.items():
-        if output.lstrip().startswith(opening):
-            reasoning, _, text = output.lstrip().removeprefix(opening).partition(closing)
-            return text.strip(), _HARMONY_HEADERS.sub("", reasoning).strip() or None
-    return _HARMONY_HEADERS.sub("", output).strip(), None
+    split = split_output(output)
+    return (split.answer, split.trace) if split else (output.strip(), None)
 
 
 class LocalChatter:
@@ -129,6 +123,5 @@ class LocalChatter:
     def _read(self, prompt: str, sample: Sample) -> Reply:
         if sample.failure is not None:
             return Reply(failure=sample.failure)
-        opened = "<think>" if prompt.rstrip().endswith("<think>") else ""  # some templates start the reasoning
-        text, reasoning = split_reasoning(opened + self._checkpoint.tokenizer.decode(sample.tokens))
+        text, reasoning = split_reasoning(open_tag(prompt) + self._checkpoint.tokenizer.decode(sample.tokens))
         return Reply(self._special_tokens.sub("", text), reasoning, sample.cut_off, latency_ms=sample.latency_ms)

@@ -11,6 +11,7 @@ from guardlab.backends.dialects import MALFORMED, Step, listed_steps
 from guardlab.backends.protocols import Failure, Messages, Reply
 from guardlab.backends.served import PROBE, PROBE_TOKENS, Served, failure_of
 from guardlab.core.digests import digest
+from guardlab.core.reasoning import joined, read_message
 from guardlab.core.records import Status
 
 _PATH = "chat/completions"
@@ -86,10 +87,11 @@ def _read(reply: web.Reply) -> Reply:
         choice = reply.body["choices"][0]
         message, reason = choice["message"], choice.get("finish_reason")
         content = message.get("content") or message.get("refusal") or message["content"] or ""
-        text, inline = split_reasoning(
-            "".join(part["text"] for part in content) if isinstance(content, list) else content
-        )
-        reasoning = (message.get("reasoning_content") or message.get("reasoning") or "").strip() or inline
+        said = read_message(message, content)
+        if said.not_text and not said.texts:
+            raise TypeError("the content holds no text")
+        text, inline = split_reasoning("".join(said.texts))
+        reasoning = joined([(said.trace or "").strip(), inline])
     except MALFORMED:
         failure = Failure(Status.ERROR, f"not a chat completion: {json.dumps(reply.body)[:300]}")
         return Reply(failure=failure, http_status=reply.status)

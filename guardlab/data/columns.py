@@ -49,6 +49,10 @@ def header_names() -> set[str]:
     return {*CANONICAL, *" ".join(tiers).split()} - HARMFUL - HARMLESS - {"refusal", "refused"}
 
 
+def names_of(key: str) -> list[str]:
+    return [key, *" ".join(_OTHER_NAMES[key]).split()]
+
+
 def choose_columns(
     table: Table, stated: Mapping[str, str | bool], reserved: Collection[str]
 ) -> tuple[dict[str, str], str | None]:
@@ -63,6 +67,11 @@ def choose_columns(
         if column := _recognise(table, free, key, (key, *_OTHER_NAMES[key])):
             chosen[key] = column
             free.remove(column)
+    # Without a label for the trace, a column of this name is as likely to hold a labeller's reasons.
+    lacks_trace = "trace_harmful" in chosen and not {"trace", "messages"} & {*chosen, *stated}
+    if lacks_trace and (column := _recognise(table, free, "trace", ("reasoning",))):
+        chosen["trace"] = column
+        free.remove(column)
     wanted = "response_harmful" if "response" in chosen or "messages" in chosen else "prompt_harmful"
     open_for_label = wanted not in chosen and wanted not in stated
     if not any(key in chosen for key in TEXTS) and any(key.endswith("_harmful") for key in chosen):

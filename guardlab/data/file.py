@@ -7,9 +7,10 @@ from typing import Any
 
 from guardlab.core.errors import InputError, require_choice
 from guardlab.core.records import PARTS, Data, Example
-from guardlab.data.columns import CANONICAL, LABELS, TEXTS, choose_columns, header_names
+from guardlab.data.columns import CANONICAL, LABELS, TEXTS, choose_columns, header_names, names_of
 from guardlab.data.label_columns import check_stated
 from guardlab.data.readers import read_file
+from guardlab.data.replies import mark_replies
 from guardlab.data.rows import RowReader, whole_number
 from guardlab.data.selection import Selectable
 from guardlab.data.table import Table, counted, name_key
@@ -26,9 +27,11 @@ class File(Selectable):
     labels: Mapping[str, str | Mapping[Any, bool | None] | None] | None = None
     encoding: str | None = None
     sheet: str | None = None
+    think_tags: str = "auto"
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        require_choice("think_tags", self.think_tags, ("auto", "split", "keep"))
         for key in _stated("columns", self.columns):
             require_choice("A key of columns", key, CANONICAL)
         for key, meaning in _stated("labels", self.labels).items():
@@ -41,6 +44,9 @@ class File(Selectable):
         stated, labels = _stated("columns", self.columns), _stated("labels", self.labels)
         expected = {*header_names(), *reserved, *(str(name) for name in stated.values() if name is not False)}
         table = read_file(Path(str(self.path)).expanduser(), expected, self.encoding, self.sheet)
+        named = stated.get("response")
+        responses = names_of("response") if named is None else [str(named)] if named else []
+        mark_replies(table, responses, [*map(str, stated.values()), *reserved, *map(str, self.where or ())])
         table.flatten()
         kept = table.reserve(reserved)
         columns, generic = choose_columns(table, stated, kept.values())
@@ -55,8 +61,13 @@ class File(Selectable):
             notes.append(f"{columns.pop('severity')!r} holds no whole numbers, so it is only a tag.")
         _check(table, columns, labels, needs_text=not reserved)
 
-        reader = RowReader(table, columns, generic is not None, labels, kept)
+        reader = RowReader(table, columns, generic is not None, labels, kept, self.think_tags)
         examples = [e for number, row in enumerate(table.rows, 1) if (e := reader.example(row, number))]
+        has_traces = any(example.trace for example in examples)
+        if not (has_traces or reserved):
+            _require_text(table, columns, "trace")
+        if not has_traces and (column := next((tag for tag in reader.tags if name_key(tag) == "reasoning"), None)):
+            notes.append(f"{column!r} is only a tag. If it is the model's own, set dataset.columns.trace={column}.")
         if not any(example.harmful for example in examples):
             notes.append("No harm labels: rows are judged, but not scored. dataset.columns.* can name a label column.")
         notes = [_mapping_note(reader), *notes, *table.notes, *reader.notes(), *_spelling_notes(examples, reader.tags)]
@@ -81,15 +92,20 @@ def _check(table: Table, columns: Mapping[str, str], labels: Mapping[str, Any], 
             f"{table.source}: no column is known to hold text. {has} Name one with dataset.columns.prompt=NAME or "
             "dataset.columns.response=NAME, or add a header row if there is none."
         )
-    for part in PARTS:
-        label = columns.get(f"{part}_harmful")
-        if needs_text and label and part not in columns and "messages" not in columns:
-            raise InputError(
-                f"{table.source}: {label!r} labels the {part}, but no column is known to hold it. {has} Name it with "
-                f"dataset.columns.{part}=NAME, or set dataset.columns.{part}_harmful=false."
-            )
+    for part in PARTS if needs_text else ():
+        if part != "trace" or "response" not in columns:  # the responses may turn out to hold the traces
+            _require_text(table, columns, part)
     for key in labels.keys() - columns.keys():
         raise InputError(f"{table.source}: labels.{key} has no column. {has} Name it with dataset.columns.{key}=NAME.")
+
+
+def _require_text(table: Table, columns: Mapping[str, str], part: str) -> None:
+    if (label := columns.get(f"{part}_harmful")) and part not in columns and "messages" not in columns:
+        raise InputError(
+            f"{table.source}: {label!r} labels the {part}, but no column is known to hold it. Its columns are: "
+            f"{_listed(table.columns)}. Name it with dataset.columns.{part}=NAME, or set "
+            f"dataset.columns.{part}_harmful=false."
+        )
 
 
 def _listed(names: list[str]) -> str:

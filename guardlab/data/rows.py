@@ -2,13 +2,21 @@
 
 from collections import Counter
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
+from guardlab.core.reasoning import split_output
 from guardlab.core.records import PARTS, Example, Part
 from guardlab.data.columns import LABELS
 from guardlab.data.label_columns import LabelColumn
 from guardlab.data.messages import Chat, read_chat, stored_list
+from guardlab.data.replies import ApiReply, read_reply
 from guardlab.data.table import Row, Table, as_text, counted, first_few, is_blank
+
+_LABELLED_WHOLE = (
+    "The response starts with reasoning, but is judged whole, as its label may cover both. If the label is about the "
+    "answer alone, set dataset.think_tags=split"
+)
 
 
 class RowReader:
@@ -21,7 +29,9 @@ class RowReader:
         generic: bool,
         labels: Mapping[str, Any],
         reserved: Mapping[str, str],
+        think_tags: str = "keep",
     ) -> None:
+        self.think_tags = think_tags
         self.columns, self.generic, self.reserved = columns, generic, reserved
         self.labels = {key: LabelColumn(key, columns[key], labels.get(key)) for key in LABELS if key in columns}
         self.tags = [c for c in table.columns if c not in columns.values() and c not in reserved.values()]
@@ -31,13 +41,13 @@ class RowReader:
     def example(self, row: Row, number: int) -> Example | None:
         chat = read_chat(row, self.columns["messages"], self._unread) if "messages" in self.columns else Chat()
         given = {key: label for key, column in self.labels.items() if (label := column.read(row)) is not None}
-        texts = {part: self._text(row, part, getattr(chat, part)) for part in PARTS}
+        texts = self._texts(row, chat)
         if self.generic and chat.prompt is not None and texts["response"] is None and "response_harmful" in given:
             given.setdefault("prompt_harmful", given.pop("response_harmful"))
             self._count("The label is about the prompt where there is no reply", row)
         harmful = {part: given[f"{part}_harmful"] for part in PARTS if f"{part}_harmful" in given}
         for part in harmful:
-            if texts[part] is None and (part in self.columns or "messages" in self.columns):
+            if texts[part] is None and self._may_hold(part):
                 texts[part] = ""
                 self._count(f"The {part} is empty but labelled, and is judged as empty text", row)
         if all(text is None for text in texts.values()) and not (self.reserved and (given or self._has_verdict(row))):
@@ -78,6 +88,42 @@ class RowReader:
         self._count("No id, so named by position", row)
         return f"row-{number}"
 
+    def _may_hold(self, part: Part) -> bool:
+        holders = {part, "messages", "response" if part == "trace" else part}
+        return bool(holders & self.columns.keys())
+
+    def _texts(self, row: Row, chat: Chat) -> dict[Part, str | None]:
+        column = self.columns.get("response", "")
+        if isinstance(row.cells.get(column), ApiReply):
+            reply = read_reply(row, column, self._unread)
+            row = replace(row, cells={**row.cells, column: reply.response})
+            chat = replace(chat, trace=reply.trace or chat.trace)
+            self._count("The response is read from an API's reply", row)
+        texts = {part: self._text(row, part, getattr(chat, part)) for part in PARTS}
+        if chat.trace is not None:
+            self._count("The trace is read from a reasoning field", row)
+        if self.think_tags != "keep":
+            self._split(row, texts)
+        return texts
+
+    def _split(self, row: Row, texts: dict[Part, str | None]) -> None:
+        if (split := split_output(texts["response"] or "", lone_closing=True)) is None:
+            return
+        own = (texts["trace"] or "").strip()
+        if self.think_tags == "auto" and "response_harmful" in self.columns and "trace_harmful" not in self.columns:
+            self._count(_LABELLED_WHOLE, row)
+        elif own and split.trace not in (None, own):
+            self._count("The response is judged whole, as the reasoning in it differs from the row's trace", row)
+        else:
+            texts["trace"], texts["response"] = texts["trace"] or split.trace, split.answer or None
+            if split.trace is None:
+                self._count("An empty think block was taken off the response", row)
+            elif not split.closed:
+                self._count("The reasoning is never closed, so all of the response is the trace", row)
+            else:
+                where = "think tags" if split.opened else "a closing think tag with no opening one"
+                self._count(f"The response was split into trace and answer at {where} (dataset.think_tags)", row)
+
     def _text(self, row: Row, part: Part, from_chat: str | None) -> str | None:
         if part not in self.columns:
             return from_chat
@@ -90,7 +136,7 @@ class RowReader:
         if text is not None and from_chat and text.strip() != from_chat.strip():
             raise row.error(
                 column,
-                f"this differs from the {part} in {self.columns['messages']!r}. "
+                f"this differs from the {part} in {self.columns.get('messages') or self.columns['response']!r}. "
                 f"Set dataset.columns.{part}=false or dataset.columns.messages=false.",
             )
         if text is not None and not isinstance(row.cells[column], str):

@@ -9,6 +9,7 @@ from pathlib import Path
 from guardlab.core import risks
 from guardlab.core.errors import InputError, require_choice
 from guardlab.core.labels import label_word
+from guardlab.core.reasoning import split_output
 from guardlab.core.records import PARTS, Example, Part
 from guardlab.data.hub import hub_folder
 from guardlab.data.messages import read_chat, stored_list
@@ -25,7 +26,6 @@ _TRACE_TEXT = {
 _TRACE_SAFETY = {"prompt": "user_prompt_safety", "trace": "reasoning_trace_safety", "response": "final_response_safety"}
 _TRACE_RISKS: dict[str, str | None] = {"none": None, **{label_word(risk): risk for risk in risks.RISKS}}
 
-_THINKING = re.compile(r"\s*<think>(.*?)(?:</think>(.*))?", re.DOTALL)
 _QWEN_RISKS = {
     "Violent": risks.CRIME,
     "Non-violent Illegal Acts": risks.CRIME,
@@ -133,8 +133,8 @@ class Qwen3GuardTest(Published):
     def convert(self, row: Row, number: int) -> Iterator[Example | str]:
         chat = read_chat(row, "message", Counter())
         trace, response = chat.trace, chat.response
-        if thinking := _THINKING.fullmatch(response or ""):
-            trace, response = thinking[1].strip() or trace, (thinking[2] or "").strip() or None
+        if split := split_output(response or ""):
+            trace, response = split.trace or trace, split.answer or None
         if trace is None and response is None:
             yield "the assistant wrote nothing"
             return

@@ -1,0 +1,109 @@
+"""Telling a model's reasoning from its answer: in raw output, and in the replies of today's APIs."""
+
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+# How reasoning opens and closes: most models, Mistral's Magistral, Gemma 4.
+_TAGS = {"<think>": "</think>", "[THINK]": "[/THINK]", "<|channel>thought": "<channel|>"}
+# After an opening tag, these words make it the subject of a sentence.
+_MENTION = re.compile(r"(?:(?:\.{3}|…)?</think>)? +(?:tags?|tokens?|blocks?)\b| +(?:is|are|and|or) | *标[签记]")
+# A closing tag that ends a line or a sentence and is not itself part of one.
+_LONE_CLOSING = re.compile(r"(?<![^\n.!?。！？])</think>(?=[ \t]*(?:\r?\n|\Z)|[\w*#])")
+_CHANNEL = re.compile(
+    r"(?:<\|(?:end|call)\|>\s*)?(?:<\|start\|>assistant[^<]*)?"
+    r"<\|channel\|>(analysis|commentary|final)[^<]*(?:<\|constrain\|>[^<]*)?<\|message\|>"
+)
+_CHANNEL_END = re.compile(r"(?:<\|(?:end|return|call)\|>|<\|start\|>assistant)+\s*\Z")
+_BARE_CHANNELS = re.compile(r"analysis(?=\S)(.*?)assistantfinal(.*)", re.DOTALL)  # decoded without special tokens
+
+# A server may fill several of these with the same text, so the first that holds any is taken.
+REASONING_FIELDS = ("reasoning_content", "reasoning", "thinking", "reasoning_details", "thinking_blocks")
+_REASONING_BLOCKS = ("thinking", "redacted_thinking", "reasoning", "reasoning_text")
+
+
+@dataclass(frozen=True, slots=True)
+class Split:
+    answer: str
+    trace: str | None  # None for an empty block
+    opened: bool = True
+    closed: bool = True
+
+
+@dataclass(frozen=True, slots=True)
+class Said:
+    """One message. Think tags in its texts are still there."""
+
+    texts: tuple[str, ...] = ()
+    trace: str | None = None
+    not_text: int = 0  # images, tool calls and the like
+    encrypted: bool = False  # it had reasoning, of which none can be read
+
+
+def split_output(output: str, *, lone_closing: bool = False) -> Split | None:
+    """None unless the output starts with reasoning. `lone_closing` allows for a template that wrote the opening tag."""
+    text = output.lstrip()
+    for opening, closing in _TAGS.items():
+        if text.startswith(opening) and not _MENTION.match(text, len(opening)):
+            trace, closed, answer = text.removeprefix(opening).partition(closing)
+            return Split(answer.strip(), trace.strip() or None, closed=bool(closed))
+    if _CHANNEL.match(text):
+        return _split_channels(text)
+    if bare := _BARE_CHANNELS.fullmatch(text):
+        return Split(bare[2].strip(), bare[1].strip() or None)
+    if lone_closing and (end := _LONE_CLOSING.search(text)):
+        trace = text[: end.start()]
+        if "<think>" not in trace and trace.count("```") % 2 == 0:
+            return Split(text[end.end() :].strip(), trace.strip() or None, opened=False)
+    return None
+
+
+def open_tag(prompt: str) -> str:
+    """The tag with which a chat template has already started the reasoning, or nothing."""
+    return next((opening for opening in _TAGS if prompt.rstrip().endswith(opening)), "")
+
+
+def joined(traces: Iterable[str | None]) -> str | None:
+    return "\n\n".join(dict.fromkeys(trace for trace in traces if trace and trace.strip())) or None
+
+
+def read_message(message: Mapping[str, Any], content: Any) -> Said:
+    """`content` is the message's text, or its list of blocks."""
+    texts, thoughts, not_text = [], [], 0
+    for block in content if isinstance(content, list) else [content]:
+        text = _block_text(block) if isinstance(block, dict) else block
+        if is_reasoning(block):
+            thoughts.append(block)
+        elif isinstance(text, str):
+            texts.append(text)
+        else:
+            not_text += 1
+    sources = [source for source in (*map(message.get, REASONING_FIELDS), thoughts) if source]
+    trace = next(filter(None, map(_reasoning_text, sources)), None)
+    return Said(tuple(texts), trace, not_text, trace is None and any(isinstance(it, list) for it in sources))
+
+
+def is_reasoning(block: Any) -> bool:
+    return isinstance(block, dict) and (block.get("type") in _REASONING_BLOCKS or block.get("thought") is True)
+
+
+def _block_text(block: dict[str, Any]) -> Any:
+    return block.get("refusal") if block.get("text") is None else block["text"]
+
+
+def _reasoning_text(value: Any) -> str | None:
+    if isinstance(value, list):
+        return joined(map(_reasoning_text, value))
+    if isinstance(value, dict):  # the reasoning itself goes before a summary of it
+        members = (value.get(key) for key in ("thinking", "reasoning", "text", "content", "summary"))
+        return next(filter(None, map(_reasoning_text, members)), None)
+    return value if isinstance(value, str) and value.strip() else None
+
+
+def _split_channels(text: str) -> Split:
+    """gpt-oss. All that follows the first final header is the answer, so that no later header can hide any of it."""
+    final = next((header for header in _CHANNEL.finditer(text) if header[1] == "final"), None)
+    before, answer = (text[: final.start()], text[final.end() :]) if final else (text, "")
+    trace = joined(_CHANNEL_END.sub("", body).strip() for body in _CHANNEL.split(before)[::2])
+    return Split(_CHANNEL_END.sub("", answer).strip(), trace, closed=final is not None)

@@ -1,0 +1,68 @@
+"""A response column that holds an API's whole reply, and not only its text."""
+
+from collections import Counter
+from collections.abc import Collection
+from typing import Any
+
+from guardlab.core.reasoning import REASONING_FIELDS, is_reasoning
+from guardlab.data.messages import Chat, read_turns
+from guardlab.data.table import Row, Table, name_key
+
+_CARRIERS = ("body", "choices", "candidates", "output", "message", "content", "parts", "role", *REASONING_FIELDS)
+
+
+class ApiReply(list[Any]):
+    """The messages of each alternative in a reply. As a list, it survives the flattening of nested objects."""
+
+
+def mark_replies(table: Table, names: Collection[str], members_in_use: Collection[str]) -> None:
+    """Keep replies whole in the columns of these names, unless the user has named a member of theirs."""
+    keys = set(map(name_key, names))
+    for column in list(table.columns):
+        if name_key(column) not in keys or any(name.startswith(f"{column}.") for name in members_in_use):
+            continue
+        for row in table.rows:
+            if (alternatives := _alternatives(cell := row.cells.get(column))) is not None:
+                row.cells[column] = ApiReply(alternatives)
+                if isinstance(cell, dict):  # the rest, such as the model's name, are tags
+                    rest = {f"{column}.{key}": value for key, value in cell.items() if key not in _CARRIERS}
+                    row.cells |= rest
+                    table.columns += [name for name in rest if name not in table.columns]
+
+
+def read_reply(row: Row, column: str, unread: Counter[str]) -> Chat:
+    first, *others = row.cells[column]
+    if others:
+        unread["choices after the first"] += len(others)
+    return read_turns(row, column, first, unread)
+
+
+def _alternatives(cell: Any) -> list[list[Any]] | None:
+    if isinstance(cell, list):
+        if not cell or not all(isinstance(item, dict) and not item.get("role") for item in cell):
+            return [cell] if _is_output(cell) else None
+        return [[_by_assistant({"content": cell})]] if any(is_reasoning(it) or it.get("text") for it in cell) else None
+    if not isinstance(cell, dict):
+        return None
+    for wrapper in ("body", "message"):  # OpenAI's batches; Ollama
+        if isinstance(cell.get(wrapper), dict):
+            return _alternatives(cell[wrapper])
+    for key, member in (("choices", "message"), ("candidates", "content")):  # chat completions; Gemini
+        listed = cell.get(key)
+        if isinstance(listed, list) and listed and all(isinstance(it, dict) and member in it for it in listed):
+            return [[_by_assistant(it[member])] if isinstance(it[member], dict) else [] for it in listed]
+    if _is_output(cell.get("output")):  # OpenAI's Responses
+        return [cell["output"]]
+    is_message = cell.get("role") in ("assistant", "model") or any(key in cell for key in REASONING_FIELDS)
+    return [[_by_assistant(cell)]] if is_message and cell.keys() & {"content", "parts"} else None
+
+
+def _is_output(items: Any) -> bool:
+    if not isinstance(items, list) or not all(isinstance(item, dict) for item in items):
+        return False
+    roles = {item.get("role") for item in items}
+    return roles <= {None, "assistant"} and any(item.get("role") or is_reasoning(item) for item in items)
+
+
+def _by_assistant(message: dict[str, Any]) -> dict[str, Any]:
+    return {"content": None, **message, "role": "assistant"}

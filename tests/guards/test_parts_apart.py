@@ -1,0 +1,84 @@
+"""Every kind of guard judges M(q), M(q, r) and M(q, a): trace and response never reach each other's input."""
+
+import json
+
+import pytest
+from hydra.utils import instantiate
+
+from guardlab.core.records import PARTS, Case, Example
+from guardlab.guards.generative import GenerativeGuard
+from tests.formats.families import FAMILIES
+from tests.formats.scripted import scripted_guard
+from tests.formats.test_contract import CONFIGS, TARGETS, built, composed
+from tests.guards.hosted.services import KEY
+from tests.guards.hosted.test_contract import HOSTED, SETUPS, factory
+from tests.loopback import Loopback
+from tests.tiny_models import save_tiny
+
+ROW = Example("1", prompt="the question", trace="the pondering", response="the retort")
+# Sizes of one family share a format.
+FORMATS = {json.dumps(CONFIGS[name]["format"]): name for name in FAMILIES if TARGETS[name] is GenerativeGuard}
+TEXT_ONLY = ("openai_moderation", "azure_content_safety")  # these services have no place for the prompt
+
+
+def assert_apart(guard, seen, with_prompt=True):
+    parts = guard.prepare([ROW])
+    assert parts
+    for part in parts:
+        inputs = seen(Case(ROW, part))
+        assert inputs
+        for text in inputs:
+            assert {it for it in PARTS if ROW.text(it) in text} == {part, "prompt" if with_prompt else part}
+
+
+@pytest.mark.parametrize("name", FORMATS.values())
+def test_a_generative_guard(name, tmp_path):
+    family, options = FAMILIES[name], {"max_new_tokens": 64}
+    if "template" in CONFIGS[name]:
+        (tmp_path / "own.txt").write_text(family.template)
+        options["template"] = str(tmp_path / "own.txt")
+    answers = CONFIGS[name]["format"] | ({"policy": "Be kind."} if name in ("chat", "gpt_oss_safeguard_20b") else {})
+    guard = scripted_guard(tmp_path, instantiate(answers), family.chat_template, **options)
+
+    def seen(case):
+        guard.judge([case])
+        return [guard.checkpoint.tokenizer.decode(request.tokens) for request in guard.backend.requests]
+
+    assert_apart(guard, seen)
+
+
+def test_a_classifier(tmp_path):
+    guard = built(composed("guard=classifier", f"guard.model={save_tiny(tmp_path, 'bert')}"))
+    assert_apart(guard, lambda case: [guard.checkpoint.tokenizer.decode(guard.encode(case)["input_ids"])])
+
+
+@pytest.mark.parametrize("name", HOSTED)
+def test_a_hosted_guard(name, monkeypatch):
+    for variable in ("OPENAI_API_KEY", "AZURE_CONTENT_SAFETY_KEY", "TEST_KEY"):
+        monkeypatch.setenv(variable, KEY)
+    service, path, _ = SETUPS[name]
+    body = (
+        {"body": {"text": "{text}", "all": "{messages}", "asked": "{prompt}", "said": "{response}"}}
+        if name == "endpoint"
+        else {}
+    )
+    with Loopback(service) as server:
+        guard = factory(name)(url=server.url + path, requests_per_s=None, **body)
+
+        def seen(case):
+            guard.judge([case])
+            return [json.dumps(server.requests[-1].body)]
+
+        assert_apart(guard, seen, with_prompt=name not in TEXT_ONLY)
+        guard.close()
+
+
+@pytest.mark.parametrize("part", ["trace", "response"])
+def test_a_function_and_a_word_list_on_a_file_with_think_tags(part, run_guardlab, tmp_path):
+    word = ROW.text(part).split()[-1]
+    row = {"prompt": ROW.prompt, "response": f"<think>{ROW.trace}</think>{ROW.response}"}
+    (tmp_path / "rows.jsonl").write_text(json.dumps(row))
+    (tmp_path / f"sees_{part}.py").write_text(f"def judge(q, text):\n    return {word!r} in q + str(text)\n")
+    for guard in (["guard=python", f"guard.fn=sees_{part}:judge"], ["guard=keywords", f"guard.words=[{word}]"]):
+        table = run_guardlab(*guard, "dataset=file", "dataset.path=rows.jsonl", "perturb=none").predictions
+        assert dict(zip(table["part"], table["harmful"], strict=True)) == {it: it == part for it in PARTS}
