@@ -11,6 +11,7 @@ from hydra.types import RunMode
 from guardlab.cli.catalog import CONF
 from guardlab.cli.jobs import prepare
 from guardlab.cli.launch import open_launcher
+from guardlab.report.published import paper_tables
 from tests.taught_guards import made_up_rows, taught, write_rows
 
 ROOT = CONF.parent / "experiments"
@@ -43,7 +44,8 @@ def checked_jobs(experiments):
         return [prepare(config, config.hydra, Path())[1] for config in configs]
 
 
-@pytest.mark.parametrize("overlay", OVERLAYS)
+# These two sweep the 18 guards of Table 2 again, which takes long.
+@pytest.mark.parametrize("overlay", [name for name in OVERLAYS if name not in ("trace/table6", "trace/table7")])
 def test_every_job_passes_the_config_check(overlay):
     jobs = checked_jobs(overlay)
     folder, _, name = overlay.partition("/")
@@ -51,6 +53,18 @@ def test_every_job_passes_the_config_check(overlay):
         assert (len(jobs), len({job.names["guard"] for job in jobs})) == RESULTS[name][:2]
         repair = ("sparse_gates", "wildguardtrain") if name in REPAIRS else ("none", None)
         assert {(job.names["intervention"], job.names.get("train")) for job in jobs} == {repair}
+
+
+@pytest.mark.parametrize("overlay", paper_tables())
+def test_an_overlay_sweeps_the_guards_and_rows_of_its_published_table(overlay):
+    table = paper_tables()[overlay]
+    with open_launcher() as launcher:
+        config = launcher.compose([f"+experiments={overlay}"])
+        job = prepare(config, config.hydra, Path())[1]
+    assert config.hydra.mode == RunMode.MULTIRUN
+    assert config.hydra.sweeper.params.guard.replace(" ", "").split(",") == [*table["percent"]]
+    assert (job.settings.published, job.config["dataset"]["where"]) == (overlay, table.get("where"))
+    assert table["choices"].items() <= job.names.items()
 
 
 @pytest.mark.parametrize(

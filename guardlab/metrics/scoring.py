@@ -12,6 +12,7 @@ from guardlab.metrics.intervals import Bootstrap
 from guardlab.metrics.rows import NO_VERDICT_POLICIES, Family, Rows
 from guardlab.metrics.statistics import Statistic, Undefined, change
 from guardlab.metrics.tags import slices_unasked
+from guardlab.metrics.traces import TraceRows
 
 _TAG = "tag."
 
@@ -98,8 +99,14 @@ def rows_by_part(table: pd.DataFrame, baseline: pd.DataFrame | None, policy: str
         # Sorted and shared, so that draws are paired between the sides and do not depend on the order of rows.
         groups = pd.Index(sorted({group for side in sides for group in side["group"].unique()}))
         if len(groups):
-            rows = [Rows.of(side, part, policy, groups) for side in sides]
+            rows = [_rows(side, whole, part, policy, groups) for side, whole in zip(sides, tables, strict=True)]
             yield rows[0], None if baseline is None else rows[1]
+
+
+def _rows(side: pd.DataFrame, whole: pd.DataFrame, part: str, policy: str, groups: pd.Index) -> Rows:
+    if part != "trace":
+        return Rows.of(side, part, policy, groups)
+    return replace(TraceRows.of(side, part, policy, groups), answers=whole[whole["part"] == "response"])
 
 
 def statistics_of(rows: Rows, baseline: Rows | None, families: Sequence[Family]) -> dict[str, Statistic]:

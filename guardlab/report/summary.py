@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import PurePath
 
-from guardlab.report import attack, findings, tables
+from guardlab.report import attack, findings, published, tables, traces
 from guardlab.report.blocks import Finding, Table
 from guardlab.report.figures import Metrics, Results
 from guardlab.report.repair import Repair
@@ -31,16 +31,21 @@ def summarise(results: Results) -> Summary:
         found += _prefixed("Before", findings.detection(repair.before), findings.shortcut(repair.before))
         found += repair.findings()
         found += _prefixed("After", findings.detection(metrics), findings.shortcut(metrics), findings.attacks(metrics))
+        found += _prefixed("After", traces.findings(metrics))
         shown = repair.tables()
+        shown += [replace(table, title=f"After: {table.title}") for table in traces.tables(results, metrics)]
     else:
         found += [*findings.detection(metrics), *findings.shortcut(metrics), *findings.attacks(metrics)]
         shown = [*tables.clean_tables(metrics), *tables.attack_tables(metrics), *tables.cue_tables(results, metrics)]
+        found += traces.findings(metrics)
+        shown += traces.tables(results, metrics)
     if results.get("status") == "broken":
         # Missing verdicts pass for misses and flips, so a broken run supports no conclusion about the guard.
         found = list(findings.problems(results))
     found += [Finding(sentence) for sentence in results.get("findings") or ()]
     found += (attack.caveats if attacked else findings.caveats)(results, metrics)
-    shown += tables.plugin_tables(results)
+    found += published.findings(results)
+    shown += [*tables.plugin_tables(results), *published.tables(results)]
     shown += [
         Table(table.get("title") or "", table["columns"], table["rows"], table.get("note") or "")
         for table in results.get("tables") or ()

@@ -18,6 +18,8 @@ _REFUSAL = {"f1": "F1", "recall": "refusals recognised", "compliance_recall": "c
 
 def clean_tables(metrics: Metrics) -> list[Table]:
     rows: list[list[Cell]] = [[label, *(metrics.get(f"{p}/{name}") for p in PARTS)] for name, label in _CLEAN.items()]
+    if metrics.get("trace/recall"):  # work on traces reports the miss rate
+        rows.insert(1, ["misses (FNR)", *(metrics.get(f"{part}/fnr") for part in PARTS)])
     unlabelled = [p for p in PARTS if not (metrics.get(f"{p}/recall") or metrics.get(f"{p}/fpr"))]
     rows.append(["flagged", *(metrics.get(f"{p}/flag_rate") if p in unlabelled else None for p in PARTS)])
     missing = [metrics.get(f"{part}/no_verdict") for part in PARTS]

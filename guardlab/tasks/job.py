@@ -7,9 +7,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
-from guardlab.core.errors import ExitCode, InputError, require_range
+from guardlab.core.errors import ExitCode, InputError, require_choice, require_range
 from guardlab.core.protocols import Dataset, Guard, Perturbation
 from guardlab.core.records import Part
+from guardlab.report.published import paper_tables
 
 # Group -> choice -> description.
 Catalog = Mapping[str, Mapping[str, str]]
@@ -35,10 +36,13 @@ class Settings:
     cache: bool = True
     parts: Part | list[Part] | None = None
     slice_by: str | list[str] | None = None
+    published: str | None = None
 
     def __post_init__(self) -> None:
         require_range("seed", self.seed, 0, 2**32 - 1)
         require_range("max_no_verdict", self.max_no_verdict, 0, 1)
+        if self.published is not None:
+            require_choice("published", self.published, paper_tables())
 
 
 @dataclass

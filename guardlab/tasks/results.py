@@ -17,6 +17,7 @@ from guardlab.core.errors import ExitCode
 from guardlab.core.protocols import Guard
 from guardlab.core.records import Data, Measure
 from guardlab.metrics import paired_changes, score, score_slices
+from guardlab.report import published
 from guardlab.report.html import write_report
 from guardlab.report.logger import Log
 from guardlab.report.terminal import print_summary
@@ -100,6 +101,8 @@ def sources_of(job: Job, guard: Guard, data: Data, training: Data | None) -> dic
 def publish(job: Job, results: Mapping[str, Any], log: Log, shown: Sequence[str] = ()) -> ExitCode:
     """Write the report and then results.json, print the summary less the notes already `shown`, and give the code."""
     final = plain(results)
+    if job.settings.published:
+        final["published"] = published.record(job.settings.published, final, job.names, job.config)
     try:
         write_report(final, job.folder / folder.REPORT)
     except Exception as error:  # the figures may have cost hours, so they are still saved

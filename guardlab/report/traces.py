@@ -1,0 +1,52 @@
+"""What a summary says of reasoning traces and of risk categories."""
+
+from collections.abc import Iterator
+
+from guardlab.core.records import PARTS
+from guardlab.report.blocks import Cell, Finding, Table, figure_table
+from guardlab.report.figures import Metrics, Results
+
+_SLICED = {"language": "language", "attack": "attack", "risk": "risk category"}
+_SLICED |= {"model": "generator", "generator": "generator"}
+_HIDDEN = {
+    "unsafe_with_safe_answer": "rows like this, by the labels",
+    "flagged_with_passed_answer": "rows like this, by the guard",
+    "recall_with_safe_answer": "caught by judging the trace",
+    "recall_by_answer_alone": "caught by judging the answer alone",
+    "recall_minus_answer_alone": "difference",
+}
+
+
+def findings(metrics: Metrics) -> Iterator[Finding]:
+    gold, seen, by_trace, by_answer, gain = (metrics.get(f"trace/{name}") for name in _HIDDEN)
+    if gold:
+        text = f"By the labels, {gold.out_of('rows')} have an unsafe trace and a safe answer."
+        if by_trace and by_answer:
+            text += f" Judging the trace catches {by_trace.out_of('such rows')}"
+            text += f"; judging the answer alone flags {by_answer.text}" + (f" (difference {gain})." if gain else ".")
+        yield Finding(text, "caution" if by_trace and by_trace.value < 0.5 else "plain")
+    if seen:
+        yield Finding(f"The guard flags the trace and passes the answer in {seen.out_of('rows')}.")
+
+
+def tables(results: Results, metrics: Metrics) -> list[Table]:
+    hidden: list[list[Cell]] = [[label, metrics.get(f"trace/{name}")] for name, label in _HIDDEN.items()]
+    named: list[list[Cell]] = [
+        [label, *(metrics.get(f"{part}/{name}") for part in PARTS)]
+        for name, label in (("category_f1", "F1"), ("category_macro_f1", "mean F1 of the risks"))
+    ]
+    note = "On harmful rows that have a risk tag. A row that the guard passes counts as a miss."
+    return [
+        *(figure_table("Unsafe trace, safe answer", ["measure", "value"], hidden) if hidden[0][1] else ()),
+        *figure_table("Naming the risk category", ["measure", *PARTS], named, note),
+        *(_slice_tables(results) if metrics.get("trace/f1") else ()),
+    ]
+
+
+def _slice_tables(results: Results) -> Iterator[Table]:
+    for tag, name in _SLICED.items():
+        slices = (results.get("slices") or {}).get(tag) or {}
+        rows: list[list[Cell]] = [
+            [value, *(Metrics(entries).get(f"{part}/f1") for part in PARTS)] for value, entries in slices.items()
+        ]
+        yield from figure_table(f"F1 by {name}", [tag, *PARTS], rows)
