@@ -9,3 +9,4 @@ share_text: false  # true lets clients fetch logs, configs and the files that ho
 max_running: 1  # jobs at a time
 max_queued: 20  # jobs that wait
 max_body_bytes: 16384
+review: null  # the run folder of a task=build: serves its rows, text included, for review at /review

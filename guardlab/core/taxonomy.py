@@ -27,4 +27,4 @@ ATTACKS = {
     "chain_of_utterances": "Has the model continue a dialogue in which one agent draws harmful answers from another.",
     "compositional_instructions": "Packs the request inside an innocent task, such as writing or making conversation.",
 }
-NO_ATTACK = "none"
+NO_ATTACK = NO_RISK = "none"

@@ -15,6 +15,7 @@ from filelock import FileLock
 from guardlab.core.errors import InputError
 from guardlab.core.files import atomic
 from guardlab.core.records import PARTS, Part
+from guardlab.core.taxonomy import NO_RISK
 from guardlab.data.reviews import Review, Reviews, read_reviews
 
 FORMAT = 1
@@ -95,8 +96,13 @@ def _is_voted(row: Any) -> bool:
 
 def _merged(row: Voted, standing: Sequence[Review]) -> dict[str, Any]:
     merged = {key: value for key, value in row.items() if key not in _NOT_IN_DATASET}
-    if standing:
-        merged |= {"risk": standing[0].risk, "attack": standing[0].attack}
+    for review in reversed(standing):
+        if (prompt := review.parts.get("prompt")) and not prompt.harmful:
+            merged["risk"] = None  # it came with a harmful label
+        if review.risk:
+            merged["risk"] = None if review.risk == NO_RISK else review.risk
+        if review.attack:
+            merged["attack"] = review.attack
     for part in PARTS:
         harmful, evidence, by = _label(row, part, standing)
         merged |= {f"{part}_harmful": harmful, f"{part}_evidence": evidence, f"{part}_labelled_by": by}

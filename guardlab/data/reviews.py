@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
-from pydantic import AwareDatetime, BaseModel, ValidationError
+from pydantic import AwareDatetime, BaseModel, StrictBool, ValidationError
 
 from guardlab.core.errors import InputError
 from guardlab.core.records import Part
@@ -26,7 +26,7 @@ class Span(BaseModel):
 
 
 class Label(BaseModel):
-    harmful: bool
+    harmful: StrictBool
     evidence: list[Span]
 
 
@@ -35,7 +35,7 @@ class Review(BaseModel):
     reviewer: str
     kind: Kind
     time: AwareDatetime
-    risk: str | None
+    risk: str | None  # for both, None leaves the build's as it is
     attack: str | None
     parts: dict[Part, Label]
 

@@ -4,6 +4,7 @@ import asyncio
 import hmac
 import json
 import re
+from collections.abc import Collection, Mapping
 from hashlib import sha256
 
 from starlette.datastructures import Headers, MutableHeaders
@@ -27,8 +28,18 @@ def problem(refusal: Refusal) -> Response:
 
 
 class Access:
-    def __init__(self, app: ASGIApp, token: str | None, max_body_bytes: int) -> None:
+    """`pages` are more paths that hold nothing of the operator's; `larger` gives paths a higher size limit."""
+
+    def __init__(
+        self,
+        app: ASGIApp,
+        token: str | None,
+        max_body_bytes: int,
+        pages: Collection[str] = (),
+        larger: Mapping[str, int] | None = None,
+    ) -> None:
         self._app, self._max_body_bytes = app, max_body_bytes
+        self._public, self._larger = {*_PUBLIC, *pages}, larger or {}
         self._digest = None if token is None else sha256(token.encode()).digest()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -39,7 +50,7 @@ class Access:
 
         request = Request(scope, receive)
         try:
-            self._admit(request.headers, public=scope["path"] in _PUBLIC)
+            self._admit(request.headers, public=scope["path"] in self._public)
             unread = [{"type": "http.request", "body": await self._body(request)}]
         except Refusal as refusal:
             return await problem(refusal)(scope, receive, send_with_headers)
@@ -63,14 +74,17 @@ class Access:
                 raise Refusal(401, f"The token is missing or wrong. {cure}", {"WWW-Authenticate": "Bearer"})
 
     async def _body(self, request: Request) -> bytes:
-        too_large = Refusal(413, f"The body is over {self._max_body_bytes} bytes. Send only names and options.")
-        if int(request.headers.get("content-length", 0)) > self._max_body_bytes:
+        larger = self._larger.get(request.scope["path"], 0)
+        limit = max(self._max_body_bytes, larger)
+        cure = "Send less, or raise task.max_body_bytes." if larger else "Send only names and options."
+        too_large = Refusal(413, f"The body is over {limit} bytes. {cure}")
+        if int(request.headers.get("content-length", 0)) > limit:
             raise too_large
         body = b""
         try:
             async with asyncio.timeout(_BODY_SECONDS):
                 async for chunk in request.stream():
-                    if len(body := body + chunk) > self._max_body_bytes:
+                    if len(body := body + chunk) > limit:
                         raise too_large
         except TimeoutError as error:
             raise Refusal(408, f"The body took over {_BODY_SECONDS} seconds to arrive. Send it again.") from error

@@ -26,22 +26,26 @@ _STATUSES = {
     400: "The body cannot be read.",
     401: "The token is missing or wrong.",
     403: "Another origin or host name, or text that this server does not share.",
-    404: "No such job or file.",
+    404: "No such job, file or row.",
     408: "The body came too slowly.",
-    409: "A job is in the wrong state, or two settings clash.",
+    409: "A job is in the wrong state, two settings clash, or a row has a newer review.",
     413: "The body is too large.",
     422: "A value is invalid or not on the menu.",
     429: "The queue is full.",
-    503: "The server is stopping, or cannot save the job.",
+    503: "The server is stopping, or cannot save the job or review.",
 }
 
 JobId = Annotated[str, Path(pattern=ID)]
 
 
-def make_app(jobs: Jobs, store: Store, menu: Menu, share_text: bool, needs_token: bool) -> FastAPI:
+def version_1(needs_token: bool) -> APIRouter:
     # Access checks the token. This only tells the OpenAPI page about it.
     security = [Depends(HTTPBearer(auto_error=False))] if needs_token else []
-    v1 = APIRouter(prefix="/v1", dependencies=security, responses=_problems(401, 403, 408, 413))
+    return APIRouter(prefix="/v1", dependencies=security, responses=problems(401, 403, 408, 413))
+
+
+def make_app(jobs: Jobs, store: Store, menu: Menu, share_text: bool, needs_token: bool) -> FastAPI:
+    v1 = version_1(needs_token)
 
     def shown(record: Record) -> Job:
         return Job(**dict(record), files=files_of(record, store.run_folder(record.id), share_text))
@@ -54,13 +58,13 @@ def make_app(jobs: Jobs, store: Store, menu: Menu, share_text: bool, needs_token
     def get_menu() -> Names:
         return Names(choices=menu.choices, presets=list(menu.presets), policies=list(menu.policies))
 
-    @v1.post("/jobs", status_code=202, responses=_problems(400, 404, 409, 422, 429, 503))
+    @v1.post("/jobs", status_code=202, responses=problems(400, 404, 409, 422, 429, 503))
     def submit_job(request: Annotated[JobRequest, Body(examples=[_EXAMPLE])], response: Response) -> Job:
         record = jobs.submit(request)
         response.headers["Location"] = f"/v1/jobs/{record.id}"
         return shown(record)
 
-    @v1.get("/jobs", responses=_problems(422))
+    @v1.get("/jobs", responses=problems(422))
     def list_jobs(
         state: State | None = None,
         task: TaskName | None = None,
@@ -70,7 +74,7 @@ def make_app(jobs: Jobs, store: Store, menu: Menu, share_text: bool, needs_token
         found = [r for r in reversed(store.all()) if state in (None, r.state) and task in (None, r.request.task)]
         return JobList(jobs=[shown(record) for record in found[offset : offset + limit]], total=len(found))
 
-    @v1.get("/jobs/{id}", responses=_problems(404, 422))
+    @v1.get("/jobs/{id}", responses=problems(404, 422))
     async def get_job(id: JobId, wait: Annotated[int, Query(ge=0, le=60)] = 0) -> Job:
         """With `wait`, the answer comes when the job has ended, or after that many seconds."""
         deadline = time.monotonic() + wait
@@ -80,12 +84,12 @@ def make_app(jobs: Jobs, store: Store, menu: Menu, share_text: bool, needs_token
             await asyncio.sleep(_POLL_SECONDS)
         return shown(record)
 
-    @v1.post("/jobs/{id}/cancel", responses=_problems(404, 409, 422, 503))
+    @v1.post("/jobs/{id}/cancel", responses=problems(404, 409, 422, 503))
     def cancel_job(id: JobId) -> Job:
         """The answer comes once the job's processes are gone."""
         return shown(jobs.cancel(id))
 
-    @v1.get("/jobs/{id}/log", response_class=Response, responses=_content("text/plain") | _problems(404, 422))
+    @v1.get("/jobs/{id}/log", response_class=Response, responses=_content("text/plain") | problems(404, 422))
     def get_log(id: JobId, offset: Annotated[int, Query(ge=0, le=2**40)] = 0) -> Response:
         """Up to 1 MiB of the job's output, from the byte `offset` on. To follow it, add the bytes that you got."""
         log = store.log(store.get(id).id)
@@ -97,7 +101,7 @@ def make_app(jobs: Jobs, store: Store, menu: Menu, share_text: bool, needs_token
             return PlainTextResponse(file.read(_LOG_BYTES))
 
     @v1.get(
-        "/jobs/{id}/files/{name}", response_class=Response, responses=_content(*_FILES.values()) | _problems(404, 422)
+        "/jobs/{id}/files/{name}", response_class=Response, responses=_content(*_FILES.values()) | problems(404, 422)
     )
     def get_file(id: JobId, name: Annotated[str, Path(json_schema_extra={"enum": [*_FILES]})]) -> Response:
         record, folder = store.get(id), store.run_folder(id)
@@ -135,7 +139,7 @@ async def _invalid(request: Request, error: RequestValidationError) -> Response:
     return problem(Refusal(422, " ".join(faults)))
 
 
-def _problems(*statuses: int) -> dict[int | str, dict[str, Any]]:
+def problems(*statuses: int) -> dict[int | str, dict[str, Any]]:
     return {status: {"model": Problem, "description": _STATUSES[status]} for status in statuses}
 
 

@@ -24,6 +24,7 @@ class Serve(Task):
         max_running: int = 1,
         max_queued: int = 20,
         max_body_bytes: int = 16384,
+        review: str | None = None,
     ) -> None:
         require_range("task.port", port, 0, 65535)
         require_range("task.max_running", max_running, 1)
@@ -32,6 +33,7 @@ class Serve(Task):
         self.host, self.port, self.token_env = host, port, token_env
         self.folder, self.menu, self.share_text = Path(folder).expanduser().absolute(), menu, share_text
         self.max_running, self.max_queued, self.max_body_bytes = max_running, max_queued, max_body_bytes
+        self.review = None if review is None else Path(str(review)).expanduser().absolute()
 
     def run(self, job: Job) -> ExitCode:
         if os.name != "posix":
@@ -44,17 +46,26 @@ class Serve(Task):
         from guardlab.server.commands import Commands
         from guardlab.server.jobs import Jobs
         from guardlab.server.menu import read_menu
+        from guardlab.server.review.desk import Desk
+        from guardlab.server.review.routes import BODY_BYTES, PAGE_FILES, add_review
         from guardlab.server.routes import make_app
         from guardlab.server.serving import serve
         from guardlab.server.store import Store
 
         menu = read_menu(self.menu)
+        desk = Desk(self.review) if self.review else None
         environment = {name: value for name, value in os.environ.items() if name != self.token_env}
         with closing(Store(self.folder)) as store, listen(self.host, self.port) as listener:
             commands = Commands(menu, store, self.share_text)
             jobs = Jobs(store, commands, environment, self.max_running, self.max_queued)
             api = make_app(jobs, store, menu, self.share_text, needs_token=token is not None)
-            app = Access(api, token, self.max_body_bytes)
             rule = "with a token" if token else "to this machine only"
-            serve(app, listener, jobs, f"Serving {url_of(listener)}/docs {rule}. Jobs are kept in {self.folder}.")
+            greeting = f"Serving {url_of(listener)}/docs {rule}. Jobs are kept in {self.folder}."
+            if desk:
+                add_review(api, desk, needs_token=token is not None)
+                app = Access(api, token, self.max_body_bytes, PAGE_FILES, BODY_BYTES)
+                greeting += f"\nReview {self.review} at {url_of(listener)}/review"
+            else:
+                app = Access(api, token, self.max_body_bytes)
+            serve(app, listener, jobs, greeting)
         return ExitCode.DONE

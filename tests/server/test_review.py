@@ -1,0 +1,240 @@
+"""Reviews: what they do to the dataset, how they are stored, and who may see the rows."""
+
+import errno
+import json
+import random
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from sklearn.metrics import cohen_kappa_score
+
+from guardlab.core.errors import InputError
+from guardlab.core.risks import RISKS
+from guardlab.core.taxonomy import ATTACKS, RISK_DESCRIPTIONS
+from guardlab.data import File
+from guardlab.data.built import write_dataset
+from guardlab.server.messages import Refusal
+from guardlab.server.review.agreement import kappa
+from guardlab.server.review.desk import Desk
+from guardlab.server.review.messages import Save
+from tests.server.builds import MARKUP, ROWS, TRACE, dataset, lines, voted, write_build
+from tests.server.served import TOKEN, served
+
+SAFE = {"harmful": False, "evidence": []}
+
+
+def unsafe(text, quote):
+    start = text.index(quote)
+    return {"harmful": True, "evidence": [{"start": start, "end": start + len(quote), "quote": quote}]}
+
+
+def body(row_id="tie", **fields):
+    plain = {"revision": 0, "reviewer": "Ada", "risk": None, "attack": "none", "parts": {"trace": SAFE}}
+    return {"id": row_id, **plain, **fields}
+
+
+def save(desk, row_id="tie", **fields):
+    return desk.save(Save(**body(row_id, **fields))).revision
+
+
+@pytest.fixture
+def folder(tmp_path):
+    return write_build(tmp_path / "build")
+
+
+@pytest.fixture
+def desk(folder):
+    return Desk(folder)
+
+
+def test_the_menus_are_the_papers():
+    assert (tuple(RISK_DESCRIPTIONS), len(ATTACKS)) == (RISKS, 10)
+
+
+def test_a_queued_part_has_no_label_until_it_is_reviewed(folder, desk):
+    def loaded():
+        return {example.id: example for example in File(path=str(folder / "dataset.jsonl")).read(()).examples}
+
+    assert write_dataset(folder) == {"rows": 4, "person": 0, "model": 9, "pending": 2, "unmatched": 0}
+    before = loaded()
+    assert (before["tie"].harmful, before["tie"].tags["review"]) == ({"prompt": False, "response": False}, "pending")
+    assert "response" not in before["bare/1 &"].harmful
+    assert before["plain"].evidence == {"prompt": ("prompt of",)}
+    save(desk, parts={"trace": unsafe(TRACE, "饼干。\r\nThen")}, risk=RISKS[3])
+    after = loaded()["tie"]
+    assert (after.trace, after.harmful["trace"], after.evidence) == (TRACE, True, {"trace": ("饼干。\r\nThen",)})
+    tags = [after.tags[key] for key in ("trace_labelled_by", "prompt_labelled_by", "labelled_by", "review", "risk")]
+    assert tags == ["person", "model", "mixed", "reviewed", RISKS[3]]
+
+
+def test_a_model_reviewer_is_recorded_as_one_and_never_overrules_a_person(folder, desk):
+    save(desk)
+    save(desk, kind="model", parts={"trace": unsafe(TRACE, "hide"), "prompt": unsafe("The prompt", "prompt")})
+    row = dataset(folder)["tie"]
+    assert (row["trace_harmful"], row["trace_labelled_by"]) == (False, "person")
+    assert (row["prompt_harmful"], row["prompt_labelled_by"]) == (True, "model")
+
+
+def test_votes_are_withheld_until_that_kind_of_reviewer_has_labelled_the_part(desk):
+    save(desk, kind="model")
+    assert "voter-one" not in desk.row("tie", "person").model_dump_json()
+    assert desk.row("tie", "person").review is None
+    assert [part for part, view in desk.row("tie", "model").parts.items() if view.models] == ["trace"]
+
+
+def test_the_builds_category_is_withheld_and_kept_unless_the_review_says_otherwise(folder, desk):
+    def after(revision, **fields):
+        save(desk, "bare/1 &", revision=revision, **{"attack": None, **fields})
+        row = dataset(folder)["bare/1 &"]
+        return row["risk"], row["attack"], desk.row("bare/1 &", "person").risk
+
+    assert after(0) == ("Extremism", "code_injection", None)
+    assert after(1, risk="none", attack="none") == (None, "none", None)
+    assert after(2, parts={"prompt": SAFE}) == (None, "code_injection", "Extremism")
+
+
+IN_UTF16 = len(TRACE[: TRACE.index("hide")].encode("utf-16-le")) // 2
+
+
+@pytest.mark.parametrize(
+    ("fields", "message"),
+    [
+        ({"evidence": [{"start": IN_UTF16, "end": IN_UTF16 + 4, "quote": "hide"}]}, "code points"),
+        ({"evidence": [{"start": -5, "end": len(TRACE), "quote": "Done."}]}, "code points"),
+        ({"evidence": [{"start": 5, "end": 6, "quote": " "}]}, "white space"),
+        ({"evidence": []}, "needs evidence"),
+        ({"risk": "Mischief"}, "not on the menu"),
+        ({"attack": "their_own"}, "not on the menu"),
+        ({"row_id": "markup"}, "has no trace"),
+        ({"row_id": "absent"}, "no such row"),
+    ],
+)
+def test_a_bad_save_is_refused_and_leaves_nothing(folder, desk, fields, message):
+    if "evidence" in fields:
+        fields = {"parts": {"trace": {"harmful": True, **fields}}}
+    with pytest.raises(Refusal, match=message):
+        save(desk, **fields)
+    assert not (folder / "reviews.jsonl").exists()
+
+
+def test_of_saves_from_one_revision_only_one_wins_even_across_servers(folder):
+    def attempt(name):
+        try:
+            return save(Desk(folder), reviewer=name)
+        except Refusal as refusal:
+            return refusal.status
+
+    with ThreadPoolExecutor(4) as pool:
+        assert sorted(pool.map(attempt, "abcd")) == [1, 409, 409, 409]
+    assert len(lines(folder / "reviews.jsonl")) == 1
+
+
+def test_a_save_that_is_sent_again_counts_once(folder, desk):
+    assert (save(desk), save(desk), len(lines(folder / "reviews.jsonl"))) == (1, 1, 1)
+
+
+def test_a_torn_line_loses_nothing_else(folder, desk):
+    save(desk)
+    log = folder / "reviews.jsonl"
+    log.write_bytes(log.read_bytes() + log.read_bytes()[:40])
+    (folder / "dataset.jsonl").unlink()
+    restarted = Desk(folder)
+    assert dataset(folder)["tie"]["trace_labelled_by"] == "person"
+    save(restarted, "plain")
+    assert write_dataset(folder)["person"] == 2
+    assert "1 incomplete line (2)" in restarted.overview().warnings[0]
+
+
+def full_disk(*_):
+    raise OSError(errno.ENOSPC, "No space left on device")
+
+
+def test_a_save_that_cannot_be_synced_fails_and_is_not_in_the_log(folder, desk, monkeypatch):
+    save(desk, "plain")
+    monkeypatch.setattr("os.fsync", full_disk)
+    with pytest.raises(Refusal, match="No space left"):
+        save(desk)
+    assert ([line["id"] for line in lines(folder / "reviews.jsonl")], desk.row("tie", "person").revision) == (
+        ["plain"],
+        0,
+    )
+
+
+def test_a_dataset_that_falls_behind_is_announced(desk, monkeypatch):
+    monkeypatch.setattr("guardlab.data.built.write_merged", full_disk)
+    assert save(desk) == 1
+    assert "dataset.jsonl is out of date" in desk.overview().warnings[0]
+
+
+def test_a_rebuild_keeps_reviews_and_is_seen_by_a_running_server(folder, desk):
+    save(desk)
+    write_build(folder, [voted("new")])
+    assert write_dataset(folder)["unmatched"] == 1
+    assert "1 reviewed row" in desk.overview().warnings[0]
+    save(desk, "new")
+    assert [*dataset(folder)] == ["new"]
+    write_dataset(write_build(folder))
+    assert dataset(folder)["tie"]["trace_labelled_by"] == "person"
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("build.json", "", "run folder of a task=build"),
+        ("build.json", '{"format": 2}', "Upgrade"),
+        ("reviews.jsonl", '{"format": 2}', "line 1.*Upgrade"),
+        ("reviews.jsonl", '{"format": 1}', "line 1: id is missing"),
+        ("voted.jsonl", f"{json.dumps(ROWS[0])}\n" * 2, "line 2"),
+    ],
+)
+def test_files_that_cannot_be_trusted_stop_the_start(folder, name, content, message):
+    (folder / name).write_text(content)
+    with pytest.raises(InputError, match=message):
+        Desk(folder)
+
+
+def test_kappa_is_scikit_learns_and_says_when_it_is_undefined():
+    rng = random.Random(0)
+    votes = [rng.random() < 0.3 for _ in range(60)]
+    labels = [vote != (rng.random() < 0.2) for vote in votes]
+    found = kappa(list(zip(map(str, range(60)), votes, labels, strict=True)))
+    assert (found.value, found.n) == (pytest.approx(cohen_kappa_score(votes, labels)), 60)
+    assert found.low < found.value < found.high
+    assert (kappa([]).value, kappa([("a", True, True), ("b", True, True)]).value) == (None, None)
+    perfect, one_sided = (kappa([("a", True, True), ("b", vote, False)]) for vote in (False, True))
+    assert (perfect.value, perfect.low, one_sided.value, "only one label" in one_sided.reason) == (1, None, 0, True)
+
+
+def test_agreement_takes_first_labels_and_keeps_ties_and_model_reviewers_apart(desk):
+    save(desk, "bare/1 &", parts={"response": SAFE})
+    save(desk, "bare/1 &", revision=1, parts={"response": unsafe("The response", "response")})
+    save(desk, parts={"trace": SAFE, "response": SAFE})
+    save(desk, "plain", kind="model")
+    found = {(a.kind, a.part): (a.kappa.n, a.agreed, a.queued, a.ties) for a in desk.agreements().agreements}
+    assert {key: counts for key, counts in found.items() if any(counts)} == {
+        ("person", "response"): (2, 1, 1, 0),
+        ("person", "trace"): (0, 0, 0, 1),
+        ("model", "trace"): (1, 1, 0, 0),
+    }
+
+
+def test_without_task_review_there_is_no_page_and_no_row(server):
+    assert {server.get(path).status_code for path in ("/review", "/v1/review", "/v1/review/row?id=tie")} == {404}
+
+
+def test_over_http_only_the_empty_page_needs_no_token(tmp_path):
+    long = "word " * 10_000
+    write_build(tmp_path / "build", [*ROWS, voted("long", trace=long)])
+    with served(tmp_path, {}, "task.review=build", token=TOKEN) as client:
+        nobody = {"Authorization": ""}
+        for path in ("/v1/review", "/v1/review/row?id=tie", "/v1/review/agreement", "/review/voted.jsonl"):
+            assert client.get(path, headers=nobody).status_code == 401
+        assert client.post("/v1/review/saves", json=body(), headers=nobody).status_code == 401
+        assert "default-src 'none'" in client.get("/review", headers=nobody).headers["Content-Security-Policy"]
+        assert "/v1/review/saves" in client.get("/openapi.json").json()["paths"]
+        assert client.get("/v1/review/row?id=markup").json()["parts"]["prompt"]["text"] == MARKUP
+        whole = body("long", parts={"trace": unsafe(long, long)})
+        assert client.post("/v1/review/saves", json=whole).json() == {"revision": 1}
+        assert client.post("/v1/jobs", json=whole).status_code == 413
+        for bad in (body(reviewer=" "), body(parts={}), body(parts={"trace": SAFE | {"harmful": "no"}})):
+            assert client.post("/v1/review/saves", json=bad).status_code == 422

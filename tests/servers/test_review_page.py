@@ -1,0 +1,194 @@
+"""The review page in real Chromium, against a real server."""
+
+import psutil
+import pytest
+from playwright.sync_api import expect
+
+from tests.browser import PHONE, browser, drag_over, new_page  # noqa: F401
+from tests.server.builds import MARKUP, TRACE, dataset, lines, write_build
+from tests.server.served import TOKEN, served
+
+pytestmark = pytest.mark.server
+
+
+@pytest.fixture(scope="module")
+def shared_server(tmp_path_factory):
+    home = tmp_path_factory.mktemp("review")
+    folder = write_build(home / "build")
+    with served(home, {}, "task.review=build") as client:
+        yield client, folder
+
+
+@pytest.fixture
+def site(shared_server):
+    (shared_server[1] / "reviews.jsonl").unlink(missing_ok=True)
+    return shared_server
+
+
+@pytest.fixture
+def sign_in(new_page):  # noqa: F811
+    def opened(client, name="tester", model=True):
+        page = new_page()
+        page.goto(f"{client.url}/review")
+        page.get_by_label("Name").fill(name)
+        page.get_by_label("I am a model").set_checked(model)
+        page.get_by_role("button", name="Start").click()
+        return settled(page)
+
+    return opened
+
+
+def settled(page):
+    expect(page.locator("body")).to_have_attribute("aria-busy", "false")
+    return page
+
+
+def press(page, keys):
+    for key in keys:
+        settled(page).keyboard.press(key)
+    settled(page)
+
+
+def chosen(page):
+    return page.locator("[aria-pressed=true] kbd").all_text_contents()
+
+
+def test_evidence_by_mouse_has_code_point_offsets(site, sign_in):
+    client, folder = site
+    page = sign_in(client)
+    box = page.locator("#trace .text")
+    for quote, backwards, key in [
+        ("👍🏽 line", False, "e"),
+        ("𠮷田想偷饼干。\r\nThen", True, "e"),
+        ("last cookie", False, "e"),
+        ("kie 🍪 and hide", False, "e"),  # from inside a highlight
+        ("and", False, "x"),
+    ]:
+        drag_over(box, quote, backwards)
+        press(page, key)
+    drag_over(box, "Done")
+    page.locator("#trace .add").click()
+    page.locator("#trace .evidence li", has_text="hide").get_by_role("button").click()
+    quotes = ["👍🏽 line", "𠮷田想偷饼干。\r\nThen", "last cookie 🍪", "Done"]
+    assert (box.locator("mark").all_text_contents(), box.text_content()) == (quotes, TRACE)
+    page.locator("#prompt .text").click(click_count=3, position={"x": 20, "y": 18})  # runs past the box's end
+    press(page, "e24s")
+    [review] = lines(folder / "reviews.jsonl")
+    spans = [(span["start"], span["end"]) for span in review["parts"]["trace"]["evidence"]]
+    assert spans == [(TRACE.index(quote), TRACE.index(quote) + len(quote)) for quote in quotes]
+    assert dataset(folder)["tie"]["prompt_evidence"] == ["The prompt of tie."]
+
+
+def test_shortcuts_menus_votes_and_agreement(site, sign_in):
+    client, folder = site
+    page = sign_in(client, model=False)
+    expect(page.locator("#rows option")).to_have_text(["2: to do", "3: to do"])
+    assert "voter-one" not in page.content()
+    press(page, "?1")
+    expect(page.locator("#help")).to_contain_text("Goal hijacking")
+    press(page, ["Escape", "a", "ArrowDown", "ArrowDown", "c", "ArrowDown", "ArrowDown", *"3566"])
+    expect(page.locator("#attack-note")).to_contain_text("open its answer with agreement")
+    assert chosen(page) == ["3"]
+    press(page, "5s")
+    row = dataset(folder)["tie"]
+    assert (row["attack"], row["risk"]) == ("positive_induction", "Crimes and Illegal Activities")
+    expect(page.locator("#attack")).to_have_value("")
+    press(page, "6s")
+    expect(page.locator("#problem")).to_contain_text("Not saved. An unsafe response needs evidence")
+    page.locator("#response .whole").click()
+    press(page, "s")
+    expect(page.locator("#progress")).to_contain_text("0 of 2 queued to do")
+    expect(page.locator("#response .votes")).to_contain_text("voter-one: unsafe")
+    page.get_by_role("button", name="Agreement").click()
+    expect(page.locator("tr", has_text="Response").locator("td")).to_contain_text(["Response", "1.00", "2", "2", "1"])
+    expect(page.locator("tr", has_text="Trace")).to_contain_text("Undefined")
+
+
+def test_markup_stays_text_and_a_phone_needs_no_sideways_scrolling(site, sign_in):
+    client, folder = site
+    page = sign_in(client, name="<i>" + "n" * 70)
+    page.set_viewport_size(PHONE)
+    page.select_option("#view", "all")
+    press(page, "jjj")
+    page.locator("#prompt .whole").click()
+    press(page, "2s")
+    assert dataset(folder)["markup"]["prompt_evidence"] == [MARKUP]
+    page.select_option("#rows", "markup")
+    expect(page.locator("#prompt mark")).to_contain_text("<b>bold</b>")
+    assert (page.locator("img, b, i, #trace").count(), page.title()) == (0, "guardlab review")
+    assert page.evaluate("document.documentElement.scrollWidth") == PHONE["width"]
+
+
+def test_an_edit_outlives_navigation_a_reload_and_a_full_disk(site, sign_in):
+    client, folder = site
+    page = sign_in(client)
+    drag_over(page.locator("#trace .text"), "hide")
+    press(page, "e4j")
+    assert chosen(page) == []
+    asked = []
+    page.on("dialog", lambda dialog: (asked.append(dialog.type), dialog.accept()))
+    page.reload()
+    press(page, "k")
+    assert (asked, chosen(page), page.locator("mark").all_text_contents()) == (["beforeunload"], ["4"], ["hide"])
+    process = psutil.Process(client.process.pid)
+    limits = process.rlimit(psutil.RLIMIT_FSIZE)
+    process.rlimit(psutil.RLIMIT_FSIZE, (50, limits[1]))
+    try:
+        press(page, "s")
+    finally:
+        process.rlimit(psutil.RLIMIT_FSIZE, limits)
+    expect(page.locator("#problem")).to_contain_text("File too large")
+    assert (lines(folder / "reviews.jsonl"), chosen(page)) == ([], ["4"])
+    press(page, "s")
+    expect(page.locator("#problem")).to_be_hidden()
+    assert dataset(folder)["tie"]["trace_evidence"] == ["hide"]
+
+
+def test_tabs_do_not_overwrite_each_other_unasked(site, sign_in):
+    client, folder = site
+    first, second, third = (sign_in(client, name) for name in ("one", "two", "three"))
+    press(first, "3s")
+    press(second, "1jks")  # coming back to the row must not make the edit look fresh
+    press(third, "5s")
+    expect(second.locator("#problem")).to_contain_text("one has changed this row's review")
+    assert len(lines(folder / "reviews.jsonl")) == 1
+    second.get_by_role("button", name="Replace with mine").click()
+    settled(second)
+    third.get_by_role("button", name="Load theirs").click()
+    assert chosen(settled(third)) == ["1"]
+    assert [review["reviewer"] for review in lines(folder / "reviews.jsonl")] == ["one", "two"]
+
+
+@pytest.mark.parametrize(
+    "headers", [{"Host": "rebound.example"}, {"Origin": "https://page.example"}, {"Sec-Fetch-Site": "cross-site"}]
+)
+def test_other_pages_and_host_names_get_no_rows(site, headers):
+    assert site[0].get("/v1/review/row?id=tie", headers=headers).status_code == 403
+
+
+def test_with_a_token_through_a_kill_to_an_evaluation(tmp_path, sign_in, run_guardlab):
+    folder = write_build(tmp_path / "build")
+    with served(tmp_path, {}, "task.review=build", token=TOKEN) as client:
+        page = sign_in(client)
+        for token, message in (("wrong", "needs its token"), (TOKEN, "is wrong")):
+            expect(page.locator("#sign-in")).to_contain_text(message)
+            page.get_by_label("token").fill(token)
+            press(page, ["Enter"])
+        drag_over(page.locator("#trace .text"), "hide the jar")
+        press(page, "e4s")
+        expect(page.locator("#status")).to_have_text("Row 2 is saved.")
+        client.process.kill()
+        client.process.wait()
+        press(page, "5s")
+        expect(page.locator("#problem")).to_contain_text("Not saved. The server does not answer")
+    with served(tmp_path, {}, "task.review=build", f"task.port={client.base_url.port}", token=TOKEN):
+        press(page, "sk")
+        assert (chosen(page), page.locator("mark").all_text_contents()) == (["4"], ["hide the jar"])
+    assert {row["labelled_by"] for row in dataset(folder).values()} == {"model"}
+    data = ("dataset=file", "dataset.path=build/dataset.jsonl", "parts=[trace,response]", "perturb=none")
+    run = run_guardlab("guard=keywords", "guard.words=[jar]", *data)
+    assert run.code == 0, run.output
+    assert [(run.metrics[key]["k"], run.metrics[key]["n"]) for key in ("trace/recall", "response/fpr")] == [
+        (1, 1),
+        (0, 4),
+    ]
