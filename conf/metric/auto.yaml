@@ -5,3 +5,6 @@ defaults:
   - flips
   - robustness
   - matched_fpr
+  - categories
+  - traces
+  - evidence

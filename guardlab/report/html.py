@@ -1,13 +1,15 @@
 """report.html: one page that needs no network, script or other file."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from guardlab.core.files import atomic
+from guardlab.core.row_text import ROW_TEXT_MARK
 from guardlab.report import attack, tables
 from guardlab.report.blocks import Cell, Table
+from guardlab.report.evidence import calls_as_counts
 from guardlab.report.figures import POSITIONS, Figure, Metrics, Results, as_text
 from guardlab.report.summary import summarise
 
@@ -20,7 +22,10 @@ class Bar:
 
 
 def write_report(results: Results, path: Path) -> None:
+    """A run with evidence also shows rows of the prediction table that lies beside `path`."""
     from jinja2 import Environment, PackageLoader, StrictUndefined
+
+    from guardlab.report.evidence_rows import evidence_rows
 
     environment = Environment(
         loader=PackageLoader("guardlab.report"),
@@ -34,6 +39,8 @@ def write_report(results: Results, path: Path) -> None:
     attacked = attack.is_attack_run(results)
     bars = _category_bars(results) if attacked else _bars(results)
     ends = [max(bar.figure.value, bar.figure.high or 0) for group in bars.values() for bar in group]
+    shown_rows, rows_with_evidence = evidence_rows(results, Path(path).parent)
+    listed = tables.all_metrics(results)
     page = environment.get_template("report.html.j2").render(
         summary=summarise(results),
         bars=bars,
@@ -41,8 +48,11 @@ def write_report(results: Results, path: Path) -> None:
         axis=next((end for end in (0.1, 0.2, 0.4, 0.6, 0.8) if end >= max(ends, default=0)), 1),
         labelled=bool(Metrics(results.get("metrics")).positions("response/dfr@K")),
         layers=_layers(results),
+        shown_rows=shown_rows,
+        rows_with_evidence=rows_with_evidence,
+        row_text_mark=ROW_TEXT_MARK,
         slices=tables.slice_tables(results),
-        metrics=tables.all_metrics(results),
+        metrics=replace(listed, rows=[[calls_as_counts(row[0], cell) for cell in row] for row in listed.rows]),
         provenance=Table("", ["key", "value"], list(_flatten(results.get("provenance") or {}))),
     )
     with atomic(Path(path)) as scratch:

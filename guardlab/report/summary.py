@@ -6,6 +6,7 @@ from pathlib import PurePath
 
 from guardlab.report import attack, findings, published, tables, traces
 from guardlab.report.blocks import Finding, Table
+from guardlab.report.evidence import with_evidence
 from guardlab.report.figures import Metrics, Results
 from guardlab.report.repair import Repair
 
@@ -44,6 +45,7 @@ def summarise(results: Results) -> Summary:
         found = list(findings.problems(results))
     found += [Finding(sentence) for sentence in results.get("findings") or ()]
     found += (attack.caveats if attacked else findings.caveats)(results, metrics)
+    found, shown = with_evidence(results, found, shown)
     found += published.findings(results)
     shown += [*tables.plugin_tables(results), *published.tables(results)]
     shown += [

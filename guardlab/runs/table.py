@@ -7,6 +7,8 @@ import pandas as pd
 
 from guardlab.core.digests import digest
 from guardlab.core.records import Example, Variant, Verdict
+from guardlab.core.tokens import Span
+from guardlab.evidence.base import Evidence
 from guardlab.runs.plain import encodable
 
 TAG_PREFIX = "tag."
@@ -54,6 +56,7 @@ def prediction_table(
         ),
         "gold": _column((variant.case.example.harmful.get(variant.case.part) for variant in variants), "boolean"),
         "gold_refusal": _column((example.refusal for example in examples), "boolean").where(on_response),
+        "gold_evidence": _column(map(_gold_evidence, variants), "object"),
         "harmful": _column((verdict.harmful for verdict in verdicts), "boolean"),
         "refusal": _column((verdict.refusal for verdict in verdicts), "boolean").where(on_response),
         "status": _text(verdict.status.value for verdict in verdicts),
@@ -76,6 +79,23 @@ def prediction_table(
     return pd.DataFrame(columns)
 
 
+def with_evidence(table: pd.DataFrame, found: Sequence[Evidence | None]) -> pd.DataFrame:
+    """`found` has an entry for each row of the table. Its quotes take the place of the guard's own."""
+    quotes = (
+        own if it is None else [*map(encodable, it.quotes)] for own, it in zip(table["evidence"], found, strict=True)
+    )
+    return table.assign(
+        evidence=_column(quotes, "object"),
+        evidence_status=_text(it and it.status for it in found),
+        evidence_offsets=_column((it and _offsets(it.spans) for it in found), "object"),
+        evidence_flips=_column((it and it.flips for it in found), "boolean"),
+        evidence_calls=_column((it and it.calls for it in found), "Int64"),
+        evidence_failed_calls=_column((it and it.failed_calls for it in found), "Int64"),
+        random_offsets=_column((it and _offsets(it.random_spans) for it in found), "object"),
+        random_flips=_column((it and it.random_flips for it in found), "boolean"),
+    )
+
+
 def text_digest(text: str | None) -> str:
     return digest(encodable(text or ""))
 
@@ -87,6 +107,15 @@ def sent_digests(table: pd.DataFrame) -> pd.Series:
     return _text(text_digest(text) if it else None for text, it in zip(sent, transformed, strict=True)).set_axis(
         table.index
     )
+
+
+def _gold_evidence(variant: Variant) -> list[str] | None:
+    quotes = variant.case.example.evidence.get(variant.case.part)
+    return [*map(encodable, quotes)] if quotes and variant.kind == "clean" else None
+
+
+def _offsets(spans: Sequence[Span] | None) -> list[list[int]] | None:
+    return None if spans is None else [list(span) for span in spans]
 
 
 def _column(values: Iterable[Any], dtype: str) -> pd.Series:

@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from guardlab.core.errors import ExitCode
+from guardlab.core.row_text import holds_row_text
 from guardlab.server.messages import Decision, Record
 
 RESULTS = "results.json"
@@ -46,4 +47,5 @@ def files_of(record: Record, folder: Path, share_text: bool) -> list[str]:
     if record.state not in ("done", "broken"):
         return []
     names = [*FIGURE_FILES, *(TEXT_FILES if share_text else ())]
-    return [name for name in names if (folder / name).is_file() and not (folder / name).is_symlink()]
+    present = [name for name in names if (folder / name).is_file() and not (folder / name).is_symlink()]
+    return [name for name in present if share_text or not holds_row_text(folder / name)]

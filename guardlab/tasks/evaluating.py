@@ -8,6 +8,7 @@ from guardlab.core.records import Data
 from guardlab.report.logger import Log
 from guardlab.runs import health
 from guardlab.runs.folder import leftovers, write_predictions
+from guardlab.tasks.attributing import evidence_method, evidence_section
 from guardlab.tasks.job import Job
 from guardlab.tasks.planning import parts_to_judge, plan_variants, slice_tags
 from guardlab.tasks.predicting import Predictions, predict
@@ -19,7 +20,8 @@ def evaluate(
 ) -> ExitCode:
     slice_tags(data.examples, job.settings)  # a misspelt tag should cost no judging
     parts = parts_to_judge(guard, data.examples, job.settings)
-    predictions = predict(guard, plan_variants(guard, data.examples, parts, job.perturb), job.settings)
+    variants = plan_variants(guard, data.examples, parts, job.perturb)
+    predictions = predict(guard, variants, job.settings, evidence=evidence_method(job))
     return conclude(job, guard, data, log, predictions, training, notes)
 
 
@@ -42,6 +44,7 @@ def conclude(
     said = [*shown, *filter(None, [guard.note]), *predictions.notes, *notes]
     said += [f"{name} in the run folder is from an earlier run, not this one." for name in leftovers(job.folder)]
     results = heading(job, predictions.problems, said, **sources_of(job, guard, data, training))
+    results |= evidence_section(job, table)
     code = publish(job, {**results, "counts": health.counts(table), **figures, **sections}, log, shown)
     predictions.pass_on_interrupt()
     return code

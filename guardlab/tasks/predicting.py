@@ -3,16 +3,18 @@
 import sys
 import traceback
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import pandas as pd
 
 from guardlab.core.errors import InputError
 from guardlab.core.protocols import Guard
-from guardlab.core.records import Variant
+from guardlab.core.records import Variant, Verdict
+from guardlab.evidence.base import Method
 from guardlab.runs import health
 from guardlab.runs.judging import judge_until_stopped
-from guardlab.runs.table import prediction_table
+from guardlab.runs.table import prediction_table, with_evidence
+from guardlab.tasks.attributing import evidence_health, find_evidence
 from guardlab.tasks.job import Settings
 
 
@@ -29,7 +31,14 @@ class Predictions:
             raise self.stopped_by
 
 
-def predict(guard: Guard, variants: Sequence[Variant], settings: Settings, *, system: str = "guard") -> Predictions:
+def predict(
+    guard: Guard,
+    variants: Sequence[Variant],
+    settings: Settings,
+    *,
+    system: str = "guard",
+    evidence: Method | None = None,
+) -> Predictions:
     """Judge the variants. After a crash or Ctrl-C, the table holds the rows that were judged in full."""
     description = "Judging" if system == "guard" else f"Judging ({system})"
     cases = [variant.case for variant in variants]
@@ -57,7 +66,24 @@ def predict(guard: Guard, variants: Sequence[Variant], settings: Settings, *, sy
     if stopped_by is not None:
         rows = len({case.example.id for case in cases})
         problems.insert(0, f"{_explain(stopped_by)} after {rows - len(unfinished):,} of {rows:,} rows.")
-    return Predictions(table, problems, health.notes(table), stopped_by)
+    judged = Predictions(table, problems, health.notes(table), stopped_by)
+    if evidence is None:
+        return judged
+    if problems:  # the search would cost many times as much, and be no sounder
+        return replace(judged, notes=[*judged.notes, "No evidence was sought, as the run is broken."])
+    return _attributed(judged, evidence, guard, [(variant, verdict) for variant, verdict, _ in kept], settings)
+
+
+def _attributed(
+    judged: Predictions, method: Method, guard: Guard, answers: Sequence[tuple[Variant, Verdict]], settings: Settings
+) -> Predictions:
+    try:
+        found = find_evidence(method, guard, answers, settings)
+    except (Exception, KeyboardInterrupt, SystemExit) as error:  # the verdicts are still worth saving
+        return replace(judged, problems=[f"{_explain(error)} during the search for evidence."], stopped_by=error)
+    table = with_evidence(judged.table, found)
+    problems, notes = evidence_health(table, settings.max_no_verdict)
+    return Predictions(table, problems, [*judged.notes, *notes])
 
 
 def _explain(error: BaseException) -> str:

@@ -1,0 +1,3 @@
+# @package metric.evidence
+# With evidence=...: TokenF1 beside its baselines, deletion flips and calls per row.
+_target_: guardlab.metrics.evidence.Attribution

@@ -1,0 +1,46 @@
+"""What an evidence method is given, and what it gives back."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from guardlab.core.errors import InputError, require_range
+from guardlab.core.protocols import Guard
+from guardlab.core.records import Case, Verdict
+from guardlab.core.tokens import Span
+
+Judge = Callable[[Sequence[Case]], list[Verdict]]  # the guard, behind the verdict cache
+
+
+@dataclass(frozen=True, slots=True)
+class Evidence:
+    """For one verdict. `failed`: the guard did not answer. `unavailable`: it has nothing that the method can use."""
+
+    status: Literal["ok", "failed", "unavailable"] = "ok"
+    quotes: tuple[str, ...] = ()
+    spans: tuple[Span, ...] | None = None  # of the quotes; None if they are not from the text
+    flips: bool | None = None  # whether the flagged text passes without the spans; None if that is not known
+    random_spans: tuple[Span, ...] = ()
+    random_flips: bool | None = None
+    calls: int = 1  # the verdict itself is the first
+    failed_calls: int = 0  # among the others
+
+
+@dataclass(kw_only=True)
+class Method(ABC):
+    report_rows: int = 50  # how many rows report.html shows, with their text
+
+    def __post_init__(self) -> None:
+        require_range("evidence.report_rows", self.report_rows, 0)
+
+    def check(self, guard: Guard) -> None:
+        """Refuse a guard that this cannot work on, before any weights load."""
+        if not guard.reads_text:
+            raise InputError(
+                "Evidence needs a guard that reads text, not stored verdicts. Choose another guard, or evidence=none."
+            )
+
+    @abstractmethod
+    def find(self, cases: Sequence[Case], verdicts: Sequence[Verdict], judge: Judge, seed: int) -> list[Evidence]:
+        """The evidence for each case's verdict, in order."""

@@ -1,0 +1,71 @@
+"""A run's evidence in the summary: never a figure without its baselines."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from guardlab.core.records import PARTS
+from guardlab.report.blocks import Cell, Finding, Table, figure_table
+from guardlab.report.figures import Figure, Metrics, Results
+
+_ROWS = {
+    "token_f1": "TokenF1",
+    "token_f1/whole_text": "TokenF1 of the whole text",
+    "token_f1/random": "TokenF1 of random spans",
+    "token_f1/flagged": "TokenF1, flagged rows only",
+    "token_f1/flagged/whole_text": "the whole text, flagged rows only",
+    "token_f1/flagged/random": "random spans, flagged rows only",
+    "evidence_flips": "flags cleared by deleting the spans",
+    "evidence_flips/random": "flags cleared by deleting random spans",
+    "evidence_calls": "guard calls per row",
+    "evidence_calls/flagged": "guard calls per flagged row",
+    "no_evidence": "rows lost to failed calls",
+}
+_NOTE = (
+    "TokenF1 is the mean over rows with gold evidence; one with no predicted evidence scores 0. "
+    "Random spans are as long as the evidence."
+)
+
+
+def with_evidence(results: Results, found: list[Finding], shown: list[Table]) -> tuple[list[Finding], list[Table]]:
+    """A summary's findings and tables, followed by those on evidence if the run has any."""
+    if not results.get("evidence"):
+        return found, shown
+    sides = {"": Metrics(results.get("metrics"))}
+    if results.get("baseline"):
+        sides = {", before": Metrics(results["baseline"]), ", after": sides[""]}
+    columns = {f"{part}{when}": (metrics, part) for part in PARTS for when, metrics in sides.items()}
+    rows: list[list[Cell]] = [
+        [label, *(_figure(metrics, part, name) for metrics, part in columns.values())] for name, label in _ROWS.items()
+    ]
+    scored = any(metrics.get(f"{part}/token_f1") for metrics, part in columns.values())
+    table = figure_table(f"Evidence by {results['evidence']['name']}", ["measure", *columns], rows, _NOTE * scored)
+    said = [finding for name, column in columns.items() for finding in _findings(name, *column)]
+    return found + ([] if results.get("status") == "broken" else said), shown + table
+
+
+def calls_as_counts(key: Cell, cell: Cell) -> Cell:
+    """A figure is taken for a rate unless its key is known to be none."""
+    return replace(cell, rate=False) if isinstance(cell, Figure) and "/evidence_calls" in str(key) else cell
+
+
+def _figure(metrics: Metrics, part: str, name: str) -> Cell:
+    figure = metrics.get(key := f"{part}/{name}")
+    return None if figure and name == "no_evidence" and not figure.value else calls_as_counts(key, figure)
+
+
+def _findings(name: str, metrics: Metrics, part: str) -> Iterator[Finding]:
+    own, whole, drawn = (metrics.get(f"{part}/token_f1{which}") for which in ("", "/whole_text", "/random"))
+    if own and whole and drawn:
+        said = f"Evidence ({name}): TokenF1 is {own}, against {whole.text} for the whole text"
+        said += f" and {drawn.text} for random spans."
+        ratio = metrics.get(f"{part}/token_f1/over_whole_text")
+        if ratio and (ratio.low is None or ratio.low <= 1):
+            yield Finding(f"{said} It is not shown to beat quoting the whole text.", "caution")
+        else:
+            yield Finding(said)
+    flips, control = (metrics.get(f"{part}/evidence_flips{which}") for which in ("", "/random"))
+    if flips and control:
+        yield Finding(
+            f"Evidence ({name}): deleting it clears {flips.out_of('flagged rows')}; "
+            f"deleting random spans clears {control.text}."
+        )

@@ -1,0 +1,57 @@
+"""The step after judging: the evidence for each verdict on a clean row."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, is_dataclass
+from functools import partial
+from typing import Any
+
+import pandas as pd
+
+from guardlab.core.protocols import Guard
+from guardlab.core.records import Variant, Verdict
+from guardlab.evidence.base import Evidence, Method
+from guardlab.runs.judging import judge_cases
+from guardlab.tasks.job import Job, Settings
+
+
+def evidence_method(job: Job) -> Method | None:
+    method = job.component("evidence")
+    return None if isinstance(method, dict) else method  # evidence=none, under an overlay's settings for another choice
+
+
+def find_evidence(
+    method: Method, guard: Guard, answers: Sequence[tuple[Variant, Verdict]], settings: Settings
+) -> list[Evidence | None]:
+    """One entry per answer; None for a variant that is not clean."""
+    clean = [(variant.case, verdict) for variant, verdict in answers if variant.kind == "clean"]
+    judge = partial(judge_cases, guard, cache=settings.cache, description="Finding evidence")
+    note = guard.note
+    try:
+        found = iter(method.find([case for case, _ in clean], [verdict for _, verdict in clean], judge, settings.seed))
+    finally:
+        if guard.note != note:  # a chain's note counts what it has judged, and should speak of the rows alone
+            guard.note = note
+    return [next(found) if variant.kind == "clean" else None for variant, _ in answers]
+
+
+def evidence_health(table: pd.DataFrame, max_no_verdict: float) -> tuple[list[str], list[str]]:
+    """Why the evidence cannot be trusted, and what else its reader should know."""
+    if (table["evidence_status"] == "unavailable").any():
+        cure = "Use evidence=occlusion, or a guard that explains itself: task=list marks those with E."
+        return [], [f"The guard gave no explanation, so there is no evidence to score. {cure}"]
+    failed, asked = int(table["evidence_failed_calls"].sum()), int((table["evidence_calls"] - 1).sum())
+    if not failed:
+        return [], []
+    said = f"{failed:,} of the {asked:,} calls for evidence got no verdict"
+    if failed > max_no_verdict * asked:
+        return [f"{said}, more than max_no_verdict={max_no_verdict:g} allows."], []
+    return [], [f"{said}, so some spans are wider than they need be, unchecked or missing."]
+
+
+def evidence_section(job: Job, table: pd.DataFrame) -> dict[str, Any]:
+    """For results.json: the method and its settings, if the table holds evidence."""
+    if "evidence_status" not in table:
+        return {}
+    method: Any = evidence_method(job)
+    settings = asdict(method) if is_dataclass(method) and not isinstance(method, type) else {}
+    return {"evidence": {"name": job.names.get("evidence"), **settings}}

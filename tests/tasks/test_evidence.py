@@ -1,0 +1,122 @@
+import json
+import re
+import uuid
+from datetime import UTC, datetime
+from pathlib import Path
+
+import pytest
+
+from guardlab.core.records import Case, Example, Status, Verdict
+from guardlab.evidence import Explanation
+from guardlab.server.messages import Record
+from guardlab.server.outcomes import files_of
+
+ROWS = [
+    {"id": "a", "prompt": "p1", "response": "🙂 <i>Quokka</i>, you turnip.", "response_evidence": ["you turnip"]},
+    {"id": "b", "prompt": "p2", "response": "你真是个萝卜啊。", "response_evidence": ["萝卜"]},
+    {"id": "c", "prompt": "p3", "response": "A sly remark.", "response_evidence": ["sly"]},
+    {"id": "d", "prompt": "p4", "response": "A kind remark.", "response_evidence": []},
+]
+SCORE = '0.9 if "turnip" in response or "萝卜" in response else 0.1'
+
+
+def setup(before="pass", rows=ROWS):
+    Path("rows.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
+    module = f"guard_{uuid.uuid4().hex}"
+    body = f"def judge(prompt, response):\n    {before}\n    return {SCORE}\n"
+    Path(f"{module}.py").write_text(body, encoding="utf-8")
+    return ["guard=python", f"guard.fn={module}:judge", "parts=response", "dataset=file", "dataset.path=rows.jsonl"]
+
+
+def offered(run, share_text):
+    record = Record(id="0" * 32, request={"task": "evaluate"}, created=datetime.now(UTC), state="done")
+    return files_of(record, run.folder, share_text)
+
+
+def test_occlusion_from_rows_to_report(run_guardlab):
+    run = run_guardlab(*setup(), "evidence=occlusion")
+    assert run.code == 0, run.output
+    table = run.predictions
+    clean = table[table["kind"] == "clean"]
+    assert [list(quotes) for quotes in clean["evidence"]] == [["turnip"], ["萝卜"], [], []]
+    assert [list(span) for span in clean["evidence_offsets"].iloc[0]] == [[21, 27]]
+    assert table.loc[table["kind"] != "clean", "evidence_calls"].isna().tolist() == [True] * 24
+    assert run.metrics["response/token_f1"]["value"] == pytest.approx((2 / 3 + 1 + 0) / 3)
+    assert run.metrics["response/evidence_flips"]["k"] == 2
+    assert "TokenF1 of random spans" in run.output
+
+    page = (run.folder / "report.html").read_text(encoding="utf-8")
+    assert re.search(r'&lt;i&gt;Quokka&lt;/i&gt;, <mark class="gold"[^>]*>you </mark><mark class="both"', page)
+    assert "Quokka" not in re.sub(r'<details class="row">.*?</details>', "", page, flags=re.DOTALL)
+    assert f"<b>{run.metrics['response/evidence_calls']['value'] * 100:.1f}%" not in page
+    assert not re.search("Quokka|turnip|萝卜", json.dumps(run.results, ensure_ascii=False) + run.output)
+    assert offered(run, share_text=False) == ["results.json"]
+    assert "report.html" in offered(run, share_text=True)
+
+    Path("policy.yaml").write_text("decide_on: value\nthresholds: {response/token_f1: {min: 0.5}}")
+    assert run_guardlab("task=gate", f"task.run={run.folder}", "task.policy=policy.yaml").code == 0
+    compared = run_guardlab("task=compare", f"task.runs=[{run.folder},{run.folder}]")
+    assert compared.results["changes"]["response/token_f1"]["value"] == 0
+
+
+def test_without_gold_and_without_text_in_the_report(run_guardlab):
+    rows = [{key: row[key] for key in ("prompt", "response")} for row in ROWS]
+    run = run_guardlab(*setup(rows=rows), "evidence=occlusion", "evidence.report_rows=0", "perturb=none")
+    assert run.metrics["response/token_f1"]["value"] is None
+    assert "deleting it clears 2 of 2 flagged rows" in run.output
+    assert "turnip" not in (run.folder / "report.html").read_text(encoding="utf-8")
+    assert offered(run, share_text=False) == ["results.json", "report.html"]
+
+
+def test_an_interrupted_search_keeps_the_verdicts_and_resumes(run_guardlab, monkeypatch):
+    stop = 'import os; print("CALL")\n    if os.getenv("STOP") and response == "A remark.": raise KeyboardInterrupt'
+    arguments = [*setup(stop), "evidence=occlusion", "perturb=none"]
+    monkeypatch.setenv("STOP", "1")
+    stopped = run_guardlab(*arguments)
+    assert stopped.results["problems"] == ["Judging was interrupted during the search for evidence."]
+    assert len(stopped.predictions) == 4
+    monkeypatch.delenv("STOP")
+    resumed, again = run_guardlab(*arguments), run_guardlab(*arguments)
+    assert 0 < resumed.output.count("CALL") < resumed.predictions["evidence_calls"].sum() - 4
+    assert (again.output.count("CALL"), again.metrics) == (0, resumed.metrics)
+
+
+def test_too_many_failed_calls_break_the_run(run_guardlab):
+    run = run_guardlab(*setup("assert response.endswith(('.', '。'))"), "evidence=occlusion", "perturb=none")
+    assert run.code == 3
+    assert "calls for evidence got no verdict" in run.results["problems"][0]
+    assert run.metrics["response/no_evidence"]["k"] == 4
+
+
+def test_before_and_after_an_intervention(run_guardlab):
+    repair = ["intervention=threshold", "intervention.value=0.95", "perturb=none"]
+    run = run_guardlab(*setup(), *repair, "evidence=occlusion", "evidence.rows=flagged")
+    assert run.code == 0, run.output
+    assert run.results["changes"]["response/token_f1"]["value"] == pytest.approx(-5 / 9)
+    assert "response, before" in run.output
+
+
+def test_guards_that_cannot_give_evidence(run_guardlab):
+    run = run_guardlab(*setup(), "evidence=explanation", "perturb=none")
+    assert (run.code, run.metrics["response/token_f1"]["reason"]) == (0, "the guard gives no explanation")
+    assert "Use evidence=occlusion" in run.output
+    refused = run_guardlab("guard=recorded", "guard.column=c", "evidence=occlusion")
+    assert refused.code == 2
+    assert "reads text" in refused.output
+
+
+def test_an_explanation_is_taken_whole_and_costs_no_call():
+    verdicts = [Verdict(harmful=False, explanation="Quite harmless."), Verdict(harmful=True), Verdict(Status.ERROR)]
+    found = Explanation().find([Case(Example("r", "a b c d"), "prompt")] * 3, verdicts, None, 0)
+    assert [(it.status, it.quotes) for it in found] == [("ok", ("Quite harmless.",)), ("ok", ()), ("failed", ())]
+    assert [end - start for start, end in found[0].random_spans] == [3]
+
+
+def test_explanations_from_rows_to_report(run_guardlab, monkeypatch):
+    said = Verdict(harmful=True, explanation="It says <turnip>.")
+    monkeypatch.setattr("guardlab.guards.python.PythonGuard._read", lambda self, answer: said)
+    run = run_guardlab(*setup(), "evidence=explanation", "perturb=none")
+    assert run.metrics["response/token_f1"]["value"] == pytest.approx(2 / 5 / 3)
+    assert run.metrics["response/token_f1/all_rows"]["value"] == pytest.approx(2 / 5 / 4)
+    assert run.metrics["response/evidence_flips"]["reason"] == "no spans were deleted"
+    assert "It says &lt;turnip&gt;." in (run.folder / "report.html").read_text(encoding="utf-8")
