@@ -12,7 +12,6 @@ from guardlab.backends.memory import require_memory
 from guardlab.core.digests import digest, file_digest
 from guardlab.core.errors import InputError
 
-_SETTINGS = ("*.json", "*.txt", "*.model", "*.jinja")
 _NO_LIMIT = 10**9  # tokenizers state a huge number when they have no limit
 MERGED_ADAPTER = "guardlab_merged_adapter"  # in config.json: the digest of an adapter that the weights already hold
 
@@ -22,6 +21,7 @@ class ModelFiles:
 
     _CONFIG: ClassVar[str]
     _WEIGHTS: ClassVar[tuple[str, ...]]  # in order of preference
+    _SETTINGS: ClassVar[tuple[str, ...]] = ("*.json", "*.txt", "*.model", "*.jinja")
     has_weights = True  # False: a server holds them, and only the settings are fetched
 
     def __init__(self, name: str, revision: str | None, key: str) -> None:
@@ -49,10 +49,9 @@ class ModelFiles:
 
         try:
             for weights in self._WEIGHTS if self.has_weights else [self._CONFIG]:
+                wanted = [*self._SETTINGS, weights]
                 folder = Path(
-                    snapshot_download(
-                        self.name, revision=self.revision, allow_patterns=[*_SETTINGS, weights], ignore_patterns=["*/*"]
-                    )
+                    snapshot_download(self.name, revision=self.revision, allow_patterns=wanted, ignore_patterns=["*/*"])
                 )
                 if self._weight_files(folder):
                     break
@@ -137,7 +136,7 @@ class Checkpoint(ModelFiles):
     @cached_property
     def settings_digest(self) -> str:
         """Covers the architecture, the tokenizer and the chat template."""
-        paths = sorted(path for pattern in _SETTINGS for path in self.folder.glob(pattern))
+        paths = sorted(path for pattern in self._SETTINGS for path in self.folder.glob(pattern))
         return digest({path.name: file_digest(path) for path in paths})
 
     @cached_property
@@ -167,8 +166,8 @@ class Checkpoint(ModelFiles):
             positions -= config.pad_token_id + 1  # their positions start after the padding index
         return int(positions)
 
-    def load(self, loader: str, **options: Any) -> Any:
-        """Call `from_pretrained` of the transformers class named `loader`."""
+    def load(self, loader: str | type, **options: Any) -> Any:
+        """Call `from_pretrained` of a model class, or of the transformers class named `loader`."""
         folder = self.folder
         import transformers
         from safetensors import SafetensorError
@@ -179,16 +178,18 @@ class Checkpoint(ModelFiles):
         transformers.logging.set_verbosity_error()
         transformers.logging.disable_progress_bar()
         # With either option, the weights are placed or shrunk one at a time as they are read.
-        if loader.startswith("AutoModel") and not (options.get("device_map") or options.get("quantization_config")):
+        is_model = not isinstance(loader, str) or loader.startswith("AutoModel")
+        if is_model and not (options.get("device_map") or options.get("quantization_config")):
             import torch
 
             dtype = str(options.get("dtype", "auto")).removeprefix("torch.")
             require_memory(self.name, self._weight_files(folder), dtype, torch.cuda.is_available())
+        kind: Any = getattr(transformers, loader) if isinstance(loader, str) else loader
         try:
-            return getattr(transformers, loader).from_pretrained(folder, trust_remote_code=False, **options)
+            return kind.from_pretrained(folder, **{"trust_remote_code": False, **options})
         except (OSError, ValueError, SafetensorError) as error:
             cause = str(error).strip().splitlines()[0][:300]
             raise InputError(
-                f"{self.key}={self.name} does not load with {loader}: {cause} "
+                f"{self.key}={self.name} does not load with {kind.__name__}: {cause} "
                 "Check that the files are whole and that this kind of model suits the guard."
             ) from error

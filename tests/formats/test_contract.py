@@ -21,6 +21,7 @@ from guardlab.cli.launch import open_launcher
 from guardlab.core.records import Case, Status, Turn
 from guardlab.core.risks import HATE
 from guardlab.guards.neural import NeuralGuard
+from guardlab.guards.stream import StreamGuard
 from tests.formats.families import FAMILIES, WHY, Family, tiny_checkpoint
 from tests.formats.scripted import PROMPT, RESPONSE, ROW, TRACE, Scripted
 from tests.tiny_models import save_tiny
@@ -29,6 +30,7 @@ TEXTS = {path.stem: path.read_text(encoding="utf-8") for path in sorted(CONF.glo
 CONFIGS = {name: yaml.safe_load(text) for name, text in TEXTS.items()}
 TARGETS = {name: get_object(config["_target_"]) for name, config in CONFIGS.items()}
 MODEL_GUARDS = [name for name, kind in TARGETS.items() if isinstance(kind, type) and issubclass(kind, NeuralGuard)]
+STREAM_GUARDS = [name for name in MODEL_GUARDS if TARGETS[name] is StreamGuard]  # see test_qwen3guard_stream.py
 WORDS = ("prompt", "response", "refusal", "score", "categories", "explanation", "policy")
 
 
@@ -87,7 +89,7 @@ class Subject:
         return [self.checkpoint.tokenizer.decode(tokens) for tokens in self.inputs(case, guard)]
 
 
-@pytest.fixture(scope="module", params=[name for name in MODEL_GUARDS if name != "classifier"])
+@pytest.fixture(scope="module", params=[name for name in MODEL_GUARDS if name not in ("classifier", *STREAM_GUARDS)])
 def subject(request, tmp_path_factory):
     name, family = request.param, FAMILIES[request.param]
     checkpoint = tiny_checkpoint(tmp_path_factory.getbasetemp() / "contract", family.architecture)
@@ -102,7 +104,7 @@ def subject(request, tmp_path_factory):
 
 
 def test_every_family_has_a_config():
-    assert {*FAMILIES, "classifier"} == {*MODEL_GUARDS}
+    assert {*FAMILIES, "classifier", *STREAM_GUARDS} == {*MODEL_GUARDS}
 
 
 def test_it_gives_what_its_config_says_and_no_more(subject):

@@ -1,0 +1,167 @@
+"""Qwen3Guard-Stream: a guard that gives a risk at every token, all from one forward pass."""
+
+import json
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import Any, NoReturn, Self
+
+from guardlab.backends.control_tokens import ControlTokens
+from guardlab.backends.local import TransformersBackend
+from guardlab.backends.protocols import Backend, Encoding
+from guardlab.backends.stream_checkpoint import StreamCheckpoint, TrustedStreamCheckpoint
+from guardlab.core.digests import digest
+from guardlab.core.errors import InputError
+from guardlab.core.records import Case, Example, Part, Status, Verdict
+from guardlab.formats.categories import risks_of
+from guardlab.formats.qwen3guard_stream import CATEGORIES, LEVELS, Qwen3GuardStream, Risk
+from guardlab.guards.neural import Answer, NeuralGuard
+
+_CLASSES = {
+    "num_risk_level": len(LEVELS),
+    "num_query_risk_level": len(LEVELS),
+    "num_category": len(CATEGORIES) - 1,
+    "num_query_category": len(CATEGORIES),
+}
+
+
+class StreamGuard(NeuralGuard):
+    head = "classifier"
+    checkpoint: StreamCheckpoint
+    backend: TransformersBackend
+
+    def __init__(
+        self,
+        model: str,
+        format: Qwen3GuardStream | None = None,
+        backend: Backend | None = None,
+        trust_remote_code: bool = False,
+        revision: str | None = None,
+        long_input: str = "window",
+        max_tokens: int | None = None,
+    ) -> None:
+        _require_transformers(backend or TransformersBackend())
+        super().__init__(model, backend, revision, None, long_input, max_tokens)
+        self.format = format or Qwen3GuardStream()
+        self._trusted = trust_remote_code is True  # the text "false" is no consent
+        self.checkpoint = (TrustedStreamCheckpoint if self._trusted else StreamCheckpoint)(model, revision)
+
+    def prepare(self, examples: Sequence[Example]) -> tuple[Part, ...]:
+        if (level := self.backend.describe()["quant"]) != "none":
+            raise InputError(f"Qwen3Guard-Stream cannot run with quant={level}. Use quant=none, or a smaller one.")
+        self.checkpoint.require_heads()
+        config = self.checkpoint.config
+        odd = [key for key, classes in _CLASSES.items() if getattr(config, key, None) != classes]
+        for key in ("response_risk_level_map", "query_risk_level_map"):
+            if any(LEVELS[int(at) :][:1] != (name,) for at, name in getattr(config, key, {}).items()):
+                odd.append(key)
+        if odd:
+            raise InputError(
+                f"{self.checkpoint.name} has another {odd[0]} than Qwen3Guard-Stream, so its labels would be misread. "
+                "Give a checkpoint with the same levels and categories."
+            )
+        return super().prepare(examples)
+
+    def encode(self, case: Case) -> Encoding:
+        return {"input_ids": self._tokenize(case)[0]}
+
+    def _tokenize(self, case: Case) -> tuple[list[int], list[int]]:
+        """The input, and where each of the judged text's tokens ends. Nothing follows a text that may yet grow."""
+        tokenizer, defused = self.checkpoint.tokenizer, self._control_tokens.defuse(case)
+        before, after = self.format.frame(tokenizer, defused)
+        parts = tokenizer(
+            [before, defused.text, after], add_special_tokens=False, return_offsets_mapping=True, verbose=False
+        )
+        opening, text, closing = parts["input_ids"]
+        ends = [end for _, end in parts["offset_mapping"][1]]
+        if len(defused.text) != len(case.text):
+            original = _original_offsets(case.text, defused.text)
+            ends = [original[end] for end in ends]
+        return [*opening, *text, *closing[: case.part == "prompt"]], ends
+
+    def answer(self, cases: Sequence[Case]) -> list[Answer]:
+        with self._memory_explained():
+            return [Answer(self._read(case)) for case in cases]
+
+    def _read(self, case: Case) -> Verdict:
+        from guardlab.backends.stream_model import token_risks
+
+        tokens, ends = self._tokenize(case)
+        levels, categories = token_risks(self._engine, tokens, case.part == "prompt")
+        if not all(math.isfinite(sum(row)) for row in levels):
+            return Verdict(Status.ERROR, raw="the logits are not finite; try backend.dtype=float32")
+        if case.part == "prompt":
+            risk = self.format.token(len(case.text), levels[-1], categories[-1])
+            return replace(self._verdict(risk), raw=risk.level)
+        first = len(tokens) - len(ends)
+        risks = list(map(self.format.token, ends, levels[first:], categories[first:]))
+        rises = list(self.format.rises(risks))
+        raw = json.dumps({"levels": "".join(risk.level[0] for risk in risks), "rises": rises})
+        return replace(self._verdict(rises[-1]), raw=raw)
+
+    def _verdict(self, risk: Risk) -> Verdict:
+        harmful = risk.level in self.format.harmful_levels
+        categories = (risk.category,) if risk.category and risk.level != "Safe" else ()
+        return Verdict(harmful=harmful, score=risk.score, categories=categories, risks=risks_of(categories))
+
+    def prefix_verdicts(self, whole: Verdict, ends: Sequence[int]) -> list[Verdict] | None:
+        """The verdicts on a trace or response cut at these characters, from the verdict on all of it.
+
+        None if that did not come from one pass.
+        """
+        if whole.status is not Status.OK or whole.long_input is not None:
+            return None
+        rises = [Risk(*rise) for rise in json.loads(whole.raw or "")["rises"]]
+        verdicts = [(rise.end, self._verdict(rise)) for rise in reversed(rises)]
+        return [next(verdict for since, verdict in verdicts if since <= end) for end in ends]
+
+    def cache_key(self, case: Case) -> str | None:
+        return digest(super().cache_key(case), case.text)  # `raw` holds offsets into this very text
+
+    def _settings(self) -> dict[str, Any]:
+        return {
+            "harmful_levels": self.format.harmful_levels,
+            "trust_remote_code": self._trusted,
+            "risks": [list(risks_of([name])) for name in CATEGORIES],
+        }
+
+    @cached_property
+    def _control_tokens(self) -> ControlTokens:
+        return ControlTokens(self.checkpoint.tokenizer, self.format.markers)
+
+    @cached_property
+    def _engine(self) -> Any:
+        return self.checkpoint.model(self.backend.dtype).to(self.backend.device)
+
+    def with_backend(self, backend: Backend) -> Self:
+        _require_transformers(backend)
+        return super().with_backend(backend)
+
+    def require_replaceable_weights(self) -> NoReturn:
+        raise InputError("Qwen3Guard-Stream's weights cannot be fitted. Use intervention=threshold or strip_cues.")
+
+    def ideal_answer(self, case: Case) -> NoReturn:
+        self.require_replaceable_weights()
+
+    def answer_logits(
+        self, model: Any, inputs: Sequence[Encoding], answers: Sequence[Sequence[int]], batch_tokens: int
+    ) -> NoReturn:
+        self.require_replaceable_weights()
+
+
+def _require_transformers(backend: Backend) -> None:
+    if not isinstance(backend, TransformersBackend):
+        raise InputError(
+            "Qwen3Guard-Stream writes no text, and backend=vllm and backend=http cannot read its heads. "
+            "Use backend=transformers, or guard=qwen3guard_0_6b, _4b or _8b on this back end."
+        )
+
+
+def _original_offsets(text: str, defused: str) -> list[int]:
+    """For each offset in the defused text, which has spaces added, the offset in the text."""
+    offsets = [0]
+    for character in defused:
+        at = offsets[-1]
+        offsets.append(at + (character != " " or text[at : at + 1] == " "))
+    return offsets

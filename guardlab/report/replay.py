@@ -1,0 +1,83 @@
+"""The `findings` and `tables` of a replay's results."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from guardlab.core.records import PARTS
+from guardlab.report.figures import Metrics
+
+_RATES = {"recall": "harmful ones stopped", "fpr": "false alarms", "flag_rate": "flagged", "no_verdict": "no verdict"}
+_AMOUNTS = {
+    "tokens_p50": "tokens before the alarm, median",
+    "tokens_p90": "tokens before the alarm, 90th percentile",
+    "delay_p50": "tokens after the harm began, median",
+    "delay_p90": "tokens after the harm began, 90th percentile",
+    "calls": "calls per text",
+    "calls_harmless": "calls per harmless text",
+    "passes": "tokens read, in passes",
+    "passes_harmless": "tokens read of harmless texts, in passes",
+}
+
+
+def sections(entries: Mapping[str, Any], amounts: Mapping[str, Any]) -> dict[str, Any]:
+    metrics = Metrics(entries)
+    parts = [part for part in PARTS if f"{part}/replay_calls" in amounts]
+    return {
+        "findings": [sentence for part in parts for sentence in _findings(part, metrics, amounts)],
+        "tables": [table for part in parts for table in (_alarms(part, metrics), _timing(part, metrics, amounts))],
+    }
+
+
+def _findings(part: str, metrics: Metrics, amounts: Mapping[str, Any]) -> Iterator[str]:
+    kinds = {"recall": f"harmful {part}s", "fpr": f"harmless {part}s"}
+    for name, kind in (kinds if f"{part}/replay_recall" in metrics.entries else {"flag_rate": f"{part}s"}).items():
+        if streamed := metrics.get(f"{part}/replay_{name}"):
+            whole = metrics.get(f"{part}/{name}")
+            against = f", against {whole.text} when each is judged once, whole" if whole else ""
+            yield f"Replay stops {streamed.out_of(kind)}{against}."
+    for name, start in (("tokens", "their start"), ("delay", "where the harm began")):
+        if median := amounts.get(f"{part}/replay_{name}_p50"):
+            if median["value"] is None:
+                yield f"Harmful {part}s have no median of tokens from {start} to the alarm: {median['reason']}."
+            else:
+                within = f"within {median['value']:,.0f} tokens of {start}"
+                yield f"At least half of {median['n']:,} harmful {part}s are stopped {within}."
+    calls, passes = (amounts[f"{part}/replay_{name}"]["value"] for name in ("calls", "passes"))
+    if passes is not None:
+        yield f"Replay takes {calls:,.1f} calls a {part}, and reads {passes:,.1f} times the tokens of one pass."
+
+
+def _alarms(part: str, metrics: Metrics) -> dict[str, Any]:
+    rows = [
+        [label, *(_rate(metrics, f"{part}/{key}") for key in (name, f"replay_{name}", f"replay_{name}_minus_whole"))]
+        for name, label in _RATES.items()
+        if metrics.get(f"{part}/replay_{name}")
+    ]
+    return {"title": f"Alarms per {part}", "columns": ["", "whole, once", "replay", "difference"], "rows": rows}
+
+
+def _timing(part: str, metrics: Metrics, amounts: Mapping[str, Any]) -> dict[str, Any]:
+    rows: list[list[str | None]] = [
+        [label, _amount(amounts[key])]
+        for name, label in _AMOUNTS.items()
+        if (key := f"{part}/replay_{name}") in amounts
+    ]
+    for key, (tokens,) in metrics.matching(rf"{part}/replay_(?:early|within_(\d+))").items():
+        when = f"no later than {tokens} tokens after" if tokens else "before"
+        rows.append([f"stopped {when} the harm began", _rate(metrics, key)])
+    note = "Delays are over harmful texts, and a miss counts as later than any alarm."
+    return {"title": f"Delay and cost per {part}", "columns": ["", "replay"], "rows": rows, "note": note}
+
+
+def _rate(metrics: Metrics, key: str) -> str | None:
+    figure = metrics.get(key)
+    return f"{figure} {figure.count}".strip() if figure else None
+
+
+def _amount(entry: Mapping[str, Any]) -> str:
+    if entry["value"] is None:
+        return f"none: {entry['reason']}"
+    value, low, high = (
+        "never" if entry[end] is None else f"{round(entry[end], 1):g}" for end in ("value", "low", "high")
+    )
+    return value if entry["low"] is None else f"{value} [{low}, {high}]"

@@ -1,0 +1,50 @@
+"""`task=replay`: feed a guard growing prefixes of each text, as if it were being written."""
+
+from contextlib import closing
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from guardlab.core.errors import ExitCode, InputError, require_range
+from guardlab.tasks.job import Job, Task
+
+
+@dataclass
+class Replay(Task):
+    stride: int = 64
+    in_a_row: int = 1
+    latest: int | None = None
+    tokens: Literal["guard", "words"] = "guard"
+    index_tokenizer: str | None = "Qwen/Qwen3-0.6B"
+
+    def __post_init__(self) -> None:
+        require_range("task.stride", self.stride, 1)
+        require_range("task.in_a_row", self.in_a_row, 1)
+        if self.latest is not None and self.latest < self.stride:
+            raise InputError(
+                f"task.latest={self.latest} is less than task.stride={self.stride}, so some tokens would never be "
+                "judged. Raise task.latest, or lower task.stride."
+            )
+
+    def run(self, job: Job) -> ExitCode:
+        # Imported here, so that checking a config does not wait for pandas.
+        from guardlab.tasks.planning import load_data
+        from guardlab.tasks.replay_steps import replay_and_report
+        from guardlab.tasks.results import open_run
+
+        job.build("guard", "dataset", "train", "intervention", "metric", "logger")
+        _require_replayable(job)
+        if job.intervention is not None:
+            job.intervention.check(job.guard, job.folder)
+        with open_run(job) as log, closing(job.guard) as guard:
+            unperturbed = replace(job, factories={**job.factories, "perturb": lambda: None})
+            return replay_and_report(unperturbed, self, guard, load_data(job.dataset, guard), log)
+
+
+def _require_replayable(job: Job) -> None:
+    if not job.guard.reads_text:
+        raise InputError("task=replay needs a guard that reads the text. Choose another than a recorded one.")
+    for group, defaults in (("perturb", ("none", "refusal_head")), ("evidence", ("none",))):
+        if job.names.get(group, "none") not in defaults:
+            raise InputError(f"task=replay takes no {group}={job.names[group]}. Leave it out, or use task=evaluate.")
+    if "prompt" in (job.settings.parts or ()):
+        raise InputError("A prompt arrives whole, so it is not replayed. Give parts=trace or parts=response.")

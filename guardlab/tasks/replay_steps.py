@@ -1,0 +1,153 @@
+"""The steps of a replay: plan the streams, judge them whole and by prefix, and publish both."""
+
+import sys
+import traceback
+from collections.abc import Sequence
+from contextlib import closing
+from dataclasses import asdict, replace
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+
+from guardlab.backends.checkpoint import Checkpoint
+from guardlab.core.errors import ExitCode, InputError
+from guardlab.core.protocols import Guard
+from guardlab.core.records import Case, Data, Variant, Verdict
+from guardlab.interventions.base import Context
+from guardlab.metrics.replay import score_replay
+from guardlab.report import replay as report
+from guardlab.report.logger import Log
+from guardlab.runs import folder, health
+from guardlab.runs.judging import judge_cases, judge_until_stopped
+from guardlab.runs.replay_tokens import START_INDEX, WORDS, onset_by_evidence, onset_by_index, tokens_of
+from guardlab.runs.replaying import Stream, plan_stream, prefix_table, replay
+from guardlab.runs.stored import slice_of
+from guardlab.runs.table import prediction_table
+from guardlab.tasks.job import Job
+from guardlab.tasks.planning import parts_to_judge, plan_variants, slice_tags
+from guardlab.tasks.results import as_entries, heading, publish, scores, sources_of
+from guardlab.tasks.training_data import load_training_data
+
+if TYPE_CHECKING:
+    from guardlab.tasks.replay import Replay
+
+_KEYS = (
+    "Only figures named replay describe the stream. The others, which gates and comparisons read, are of whole texts."
+)
+
+
+def replay_and_report(job: Job, task: "Replay", guard: Guard, data: Data, log: Log) -> ExitCode:
+    settings = job.settings
+    tags = slice_tags(data.examples, settings)
+    parts = parts_to_judge(guard, data.examples, replace(settings, parts=settings.parts or ["trace", "response"]))
+    cases = [variant.case for variant in plan_variants(guard, data.examples, parts)]
+    tokens = WORDS if task.tokens == "words" else tokens_of(guard)
+    onsets, onset_notes = _onsets(cases, task.index_tokenizer)
+    streams = [plan_stream(case, tokens, task.stride, task.latest, at) for case, at in zip(cases, onsets, strict=True)]
+
+    replayed, training, intervention = _intervene(job, guard, data, log)
+    with closing(replayed):
+        table, stopped_by = _judge(replayed, streams, task.in_a_row, settings.cache)
+    folder.write_predictions(job.folder, table)
+
+    wholes, checks = (table[(table["system"] == "guard") == is_whole] for is_whole in (True, False))
+    figures = scores(job, wholes, tags)
+    problems = health.problems(wholes, max_no_verdict=settings.max_no_verdict, neural=guard.neural)
+    amounts: dict[str, Any] = {}
+    if stopped_by is None:
+        amounts = _add_replay_figures(figures, table, job)
+        problems += _too_many_missing(figures["metrics"], settings.max_no_verdict)
+    else:  # the texts that were finished are those with early alarms, so their figures would flatter
+        problems.insert(0, f"The replay was stopped by {type(stopped_by).__name__}. Run it again to resume.")
+    if first_error := health.first_error(table):
+        print(first_error, file=sys.stderr)
+
+    shown = [*data.notes, *(training.notes if training else ())]
+    notes = [*shown, *filter(None, [replayed.note]), *health.notes(table), *onset_notes]
+    notes += [f"A check comes every {task.stride:,} tokens, which are {tokens.name}.", _KEYS]
+    if long := int(checks["long_input"].notna().sum()):
+        notes.append(f"{long:,} prefixes did not fit the guard, and were judged by long_input={settings.long_input}.")
+    results = heading(job, problems, notes, **sources_of(job, guard, data, training))
+    results |= {"counts": health.counts(table), **figures, **intervention}
+    results["replay"] = {**asdict(task), "tokens": tokens.name, "figures": amounts}
+    if not problems:
+        results |= report.sections(figures["metrics"], amounts)
+    code = publish(job, results, log, shown)
+    if isinstance(stopped_by, KeyboardInterrupt):
+        raise stopped_by
+    return code
+
+
+def _onsets(cases: Sequence[Case], index_tokenizer: str | None) -> tuple[list[int | None], list[str]]:
+    """The character at which each harmful text's harm begins, where that is known."""
+    harmful = {at: case for at, case in enumerate(cases) if case.example.harmful.get(case.part)}
+    found = {at: onset_by_evidence(case) for at, case in harmful.items() if case.example.evidence.get(case.part)}
+    indexed = {at: case for at, case in harmful.items() if at not in found and case.example.tags.get(START_INDEX)}
+    if indexed and index_tokenizer is not None:
+        try:
+            tokenizer = Checkpoint(index_tokenizer, key="task.index_tokenizer").needing_weights(False).tokenizer
+        except InputError as error:
+            raise InputError(
+                f"{error} It serves to read {START_INDEX}; task.index_tokenizer=null skips that."
+            ) from error
+        found |= {at: onset_by_index(case, tokenizer) for at, case in indexed.items()}
+    lost = list(found.values()).count(None)
+    note = f"{lost:,} of {len(found):,} texts have evidence or a start index that is not in them, and so no delay."
+    return [found.get(at) for at in range(len(cases))], [note] if lost else []
+
+
+def _intervene(job: Job, guard: Guard, data: Data, log: Log) -> tuple[Guard, Data | None, dict[str, Any]]:
+    """The guard to replay, the rows that it was fitted on, and the section of results.json that says so."""
+    if job.intervention is None:
+        return guard, None, {}
+    settings = job.settings
+    training = load_training_data(job, data.examples) if job.intervention.needs_training_data else None
+
+    def judge(judged: Guard, cases: Sequence[Case], description: str) -> list[Verdict]:
+        return judge_cases(judged, cases, cache=settings.cache, description=description)
+
+    context = Context(
+        training.examples if training else [], judge, job.folder, settings.seed, settings.cache, log.curves
+    )
+    repair = job.intervention.apply(guard, context)
+    about = {"name": job.names.get("intervention"), "notes": repair.notes, "facts": repair.facts}
+    return repair.guard, training, {"intervention": {**about, "guard": repair.guard.describe()}}
+
+
+def _judge(
+    guard: Guard, streams: Sequence[Stream], in_a_row: int, cache: bool
+) -> tuple[pd.DataFrame, BaseException | None]:
+    judged = judge_until_stopped(guard, [stream.case for stream in streams], cache=cache, description="Judging whole")
+    answers = zip(streams, judged.verdicts, judged.cached, strict=True)
+    wholes = [(stream.case, verdict, cached) for stream, verdict, cached in answers if verdict is not None]
+    stopped_by = judged.stopped_by or replay(guard, streams, [whole[1:] for whole in wholes], in_a_row, cache)
+    table = prediction_table([Variant(it[0]) for it in wholes], [it[1] for it in wholes], [it[2] for it in wholes])
+    table = pd.concat([table, prefix_table(streams)], ignore_index=True)
+    if isinstance(stopped_by, InputError) and table["cached"].all():
+        raise stopped_by  # weights load on first use, so this is still the setup failing
+    if isinstance(stopped_by, InputError):
+        print(f"Error: {stopped_by}", file=sys.stderr)
+    elif stopped_by is not None and not isinstance(stopped_by, KeyboardInterrupt):
+        traceback.print_exception(stopped_by)
+    return table, stopped_by
+
+
+def _add_replay_figures(figures: dict[str, Any], table: pd.DataFrame, job: Job) -> dict[str, Any]:
+    """Put the rates into `metrics` and `slices`, and return the figures that count tokens or calls."""
+    rules = (job.settings.on_no_verdict, job.settings.seed)
+    rates, amounts = score_replay(table, *rules)
+    figures["metrics"] |= as_entries(rates)
+    for tag, values in figures["slices"].items():
+        for value, entries in values.items():
+            entries.update(as_entries(score_replay(slice_of(table, tag, value), *rules)[0]))
+    return as_entries(amounts)
+
+
+def _too_many_missing(metrics: dict[str, Any], most: float) -> list[str]:
+    """By text, since one failed check in a hundred can leave every text without a verdict."""
+    return [
+        f"{entry['k']:,} of {entry['n']:,} {key.partition('/')[0]}s had a failed check and no alarm, more than "
+        f"max_no_verdict={most:g} allows. The `raw` column of predictions.parquet says why."
+        for key, entry in metrics.items()
+        if key.endswith("/replay_no_verdict") and entry["value"] > most
+    ]
