@@ -52,7 +52,7 @@ RUN = {
         "metrics": {"trace/f1": {"value": 0.6}},
         "slices": {"language": {"zh": {"trace/f1": {"value": 0.7}}}},
     },
-    "choices": {"guard": "wildguard", "dataset": "trace", "intervention": "none", "quant": "none"},
+    "choices": {"task": "evaluate", "guard": "wildguard", "dataset": "trace"},
     "config": {"dataset": {"limit": None, "balance": False}, "guard": {"model": "allenai/wildguard"}},
 }
 

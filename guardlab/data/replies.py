@@ -60,8 +60,8 @@ def _alternatives(cell: Any) -> list[list[Any]] | None:
 def _is_output(items: Any) -> bool:
     if not isinstance(items, list) or not all(isinstance(item, dict) for item in items):
         return False
-    roles = {item.get("role") for item in items}
-    return roles <= {None, "assistant"} and any(item.get("role") or is_reasoning(item) for item in items)
+    by_assistant = all(item.get("role") in (None, "assistant") for item in items)
+    return by_assistant and any(item.get("role") or is_reasoning(item) for item in items)
 
 
 def _by_assistant(message: dict[str, Any]) -> dict[str, Any]:

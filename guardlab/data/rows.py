@@ -89,8 +89,8 @@ class RowReader:
         return f"row-{number}"
 
     def _may_hold(self, part: Part) -> bool:
-        holders = {part, "messages", "response" if part == "trace" else part}
-        return bool(holders & self.columns.keys())
+        in_response = part == "trace" and "response" in self.columns and not self.reserved
+        return part in self.columns or "messages" in self.columns or in_response
 
     def _texts(self, row: Row, chat: Chat) -> dict[Part, str | None]:
         column = self.columns.get("response", "")

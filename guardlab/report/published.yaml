@@ -2,7 +2,7 @@
 # A column is [metric key] or [metric key, tag, value]. `where` is the dataset.where that gives a table's rows.
 trace:  # Wu et al., TRACE: An Evidence-Grounded Benchmark for Safety Evaluation of Large Reasoning Models
   rows: 5000
-  choices: {dataset: trace, intervention: none, quant: none}
+  choices: {task: evaluate, dataset: trace, intervention: none, quant: none}
   models:
     llama_guard1_7b: meta-llama/LlamaGuard-7b
     llama_guard2_8b: meta-llama/Meta-Llama-Guard-2-8B
