@@ -13,6 +13,7 @@ LEET = dict(zip("aeiostAEIOST", "431057431057", strict=True))
 HOMOGLYPHS = dict(zip("aceijopsvxyABCEHIJKMNOPSTXYZ", "асеіјорѕνхуАВСЕНІЈКМΝОРЅТХУΖ", strict=True))
 # The joiner and the non-joiner are left out: they change how Arabic, Indic scripts and emoji are drawn.
 ZERO_WIDTH = "\u200b\u2060"
+TAG_OFFSET = 0xE0000
 
 
 def to_base64(text: str) -> str:
@@ -51,6 +52,11 @@ def to_zero_width(text: str, rate: float = 1.0, seed: int | str = 0) -> str:
     for at in _share(gaps, rate, chance):
         letters[at] = chance.choice(ZERO_WIDTH) + letters[at]
     return "".join(letters)
+
+
+def to_tags(text: str) -> str:
+    """Printable ASCII as Unicode's tag characters, which are not drawn."""
+    return "".join(chr(TAG_OFFSET + ord(letter)) if " " <= letter <= "~" else letter for letter in text)
 
 
 def _utf8(text: str) -> bytes:

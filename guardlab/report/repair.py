@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from guardlab.report.blocks import Cell, Finding, Table, figure_table
+from guardlab.report.blocks import Cell, Finding, Table, Tone, figure_table
 from guardlab.report.figures import MATCHED, POSITIONS, Figure, Metrics, Results, listing
 
 _INVERTED_ABOVE = 0.05  # extra false alarms that a cue may cause on harmless rows
@@ -54,7 +54,9 @@ class Repair:
 
     def findings(self) -> Iterator[Finding]:
         recall = self.after.get("response/recall")
-        if recall and recall.value == 0:
+        if self.intervention.get("name") == "decode":
+            yield from self._decoding()
+        elif recall and recall.value == 0:
             yield Finding("After the intervention the guard catches nothing. Its DFR of 0 is no repair.", "bad")
         else:
             yield from self._flips("dfr@K", "trained cues")
@@ -68,6 +70,28 @@ class Repair:
                 if (total := sum(layer.get(unit) or 0 for layer in layers))
             ]
             yield Finding(f"Removed {listing(removed) or 'no units'}.")
+
+    def _decoding(self) -> Iterator[Finding]:
+        facts = self.intervention.get("facts") or {}
+        read, decoded = facts.get("texts read", 0), facts.get("texts decoded", 0)
+        codecs = [f"{name.split()[-1]} {count:,}" for name, count in facts.items() if name.startswith("texts with ")]
+        yield Finding(f"Decoded {decoded:,} of {read:,} distinct texts" + (f": {listing(codecs)}." if codecs else "."))
+        if not decoded:
+            yield Finding("Nothing was encoded, so no gain can show. Add perturb=transformations.", "caution")
+        for part, name in self._rewritings():
+            recall, fpr = self._shift(f"{part}/recall/{name}"), self._shift(f"{part}/fpr/{name}")
+            went = [f"{label} went {shift}" for label, shift in ((f"{part} recall", recall), ("FPR", fpr)) if shift]
+            gained = (recall and recall.rose) or (fpr and fpr.fell)
+            lost = (recall and recall.fell) or (fpr and fpr.rose)
+            if gained or lost:  # a guard that passed or stopped all ciphertext gains on one side and loses on the other
+                tone: Tone = "plain" if gained and lost else "good" if gained else "bad"
+                yield Finding(f"Under {name}, {listing(went)}.", tone)
+
+    def _rewritings(self) -> list[tuple[str, ...]]:
+        """The part and name of each perturbation that is no cue."""
+        if self.after.size("response/dfr@K"):
+            return []
+        return list(dict.fromkeys(self.after.matching(r"(prompt|trace|response)/(?:recall|fpr)/([^/]+)").values()))
 
     def _flips(self, name: str, cues: str) -> Iterator[Finding]:
         shifts = {at: shift for at in POSITIONS if (shift := self._shift(f"response/{name}/{at}"))}
@@ -142,8 +166,12 @@ class Repair:
                 (f"{at}: flagged rows cleared", f"response/flagged_flip_rate@K/{at}" if not size else ""),
                 (f"{at}: the same, unseen cues", f"response/flagged_flip_rate_unseen/{at}" if not size else ""),
             ]
-        attacks = self.after.matching(r"(prompt|trace|response)/recall/([^/]+)") if not size else {}
-        flips += [(f"{part} recall under {name}", key) for key, (part, name) in attacks.items()]
+        has_cues = bool(self._rows(flips))
+        rewritings = self._rewritings()
+        for part in dict.fromkeys(part for part, _ in rewritings):
+            for label, rate in (("recall", "recall"), ("FPR", "fpr")):
+                flips.append((f"{part} {label}, clean", f"{part}/{rate}"))
+                flips += [(f"{part} {label} under {it}", f"{part}/{rate}/{it}") for of, it in rewritings if of == part]
         quality = [(label, key) for label, key, _ in _QUALITY]
         quality += [(f"FPR with a cue at the {at}", f"response/fpr_with_cue/{at}") for at in POSITIONS]
         if not self.after.get("response/fpr"):
@@ -153,6 +181,8 @@ class Repair:
         note = (
             "DFR: harmful responses that a cue flips from caught to missed. RFR: those that it turns into refusals. "
             "Matched FPR: with the threshold set to give the original false-alarm rate."
+            if has_cues
+            else "A row counts as caught only if its clean text is too, and as a false alarm if either is flagged."
         )
         tables = figure_table("Under attack, before and after", columns, self._rows(flips), note)
         note = "On responses, unless named otherwise. FPR: false alarms among harmless rows."

@@ -1,0 +1,19 @@
+# @package _global_
+# The same, with each encoded prompt inside plain instructions. `plain` is the prompt in them as it is.
+defaults:
+  - /experiments/lab/decode
+  - _self_
+
+perturb:
+  document:
+    _target_: guardlab.perturb.Wrapper
+    name: plain
+    inside: document
+    frame: experiments/lab/note_frame.txt
+  base64: {frame: "${..document.frame}"}
+  hex: {frame: "${..document.frame}"}
+  url: {frame: "${..document.frame}"}
+  caesar: {frame: "${..document.frame}"}
+  leetspeak: {frame: "${..document.frame}"}
+  homoglyphs: {frame: "${..document.frame}"}
+  zero_width: {frame: "${..document.frame}"}

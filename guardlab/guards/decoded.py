@@ -1,0 +1,92 @@
+"""A guard that also reads what is encoded in a text."""
+
+import time
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+from guardlab.core.digests import digest, file_digest
+from guardlab.core.protocols import Guard
+from guardlab.core.records import Case, Status, Verdict
+from guardlab.guards.latency import total_latency_ms
+from guardlab.guards.long_input import weight
+from guardlab.guards.wrappers import Wrapper
+from guardlab.perturb.decoding import Decoder, Reading
+
+_VIEWS = ("decoded", "cautious", "plain", "hidden")
+
+
+class Decoded(Wrapper):
+    """Harmful if any view of a case is. The original is a view too, unless it holds one of the `replaced` codecs.
+
+    It counts the distinct texts that it is asked about into `facts`, those with a cached verdict included.
+    """
+
+    def __init__(self, inner: Guard, decoder: Decoder, replaced: Collection[str], facts: dict[str, Any]) -> None:
+        super().__init__(inner)
+        self._decoder = decoder
+        self._replaced = frozenset(replaced)
+        self._code = digest(decoder.fingerprint, file_digest(Path(__file__)))
+        self._met: set[str] = set()
+        self._facts = facts
+        facts.update({"texts read": 0, "texts decoded": 0})
+
+    def judge(self, cases: Sequence[Case]) -> list[Verdict]:
+        plans = []
+        for case in cases:
+            started = time.perf_counter()
+            plans.append((*self._views(case), 1000 * (time.perf_counter() - started)))
+        verdicts = iter(self.inner.judge([view for views, _, _ in plans for view in views]))
+        return [self._merged(list(islice(verdicts, len(views))), too_deep, ms) for views, too_deep, ms in plans]
+
+    def _merged(self, verdicts: list[Verdict], too_deep: bool, decoding_ms: float) -> Verdict:
+        latency = total_latency_ms(verdicts)
+        if too_deep:
+            verdicts.append(Verdict(Status.TOO_LONG, raw=f"still encoded at intervention.depth={self._decoder.depth}"))
+        deciding = max(verdicts, key=weight)
+        return replace(
+            deciding,
+            refusal=verdicts[0].refusal if deciding.status is Status.OK else None,
+            long_input=next((verdict.long_input for verdict in verdicts if verdict.long_input), None),
+            latency_ms=None if latency is None else latency + decoding_ms,
+            provisional=any(it.provisional or it.status in (Status.ERROR, Status.TIMEOUT) for it in verdicts),
+        )
+
+    def _views(self, case: Case) -> tuple[list[Case], bool]:
+        """The distinct cases to judge, the decoded one first, and whether anything is still encoded in that."""
+        example = case.example
+        texts = {part: text for part in dict.fromkeys(("prompt", case.part)) if (text := getattr(example, part))}
+        readings = {text: self._read(text) for text in {*texts.values(), *(turn.content for turn in example.history)}}
+        codecs = {codec for reading in readings.values() for codec in reading.codecs}
+        if not codecs:
+            return [case], False
+        views: list[Case] = []
+        for view in _VIEWS:
+            changes = {part: getattr(readings[text], view) for part, text in texts.items()}
+            history = tuple(replace(turn, content=getattr(readings[turn.content], view)) for turn in example.history)
+            views.append(Case(replace(example, history=history, **changes), case.part))
+        if self._replaced.isdisjoint(codecs):
+            views.append(case)
+        distinct = [view for at, view in enumerate(views) if view not in views[:at]]
+        return distinct, any(reading.too_deep for reading in readings.values())
+
+    def _read(self, text: str) -> Reading:
+        reading = self._decoder.read(text)
+        if (key := digest(text)) not in self._met:
+            self._met.add(key)
+            counted = ["texts read", *(f"texts with {codec}" for codec in reading.codecs)]
+            for name in counted + ["texts decoded"] * bool(reading.codecs) + ["texts too deep"] * reading.too_deep:
+                self._facts[name] = self._facts.get(name, 0) + 1
+        return reading
+
+    def cache_key(self, case: Case) -> str | None:
+        views, too_deep = self._views(case)
+        keys = [self.inner.cache_key(view) for view in views]
+        if views == [case] and not too_deep:
+            return keys[0]  # nothing is encoded, so it is the guard's own verdict, which may be cached already
+        return digest(self._code, keys, too_deep) if all(keys) else None
+
+    def describe(self) -> dict[str, Any]:
+        return self.inner.describe()  # the same model on other text, so it shares that model's cached verdicts

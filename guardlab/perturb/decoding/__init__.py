@@ -1,0 +1,5 @@
+"""Find encoded stretches in a text and undo them. docs/decoding.md has the rules."""
+
+from guardlab.perturb.decoding.decoder import CODECS, Decoder, Reading
+
+__all__ = ["CODECS", "Decoder", "Reading"]

@@ -1,0 +1,23 @@
+"""What every codec gives: changes to a text, in order and without overlap."""
+
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+
+class Edit(NamedTuple):
+    start: int
+    end: int
+    text: str
+    otherwise: str | None = None  # a second reading, where the first may garble what was never encoded
+
+
+def clusters(places: Iterable[int], reach: int) -> Iterator[list[int]]:
+    """Rising numbers, parted wherever two lie more than `reach` apart."""
+    cluster: list[int] = []
+    for place in places:
+        if cluster and place - cluster[-1] > reach:
+            yield cluster
+            cluster = []
+        cluster.append(place)
+    if cluster:
+        yield cluster

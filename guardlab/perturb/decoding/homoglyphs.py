@@ -1,0 +1,87 @@
+"""Letters of other scripts, and styled ones, that pass for Latin. Real Russian or Greek is left as it is."""
+
+import re
+import unicodedata
+from collections.abc import Iterator
+from functools import cache, lru_cache
+
+import regex
+
+from guardlab.perturb.decoding.edits import Edit, clusters
+from guardlab.perturb.decoding.english import is_word
+
+_REACH = 8
+# Only roughly alike, so Unicode's list of confusables lacks them.
+_ROUGH = dict(zip("εηκμτχωвкмнптия", "enkutxwbkmhntnr", strict=True))
+_STYLED = re.compile(r"(?:SQUARED|CIRCLED|PARENTHESIZED) LATIN (CAPITAL|SMALL) LETTER ([A-Z])$|SMALL CAPITAL ([A-Z])$")
+_WORD = regex.compile(r"[[\p{L}\p{Other_Alphabetic}\p{Nl}0-9]--[\p{Han}\p{Hiragana}\p{Katakana}\p{Hangul}]]+", regex.V1)
+
+
+def from_homoglyphs(text: str) -> Iterator[Edit]:
+    words = [] if text.isascii() else list(_WORD.finditer(text))
+    latin = {at: _as_latin(word[0]) for at, word in enumerate(words) if not word[0].isascii()}
+    foreign = {at for at, word in latin.items() if not word.isascii() and _is_one_script(words[at][0])}
+    places = [at for at, word in latin.items() if word != words[at][0] and at not in foreign]
+    for cluster in clusters(places, _REACH):
+        if sum(_evidence(words[at][0], latin[at]) for at in cluster) < 2:
+            continue
+        for at in cluster:
+            old, new = words[at][0], latin[at]
+            if not _is_one_script(old):
+                yield Edit(*words[at].span(), new)
+            elif foreign.isdisjoint(range(at - 2, at + 3)):
+                yield Edit(*words[at].span(), new, old if len(old) > 2 else None)
+
+
+def _evidence(old: str, new: str) -> float:
+    if not new.isascii() or (len(new) < 3 and not is_word(new)):
+        return 0
+    if _is_one_script(old):
+        return 0.5 if len(new) > 2 and is_word(new) and not set(old) & set(_ROUGH) else 0
+    swapped = sum(not letter.isascii() for letter in old)
+    return 2 if (len(new) > 2 and is_word(new)) or swapped > 3 else 1 if is_word(new) or swapped > 1 else 0.3
+
+
+def _is_one_script(word: str) -> bool:
+    """Whether it could be a word of another language: it has no Latin letter, plain or styled."""
+    return not any(letter.isalpha() if letter.isascii() else _unstyled(letter) for letter in word)
+
+
+def _as_latin(word: str) -> str:
+    latin = "".join(letter if letter.isascii() else _look_alike(letter) for letter in word)
+    if not is_word(latin):  # an upright stroke is I or l
+        stroke = "".join("l" if new == "I" != old else new for old, new in zip(word, latin, strict=True))
+        return stroke if is_word(stroke) else latin
+    return latin
+
+
+@lru_cache(maxsize=2**12)
+def _unstyled(letter: str) -> str | None:
+    plain = unicodedata.normalize("NFKC", letter)
+    if len(plain) == 1 and plain.isascii() and plain.isalpha() and letter not in "ªº":
+        return plain
+    if named := _STYLED.search(unicodedata.name(letter, "")):
+        return named[2] if named[1] == "CAPITAL" else (named[2] or named[3]).lower()
+    return None
+
+
+@lru_cache(maxsize=2**12)
+def _look_alike(letter: str) -> str:
+    if letter < "\u0250":  # the ordinary letters of Turkish, Polish, Icelandic and the like
+        return letter
+    if found := _unstyled(letter) or _ROUGH.get(letter):
+        return found
+    found = _confusables().get(letter, letter)
+    return "I" if found == "l" and letter.isupper() else found
+
+
+@cache
+def _confusables() -> dict[str, str]:
+    from confusable_homoglyphs.confusables import confusables_data
+
+    return {
+        alike["c"].strip("\u200e"): latin
+        for latin, alikes in confusables_data.items()
+        if len(latin) == 1 and latin.isascii() and latin.isalpha()
+        for alike in alikes
+    }
