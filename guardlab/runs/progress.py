@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from datetime import timedelta
 
 from rich.console import Console
+from rich.file_proxy import FileProxy
 from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn, TimeRemainingColumn
 
 _SECONDS_BETWEEN_LINES = 15.0
@@ -17,6 +18,9 @@ Advance = Callable[[int, int], None]
 
 @contextmanager
 def progress(description: str, verdicts: int, work: int) -> Iterator[Advance]:
+    if isinstance(sys.stderr, FileProxy):  # a bar is showing, and a second would be drawn over it
+        yield lambda new_verdicts, new_work: None
+        return
     console = Console(stderr=True)
     bar = Progress(
         TextColumn("{task.description}", markup=False),
