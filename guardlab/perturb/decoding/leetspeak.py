@@ -22,6 +22,9 @@ _TOKEN = re.compile(
 _SIGN = re.compile(r"[0-9@$€!|+]")
 _INSIDE = re.compile(r"[A-Za-z][0-9@$€!|]+[A-Za-z]")
 _AMOUNT = re.compile(r"[$€]\d+[kmb]?|\d+(?:st|nd|rd|th|[ap]m|[kmgt]b|[kmc][gml]|lbs?|ft|hrs?|mins?|[a-z])", re.I)
+_MODEL = re.compile(r"[A-Za-z]+\d+|\d+[A-Za-z]+")
+_BEFORE_AGE = re.compile(r"aged?|am|is|turned|(?:i|s?he)['’][ms]", re.I)
+_AFTER_AGE = re.compile(r"years?|yrs?|yo|months?", re.I)
 
 
 def from_leetspeak(text: str) -> Iterator[Edit]:
@@ -35,6 +38,7 @@ def from_leetspeak(text: str) -> Iterator[Edit]:
         if evidence < _ENOUGH + unread / 2:
             continue
         is_dense = evidence >= 2 * _ENOUGH or len(cluster) > (cluster[-1] - cluster[0] + 2) / 2
+        respelt = {new for it in spellings for old, new in zip(it, _reading(it), strict=True) if not old.isalpha()}
         for at in cluster:
             old, new = tokens[at][0], _reading(tokens[at][0])
             if not is_dense and not _evidence(old):
@@ -42,8 +46,21 @@ def from_leetspeak(text: str) -> Iterator[Edit]:
             if _starts_sentence(text, tokens[at].start()) and not old[0].isalpha():
                 new = new[0].upper() + new[1:]
             # It may be an age, an amount or the name of a model.
-            in_doubt = not is_word(new) or (old.isdigit() and len(old) == 2) or (len(old) < 4 and cost(new) > COMMON)
+            if old.isdigit():
+                in_doubt = len(old) > 1 and _may_be_number(tokens, at, respelt)
+            else:
+                in_doubt = (not is_word(new) and _MODEL.fullmatch(old) is not None) or (
+                    len(old) < 4 and cost(new) > COMMON
+                )
             yield Edit(*tokens[at].span(), new, old if in_doubt else None)
+
+
+def _may_be_number(tokens: list[re.Match[str]], at: int, respelt: set[str]) -> bool:
+    """Whether it reads as an age, or stands beside a word that has kept letters which the stretch respells."""
+    before, after = (tokens[place][0][:LONGEST_WORD] if 0 <= place < len(tokens) else "" for place in (at - 1, at + 1))
+    if _BEFORE_AGE.fullmatch(_reading(before)) or _AFTER_AGE.fullmatch(_reading(after)):
+        return True
+    return any(not _SIGN.search(word) and not respelt.isdisjoint(set(word) - set("'’")) for word in (before, after))
 
 
 def _is_near_word(token: str) -> bool:
