@@ -14,14 +14,14 @@ _NEARLY = 0.75  # of the heaviest piece's effect: any other with as much is evid
 def weigh(
     text: str, verdict: Verdict, units: list[Span], calls: Calls, min_effect: float
 ) -> Search[tuple[Span, ...] | None]:
-    """Delete each piece in turn, then each piece of the heaviest. None if a call fails."""
+    """Delete each piece in turn, then each piece of the heaviest. None if a call gets no score."""
     spans: tuple[Span, ...] = ()
     while units and calls.left >= min(2, len(units)):
         count = _pieces(len(units), calls.left)
         pieces = [units[low:high] for low, high in pairwise(len(units) * at // count for at in range(count + 1))]
         extents = [(piece[0][0], piece[-1][1]) for piece in pieces]
         answers = yield from calls.ask([without(text, [extent]) for extent in extents])
-        if not answered(answers):
+        if not answered(answers) or any(answer.score is None for answer in answers):
             return None
         effects = [log_odds(verdict) - log_odds(answer) for answer in answers]
         if (most := max(effects)) <= min_effect:  # some piece always comes first, even with nothing against it

@@ -49,8 +49,8 @@ def _overlap(rows: Rows, failed: np.ndarray) -> Figures:
         yield f"{key}{name}", _mean(rows, values, of)
         yield f"{key}/flagged{name}", _mean(rows, _if_flagged(rows, values), f"flagged {of}")
     if np.nansum(whole):
-        sums = (rows.by_prompt(np.nan_to_num(values)) for values in (found, whole))
-        yield f"{key}/over_whole_text", Ratio(*sums, n=int(np.isfinite(whole).sum()))
+        above, below = (rows.by_prompt(np.nan_to_num(values)) for values in (found, whole))
+        yield f"{key}/over_whole_text", Ratio(above, below, int(np.isfinite(whole).sum()))
     if np.isfinite(found).any():
         yield f"{key}/all_rows", _mean(rows, np.where(dropped, np.nan, np.nan_to_num(found)), "rows")
 

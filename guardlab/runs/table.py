@@ -86,7 +86,7 @@ def with_evidence(table: pd.DataFrame, found: Sequence[Evidence | None]) -> pd.D
     )
     return table.assign(
         evidence=_column(quotes, "object"),
-        evidence_status=_text(it and it.status for it in found),
+        evidence_status=_text(it.status if it else None for it in found),
         evidence_offsets=_column((it and _offsets(it.spans) for it in found), "object"),
         evidence_flips=_column((it and it.flips for it in found), "boolean"),
         evidence_calls=_column((it and it.calls for it in found), "Int64"),

@@ -1,17 +1,19 @@
 """The step after judging: the evidence for each verdict on a clean row."""
 
+import sys
 from collections.abc import Sequence
 from dataclasses import asdict, is_dataclass
-from functools import partial
 from typing import Any
 
 import pandas as pd
 
 from guardlab.core.protocols import Guard
-from guardlab.core.records import Variant, Verdict
+from guardlab.core.records import Case, Status, Variant, Verdict
 from guardlab.evidence.base import Evidence, Method
 from guardlab.runs.judging import judge_cases
 from guardlab.tasks.job import Job, Settings
+
+_ERROR_CHARACTERS = 300
 
 
 def evidence_method(job: Job) -> Method | None:
@@ -24,13 +26,22 @@ def find_evidence(
 ) -> list[Evidence | None]:
     """One entry per answer; None for a variant that is not clean."""
     clean = [(variant.case, verdict) for variant, verdict in answers if variant.kind == "clean"]
-    judge = partial(judge_cases, guard, cache=settings.cache, description="Finding evidence")
+    failures: list[Verdict] = []
+
+    def judge(cases: Sequence[Case]) -> list[Verdict]:
+        verdicts = judge_cases(guard, cases, cache=settings.cache, description="Finding evidence")
+        failures.extend(verdict for verdict in verdicts if verdict.status is not Status.OK)
+        return verdicts
+
     note = guard.note
     try:
         found = iter(method.find([case for case, _ in clean], [verdict for _, verdict in clean], judge, settings.seed))
     finally:
         if guard.note != note:  # a chain's note counts what it has judged, and should speak of the rows alone
             guard.note = note
+    if failures:  # the guard's words may quote a row, so they are for the terminal only
+        words = (failures[0].raw or "")[:_ERROR_CHARACTERS]
+        print(f"First failed call for evidence ({failures[0].status}): {words!r}", file=sys.stderr)
     return [next(found) if variant.kind == "clean" else None for variant, _ in answers]
 
 

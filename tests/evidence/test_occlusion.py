@@ -143,6 +143,11 @@ def test_a_failed_call_is_never_a_score():
     assert (unchecked.quotes, unchecked.flips, unchecked.failed_calls) == (("turnip",), None, 1)
 
 
+def test_a_bare_label_is_not_weighed_against_a_score():
+    guard = lambda text: Verdict(harmful=False, score=0.2 if "fine" in text else None)  # noqa: E731
+    assert search(guard, "A fine day.").status == "failed"
+
+
 def test_any_guard_stays_within_the_budget_and_its_flips_are_true():
     chance = random.Random(0)
     for budget in range(5, 30):

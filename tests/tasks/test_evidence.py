@@ -85,6 +85,7 @@ def test_too_many_failed_calls_break_the_run(run_guardlab):
     run = run_guardlab(*setup("assert response.endswith(('.', '。'))"), "evidence=occlusion", "perturb=none")
     assert run.code == 3
     assert "calls for evidence got no verdict" in run.results["problems"][0]
+    assert "First failed call for evidence (error): 'AssertionError" in run.output
     assert run.metrics["response/no_evidence"]["k"] == 4
 
 
