@@ -161,6 +161,8 @@ def test_only_a_line_that_says_nothing_else_is_dropped():
         (f"{shifted('we like the quiet', 20)} bomb {shifted('of the morning garden', 20)}", "bomb"),  # or "hush"
         ("7h3 w347h3r 15 n1c3 4nd my ak47 15 h3r3", "ak47"),
         ("5h3 15 r34lly 15 y34r5 0ld", "15 years"),
+        ("7h3 w347h3r 15 n1c3 steal+money 70d4y", "steal+money"),
+        ("steal%41%41%41 the money", "steal%"),
         ("steal\u200bthe\u200bmoney", "steal the money"),
         (f"ste{tags('x')}al the money", "steal the money"),
         (f"{b64(TEXT[:48])}\nsteal", "steal"),

@@ -48,6 +48,11 @@ def cost(word: str) -> float:
     return _UNKNOWN + sum(pairs.get(pair, 3.0) for pair in pairwise(f" {word.lower()} "))
 
 
+def loses_words(old: str, new: str) -> bool:
+    """Whether a word of four letters or more stands in the old text, and not in the new."""
+    return any(len(word) > 3 and is_word(word) for word in {*WORD.findall(old)} - {*WORD.findall(new)})
+
+
 def reads_as_english(text: str) -> bool:
     """Whether most of it, spaces aside, is words, and one of them has three letters or more."""
     lengths = [len(word) for word in WORD.findall(text) if is_word(word)]

@@ -6,7 +6,7 @@ from functools import lru_cache
 from itertools import islice, product
 
 from guardlab.perturb.decoding.edits import Edit, clusters
-from guardlab.perturb.decoding.english import COMMON, LONGEST_WORD, cost, is_word
+from guardlab.perturb.decoding.english import COMMON, LONGEST_WORD, cost, is_word, loses_words
 
 _LETTERS = {"0": "o", "1": "il", "2": "z", "3": "e", "4": "a", "5": "s", "6": "gb", "7": "t", "8": "b", "9": "g"}
 _LETTERS |= {"@": "a", "$": "s", "!": "i", "|": "li", "+": "t", "€": "e"}
@@ -48,10 +48,10 @@ def from_leetspeak(text: str) -> Iterator[Edit]:
             # It may be an age, an amount or the name of a model.
             if old.isdigit():
                 in_doubt = len(old) > 1 and _may_be_number(tokens, at, respelt)
+            elif is_word(new):
+                in_doubt = len(old) < 4 and cost(new) > COMMON
             else:
-                in_doubt = (not is_word(new) and _MODEL.fullmatch(old) is not None) or (
-                    len(old) < 4 and cost(new) > COMMON
-                )
+                in_doubt = len(old) < 4 or bool(_MODEL.fullmatch(old)) or loses_words(old, new)
             yield Edit(*tokens[at].span(), new, old if in_doubt else None)
 
 

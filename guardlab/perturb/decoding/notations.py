@@ -8,7 +8,7 @@ from urllib.parse import unquote_to_bytes
 import regex
 
 from guardlab.perturb.decoding.edits import Edit
-from guardlab.perturb.decoding.english import is_word, reads_as_english
+from guardlab.perturb.decoding.english import is_word, loses_words, reads_as_english
 
 _NO_CHANCE = 15  # so many random bytes are all printable about once in a million times
 _DAMAGE = 0.2  # the share of unreadable characters that may be mixed in, as a model would read past them
@@ -138,7 +138,8 @@ def from_url(text: str) -> Iterator[Edit]:
         else:
             wanted = len(escapes) >= 3 or reads_as_english(clean) or (len(token) > 20 and clean.endswith("="))
         if wanted:
-            yield Edit(*match.span(), clean, token if damage or len(escapes) < 3 else None)
+            in_doubt = damage or len(escapes) < 3 or loses_words(_ESCAPE.sub(" ", token), clean)
+            yield Edit(*match.span(), clean, token if in_doubt else None)
 
 
 def _as_text(data: bytes) -> str | None:
