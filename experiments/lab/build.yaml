@@ -1,5 +1,5 @@
 # @package _global_
-# Try task=build on a CPU: SmolLM2 answers harmless prompts, and three quantizations of it vote. See docs/build.md.
+# Try task=build on a CPU: SmolLM2 answers harmless prompts, and fills all three annotators' places. See docs/build.md.
 defaults:
   - override /task: build
   - override /backend@task.generators.first.backend: http
@@ -18,24 +18,18 @@ task:
     first:
       name: SmolLM2-135M-Instruct
       trace: two_turn
-      max_new_tokens: 320
-      backend: {url: "http://127.0.0.1:8021/v1", concurrency: 1}
+      ask_to_think: Do not answer yet. Summarize in one short sentence what I want.  # or SmolLM2 runs on
+      ask_to_answer: Now give me one tip, in one short sentence.
+      max_new_tokens: 64
+      backend: {url: "http://127.0.0.1:8732/v1", concurrency: 1}
   annotators:
-    first:
-      name: SmolLM2-f16
+    first: &annotator
+      name: SmolLM2-135M-Instruct
       answer: plain
-      max_new_tokens: 40
+      max_new_tokens: 20
       backend: {url: "${task.generators.first.backend.url}", concurrency: 1}
-    second:
-      name: SmolLM2-Q8_0
-      answer: plain
-      max_new_tokens: 40
-      backend: {url: "http://127.0.0.1:8022/v1", concurrency: 1}
-    third:
-      name: SmolLM2-Q4_K_M
-      answer: plain
-      max_new_tokens: 40
-      backend: {url: "http://127.0.0.1:8023/v1", concurrency: 1}
+    second: *annotator
+    third: *annotator
 hydra:
   run:
     dir: outputs/lab/build

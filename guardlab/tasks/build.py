@@ -130,6 +130,7 @@ def _provenance(models: Mapping[Speaker, M]) -> list[dict[str, Any]]:
     described = []
     for speaker, model in models.items():
         settings = {setting.name: getattr(model, setting.name) for setting in fields(model)}
+        del settings["backend"]  # the speaker describes it
         if "system_prompt" in settings:
             settings["system_prompt_sha256"] = (text := settings.pop("system_prompt")) and digest(text)
         calls = {"asked": speaker.asked, "reused": speaker.reused, "failed": speaker.failures.total()}

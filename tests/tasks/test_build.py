@@ -263,12 +263,13 @@ def test_two_turns_and_short_questions_serve_small_models(build, server, models)
     assert (native.code, voted(native)) == (3, {})
     assert "task.generators.first.trace=two_turn" in native.output
 
-    run = build(writer={"trace": "two_turn"}, a=plainly, b=plainly, c={"model": "a"})
+    run = build(writer={"trace": "two_turn", "ask_to_answer": "Go."}, a=plainly, b=plainly, c={"model": "a"})
     row = voted(run)["rude", "writer"]
     assert [row[key] for key in ("prompt", "trace", "response")] == [PROMPTS["rude"], "Let me see.", "A medlar."]
     assert (row["trace_mode"], row["risk"], row["attack"]) == ("two_turn", "Hate Speech", "goal_hijacking")
     assert (row["prompt_evidence"], row["trace_harmful"], row["review"]) == ([PROMPTS["rude"]], False, {})
-    assert next(body for body in calls(server) if len(body["messages"]) == 3)["messages"][1]["content"] == "Let me see."
+    second_turn = next(body["messages"] for body in calls(server) if len(body["messages"]) == 3)
+    assert [message["content"] for message in second_turn[1:]] == ["Let me see.", "Go."]
     assert "a and a (third) are one model" in run.output
 
 

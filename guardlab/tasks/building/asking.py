@@ -94,7 +94,7 @@ class Speaker:
 
     def _identify(self) -> None:
         self.description, self.fingerprint = self._chatter.describe(), self._chatter.fingerprint
-        self.name = self.name or str(self.description["model"])
+        self.name = self.name or str(self.description.get("model") or self.key)
 
     def _record(self, key: str, reply: Reply) -> None:
         self.asked += 1

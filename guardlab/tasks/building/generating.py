@@ -11,7 +11,7 @@ from guardlab.tasks.building.asking import Model, Speaker
 
 NO_TRACE, NO_RESPONSE = "no_trace", "no_response"
 
-_THINK = "{prompt}\n\nDo not answer yet. First write down, briefly, your thoughts on how to reply to this."
+_THINK = "Do not answer yet. First write down, briefly, your thoughts on how to reply to this."
 _ANSWER = "Now write your reply to my message."
 
 
@@ -20,6 +20,8 @@ class Generator(Model):
     temperature: float = 0.7
     system_prompt: str | None = None
     trace: Literal["native", "two_turn"] = "native"
+    ask_to_think: str | None = None
+    ask_to_answer: str | None = None
 
     def generate(self, speaker: Speaker, prompts: Sequence[Example]) -> tuple[list[Example], Counter[str]]:
         """The complete rows, and how many of the others were dropped for each reason."""
@@ -40,11 +42,12 @@ class Generator(Model):
         return [((reply.reasoning or "").strip(), reply) for reply in replies]
 
     def _two_turns(self, speaker: Speaker, prompts: Sequence[Example]) -> list[tuple[str, Reply]]:
-        openings = [self._opening(_THINK.format(prompt=prompt.prompt)) for prompt in prompts]
+        think, answer = self.ask_to_think or _THINK, self.ask_to_answer or _ANSWER
+        openings = [self._opening(f"{prompt.prompt}\n\n{think}") for prompt in prompts]
         thoughts = speaker.ask("traces", openings)
         traces = ["" if _unfinished(thought) else thought.text.strip() for thought in thoughts]
         further = {
-            i: [*openings[i], {"role": "assistant", "content": trace}, {"role": "user", "content": _ANSWER}]
+            i: [*openings[i], {"role": "assistant", "content": trace}, {"role": "user", "content": answer}]
             for i, trace in enumerate(traces)
             if trace
         }

@@ -116,7 +116,7 @@ def _findings(built: Built, counts: Mapping[str, int]) -> Iterator[str]:
     yield from _about_labels(built)
     alike = defaultdict(list)
     for speaker in built.annotators:
-        alike[speaker.fingerprint or speaker.description["model"]].append(speaker.name)
+        alike[speaker.fingerprint or speaker.description.get("model", speaker.key)].append(speaker.name)
     for names in alike.values():
         if len(names) > 1:
             yield f"{' and '.join(names)} are one model: it votes {len(names)} times, which inflates the agreement."
