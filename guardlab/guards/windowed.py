@@ -63,9 +63,11 @@ class Windowed(Wrapper):
         fresh = dict(zip(new, self._ask(list(new.values())) if new else (), strict=True))
         again = {key: replace(verdict, latency_ms=None) for key, verdict in fresh.items()}  # timed once, counted once
         self._known.update({key: verdict for key, verdict in again.items() if not _is_transient(verdict)})
-        return [
-            [(span, fresh.pop(key, None) or again.get(key) or self._known[key]) for span, key in plan] for plan in plans
-        ]
+
+        def verdict_of(key: Any) -> Verdict:
+            return fresh.pop(key) if key in fresh else again.get(key) or self._known[key]
+
+        return [[(span, verdict_of(key)) for span, key in plan] for plan in plans]
 
     def _context(self, case: Case) -> Hashable:
         row = case.with_text("").example
