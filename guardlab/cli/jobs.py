@@ -8,9 +8,10 @@ from typing import Any, cast
 
 from hydra.conf import HydraConf
 from hydra.core.hydra_config import HydraConfig
-from omegaconf import DictConfig, OmegaConf
+from omegaconf import DictConfig, Node, OmegaConf
 
 from guardlab.cli.catalog import OVERLAYS, read_catalog
+from guardlab.cli.composing import compose_guard
 from guardlab.cli.failures import report_failure
 from guardlab.cli.schema import Checker, Component, build
 from guardlab.core.errors import InputError, suggest
@@ -20,6 +21,14 @@ from guardlab.tasks.job import ConfigFaults, Job, Settings, Task
 _REQUIRED = ("task", "guard", "dataset", "metric", "logger")
 _ATTACK_ONLY = ("target", "judge", "attack")
 _SETTINGS = [field.name for field in fields(Settings)]
+
+
+def _test_or_train(test: str, train: str, *, _node_: Node) -> str:
+    """A dataset's default split follows its place, so that `dataset@train=NAME` never trains on test rows."""
+    return train if _node_._get_full_key(None).startswith("train.") else test
+
+
+OmegaConf.register_new_resolver("test_or_train", _test_or_train, replace=True)
 
 
 def run_config(config: DictConfig) -> int:
@@ -58,6 +67,7 @@ def prepare(config: DictConfig, hydra: HydraConf, folder: Path) -> tuple[Task, J
         names={key: name for key, name in names.items() if name is not None},
         config=values,
         catalog=partial(read_catalog, sources),
+        compose=partial(compose_guard, sources),
     )
     return job.component("task"), job
 

@@ -56,6 +56,8 @@ class Job:
     config: dict[str, Any] = field(default_factory=dict)  # resolved, for the record
     catalog: Callable[[], Catalog] = dict
     started: float = field(default_factory=time.monotonic)
+    # From overrides to another guard: its resolved config, and what builds it. Only the command line has this.
+    compose: Callable[[Sequence[str]], tuple[dict[str, Any], Callable[[], Guard]]] | None = None
     _built: dict[str, Any] = field(default_factory=dict, init=False, repr=False)
 
     def component(self, key: str) -> Any:
