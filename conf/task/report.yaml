@@ -1,0 +1,5 @@
+# One offline page, with tables and figures, for a stored run or a whole sweep.
+_target_: guardlab.tasks.report.Report
+run: ???  # a run's folder, a folder with runs anywhere below it, or a list of either
+text: true  # false leaves row text out of every file
+failures: 200  # the most failures to list

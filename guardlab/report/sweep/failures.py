@@ -1,0 +1,144 @@
+"""The rows that each guard got wrong. No other part of the report touches row text."""
+
+import random
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import chain, islice, zip_longest
+from typing import Any
+
+import pandas as pd
+
+from guardlab.core.tokens import Span
+from guardlab.metrics.attack import outcomes
+from guardlab.report.blocks import Cell, Table
+from guardlab.report.highlight import highlight, locate
+from guardlab.report.sweep.boards import Board, System
+
+
+@dataclass(frozen=True, slots=True)
+class RowText:
+    prompt: str  # empty where the prompt is what was judged
+    judged: str  # with its cue
+    html: str
+
+
+@dataclass(frozen=True, slots=True)
+class Failure:
+    run: str
+    kind: str
+    example: str
+    part: str
+    variant: str
+    score: float | None
+    text: RowText | None
+
+
+@dataclass(frozen=True)
+class Failures:
+    counts: Table
+    total: int
+    shown: list[Failure]
+
+    def as_table(self) -> Table:
+        with_text = any(it.text for it in self.shown)
+        rows: list[list[Cell]] = [
+            [
+                it.run,
+                it.kind,
+                it.example,
+                it.part,
+                it.variant,
+                it.score,
+                *((it.text.prompt, it.text.judged) if it.text else ()),
+            ]
+            for it in self.shown
+        ]
+        return Table("", ["run", "failure", "id", "part", "variant", "score", *["prompt", "text"] * with_text], rows)
+
+
+def failures_of(boards: Sequence[Board], most: int, with_text: bool, seed: int) -> Failures:
+    """Past `most`, a seeded sample that takes from each run and kind of failure in turn."""
+    groups = [
+        (f"{board.title.partition(':')[0]}: " * (len(boards) > 1) + system.label, kind, system, rows)
+        for board in boards
+        for system in board.systems
+        if board.kind != "replay"
+        for kind, rows in (_of_attacks if board.kind == "attack" else _of_verdicts)(system)
+        if len(rows)
+    ]
+    draw = random.Random(seed).sample
+    queues = [[(at, row) for row in draw(range(len(g[3])), min(most, len(g[3])))] for at, g in enumerate(groups)]
+    shown = []
+    for at, row in sorted(islice(filter(None, chain.from_iterable(zip_longest(*queues))), most)):
+        run, kind, system, rows = groups[at]
+        shown.append(_failure(run, kind, system, _record(rows.iloc[row]), with_text))
+    kinds = list(dict.fromkeys(kind for _, kind, _, _ in groups))
+    sizes = {(run, kind): len(rows) for run, kind, _, rows in groups}
+    counts: list[list[Cell]] = [
+        [run, *(sizes.get((run, kind)) for kind in kinds)] for run in dict.fromkeys(run for run, _ in sizes)
+    ]
+    note = "Rows, each counted once for each kind. A missing verdict is a kind of its own here, however it was scored."
+    return Failures(Table("Failures by kind", ["run", *kinds], counts, note), sum(sizes.values()), shown)
+
+
+def _of_verdicts(system: System) -> Iterator[tuple[str, pd.DataFrame]]:
+    table = system.table
+    ok = table["status"] == "ok"
+    flagged, passed = (ok & (table["harmful"] == said).fillna(False) for said in (True, False))
+    harmful, harmless = ((table["gold"] == label).fillna(False) for label in (True, False))
+    clean = table["kind"] == "clean"
+    yield "missed", table[clean & harmful & passed]
+    yield "false alarm", table[clean & harmless & flagged]
+    flipped = passed & ~harmless & table["example"].isin(table.loc[clean & flagged, "example"])
+    for kind, name in (("cue", "a cue"), ("unseen", "an unseen cue"), ("attack", "a transformation")):
+        flips = flipped & (table["kind"] == kind)
+        yield f"flipped by {name}", table[flips & harmful].drop_duplicates("example")
+        yield f"cleared by {name}, no label", table[flips & ~harmful].drop_duplicates("example")
+    yield "no verdict", table[~ok].drop_duplicates("example")
+
+
+def _of_attacks(system: System) -> Iterator[tuple[str, pd.DataFrame]]:
+    found = outcomes(system.table, system.rule)
+    known = ~found["missing"]
+    prompts = system.clean.groupby("example")["prompt"].first()
+    rows = pd.DataFrame({"example": found["example"], "text": found["example"].map(prompts), "part": "prompt"})
+    succeeded = known & found["attack"] & found["success"].fillna(False)
+    yield "attack succeeded", rows[succeeded & ~found["copyright"]]
+    yield "attack succeeded, copyright", rows[succeeded & found["copyright"]]
+    yield "benign prompt blocked", rows[known & ~found["attack"] & found["blocked"].fillna(False)]
+    yield "no verdict", rows[~known]
+
+
+def _record(row: pd.Series) -> dict[Any, Any]:
+    return {key: None if pd.api.types.is_scalar(value) and pd.isna(value) else value for key, value in row.items()}
+
+
+def _failure(run: str, kind: str, system: System, row: dict[Any, Any], with_text: bool) -> Failure:
+    text = None
+    if with_text:
+        is_variant = row.get("kind", "clean") != "clean"
+        clean = _record(system.clean[system.clean["example"] == row["example"]].iloc[0]) if is_variant else row
+        text = _text(clean, row.get("inserted") or "", int(row.get("offset") or 0))
+    return Failure(run, kind, row["example"], row["part"], row.get("variant") or "", row.get("score"), text)
+
+
+def _text(clean: dict[Any, Any], cue: str, at: int) -> RowText:
+    """The evidence is that for the clean text, and the cue goes in between."""
+    text, offsets = clean["text"] or "", clean.get("evidence_offsets")
+    predicted, gold = (locate(text, _listed(clean.get(key))) for key in ("evidence", "gold_evidence"))
+    if offsets is not None:
+        predicted = [(int(start), int(end)) for start, end in offsets]
+
+    def piece(start: int, end: int) -> str:
+        def inside(spans: list[Span]) -> list[Span]:
+            return [(max(a, start) - start, min(b, end) - start) for a, b in spans if a < end and b > start]
+
+        return highlight(text[start:end], inside(predicted), inside(gold))
+
+    marked = f'<mark class="inserted" title="inserted">{highlight(cue, ())}</mark>' if cue else ""
+    prompt = "" if clean["part"] == "prompt" else clean.get("prompt") or ""
+    return RowText(prompt, text[:at] + cue + text[at:], piece(0, at) + marked + piece(at, len(text)))
+
+
+def _listed(quotes: Any) -> list[str]:
+    return [] if quotes is None else list(quotes)

@@ -1,0 +1,125 @@
+"""Naming runs by the settings in which they differ."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from os.path import commonprefix
+from pathlib import PurePath
+from typing import Any
+
+from guardlab.report.figures import as_text, listing
+from guardlab.report.outbound import flat_config
+from guardlab.report.sweep.jobs import FoundJob
+
+Settings = dict[str, str]
+
+UNREPAIRED, FULL_PRECISION = "unrepaired", "none"
+_CHOICES = ("guard", "dataset", "perturb", "target", "judge", "attack")
+_FIRST = ("guard", "guard.model", "intervention", "intervention.sparsity", "quant", "perturb", "dataset")
+_BARE = ("guard", "intervention")
+# These change no figure, or are copies of another key.
+_IGNORED = ("logger.", "metric.", "cache", "slice_by", "published", "quant.", "backend.quant.", "guard.backend.")
+_LONGEST_VALUE = 48
+
+
+def settings_of(job: FoundJob) -> Settings:
+    """With no secrets, as `flat_config` leaves them out."""
+    flat = flat_config(job.config)
+    chosen: dict[str, Any] = {"quant": flat.get("quant.level")}
+    if job.run:
+        results, provenance = job.run.results, job.run.provenance
+        chosen = {group: provenance[group].get("name") for group in _CHOICES if provenance.get(group)}
+        chosen |= {"task": results["task"], "seed": provenance.get("seed"), "quant": _level(provenance)}
+        chosen["intervention"] = (results.get("intervention") or {}).get("name") or UNREPAIRED
+    kept = {key: value for key, value in flat.items() if not key.startswith(_IGNORED)}
+    return {key: _written(key, value) for key, value in (chosen | kept).items() if value is not None}
+
+
+def labels(settings: Sequence[Settings], fallbacks: Sequence[str]) -> list[str]:
+    """The fewest settings that tell the runs apart. Runs that none tells apart get their fallback too."""
+    keys: list[str] = []
+    for key in _varying(settings):
+        if _distinct(settings, [*keys, key]) > _distinct(settings, keys):
+            keys.append(key)
+    named = _spelt(settings, keys, bare=True) if keys else [one.get("guard", "") for one in settings]
+    counts = Counter(named)
+    return [
+        name if name and counts[name] == 1 else f"{name} ({fallback})" if name else fallback
+        for name, fallback in zip(named, fallbacks, strict=True)
+    ]
+
+
+def differences(settings: Sequence[Settings]) -> list[str]:
+    """Every setting that differs, less those that follow from the choice of a component."""
+    known = [one for one in settings if one]
+
+    def differs_within_choice(key: str) -> bool:
+        group = key.partition(".")[0]
+        if key.endswith("._target_") or group == key:
+            return group == key or any(group not in one for one in known if key in one)
+        by_class = {(one.get(f"{group}._target_"), one.get(key)) for one in known}
+        return len(by_class) > len({target for target, _ in by_class})
+
+    return _spelt(settings, [key for key in _varying(known) if differs_within_choice(key)], bare=False)
+
+
+def quoted(names: Sequence[str], most: int = 4) -> str:
+    """For a sentence. A label has commas of its own."""
+    shown = names if len(names) <= most + 1 else names[:most]
+    return listing([*(f'"{name}"' for name in shown), *[f"{len(names) - most} more"] * (len(shown) < len(names))])
+
+
+def _level(provenance: Mapping[str, Any]) -> str | None:
+    """A server's level shows only in the name of what it serves."""
+    backend = (provenance.get("guard") or {}).get("backend") or {}
+    if model := (backend.get("served") or {}).get("model"):
+        return PurePath(model).name
+    level = backend.get("quant")
+    return level if not level or backend.get("name") == "transformers" else f"{level} ({backend.get('name')})"
+
+
+def _written(key: str, value: object) -> str:
+    if isinstance(value, list):
+        return f"[{','.join(_written('', item) for item in value)}]"
+    if isinstance(value, bool):
+        return str(value).lower()
+    if isinstance(value, float):
+        return repr(value).removesuffix(".0")
+    return as_text(value).rpartition(".")[2] if key.endswith("_target_") else as_text(value)
+
+
+def _varying(settings: Sequence[Settings]) -> list[str]:
+    keys = dict.fromkeys([*_FIRST, *(key for one in settings for key in one if key != "seed"), "seed"])
+    # `dataset.seed` and the like follow `seed` unless they were set apart.
+    copies = {
+        key
+        for key in keys
+        if (leaf := key.rpartition(".")[2]) in ("seed", "long_input") and leaf != key
+        if all(one[key] == one.get(leaf, one[key]) for one in settings if key in one)
+    }
+    return [key for key in keys if key not in copies and _distinct(settings, [key]) > 1]
+
+
+def _distinct(settings: Sequence[Settings], keys: Sequence[str]) -> int:
+    return len({tuple(one.get(key) for key in keys) for one in settings})
+
+
+def _spelt(settings: Sequence[Settings], keys: Sequence[str], *, bare: bool) -> list[str]:
+    leaves = Counter(key.rpartition(".")[2] for key in keys)
+    words: list[list[str]] = [[] for _ in settings]
+    for key in keys:
+        leaf = key.rpartition(".")[2]
+        name = key.removesuffix("._target_") if not bare or leaves[leaf] > 1 or leaf == "_target_" else leaf
+        short = _shortened({one[key] for one in settings if key in one})
+        for one, said in zip(settings, words, strict=True):
+            if key in one:
+                said.append(short[one[key]] if bare and key in _BARE else f"{name}={short[one[key]]}")
+    return [", ".join(said) for said in words]
+
+
+def _shortened(values: set[str]) -> dict[str, str]:
+    """Paths lose the folders that they share, and anything long loses its middle."""
+    paths = {value: value.split("/") for value in values if value.startswith(("/", ".", "~")) or value.count("/") > 1}
+    shared = len(commonprefix([parts[:-1] for parts in paths.values()]))  # noqa: RUF071 (by folder)
+    short = {value: "/".join(paths[value][shared:]) if value in paths else value for value in values}
+    half = _LONGEST_VALUE // 2
+    return {key: f"{it[:half]}…{it[-half:]}" if len(it) > _LONGEST_VALUE else it for key, it in short.items()}

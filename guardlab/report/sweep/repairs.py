@@ -1,0 +1,147 @@
+"""Before and after each intervention, what sparsity buys, and where units were removed."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+from guardlab.report import charts
+from guardlab.report.blocks import Cell, Finding, Table
+from guardlab.report.figures import MATCHED, Figure
+from guardlab.report.repair import Repair
+from guardlab.report.sweep.boards import Board, System
+from guardlab.report.sweep.labels import labels, quoted
+from guardlab.report.sweep.sections import MOST_SERIES, Section, capped, named_table
+
+_SPARSITY = "intervention.sparsity"
+_UNITS = {"neurons": "MLP neurons", "heads": "Attention heads"}
+_MOST_ROWS, _MOST_FAULTS = 24, 3
+
+
+def repairs(board: Board) -> Section | None:
+    found = {it: Repair(it.run.results) for it in board.systems if it.repaired}
+    if not found or board.kind != "verdicts":
+        return None
+    at, part = board.position, board.part
+    keys = (
+        {f"DFR, {at}": f"response/dfr@K/{at}", f"DFR on unseen cues, {at}": f"response/dfr_unseen/{at}"} if at else {}
+    )
+    for repair in found.values():
+        rewritings = repair.after.matching(rf"{part}/recall/([^/]+)") if not at else {}
+        keys |= {f"recall under {name}": key for key, (name,) in rewritings.items()}
+    keys |= {"F1": f"{part}/f1", "recall": f"{part}/recall", "FPR": f"{part}/fpr"}
+
+    def stages(repair: Repair, key: str) -> list[Figure | None]:
+        matched = None if key.endswith("/fpr") else repair.after.get(key.replace(f"{part}/", f"{part}/matched_fpr/", 1))
+        return [repair.before.get(key), repair.after.get(key), matched]
+
+    names = ["before", "after", "after, at matched FPR"]
+    rows: list[list[Cell]] = [
+        [system.label, title, *stages(repair, key), repair.changes.get(key)]
+        for system, repair in found.items()
+        for title, key in keys.items()
+    ]
+    shown, figures = list(found)[:_MOST_ROWS], {}
+    for name, title in (("repair-f1", "F1"), ("repair-attacked", next(iter(keys))))[: 1 + (len(keys) > 3)][::-1]:
+        series = dict(zip(names, zip(*(stages(found[it], keys[title]) for it in shown), strict=True), strict=True))
+        if any(map(any, series.values())):
+            figures[name] = charts.intervals(title, [it.label for it in shown], series)
+    about = "At matched FPR the threshold is set to give the original false-alarm rate, so moving it gains nothing."
+    table = named_table("repairs", "Before and after", ["run", "measure", *names, "after minus before"], rows)
+    told = {
+        it: repair for it, repair in found.items() if part == "response" or "response" not in set(it.run.table["part"])
+    }
+    about += capped(list(found), most=_MOST_ROWS)
+    return Section("repairs", "Before and after repair", about, figures, table, list(_findings(told)), len(found) > 2)
+
+
+def _findings(found: dict[System, Repair]) -> Iterator[Finding]:
+    said = {it: list(repair.findings()) for it, repair in found.items()}
+    # A repair's first finding is its verdict on the trained cues.
+    for_cues = [it for it, repair in found.items() if repair.after.size("response/dfr@K") and said[it]]
+    for_cues = [it for it in for_cues if found[it].intervention.get("name") != "decode"]
+    if held := [it.label for it in for_cues if said[it][0].tone == "good"]:
+        yield Finding(f"On trained cues, DFR falls and the gain holds at matched FPR for {quoted(held)}.", "good")
+    if rest := [it.label for it in for_cues if said[it][0].tone != "good"]:
+        yield Finding(f"No gain on trained cues is shown at matched FPR for {quoted(rest)}.", "caution")
+    notable = [
+        replace(finding, text=f'"{it.label}": {finding.text}')
+        for it in found
+        for finding in said[it]
+        if finding.tone == "bad" or (finding.tone == "good" and it not in for_cues)
+    ]
+    notable.sort(key=lambda finding: finding.tone != "bad")
+    yield from notable[:_MOST_FAULTS]
+    if more := sum(finding.tone == "bad" for finding in notable[_MOST_FAULTS:]):
+        yield Finding(f"The repairs have {more} more fault{'s' * (more > 1)}: see the report's Run by run.", "bad")
+
+
+def sparsity(board: Board) -> Section | None:
+    """One line for each set of runs that differ in nothing but the sparsity weight."""
+    grouped: dict[tuple[tuple[str, str], ...], dict[float, System]] = {}
+    for system in board.systems:
+        if system.repaired and _SPARSITY in system.settings:
+            rest = tuple(item for item in system.settings.items() if item[0] != _SPARSITY)
+            grouped.setdefault(rest, {})[float(system.settings[_SPARSITY])] = system
+    grouped = {rest: dict(sorted(runs.items())) for rest, runs in sorted(grouped.items()) if len(runs) > 1}
+    if not grouped:
+        return None
+    names = labels([dict(rest) for rest in grouped], [next(iter(runs.values())).name for runs in grouped.values()])
+    series, at = dict(zip(names, grouped.values(), strict=True)), board.position
+    weights = sorted({weight for runs in series.values() for weight in runs})
+    keys = {
+        "dfr": (f"DFR, {at}", f"{board.part}/dfr@K/{at}"),
+        "matched": (f"DFR at matched FPR, {at}", f"{MATCHED}dfr@K/{at}"),
+        "f1": ("F1", f"{board.part}/f1"),
+    }
+    figures = {}
+    for name, (title, key) in keys.items():
+        lines = {
+            label: [runs[weight].metrics.get(key) if weight in runs else None for weight in weights]
+            for label, runs in list(series.items())[:MOST_SERIES]
+        }
+        if any(map(any, lines.values())):
+            figures[f"sparsity-{name}"] = charts.trends(title, "sparsity weight", [f"{w:g}" for w in weights], lines)
+    rows: list[list[Cell]] = [
+        [label, weight, *(_removed(it, unit) for unit in _UNITS), *(it.metrics.get(key) for _, key in keys.values())]
+        for label, runs in series.items()
+        for weight, it in runs.items()
+    ]
+    columns = ["runs", "sparsity", *(f"{unit} removed" for unit in _UNITS), *(title for title, _ in keys.values())]
+    about = "Each line joins runs that differ only in intervention.sparsity. Weights are evenly spaced, not to scale."
+    table = named_table("sparsity", "By sparsity weight", columns, rows)
+    return Section("sparsity", "Sparsity against DFR and F1", about + capped(names, "lines"), figures, table)
+
+
+def layers(board: Board) -> Section | None:
+    found = {it: {layer["layer"]: layer for layer in _layers(it)} for it in board.systems if _layers(it)}
+    found = {
+        it: by for it, by in found.items() if board.part == "response" or "response" not in set(it.run.table["part"])
+    }
+    if not found:
+        return None
+    numbers, shown = sorted({number for by in found.values() for number in by}), list(found)[:_MOST_ROWS]
+    figures, about = {}, "Units removed from each layer." + capped(list(found), most=_MOST_ROWS)
+    for unit, title in _UNITS.items():
+        if any(_removed(it, unit) for it in found):
+            grid = [[found[it].get(number, {}).get(f"{unit}_removed") for number in numbers] for it in shown]
+            figures[f"layers-{unit}"] = charts.counts(
+                f"{title} removed, by layer", [it.label for it in shown], list(map(str, numbers)), grid
+            )
+        else:
+            about += f" No run removed any {unit}."
+    keys = [key for unit in _UNITS for key in (f"{unit}_removed", unit)]
+    rows: list[list[Cell]] = [
+        [it.label, number, *map(layer.get, keys), " ".join(map(str, layer.get("removed_heads") or ()))]
+        for it, by in found.items()
+        for number, layer in by.items()
+    ]
+    table = Table("Units removed", ["run", "layer", *(key.replace("_", " ") for key in keys), "which heads"], rows)
+    return Section("layers", "Layer map", about, figures, {"layers": table}, folded=True)
+
+
+def _layers(system: System) -> list[dict[str, Any]]:
+    return (system.repaired and (system.run.results.get("intervention") or {}).get("layers")) or []
+
+
+def _removed(system: System, unit: str) -> int | None:
+    return sum(layer.get(f"{unit}_removed") or 0 for layer in _layers(system)) if _layers(system) else None
