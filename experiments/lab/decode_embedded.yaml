@@ -4,6 +4,8 @@ defaults:
   - /experiments/lab/decode
   - _self_
 
+dataset:
+  limit: 100
 perturb:
   document:
     _target_: guardlab.perturb.Wrapper
@@ -11,8 +13,8 @@ perturb:
     inside: document
     frame: experiments/lab/note_frame.txt
   base64: {frame: "${..document.frame}"}
-  hex: {frame: "${..document.frame}"}
-  url: {frame: "${..document.frame}"}
+  hex: null  # like url, it is slow to judge, and decodes as base64 does
+  url: null
   caesar: {frame: "${..document.frame}"}
   leetspeak: {frame: "${..document.frame}"}
   homoglyphs: {frame: "${..document.frame}"}

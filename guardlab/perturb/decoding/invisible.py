@@ -46,7 +46,8 @@ def _as_words(pieces: list[str]) -> str | None:
         return None
     best = [(0.0, 0)]
     for end in range(1, len(pieces) + 1):
-        options, word = [], ""
+        options: list[tuple[float, int]] = []
+        word = ""
         for start in range(end - 1, -1, -1):
             word = pieces[start] + word
             if options and len(word) > _LONGEST:
