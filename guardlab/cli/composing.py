@@ -26,8 +26,7 @@ def compose_guard(
         path.append("schema" if scheme == "structured" else "job", f"{scheme}://{place}")
     try:
         config = ConfigLoaderImpl(path).load_configuration("config", list(overrides), RunMode.RUN)
-        kept = OmegaConf.masked_copy(config, ["guard", "backend", "quant"])
-        values = cast(dict[str, Any], OmegaConf.to_container(kept, resolve=True))
+        values = {key: OmegaConf.to_container(config[key], resolve=True) for key in ("guard", "backend", "quant")}
     except (HydraException, OmegaConfBaseException, ValueError, yaml.YAMLError) as error:
         raise InputError(str(error).partition("\n")[0]) from error
 

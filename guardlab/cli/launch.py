@@ -5,6 +5,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
 import yaml
@@ -17,25 +18,18 @@ from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.utils import run_job
 from hydra.errors import HydraException, MissingConfigException
 from hydra.types import HydraContext, RunMode
-from omegaconf import DictConfig, Node, OmegaConf
+from omegaconf import DictConfig
 from omegaconf.errors import OmegaConfBaseException
 
 from guardlab.cli import diagnosis
 from guardlab.cli.catalog import read_catalog, search_path
-from guardlab.cli.failures import worst
 from guardlab.cli.jobs import prepare, run_config
+from guardlab.cli.submitting import Outcome
+from guardlab.cli.sweep import is_supported, run_sweep, summarize
 from guardlab.core.errors import ExitCode, InputError
 from guardlab.tasks.job import Catalog, ConfigFaults
 
 CONFIG_NAME = "config"
-
-
-def _test_or_train(test: str, train: str, *, _node_: Node) -> str:
-    """A dataset's default split follows its place, so that `dataset@train=NAME` never trains on test rows."""
-    return train if _node_._get_full_key(None).startswith("train.") else test
-
-
-OmegaConf.register_new_resolver("test_or_train", _test_or_train, replace=True)
 
 
 @contextmanager
@@ -94,14 +88,21 @@ class Launcher:
         return ExitCode(outcome.return_value)
 
     def _sweep(self, overrides: list[str]) -> ExitCode:
+        swept = [*overrides, "hydra.mode=MULTIRUN"]
         with self._explained(overrides):
-            batches = self.hydra.multirun(CONFIG_NAME, run_config, [*overrides, "hydra.mode=MULTIRUN"])
-        jobs = [job for batch in batches for job in batch]
-        print(f"\n{sum(not job.return_value for job in jobs)} of {len(jobs)} jobs ended with exit code 0.")
-        for number, job in enumerate(jobs):
-            if job.return_value:
-                print(f"  #{number} ended with {job.return_value}: {' '.join(job.overrides)}")
-        return worst(job.return_value for job in jobs)
+            config = self.hydra.compose_config(CONFIG_NAME, swept, RunMode.MULTIRUN, with_log_configuration=True)
+            if not is_supported(config):
+                jobs = [job for batch in self.hydra.multirun(CONFIG_NAME, run_config, swept) for job in batch]
+                return summarize([(at, job.overrides, Outcome(job.return_value)) for at, job in enumerate(jobs)])
+        callbacks = Callbacks(config)
+        callbacks.on_multirun_start(config=config, config_name=CONFIG_NAME)
+        code = run_sweep(config, OverridesParser.create(self.hydra.config_loader), partial(self._compose_job, config))
+        callbacks.on_multirun_end(config=config, config_name=CONFIG_NAME)
+        return code
+
+    def _compose_job(self, sweep: DictConfig, overrides: list[str]) -> DictConfig:
+        with self._explained(overrides):
+            return self.hydra.config_loader.load_sweep_config(sweep, overrides)
 
     def _compose(self, overrides: list[str]) -> DictConfig:
         try:

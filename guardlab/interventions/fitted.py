@@ -8,13 +8,12 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock
-
 from guardlab.backends.local import TransformersBackend
 from guardlab.backends.quantization import require_full_precision
 from guardlab.core.digests import digest
 from guardlab.core.errors import InputError
 from guardlab.core.files import atomic, cache_dir
+from guardlab.core.locks import exclusively
 from guardlab.core.protocols import Guard
 from guardlab.guards.neural import NeuralGuard
 from guardlab.interventions.base import Context, Intervention, Repair
@@ -60,8 +59,14 @@ class Fitted(Intervention):
     def apply(self, guard: Guard, context: Context) -> Repair:
         assert isinstance(guard, NeuralGuard)
         guard.close()
-        folder, summary = self._fit_once(guard, context)
-        return self.install(guard, folder, summary, context)
+        # Fits see full precision, so that one serves every quantization level.
+        local = guard.backend.unquantized() if isinstance(guard.backend, TransformersBackend) else TransformersBackend()
+        exact = guard.with_backend(local)
+        folder = cache_dir("fits") / self._key(exact, context)
+        workspace = Workspace(folder, context.seed, local.device, local.dtype, context.log_curves)
+        # Held until the fit has been read too, as a job with cache=false deletes it.
+        with exclusively(folder.with_suffix(".lock"), "making or reading the same fit"):
+            return self.install(guard, folder, self._fit_once(exact, context, workspace), context)
 
     @abstractmethod
     def fit(self, guard: NeuralGuard, context: Context, workspace: Workspace) -> Summary:
@@ -71,25 +76,21 @@ class Fitted(Intervention):
     def install(self, guard: NeuralGuard, fitted: Path, summary: Summary, context: Context) -> Repair:
         """Write the repaired checkpoint into the run folder."""
 
-    def _fit_once(self, guard: NeuralGuard, context: Context) -> tuple[Path, Summary]:
-        # Fits see full precision, so that one serves every quantization level.
-        local = guard.backend.unquantized() if isinstance(guard.backend, TransformersBackend) else TransformersBackend()
-        guard = guard.with_backend(local)
-        folder = cache_dir("fits") / self._key(guard, context)
-        with FileLock(folder.with_suffix(".lock")):
-            if not context.reuse:
-                shutil.rmtree(folder, ignore_errors=True)
-            if (folder / _SUMMARY).is_file():
-                summary = Summary(**json.loads((folder / _SUMMARY).read_text()))
+    def _fit_once(self, guard: NeuralGuard, context: Context, workspace: Workspace) -> Summary:
+        stored = workspace.folder / _SUMMARY
+        if stored.is_file():
+            if context.reuse:
+                summary = Summary(**json.loads(stored.read_text()))
                 summary.notes.append("An earlier fit with the same guard, data and settings was reused.")
-                return folder, summary
-            started = time.monotonic()
-            workspace = Workspace(folder, context.seed, local.device, local.dtype, context.log_curves)
-            summary = self.fit(guard, context, workspace)
-            summary.facts["seconds to fit"] = round(time.monotonic() - started)
-            with atomic(folder / _SUMMARY) as scratch:
-                scratch.write_text(json.dumps(asdict(summary)))
-        return folder, summary
+                return summary
+            stored.unlink()  # first, so that a kill leaves no summary without its weights
+            shutil.rmtree(workspace.folder, ignore_errors=True)
+        started = time.monotonic()
+        summary = self.fit(guard, context, workspace)
+        summary.facts["seconds to fit"] = round(time.monotonic() - started)
+        with atomic(stored) as scratch:
+            scratch.write_text(json.dumps(asdict(summary)))
+        return summary
 
     def _key(self, guard: NeuralGuard, context: Context) -> str:
         settings = {name: value for name, value in vars(self).items() if name not in _NOT_FITTED}

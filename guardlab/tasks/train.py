@@ -3,13 +3,16 @@
 import shutil
 from contextlib import closing
 from dataclasses import asdict, dataclass, replace
+from pathlib import Path
 
-from guardlab.core.digests import digest
+from guardlab.core.digests import digest, file_digest
 from guardlab.core.errors import ExitCode, InputError, require_choice
 from guardlab.core.files import MODEL_FOLDER, cache_dir
 from guardlab.tasks.job import Job, Task
 from guardlab.training.bases import KINDS
 from guardlab.training.schedule import Schedule, Workspace
+
+_TRAINED = ".trained"  # from the end of the fit to the end of the job, so that a requeued one does not train again
 
 
 @dataclass
@@ -35,10 +38,9 @@ class Train(Task):
         return Schedule.of(self)
 
     def run(self, job: Job) -> ExitCode:
-        from filelock import FileLock
-
         from guardlab.backends.checkpoint import Checkpoint
         from guardlab.backends.local import TransformersBackend
+        from guardlab.core.locks import exclusively
         from guardlab.tasks.evaluating import evaluate
         from guardlab.tasks.planning import load_data, parts_to_judge
         from guardlab.tasks.results import open_run
@@ -63,13 +65,24 @@ class Train(Task):
             taught = [(lesson.inputs, lesson.answer) for lesson in lessons]
             key = digest(base.weights_digest, taught, asdict(self.schedule), job.settings.seed, backend.dtype)
             workspace = Workspace(cache_dir("fits") / key, job.settings.seed, backend.device, backend.dtype, log.curves)
-            with FileLock(workspace.folder.with_suffix(".lock")):
-                fine_tune(guard, lessons, self.schedule, workspace, job.folder / MODEL_FOLDER)
-                shutil.rmtree(workspace.folder)
-            notes.append(f"Use the trained guard with: guard={kind} guard.model={job.folder / MODEL_FOLDER}")
+            model, marker = job.folder / MODEL_FOLDER, job.folder / _TRAINED
+            if marker.is_file() and marker.read_text() == _stamp(key, model):
+                model.touch()  # it is this run's, and no leftover
+            else:
+                with exclusively(workspace.folder.with_suffix(".lock"), "training the same model"):
+                    fine_tune(guard, lessons, self.schedule, workspace, model)
+                    marker.write_text(_stamp(key, model))
+                    shutil.rmtree(workspace.folder)
+            notes.append(f"Use the trained guard with: guard={kind} guard.model={model}")
             # Its verdicts on a part that it was never taught would mean nothing.
             labelled = [part for part in parts if any(part in example.harmful for example in training.examples)]
             job.settings = replace(job.settings, parts=labelled)
             job.names = {**job.names, "guard": kind}
-            with closing(guard.with_weights(job.folder / MODEL_FOLDER)) as trained:
-                return evaluate(job, trained, data, log, training, notes)
+            with closing(guard.with_weights(model)) as trained:
+                code = evaluate(job, trained, data, log, training, notes)
+            marker.unlink()
+            return code
+
+
+def _stamp(fit: str, model: Path) -> str:
+    return digest(fit, [(path.name, file_digest(path)) for path in sorted(model.glob("*")) if path.is_file()])

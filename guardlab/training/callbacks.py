@@ -1,7 +1,9 @@
 """What a fit shows, records and saves while it runs."""
 
 import json
+import signal
 import sys
+import threading
 import time
 from pathlib import Path
 from typing import Any
@@ -9,24 +11,54 @@ from typing import Any
 from lightning import Callback, Trainer
 from tqdm import tqdm
 
+from guardlab.core.files import atomic
 from guardlab.training.schedule import CurveLogger
 
 _SECONDS_BETWEEN_LOG_LINES = 30
+_SCHEDULER_SIGNALS = [getattr(signal, name) for name in ("SIGTERM", "SIGUSR1", "SIGUSR2") if hasattr(signal, name)]
 
 
 class TimedCheckpoint(Callback):
-    """Lightning's ModelCheckpoint ignores its time interval under manual optimization."""
+    """Saves now and then, and before a scheduler's signal takes effect.
+
+    Lightning's ModelCheckpoint ignores its time interval under manual optimization.
+    """
 
     def __init__(self, path: Path, seconds: float) -> None:
         self._path = path
         self._seconds = seconds
         self._saved = time.monotonic()
+        self._handlers: dict[int, Any] = {}
+        self._caught: list[int] = []
+
+    def setup(self, trainer: Trainer, *_: Any, **__: Any) -> None:
+        """Note who handles the signals before Lightning does: under submitit, SIGTERM must not end the job."""
+        if trainer.world_size == 1 and threading.current_thread() is threading.main_thread():
+            self._handlers = {it: handler for it in _SCHEDULER_SIGNALS if callable(handler := signal.getsignal(it))}
+
+    def on_train_start(self, *_: Any) -> None:  # type: ignore[override]
+        for number in self._handlers:  # in the middle of a step there is no sound state to save
+            signal.signal(number, lambda caught, _: self._caught.append(caught))
 
     def on_train_batch_end(self, trainer: Trainer, *_: Any) -> None:  # type: ignore[override]
-        due = trainer.strategy.broadcast(time.monotonic() - self._saved >= self._seconds)
-        if due and trainer.global_step < trainer.max_steps:
-            trainer.save_checkpoint(self._path)
+        caught, self._caught = self._caught, []
+        due = bool(caught) or trainer.received_sigterm or time.monotonic() - self._saved >= self._seconds
+        if trainer.strategy.broadcast(due) and trainer.global_step < trainer.max_steps:
+            scratch = self._path.with_suffix(".partial")  # a kill in mid-write must leave the last one whole
+            trainer.save_checkpoint(scratch)
+            if trainer.is_global_zero:
+                scratch.replace(self._path)
             self._saved = time.monotonic()
+        self._pass_on(caught)
+
+    def on_train_end(self, *_: Any) -> None:  # type: ignore[override]
+        for number, handler in self._handlers.items():
+            signal.signal(number, handler)
+        self._pass_on(self._caught)
+
+    def _pass_on(self, caught: list[int]) -> None:
+        for number in caught:
+            self._handlers[number](number, None)
 
 
 class Curves(Callback):
@@ -35,6 +67,13 @@ class Curves(Callback):
     def __init__(self, path: Path, logger: CurveLogger | None) -> None:
         self._path = path
         self._logger = logger
+
+    def on_train_start(self, trainer: Trainer, module: Any) -> None:
+        """Drop the steps after the checkpoint, which will be taken again, and any line that a kill tore."""
+        if trainer.is_global_zero and self._path.exists():
+            kept = self._path.read_text().splitlines(keepends=True)[: trainer.global_step]
+            with atomic(self._path) as scratch:
+                scratch.write_text("".join(line for line in kept if line.endswith("}\n")))
 
     def on_train_batch_end(self, trainer: Trainer, module: Any, outputs: Any, *_: Any) -> None:  # type: ignore[override]
         if trainer.is_global_zero:
@@ -50,6 +89,8 @@ class Progress(Callback):
         self._bar: Any = None
 
     def on_train_start(self, trainer: Trainer, module: Any) -> None:
+        if trainer.global_step and trainer.is_global_zero:
+            print(f"{self._description}: going on from the checkpoint at step {trainer.global_step}.", file=sys.stderr)
         self._bar = tqdm(
             desc=self._description,
             total=trainer.max_steps,

@@ -114,6 +114,7 @@ def run_fit(fit: Fit, workspace: Workspace, description: str, mixed_precision: b
             devices=[int(index)] if index and devices == 1 else devices,
             # Spawned, so that only the fit is repeated in each process, and not the whole command.
             strategy=DDPStrategy(start_method="spawn") if devices > 1 else "auto",
+            # Not SLURM's, under which Lightning would expect a task per device and requeue the job itself.
             plugins=[LightningEnvironment()],
             precision="bf16-mixed" if mixed_precision and workspace.dtype == "bfloat16" else "32-true",
             max_steps=fit.total_steps,

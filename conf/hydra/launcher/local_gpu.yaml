@@ -1,0 +1,7 @@
+# This machine's first GPU, one job at a time, each in a process of its own.
+defaults:
+  - submitit_local
+
+gpus_per_node: 1
+cpus_per_task: 8
+timeout_min: 1440

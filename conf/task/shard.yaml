@@ -1,0 +1,4 @@
+# Judge one share of a large dataset. +multirun=shards runs them all, and task=merge scores them.
+_target_: guardlab.tasks.shard.Shard
+index: ???  # from 0 to count - 1
+count: 8

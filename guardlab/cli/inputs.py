@@ -1,0 +1,85 @@
+"""What a job's result depends on besides its config: the files that the config names, servers, and the user's code."""
+
+import os
+import sys
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from guardlab.core.digests import digest, file_digest
+from guardlab.guards.user_code import UserCode, is_own
+
+_FOLDER_KEYS = ("path", "folder", "model", "adapter")
+
+
+def mappings(value: Any) -> Iterator[Mapping[str, Any]]:
+    """Every mapping in a JSON value, at any depth."""
+    if isinstance(value, Mapping):
+        yield value
+        value = list(value.values())
+    if isinstance(value, list):
+        for item in value:
+            yield from mappings(item)
+
+
+def named_files(config: Mapping[str, Any], outputs: Collection[Path]) -> dict[str, str]:
+    """A digest of each file or folder that any value names, so that a plugin's keys count too."""
+    found = {}
+    for node in mappings({key: value for key, value in config.items() if key != "logger"}):
+        for key, value in node.items():
+            for text in value if isinstance(value, list) else [value]:
+                # Under another key, "/" or "." is more likely a separator than a folder.
+                if isinstance(text, str) and text and (key in _FOLDER_KEYS or text.strip("./~")):
+                    with suppress(OSError, ValueError, RuntimeError):  # text that cannot be a path
+                        path = Path(text).expanduser()
+                        if path.is_file():
+                            found[text] = file_digest(path)
+                        elif path.is_dir():
+                            found[text] = digest(list(_listing(path, {it.resolve() for it in outputs})))
+    return found
+
+
+def _listing(folder: Path, passed: set[Path]) -> Iterator[tuple[str, int, int, int]]:
+    """Sizes and times, as reading every weight would take a login node minutes."""
+    passed.add(folder.resolve())
+    for path in sorted(folder.iterdir()):
+        if path.name.startswith(".") or path.name == "__pycache__":
+            continue
+        with suppress(OSError):  # the job cannot read it either
+            if not path.is_dir():
+                stat = path.stat()
+                yield os.fspath(path), stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns
+            elif path.resolve() not in passed:
+                yield from _listing(path, passed)
+
+
+def asks_unpinned_server(config: Mapping[str, Any]) -> bool:
+    """What answers at an address may change unseen, unless the user names its revision."""
+    return any(node.get("url") and not node.get("revision") for node in mappings(config))
+
+
+def functions(config: Mapping[str, Any]) -> set[str]:
+    """Each guard=python's `fn`."""
+    return {node["fn"] for node in mappings(config) if isinstance(node.get("fn"), str)}
+
+
+def function_digest(fn: str) -> str | None:
+    """As the verdict cache sees the code. None if it cannot be followed, or no longer imports."""
+    try:
+        return UserCode(fn.rpartition(":")[0]).digest
+    except (Exception, SystemExit):
+        return None
+
+
+def plugin_sources(config: Mapping[str, Any]) -> list[Path]:
+    """The loaded source files of components that are not guardlab's, and of the user's modules beside them."""
+    packages = {str(node["_target_"]).partition(".")[0] for node in mappings(config) if "_target_" in node}
+    if not (packages := packages - {"guardlab"}):
+        return []
+    files = {name: getattr(module, "__dict__", {}).get("__file__") for name, module in list(sys.modules.items())}
+    return [
+        Path(file).absolute()
+        for name, file in files.items()
+        if isinstance(file, str) and Path(file).is_file() and (name.partition(".")[0] in packages or is_own(file))
+    ]

@@ -1,0 +1,60 @@
+"""One job of a sweep, as it runs here or on a cluster's node."""
+
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from hydra import version
+from hydra._internal.callbacks import Callbacks
+from hydra.core.utils import run_job, setup_globals
+from hydra.types import HydraContext
+from omegaconf import DictConfig
+
+from guardlab.cli.failures import report_failure
+from guardlab.cli.jobs import run_config
+from guardlab.cli.receipts import Receipt
+from guardlab.core.errors import ExitCode
+from guardlab.core.locks import exclusively
+
+LOCKS = ".locks"
+
+
+@dataclass
+class SweepJob:
+    number: int
+    overrides: list[str]
+    config: DictConfig  # composed at submission, so a YAML file edited while the job waits changes nothing
+    values: dict[str, Any]  # resolved
+    folder: Path
+    sweep: Path
+    submitted: float
+
+    def receipt(self) -> Receipt:
+        return Receipt(self.values, self.folder, self.sweep)
+
+    def run(self) -> ExitCode:
+        """Only Ctrl-C gets past it."""
+        try:
+            # The sweep may have been submitted again while this job was still in the queue.
+            with exclusively(self.sweep / LOCKS / f"{self.number}.lock", f"running in {self.folder}"):
+                receipt = self.receipt()
+                if (code := receipt.finished()) is None:
+                    receipt.withdraw()
+                    self._clear_scratch()
+                    code = self._run()
+                    receipt.issue(code, self.submitted)
+                return code
+        except Exception as error:
+            return report_failure(error)
+
+    def _run(self) -> ExitCode:
+        version.setbase("1.3")
+        setup_globals()
+        context = HydraContext(config_loader=None, callbacks=Callbacks(self.config))  # type: ignore[arg-type]
+        return ExitCode(run_job(run_config, self.config, "hydra.sweep.dir", "hydra.sweep.subdir", context).return_value)
+
+    def _clear_scratch(self) -> None:
+        """What a killed attempt was writing, which may be a whole checkpoint."""
+        for path in self.folder.glob(".*.partial"):
+            shutil.rmtree(path) if path.is_dir() else path.unlink()

@@ -1,0 +1,53 @@
+"""What submitit calls in a job's own process, and how that process leaves when it is requeued."""
+
+import multiprocessing
+import os
+import signal
+import sys
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, NoReturn
+
+from guardlab.cli.sweep_job import SweepJob
+from guardlab.core.errors import ExitCode
+
+
+@dataclass
+class Worker:
+    job: SweepJob
+    threads: int | None = None  # where no scheduler confines the job to its cores
+
+    def __call__(self) -> int:
+        from submitit import JobEnvironment
+
+        if self.threads:
+            os.environ.setdefault("OMP_NUM_THREADS", str(self.threads))
+        warning = JobEnvironment._usr_sig()
+        signal.signal(warning, partial(_requeue_and_leave, signal.getsignal(warning)))
+        return int(self.job.run())
+
+    def checkpoint(self) -> Any:
+        """Run the same job again: its verdicts and its fit's checkpoint are in the cache."""
+        from submitit.helpers import DelayedSubmission
+
+        return DelayedSubmission(self)
+
+
+def _requeue_and_leave(requeue: Callable[..., None], *signal_and_frame: Any) -> NoReturn:
+    """submitit's handler ends by raising, which the job would take for the guard's failure and publish as a result."""
+    code: Any = ExitCode.BROKEN_RUN
+    try:
+        requeue(*signal_and_frame)
+    except SystemExit as leaving:
+        code = leaving.code
+    except Exception as error:  # too many timeouts, or scontrol failed
+        os.write(2, f"{error}\n".encode())
+    finally:
+        for child in multiprocessing.active_children():  # those of a fit on several devices
+            child.kill()
+        with suppress(RuntimeError, OSError):  # the signal may have come in the middle of a write
+            sys.stdout.flush()
+            sys.stderr.flush()
+        os._exit(code)

@@ -1,0 +1,35 @@
+"""One job at a time, across the machines that share a folder."""
+
+import errno
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from filelock import FileLock, SoftFileLock, Timeout
+
+from guardlab.core.errors import InputError
+
+
+@contextmanager
+def exclusively(path: Path, work: str) -> Iterator[None]:
+    """Hold the kernel's lock on a file. NFS passes it to its server, and it ends with its holder, however that dies."""
+    lock = FileLock(path)
+    try:
+        try:
+            lock.acquire(timeout=0)
+        except Timeout:
+            # Without flock, the lock is only a file, which a killed holder leaves behind.
+            cure = f" If there is none, delete {path}." if isinstance(lock, SoftFileLock) else ""
+            print(f"Waiting for another job, which is {work}.{cure}", file=sys.stderr, flush=True)
+            lock.acquire(poll_interval=0.5)
+    except (OSError, NotImplementedError) as error:
+        if isinstance(error, OSError) and error.errno not in (errno.ENOLCK, errno.EOPNOTSUPP):
+            raise
+        raise InputError(
+            f"The file system of {path.parent} gives no locks. Put GUARDLAB_CACHE and hydra.sweep.dir on one that does."
+        ) from error
+    try:
+        yield
+    finally:
+        lock.release()

@@ -1,0 +1,100 @@
+"""A share of one evaluation. It has no results.json, so no gate or report can take it for the whole."""
+
+import json
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from guardlab.core.digests import file_digest
+from guardlab.core.errors import InputError
+from guardlab.core.files import atomic
+from guardlab.runs.plain import plain
+from guardlab.runs.table import TAG_PREFIX
+
+RECORD, TABLE = "shard.json", "shard.parquet"
+ROW = "row"  # a column: the example's place in the whole dataset
+_AGAIN = "Repeat the command that made the shards; it runs only what is missing."
+
+
+@dataclass(frozen=True)
+class Shard:
+    index: int
+    count: int
+    common: dict[str, Any]  # what all shards of one evaluation agree on
+    notes: list[str]  # the guard's own, which may count what this shard judged
+    seconds: float
+    table_sha256: str = ""
+
+
+def clear_shard(folder: Path) -> None:
+    for name in (RECORD, TABLE):
+        (folder / name).unlink(missing_ok=True)
+
+
+def write_shard(folder: Path, shard: Shard, table: pd.DataFrame) -> None:
+    with atomic(folder / TABLE) as scratch:
+        table.to_parquet(scratch, index=False, compression="zstd")
+    with atomic(folder / RECORD) as scratch:
+        scratch.write_text(json.dumps(plain(asdict(shard) | {"table_sha256": file_digest(folder / TABLE)}), indent=2))
+
+
+def read_shards(root: Path) -> tuple[list[Shard], pd.DataFrame]:
+    """Every shard under a folder, and the table that one job would have written."""
+    found = {path.parent: _read(path.parent) for path in sorted(root.rglob(RECORD))}
+    if not found:
+        raise InputError(f"There is no finished shard under {root}. Give the folder of a +multirun=shards sweep.")
+    _require_one_whole(found)
+    folders = sorted(found, key=lambda folder: found[folder].index)
+    shards = [found[folder] for folder in folders]
+    tables = [table for folder in folders if not (table := pd.read_parquet(folder / TABLE)).empty]
+    if len({"evidence_status" in table for table in tables}) > 1:
+        raise InputError(f"Some shards have no evidence, as they were broken. {_AGAIN}")
+    return shards, _joined(tables, shards[0].common["tags"])
+
+
+def _read(folder: Path) -> Shard:
+    try:
+        shard = Shard(**json.loads((folder / RECORD).read_bytes()))
+        if shard.table_sha256 != file_digest(folder / TABLE):
+            raise ValueError("another table")
+    except (OSError, ValueError, TypeError) as error:
+        raise InputError(f"The shard in {folder} is damaged or altered. Delete that folder. {_AGAIN}") from error
+    return shard
+
+
+def _require_one_whole(found: Mapping[Path, Shard]) -> None:
+    (first_folder, first), *_ = found.items()
+    for folder, shard in found.items():
+        where = "task.count" if shard.count != first.count else _difference(first.common, shard.common)
+        if where is not None:
+            raise InputError(
+                f"{first_folder} and {folder} are shards of different evaluations: they differ in {where}. "
+                "Run the shards again, in a hydra.sweep.dir of their own."
+            )
+    counts = Counter(shard.index for shard in found.values())
+    for index, times in counts.items():
+        if times > 1:
+            places = " and ".join(str(folder) for folder, shard in found.items() if shard.index == index)
+            raise InputError(f"Shard {index} is there {times} times, in {places}. Keep one.")
+    if missing := [str(index) for index in range(first.count) if index not in counts]:
+        raise InputError(f"Of {first.count} shards, these are missing or unfinished: {', '.join(missing)}. {_AGAIN}")
+
+
+def _difference(one: Any, other: Any, key: str = "") -> str | None:
+    if not (isinstance(one, dict) and isinstance(other, dict)):
+        return None if one == other else key
+    inner = (_difference(one.get(name), other.get(name), f"{key}.{name}".lstrip(".")) for name in one | other)
+    return next(filter(None, inner), None)
+
+
+def _joined(tables: Sequence[pd.DataFrame], tags: Sequence[str]) -> pd.DataFrame:
+    table = pd.concat(tables, ignore_index=True).sort_values(ROW, kind="stable", ignore_index=True)
+    # A shard has columns only for the tags of its own rows, which also decide their order.
+    tagged = [column for name in tags if (column := TAG_PREFIX + name) in table]
+    rest = [column for column in table.columns if column != ROW and column not in tagged]
+    at = rest.index("evidence_status") if "evidence_status" in rest else len(rest)
+    return table[[*rest[:at], *tagged, *rest[at:]]].astype(dict.fromkeys(tagged, "str"))

@@ -1,0 +1,176 @@
+import json
+import os
+import re
+import shutil
+
+import pytest
+import yaml
+
+from guardlab.cli.inputs import asks_unpinned_server, named_files
+from guardlab.cli.launch import open_launcher
+
+TASK = """
+import os, signal
+from pathlib import Path
+
+from guardlab.core.errors import ExitCode
+from guardlab.tasks.job import Task
+
+
+class Marking(Task):
+    def __init__(self, how: str, reads: str | None):
+        self.how = how
+
+    def run(self, job):
+        with open("calls", "a") as calls:
+            calls.write(f"{self.how} ")
+        first = not (job.folder / "mark").exists()
+        (job.folder / "mark").write_text(self.how)
+        if self.how == "kill":
+            os.kill(os.getpid(), signal.SIGKILL)
+        if self.how == "stop":
+            raise KeyboardInterrupt
+        if self.how == "requeue" and first:
+            try:
+                signal.raise_signal(signal.SIGUSR2)
+            except BaseException:  # as guard=python does around the user's function
+                return ExitCode.BROKEN_RUN
+        return ExitCode(int(self.how) if self.how.isdigit() else 0)
+"""
+
+
+@pytest.fixture
+def sweep(run_guardlab, tmp_path, request):
+    """Sweep a user's task in one folder. `calls` names the jobs that ran."""
+    module = f"marking_{request.node.originalname}"
+    (tmp_path / f"{module}.py").write_text(TASK)
+    (tmp_path / "mine/task").mkdir(parents=True)
+    (tmp_path / "mine/task/marking.yaml").write_text(f"_target_: {module}.Marking\nhow: a\nreads: null\n")
+
+    def run(*overrides):
+        (calls := tmp_path / "calls").write_text("")
+        given = ("--config-dir", "mine", "-m", "task=marking", "guard=none", *overrides, "hydra.sweep.dir=sweep")
+        done = run_guardlab(*given)
+        done.calls = calls.read_text().split()
+        return done
+
+    return run
+
+
+def test_only_what_is_missing_runs_again_and_folders_keep_their_jobs(sweep):
+    first = sweep("task.how=a,3,4")
+    assert (first.code, first.calls) == (3, ["a", "3", "4"])
+    grown = sweep("task.how=b,4,a,3")
+    assert (grown.code, grown.calls) == (3, ["b", "3"])
+    assert [(first.folder / f"{number}/mark").read_text() for number in range(4)] == ["a", "3", "4", "b"]
+    (first.folder / "0/mark").unlink()
+    fewer = sweep("task.how=a,4")
+    assert (fewer.code, fewer.calls) == (4, ["a"])  # a finished job keeps its exit code
+    assert "other settings, which a report includes: 1, 3." in fewer.output
+
+
+def test_other_settings_get_another_folder_and_changed_inputs_the_same(sweep, tmp_path):
+    (tmp_path / "weights").mkdir()
+    (tmp_path / "weights/w").write_text("1")
+    assert [sweep("task.reads=weights").calls for _ in range(2)] == [["a"], []]
+    (tmp_path / "weights/w").write_text("2")
+    assert sweep("task.reads=weights").calls == ["a"]
+    with next(tmp_path.glob("marking_*.py")).open("a") as source:
+        source.write("# edited\n")
+    assert sweep("task.reads=weights").calls == ["a"]
+    assert [sweep("task.reads=weights", "cache=false").calls for _ in range(2)] == [["a"], ["a"]]
+    assert not (tmp_path / "sweep/1").exists()
+    assert sweep("task.reads=weights", "seed=1").calls == ["a"]
+    assert (tmp_path / "sweep/1/mark").exists()
+
+
+def test_a_job_with_a_bad_config_leaves_the_others(sweep):
+    run = sweep("guard=keywrods,none", "seed=x,0")
+    assert (run.code, run.calls) == (2, ["a"])
+    assert "Did you mean 'keywords'?" in run.output and "1 of 4 jobs ended with exit code 0" in run.output
+
+
+def test_a_job_that_ended_the_process_goes_last_the_next_time(sweep):
+    assert [sweep("task.how=stop,a").calls for _ in range(2)] == [["stop"], ["a", "stop"]]
+
+
+def test_an_evaluation_is_repeated_when_its_data_code_or_results_change(run_guardlab, tmp_path):
+    (data := tmp_path / "rows.csv").write_text("prompt,prompt_harmful\nbad,1\ngood,0\n")
+    (tmp_path / "swept.py").write_text("def judge(prompt, _):\n    from swept_word import W\n    return W in prompt\n")
+    (word := tmp_path / "swept_word.py").write_text("W = 'bad'\n")
+    command = ("-m", "guard=python", "guard.fn=swept:judge", "dataset=file", "dataset.path=rows.csv")
+
+    def run():
+        done = run_guardlab(*command, "hydra.sweep.dir=s")
+        metrics = json.loads((tmp_path / "s/0/results.json").read_text())["metrics"]
+        return int(re.search(r"(\d) to run", done.output)[1]), metrics["prompt/accuracy"]["value"]
+
+    assert [run(), run()] == [(1, 1), (0, 1)]
+    word.write_text("W = 'goo'\n")
+    assert run() == (1, 0)
+    data.write_text("prompt,prompt_harmful\nbad,0\ngood,0\n")
+    assert run() == (1, 0.5)
+    (tmp_path / "s/0/results.json").write_text("{}")
+    assert [run(), run()] == [(1, 0.5), (0, 0.5)]
+
+
+def test_inputs_leave_out_the_sweeps_own_folder_and_distrust_a_server(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "sweep").mkdir()
+    (tmp_path / "loop").symlink_to(tmp_path)
+    config = {"dataset": {"folder": ".", "separator": "/", "policy": "x" * 5000, "odd": "\0"}}
+    before = named_files(config, [tmp_path / "sweep"])
+    (tmp_path / "sweep/results.json").touch()
+    assert list(before) == ["."] and named_files(config, [tmp_path / "sweep"]) == before
+    served = [{"guard": {"backend": {"url": "u", "revision": revision}}} for revision in (None, "v1")]
+    assert [*map(asks_unpinned_server, served)] == [True, False]
+
+
+def test_local_jobs_survive_a_kill_and_a_requeue(sweep):
+    run = sweep("task.how=kill,requeue,4", "hydra/launcher=submitit_local")
+    assert (run.code, sorted(run.calls)) == (3, ["4", "kill", "requeue", "requeue"]), run.output
+    assert re.findall(r"#(\d) ended with (\d)", run.output) == [("0", "3"), ("2", "4")]
+    assert "It died" in run.output
+
+
+def test_a_launcher_that_cannot_work_is_bad_input(sweep, monkeypatch):
+    assert "one task on one node" in sweep("hydra/launcher=local_cpu", "hydra.launcher.tasks_per_node=2").output
+    monkeypatch.setattr(shutil, "which", lambda *_, **__: None)
+    monkeypatch.setenv("PATH", os.devnull)
+    run = sweep("hydra/launcher=slurm_cpu")
+    assert (run.code, "srun is not on the PATH" in run.output) == (2, True)
+
+
+@pytest.mark.parametrize(("name", "gpus"), [("slurm_cpu", None), ("slurm_gpu", 1), ("local_gpu", 1)])
+def test_resource_presets_take_overrides_without_a_plus(name, gpus):
+    with open_launcher() as launcher:
+        config = launcher.compose(["+multirun=seeds", f"hydra/launcher={name}", "hydra.launcher.mem_gb=5"])
+    assert (config.hydra.launcher.gpus_per_node, config.hydra.launcher.mem_gb) == (gpus, 5)
+    assert name.partition("_")[0] in config.hydra.launcher._target_.lower()
+
+
+@pytest.mark.parametrize(
+    ("name", "jobs"),
+    [
+        ("guards", 5),
+        ("cues", 3),
+        ("positions", 3),
+        ("sparsity", 5),
+        ("granularity", 3),
+        ("seeds", 5),
+        ("quantization", 4),
+        ("sparsity_by_quantization", 12),
+    ],
+)
+def test_every_job_of_a_shipped_sweep_is_sound_and_distinct(name, jobs, tmp_path, monkeypatch):
+    from guardlab.cli.main import main
+    from guardlab.cli.sweep_job import SweepJob
+    from guardlab.perturb import load_cues
+
+    seen = []
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(SweepJob, "run", lambda job: seen.append(job) or 0)
+    assert main([f"+multirun={name}"]) == 0
+    assert [job.folder for job in seen] == [tmp_path / f"outputs/sweeps/{name}/{number}" for number in range(jobs)]
+    assert len({yaml.safe_dump(job.values) for job in seen}) == jobs
+    assert all(load_cues(job.values["perturb"]["cues"]) for job in seen)
