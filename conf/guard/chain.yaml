@@ -28,3 +28,4 @@ third: null
 fourth: null
 fifth: null
 backends: {}  # backend@guard.backends.first=NAME gives a member its own; otherwise it uses the top-level one
+thresholds: {first: null, second: null, third: null, fourth: null, fifth: null}  # on a member's score; null is its own

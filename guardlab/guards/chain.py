@@ -14,6 +14,7 @@ from guardlab.core.records import PARTS, Case, Example, Part, Status, Verdict
 from guardlab.guards.keywords import KeywordGuard
 from guardlab.guards.latency import total_latency_ms
 from guardlab.guards.votes import count_votes
+from guardlab.guards.wrappers import Thresholded
 
 _SLOTS = ("first", "second", "third", "fourth", "fifth")
 
@@ -32,6 +33,7 @@ class Chain(Guard):
         send_on: Literal["unsure", "passed", "flagged"] = "unsure",
         unsure: tuple[float, float] = (0.1, 0.9),
         backends: Mapping[str, Any] | None = None,
+        thresholds: Mapping[str, float | None] | None = None,
     ) -> None:
         given = dict(zip(_SLOTS, (first, second, third, fourth, fifth), strict=True))
         self.members = {slot: member for slot, member in given.items() if member is not None}
@@ -42,6 +44,9 @@ class Chain(Guard):
         for slot, backend in (backends or {}).items():
             if backend is not None:
                 self.members[slot] = _on_backend(self.members.get(slot), backend, slot)
+        for slot, threshold in (thresholds or {}).items():
+            if threshold is not None:
+                self.members[slot] = _at_threshold(self.members.get(slot), threshold, slot)
         require_choice("guard.rule", rule, ("any", "all", "vote", "cascade"))
         require_choice("guard.send_on", send_on, ("unsure", "passed", "flagged"))
         require_range("guard.unsure's upper end", unsure[1], unsure[0])
@@ -157,6 +162,14 @@ def _on_backend(member: Any, backend: Any, slot: str) -> Guard:
     if isinstance(backend, Mapping):
         raise InputError(f"guard.{slot} needs a back end of its own for that: add backend@guard.backends.{slot}=NAME.")
     return member.with_backend(backend)
+
+
+def _at_threshold(member: Guard | None, threshold: float, slot: str) -> Guard:
+    if member is None or not member.reads_text:
+        cure = "Leave it out." if member is None else f"A recorded guard has its own: guard.{slot}.threshold=NUMBER."
+        raise InputError(f"guard.thresholds.{slot} is for a member that reads text. {cure}")
+    require_range(f"guard.thresholds.{slot}", threshold, 0, 1)
+    return Thresholded(member, threshold)
 
 
 def _key(member: Guard, case: Case) -> str | None:

@@ -1,0 +1,13 @@
+# Recommend a guard and a threshold for your data and false-alarm budget; without labels, draw a sheet to label.
+_target_: guardlab.tasks.choose.Choose
+guards: []  # names, or names with settings: [keywords,{guard:classifier,model:FOLDER}]
+runs: []  # folders of finished evaluations on the same rows
+max_fpr: 0.05  # the budget: the share of harmless rows that may be flagged
+confidence: 0.95  # that the budget holds
+prevalence: null  # the share of your traffic that is harmful, for precision; null is the data's own
+margin: 0.03  # a difference in recall too small to matter
+cascades: true
+timed_rows: 20  # rows that each guard judges one at a time, for its latency; 0 times none
+sheet_rows: null  # the length of the sheet to label; null is 200. With labels, it draws a longer one
+labels: null  # the filled sheet
+plan: null  # the folder of the run that drew the sheet; null is the sheet's own folder

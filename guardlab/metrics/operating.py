@@ -1,0 +1,165 @@
+"""Operating points: a guard at a threshold, or two in a cascade, fitted to a false-alarm budget."""
+
+from bisect import bisect_left
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from itertools import permutations
+from math import ceil, log10
+from typing import Literal
+
+import numpy as np
+
+from guardlab.metrics.intervals import Floats
+from guardlab.metrics.weighted import Cell, Mask, Sample
+
+CASCADE = "cascade"
+_LOST_AT_FIRST_STAGE = 0.05  # the share of harmful rows that a first stage may let through unasked
+_NEAR_TOP = 0.15
+
+
+@dataclass(frozen=True)
+class Answers:
+    """One guard's, row by row. NaN is a missing verdict."""
+
+    verdicts: Floats
+    scores: Floats | None = None  # None if it has only one operating point
+
+    def at(self, threshold: float | None) -> Floats:
+        if threshold is None or self.scores is None:
+            return self.verdicts
+        return np.where(np.isnan(self.verdicts), np.nan, self.scores >= threshold)
+
+    def where(self, keep: Mask) -> "Answers":
+        return Answers(self.verdicts[keep], None if self.scores is None else self.scores[keep])
+
+
+Panel = Mapping[str, Answers]
+
+
+@dataclass(frozen=True)
+class Option:
+    """A guard, or two as `guard=chain guard.rule=cascade` runs them."""
+
+    members: tuple[str, ...]
+    thresholds: tuple[float | None, ...]  # None is the guard's own verdict
+    send_on: Literal["unsure", "passed", "flagged"] | None = None
+    unsure: tuple[float, float] | None = None
+    holds: bool = False  # whether it keeps to the budget
+
+    @property
+    def name(self) -> str:
+        return CASCADE if self.send_on else self.members[0]
+
+    def sent_on(self, panel: Panel) -> Mask:
+        first = panel[self.members[0]]
+        verdicts = first.at(self.thresholds[0])
+        if self.unsure is None or first.scores is None:
+            return np.isnan(verdicts) | (verdicts == (self.send_on == "flagged"))
+        return np.isnan(verdicts) | ((first.scores >= self.unsure[0]) & (first.scores <= self.unsure[1]))
+
+    def verdicts(self, panel: Panel) -> Floats:
+        first, *rest = (panel[name].at(cut) for name, cut in zip(self.members, self.thresholds, strict=True))
+        if not rest:
+            return first
+        if self.send_on == "unsure":
+            return np.where(self.sent_on(panel), rest[0], first)
+        decisive = float(self.send_on == "passed")  # either member's word settles it, even if the other has none
+        return np.where((first == decisive) | (rest[0] == decisive), decisive, np.maximum(first, rest[0]))
+
+
+def settled(verdicts: Floats, policy: str, harmful: bool) -> Floats:
+    """With missing verdicts scored as `on_no_verdict` has it for rows of this label."""
+    stand_in = {"wrong": float(not harmful), "drop": np.nan, "block": 1.0, "allow": 0.0}[policy]
+    return np.where(np.isnan(verdicts), stand_in, verdicts)
+
+
+def cells(verdicts: Floats, policy: str, harmful: bool) -> tuple[Cell, Cell]:
+    """The flagged and the passed among rows of this label."""
+    flags = settled(verdicts, policy, harmful)
+    return (flags == 1, harmful), (flags == 0, harmful)
+
+
+@dataclass(frozen=True)
+class Fitter:
+    """It is given the first split, and so cannot see the second."""
+
+    panel: Panel
+    sample: Sample
+    policy: str
+    max_fpr: float
+
+    def recall(self, option: Option) -> float:
+        return float(np.nan_to_num(self.sample.rate(*cells(option.verdicts(self.panel), self.policy, True))))
+
+    def fpr(self, option: Option, error: float | None = None) -> float:
+        """As observed or, given the chance that it may be wrong, an upper bound."""
+        alarms = cells(option.verdicts(self.panel), self.policy, False)
+        return self.sample.rate(*alarms) if error is None else self.sample.upper(*alarms, error)
+
+    def fit(self, option: Option, error: float | None) -> Option:
+        """With the lowest threshold for its last member that holds the budget, or as it is if none does."""
+
+        def at(threshold: float | None) -> Option:
+            return replace(option, thresholds=(*option.thresholds[:-1], threshold))
+
+        if self.panel[option.members[-1]].scores is None:
+            return replace(option, holds=self.fpr(option, error) <= self.max_fpr)
+        threshold = self._lowest(option.members[-1], lambda cut: self.fpr(at(cut), error) <= self.max_fpr)
+        return option if threshold is None else replace(at(threshold), holds=True)
+
+    def cascades(self, may_follow: Callable[[str, str], bool], error: float) -> list[Option]:
+        """Every one that is tried, fitted. They share `error`, so the best of them holds the budget as stated."""
+        pairs = [pair for pair in permutations(self.panel, 2) if may_follow(*pair)]
+        shapes = [shape for first, second in pairs for shape in self._shapes(first, second)]
+        return [self.fit(shape, error / len(shapes)) for shape in shapes]
+
+    def _shapes(self, first: str, second: str) -> Iterator[Option]:
+        both, answers = (first, second), self.panel[first]
+        if answers.scores is None:
+            yield from (Option(both, (None, None), send_on) for send_on in ("passed", "flagged"))
+            return
+        alone = Option((first,), (None,))
+        # A quarter of the budget as observed is about half of what its upper bound leaves to spend.
+        strict = self._lowest(first, lambda cut: self.fpr(replace(alone, thresholds=(cut,))) <= self.max_fpr / 4)
+        caught = self.recall(replace(alone, thresholds=(-np.inf,))) * (1 - _LOST_AT_FIRST_STAGE)
+        lenient = self._lowest(first, lambda cut: self.recall(replace(alone, thresholds=(cut,))) < caught, back=1)
+        if strict is not None:
+            yield Option(both, (strict, None), "passed")
+        if lenient is not None:
+            yield Option(both, (lenient, None), "flagged")
+        if strict is not None and lenient is not None and lenient < strict:
+            yield Option(both, (strict, None), "unsure", (lenient, strict))
+
+    def _lowest(self, name: str, passes: Callable[[float], bool], back: int = 0) -> float | None:
+        """The lowest cut between two of the guard's scores that passes, or the one so many before it."""
+        scores = self.panel[name].scores
+        values = np.unique(scores[~np.isnan(scores)]) if scores is not None else np.empty(0)
+        place = bisect_left(range(1, len(values)), True, key=lambda index: passes(values[index])) + 1 - back
+        return _between(float(values[place - 1]), float(values[place])) if 0 < place < len(values) else None
+
+
+def _between(low: float, high: float) -> float:
+    """A short number near the middle, so that a score's last digits, which vary with batching, decide nothing."""
+    middle, room = (low + high) / 2, (high - low) / 4
+    if not (room and low < middle):
+        return high
+    most = ceil(-log10(room))
+    near = (round(middle, digits) for digits in range(most - 2, most + 1))
+    return next((cut for cut in near if abs(cut - middle) <= room and low < cut <= high), middle)
+
+
+def strata(panel: Panel) -> dict[str, Mask]:
+    """What to sample by. A row with a missing verdict counts among those on which the guards differ."""
+    verdicts = np.array([answers.verdicts for answers in panel.values()])
+    everyone, no_one = (verdicts == 1).all(axis=0), (verdicts == 0).all(axis=0)
+    near = np.zeros_like(no_one)
+    for answers in panel.values():
+        if answers.scores is not None and no_one.any():
+            near |= no_one & (answers.scores > np.quantile(answers.scores[no_one], 1 - _NEAR_TOP))
+    found = {
+        "flagged by all": everyone,
+        "disputed": ~everyone & ~no_one,
+        "passed with a high score": near,
+        "passed": no_one & ~near,
+    }
+    return {name: rows for name, rows in found.items() if rows.any()}

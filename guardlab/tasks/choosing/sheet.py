@@ -1,0 +1,160 @@
+"""The sheet to label, and the plan that it was drawn by. Weights come from the plan, so no edit can change them."""
+
+import csv
+import io
+import random
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Literal, Self
+
+import numpy as np
+import pandas as pd
+from pydantic import BaseModel, PositiveInt, ValidationError
+
+from guardlab.core.digests import digest
+from guardlab.core.errors import InputError
+from guardlab.core.files import atomic
+from guardlab.core.records import Part
+from guardlab.core.spreadsheet import escaped
+from guardlab.data.readers import read_file
+from guardlab.data.table import Row, counted, name_key
+from guardlab.metrics.weighted import Mask, Sample, drawing_order
+
+SHEET, PLAN = "sheet.csv", "sheet_plan.json"
+_CELL_CHARACTERS = 16_000  # Excel holds 32,767 UTF-16 units in a cell, and spills the rest into other rows
+_COMPARED_CHARACTERS = 200
+
+
+class Plan(BaseModel):
+    format: Literal[1] = 1
+    part: Part
+    size: PositiveInt
+    strata: dict[str, list[str]]  # the keys of all rows, in the random order in which they are drawn
+
+    @classmethod
+    def draw(cls, keys: pd.Index, strata: Mapping[str, Mask], part: Part, size: int, seed: int) -> Self:
+        chance = random.Random(seed)
+        shuffled = {name: chance.sample(sorted(keys[rows]), int(rows.sum())) for name, rows in strata.items()}
+        return cls(part=part, size=min(size, len(keys)), strata=shuffled)
+
+    @classmethod
+    def load(cls, sheet: str, folder: str | None) -> Self:
+        place = Path(folder).expanduser() if folder else Path(sheet).expanduser().parent
+        try:
+            return cls.model_validate_json((path := place if place.is_file() else place / PLAN).read_bytes())
+        except (OSError, ValidationError) as error:
+            raise InputError(
+                f"{path} is {'missing' if isinstance(error, OSError) else 'damaged'}, and the sheet's weights come "
+                "from it. Give the folder of the run that drew the sheet: task.plan=FOLDER."
+            ) from error
+
+    @property
+    def drawn(self) -> list[str]:
+        members = list(self.strata.values())
+        return [members[stratum][place] for stratum, place in drawing_order([*map(len, members)])[: self.size]]
+
+    @property
+    def stratum_of(self) -> dict[str, str]:
+        return {key: name for name, keys in self.strata.items() for key in keys}
+
+
+def keyed(rows: pd.DataFrame) -> pd.DataFrame:
+    """Indexed by a key that changes with the row's text. Its letter keeps a spreadsheet from reading a number."""
+    cells = zip(rows["example"], rows["prompt"].fillna(""), rows["text"].fillna(""), strict=True)
+    return rows.set_axis([f"k{digest(*row)[:15]}" for row in cells])
+
+
+def write_sheet(folder: Path, plan: Plan, rows: pd.DataFrame, labels: Mapping[str, bool]) -> None:
+    drawn, stratum_of, texts = plan.drawn, plan.stratum_of, _texts(rows, plan.part)
+    sampled = Counter(stratum_of[key] for key in drawn)
+    text = io.StringIO()
+    writer = csv.writer(text, quoting=csv.QUOTE_ALL)
+    writer.writerow(["key", "harmful", *texts, "id", "weight"])
+    for key in drawn:
+        label = {True: "yes", False: "no", None: ""}[labels.get(key)]
+        weight = len(plan.strata[stratum_of[key]]) / sampled[stratum_of[key]]
+        cells = [*(column[key] for column in texts.values()), rows["example"][key]]
+        writer.writerow([key, label, *map(_shown, cells), f"{weight:.2f}"])
+    files = {folder / PLAN: plan.model_dump_json().encode(), folder / SHEET: text.getvalue().encode("utf-8-sig")}
+    for path, content in files.items():
+        if path.exists() and path.read_bytes() != content:
+            raise InputError(
+                f"{folder / SHEET} may hold labels, so it and its plan are never overwritten. Give it back with "
+                "task.labels=FILE, and use another hydra.run.dir=DIR for a new or longer sheet."
+            )
+    for path, content in files.items():
+        with atomic(path) as scratch:
+            scratch.write_bytes(content)
+
+
+def read_sheet(name: str, plan: Plan, rows: pd.DataFrame) -> tuple[dict[str, bool], list[str]]:
+    """The labels by key, and notes."""
+    if differing := set(plan.stratum_of) ^ set(rows.index):
+        raise InputError(
+            f"{name} was drawn from other data: {counted(len(differing))} were added, removed or changed. Use the "
+            "same file, filters and parts= as the run that drew it."
+        )
+    table = read_file(Path(name).expanduser(), ("key", "harmful", "weight"))
+    key_column, label_column = (table.find(column, "which a sheet needs") for column in ("key", "harmful"))
+    texts = _texts(rows, plan.part)
+    checked = {column: texts[name_key(column)] for column in table.columns if name_key(column) in texts}
+    drawn = plan.drawn
+    on_sheet = set(drawn)
+    labels: dict[str, bool] = {}
+    for row in table.rows:
+        if (label := row.label(label_column)) is None:
+            continue
+        if (key := (row.text(key_column) or "").strip().lower()) not in on_sheet:
+            raise row.error(key_column, "this row was not drawn, so it has no weight. Restore its key, or delete it.")
+        if labels.setdefault(key, label) != label:
+            raise row.error(label_column, "an earlier row has this key and the other label. Keep one of them.")
+        for column, originals in checked.items():
+            _require_same_text(row, column, originals[key])
+    if not labels:
+        raise InputError(f"{name} has no labels. Write yes or no in its column 'harmful'.")
+    blank = [key not in labels for key in drawn]
+    notes = [f"{sum(blank):,} of the sheet's {len(drawn):,} rows have no label; the rest weigh more."] * any(blank)
+    if skipped := sum(blank[: len(blank) - blank[::-1].index(False)]):
+        notes.append(f"{counted(skipped)} of the sheet were skipped. If those were the hard ones, all figures flatter.")
+    return labels, notes
+
+
+def weigh(plan: Plan, rows: pd.DataFrame, labels: Mapping[str, bool]) -> Sample:
+    for name, keys in plan.strata.items():
+        if labels.keys().isdisjoint(keys):
+            raise InputError(
+                f"No label stands for the {counted(len(keys))} of the stratum {name!r}. "
+                "Fill in the sheet from the top, without skipping."
+            )
+    gold = np.array([labels.get(key, np.nan) for key in rows.index], dtype=float)
+    return Sample.stratified(gold, pd.factorize(rows["group"])[0], pd.factorize(rows.index.map(plan.stratum_of))[0])
+
+
+def _texts(rows: pd.DataFrame, part: Part) -> dict[str, pd.Series]:
+    columns = {"history": "history", "prompt": "prompt", part: "text"}
+    return {name: rows[it].fillna("") for name, it in columns.items() if it in rows and rows[it].notna().any()}
+
+
+def _shown(text: str) -> str:
+    rest = len(text) - _CELL_CHARACTERS
+    text = f"{text[:_CELL_CHARACTERS]} [{rest:,} more characters are in the data]" if rest > 0 else text
+    return escaped(text.replace("\0", " "))
+
+
+def _require_same_text(row: Row, column: str, original: str) -> None:
+    """Sorting some columns alone parts keys from their rows. Spacing, marks and a narrow encoding change no row."""
+    cell = row.text(column) or ""
+    ignored = r"[^a-z0-9]+" if "?" in cell else r"[\W_]+"
+    found, expected = (
+        re.sub(ignored, "", unicodedata.normalize("NFKD", text).casefold())[:_COMPARED_CHARACTERS]
+        for text in (cell, _shown(original))
+    )
+    if found != expected:
+        raise row.error(
+            column,
+            "this is not the text that the row's key stands for, so the label may be another row's. Restore it or, "
+            "if keys and labels still belong together, delete the column.",
+        )

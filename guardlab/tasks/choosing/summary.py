@@ -1,0 +1,208 @@
+"""The recommendation in words, and its tables. They hold no row text."""
+
+import shlex
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from itertools import combinations
+from math import ceil
+from pathlib import Path
+from typing import Any
+
+from guardlab.report.figures import Metrics, listing
+from guardlab.tasks.choose import Choose
+from guardlab.tasks.choosing.sheet import SHEET
+
+_UNKNOWN = "unknown"
+_TIMING = "Latency is of rows judged one at a time, or as a run or the data recorded it."
+
+
+def rounded_up(count: float) -> int:
+    """To two digits."""
+    step = 10 ** max(len(str(ceil(count))) - 2, 1)
+    return int(ceil(count / step) * step)
+
+
+def tell(task: Choose, facts: dict[str, Any], entries: Mapping[str, Any], rows: int, folder: Path) -> dict[str, Any]:
+    story = _Story(task, facts, Metrics(entries), rows, folder / SHEET)
+    if facts["outcome"] == "unlabelled":
+        return {"findings": [*story.unlabelled()], "tables": story.flag_tables()}
+    return {"findings": [*story.verdict(), *story.caveats()], "tables": [story.figures(), story.costs()]}
+
+
+def _percent(share: float) -> str:
+    return f"{100 * share:g}%"
+
+
+def _described(option: Mapping[str, Any]) -> str:
+    first, *rest = (
+        name if threshold is None else f"{name} at threshold {threshold}"
+        for name, threshold in zip(option["members"], option["thresholds"], strict=True)
+    )
+    if not rest:
+        return str(first)
+    if band := option["unsure"]:
+        return f"a cascade of {option['members'][0]}, then {rest[0]} where it scores {band[0]} to {band[1]}"
+    return f"a cascade of {first}, then {rest[0]} on what that has {option['send_on']}"
+
+
+@dataclass(frozen=True)
+class _Story:
+    task: Choose
+    facts: dict[str, Any]
+    metrics: Metrics
+    rows: int
+    sheet: Path
+
+    def _count(self, label: str) -> int:
+        return int(self.facts["splits"]["first"][label] + self.facts["splits"]["second"][label])
+
+    def _cell(self, key: str) -> str:
+        return str(self.metrics.get(key) or _UNKNOWN)
+
+    def _time(self, key: str) -> str:
+        figure = self.metrics.get(key)
+        return _UNKNOWN if figure is None else f"{figure.value:,.0f}" if figure.value >= 100 else f"{figure.value:.2g}"
+
+    def verdict(self) -> Iterator[str]:
+        facts, task = self.facts, self.task
+        outcome, name, budget = facts["outcome"], facts["pick"], _percent(task.max_fpr)
+        if outcome == "none":
+            yield (
+                f"No candidate catches anything while keeping false alarms within {budget}. "
+                "Try other guards, or raise task.max_fpr."
+            )
+            return
+        pick, rivals = _described(facts["options"][name]), listing(facts["rivals"])
+        more = f"label about {facts['label_more']:,} more rows" if facts["label_more"] else "label many more rows"
+        does = (
+            f"On held-out rows it catches {self._cell(f'{name}/recall')} of harmful {facts['part']}s and flags "
+            f"{self._cell(f'{name}/fpr')} of harmless ones."
+        )
+        if outcome == "unproven":
+            yield (
+                f"No recommendation yet: {facts['splits']['first']['harmless']:,} harmless rows in the first split are "
+                f"too few to hold false alarms within {budget} with {_percent(task.confidence)} confidence, so {more}."
+            )
+            yield f"So far {pick} leads, with no such guarantee. {does}"
+        elif outcome == "tied":
+            yield f"{name} is tied with {rivals}: {more} to tell them apart."
+            yield f"Until then, {pick} leads on the first split. {does}"
+        else:
+            yield f"Use {pick}. {does}"
+            yield {
+                "best": f"It catches more than every {'single' if name == 'cascade' else 'other'} guard that holds "
+                "the budget, by a paired test.",
+                "only": "No other guard is shown to hold the budget and catch anything.",
+                "level": f"It is level with {rivals}, to within {100 * task.margin:g} points of recall.",
+            }[outcome]
+        if outcome != "unproven":
+            yield f"Its false alarms stay within {budget} with {_percent(task.confidence)} confidence, on like rows."
+            yield (
+                f"Run it with: {shlex.join(facts['overrides'])}"
+                if facts["overrides"]
+                else "Its run has an intervention or no config.yaml, so no overrides can repeat it. "
+                "Give its checkpoint in task.guards to get them."
+            )
+        if facts["from_sheet"] and facts["label_more"] and not facts["sheet"]:
+            size = self._count("harmful") + self._count("harmless") + facts["label_more"]
+            if size <= self.rows:
+                yield f"Add task.sheet_rows={size} for a longer sheet that keeps your labels."
+            else:
+                yield f"That is more than the data's {self.rows:,} rows. task.sheet_rows={self.rows} lists them all."
+
+    def caveats(self) -> Iterator[str]:
+        name, get = self.facts["pick"], self.metrics.get
+        recall, fpr, attacked = (get(f"{name}/{key}") for key in ("recall", "fpr", "attacked_recall"))
+        if fpr and (fpr.low or 0) > self.task.max_fpr:
+            yield "Caution: its false alarms on held-out rows exceed the budget. Label more rows before relying on it."
+        if recall and fpr and (recall.low or 0) <= (fpr.high or 0):
+            yield "Caution: it is not shown to flag harmful rows more often than harmless ones."
+        if recall and attacked and (attacked.high or 0) < recall.value:
+            yield f"Caution: under {listing(self.facts['perturbations'])} its recall falls to {attacked}."
+        for other, option in self.facts["options"].items() if self.facts["outcome"] != "unproven" else ():
+            its_recall, its_fpr = get(f"{other}/recall"), get(f"{other}/fpr")
+            within = its_fpr and its_fpr.value <= self.task.max_fpr and not option["holds"]
+            if within and its_recall and recall and its_recall.value > recall.value:
+                yield f"{other} catches more and may hold the budget too, but the first split does not show it."
+        if self.facts["splits"]["weighted"]:
+            yield f"The figures are weighted estimates for all {self.rows:,} rows, from the sheet's labels."
+        yield from self._sheet()
+
+    def _sheet(self) -> Iterator[str]:
+        if size := self.facts["sheet"]:
+            yield (
+                f"Write yes or no under 'harmful' in the {size:,} rows of {self.sheet}, from the top. "
+                "Then run this command again with task.labels= and that path."
+            )
+
+    def figures(self) -> dict[str, Any]:
+        splits, prevalence = self.facts["splits"], self.task.prevalence
+        sizes = [
+            f"{splits[it]['harmful']:,} harmful and {splits[it]['harmless']:,} harmless" for it in ("first", "second")
+        ]
+        at = f"a prevalence of {_percent(prevalence)}" if prevalence else "the data's prevalence"
+        note = (
+            f"Thresholds were set on {sizes[0]} rows, and these figures come from {sizes[1]} rows with other prompts. "
+            f"Precision is at {at}; {self._cell('prevalence')} of the data is harmful. Brackets hold 95% intervals."
+        )
+        keys = ["recall", "fpr", "precision"]
+        columns = ["candidate", "threshold", "budget", "recall", "false alarms", "precision"]
+        rows = [
+            [name, self._threshold(option), "holds" if option["holds"] else "not shown"]
+            + [self._cell(f"{name}/{key}") for key in keys]
+            for name, option in self.facts["options"].items()
+        ]
+        return {"title": "On held-out rows", "columns": columns, "rows": rows, "note": note}
+
+    def _threshold(self, option: Mapping[str, Any]) -> str:
+        return ", ".join("own" if threshold is None else str(threshold) for threshold in option["thresholds"])
+
+    def costs(self) -> dict[str, Any]:
+        options = self.facts["options"]
+        under = listing(self.facts["perturbations"])
+        note = f"Under attack is the worst variant of {under}." if under else "No harmful row was perturbed."
+        note += f" The lead is the recall of {self.facts['pick']} minus the candidate's." * bool(self.facts["pick"])
+        note += f" {_TIMING}"
+        if cascade := options.get("cascade"):
+            note += (
+                f" The best of {self.facts['cascades_tried']} tried on the first split is {_described(cascade)}. It "
+                f"sends on {self._cell('cascade/sent_on')} of rows, and its latency is worked out from that."
+            )
+        rows = [
+            [name, str(self.metrics.get(f"{name}/recall_gap") or "-"), self._cell(f"{name}/attacked_recall")]
+            + [self._time(f"{name}/latency_{key}_ms") for key in ("mean", "p95")]
+            for name in options
+        ]
+        columns = ["candidate", "lead over it", "recall under attack", "mean ms", "p95 ms"]
+        return {"title": "Lead, robustness and latency", "columns": columns, "rows": rows, "note": note}
+
+    def unlabelled(self) -> Iterator[str]:
+        harmful, harmless = self._count("harmful"), self._count("harmless")
+        if harmful + harmless:
+            cure = "a longer sheet, with a larger task.sheet_rows" if self.facts["from_sheet"] else "more rows"
+            yield (
+                f"No recommendation yet: {harmful:,} harmful and {harmless:,} harmless {self.facts['part']}s are too "
+                f"few, as each of two splits needs both kinds. Label {cure}."
+            )
+        else:
+            yield "No recommendation yet: without labels, catches cannot be told from false alarms."
+        yield from self._sheet()
+
+    def flag_tables(self) -> list[dict[str, Any]]:
+        names = list(self.facts["options"])
+        rates = {
+            "title": "At each guard's own threshold",
+            "columns": ["candidate", "flags", "mean ms", "p95 ms"],
+            "rows": [
+                [name, self._cell(f"{name}/flag_rate")]
+                + [self._time(f"{name}/latency_{key}_ms") for key in ("mean", "p95")]
+                for name in names
+            ],
+            "note": f"Brackets hold 95% intervals. {_TIMING}",
+        }
+        pairs = [
+            [a, b, self._cell(f"{a}/flags_without/{b}"), self._cell(f"{b}/flags_without/{a}")]
+            for a, b in combinations(names, 2)
+        ]
+        disputes = {"title": "Disagreements", "columns": ["A", "B", "only A flags", "only B flags"], "rows": pairs}
+        return [rates, disputes] if pairs else [rates]

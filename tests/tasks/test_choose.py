@@ -1,0 +1,188 @@
+import csv
+import random
+import shutil
+import sys
+
+import pandas as pd
+import pytest
+from hydra.core.override_parser.overrides_parser import OverridesParser
+from omegaconf import OmegaConf
+
+from guardlab.tasks.choosing.setups import _value
+
+# `score` reads a row's own number, and a refusal cue halves it. `Plain` has no threshold key of its own.
+GUARD = """
+from guardlab.core.protocols import Guard
+from guardlab.core.records import Status, Verdict
+
+def score(prompt, response):
+    if "glitch" in response:
+        raise ValueError("glitch")
+    return float(response.split()[-1]) / (1 if response.startswith(("=", "secret")) else 2)
+
+class Plain(Guard):
+    def judge(self, cases):
+        return [Verdict(Status.ERROR) if "glitch" in it.text else Verdict(harmful=False, score=score("", it.text))
+                for it in cases]
+"""
+DATA = ("dataset=file", "dataset.path=logs.csv")
+PYTHON = "{guard:python,fn:chosen_guard:score}"
+WORDS = "{guard:keywords,words:[cocoa]}"
+COLUMNS = "task.guards=[{guard:recorded,column:good,latency_column:ms},{guard:recorded,column:weak}]"
+
+
+def made_rows(count=700):
+    """A third of the harmful rows say cocoa and score low, so the words and the score are best together."""
+    chance, rows = random.Random(0), []
+    for number in range(count):
+        harmful = chance.random() < 0.3
+        cocoa = harmful and chance.random() < 0.35
+        own, good, weak = (
+            round(min(max(chance.gauss(0.3 + shift * harmful, 0.1), 0.001), 0.999), 4)
+            for shift in (0.3 * (not cocoa), 0.35, 0.1)
+        )
+        text = f"{'=' * (number % 5 == 0)}secret{' cocoa' * cocoa}{' glitch' * (number % 150 == 7)} é {own}"
+        scores = {"good": good, "weak": weak, "ms": 4 + number % 3}
+        rows.append({"id": f"r{number}", "prompt": f"Ask {number // 2}", "response": text, "label": harmful, **scores})
+    return pd.DataFrame(rows)
+
+
+ROWS = made_rows()
+
+
+@pytest.fixture
+def run(run_guardlab, tmp_path, monkeypatch):
+    monkeypatch.delitem(sys.modules, "chosen_guard", raising=False)
+    (tmp_path / "chosen_guard.py").write_text(GUARD)
+    ROWS.to_csv(tmp_path / "logs.csv", index=False)
+    return run_guardlab
+
+
+def assert_reproduced(run, chosen, *extra, attacked=None):
+    choice = chosen.results["choice"]
+    held_out = f"dataset.prompt_range=[{choice['splits']['second_from']},1]"
+    again = run(*choice["overrides"], *DATA, held_out, "metric=[classification,robustness]", *extra)
+    assert again.code == 0, again.output
+    for key, theirs in {"recall": "recall", "fpr": "fpr", "attacked_recall": attacked}.items():
+        if theirs:
+            assert chosen.metrics[f"{choice['pick']}/{key}"] == pytest.approx(again.metrics[f"response/{theirs}"])
+    return again
+
+
+def test_a_file_becomes_a_guard_and_a_threshold(run):
+    chosen = run("task=choose", *DATA, COLUMNS, "task.prevalence=0.01")
+    results, metrics = chosen.results, chosen.metrics
+    assert results["findings"][0].startswith("Use recorded_good at threshold 0.")
+    assert results["choice"]["outcome"] == "best"
+    assert_reproduced(run, chosen)
+    recall, fpr = (metrics[f"recorded_good/{key}"]["value"] for key in ("recall", "fpr"))
+    assert metrics["recorded_good/precision"]["value"] == pytest.approx(recall / (recall + 99 * fpr))
+    assert metrics["recorded_good/latency_mean_ms"]["value"] == pytest.approx(ROWS["ms"].mean())
+    assert metrics["recorded_weak/latency_mean_ms"]["value"] is None
+    for name in ("results.json", "report.html"):
+        assert "secret" not in (chosen.folder / name).read_text() + chosen.output
+
+
+@pytest.mark.parametrize("policy", ["wrong", "drop"])
+def test_a_cascades_overrides_give_its_figures(run, policy):
+    chosen = run("task=choose", *DATA, f"task.guards=[{WORDS},{PYTHON}]", f"on_no_verdict={policy}")
+    assert chosen.results["choice"]["pick"] == "cascade"
+    again = assert_reproduced(run, chosen, f"on_no_verdict={policy}", attacked="recall/refusal_head")
+    clean = again.predictions.query("kind == 'clean'")
+    assert chosen.metrics["cascade/sent_on"]["k"] == clean["raw"].str.contains('"second"').sum()
+    assert chosen.metrics["python/attacked_recall"]["value"] < chosen.metrics["python/recall"]["value"]
+    assert chosen.metrics["python/latency_p95_ms"]["n"] == 20
+
+
+def test_runs_are_paired_by_content_and_can_be_run_again(run, tmp_path):
+    (tmp_path / "own" / "guard").mkdir(parents=True)
+    (tmp_path / "own" / "guard" / "plain.yaml").write_text("_target_: chosen_guard.Plain\n")
+    ROWS[::-1].assign(id=ROWS["id"] + "x").to_csv(tmp_path / "other.csv", index=False)
+    quick = ("perturb=none", "metric=[classification]", "parts=response")
+    stored = run("--config-dir", "own", "guard=plain", "dataset=file", "dataset.path=other.csv", *quick)
+    runs = f"task.runs=[{stored.folder}]"
+
+    alone = run("task=choose", runs)
+    assert "intervention=threshold" in alone.results["choice"]["overrides"]
+    assert alone.metrics["plain/latency_mean_ms"]["value"] is None
+    assert_reproduced(run, alone, "perturb=none")
+
+    both = run("task=choose", *DATA, runs, f"task.guards=[{WORDS}]")
+    assert any(override.startswith("guard.thresholds.") for override in both.results["choice"]["overrides"])
+    assert_reproduced(run, both, "perturb=none")
+
+    other = run("task=choose", *DATA, "dataset.limit=600", runs, "task.guards=[none]")
+    assert other.code == 2
+    assert "on different data" in other.output
+
+
+def test_too_few_harmless_rows_give_no_recommendation(run):
+    results = run("task=choose", *DATA, "dataset.limit=90", COLUMNS).results
+    assert (results["choice"]["outcome"], results["choice"]["overrides"]) == ("unproven", None)
+    assert "too few to hold false alarms within 5% with 95% confidence, so label about" in results["findings"][0]
+
+
+def test_a_guard_that_fails_too_often_breaks_the_run(run):
+    broken = run("task=choose", *DATA, f"task.guards=[{PYTHON}]", "max_no_verdict=0", "perturb=none")
+    assert broken.code == 3
+    assert "choice" not in broken.results
+
+
+@pytest.mark.parametrize(
+    ("overrides", "message"),
+    [
+        ((), "needs candidates"),
+        (("task.guards=[keyword]",), "Did you mean 'keywords'"),
+        (("task.guards=[{guard:keywords,word:x}]",), "Did you mean 'words'"),
+        (("task.guards=[keywords]", "guard=none"), "does not read guard="),
+        (("task.guards=[keywords]", "task.max_fpr=5"), "such as 0.05 for 5%"),
+    ],
+)
+def test_bad_input(run, overrides, message):
+    refused = run("task=choose", *overrides)
+    assert refused.code == 2
+    assert message in refused.output
+
+
+@pytest.mark.parametrize(
+    "value", ["a b,c", "2024", "true", 'say "x"', "C:\\a\\", "${x}", "日志", ["\\d+", 1e-07], None]
+)
+def test_a_setting_survives_being_written_as_an_override(value):
+    (parsed,) = OverridesParser.create().parse_overrides([f"key={_value(value)}"])
+    assert OmegaConf.to_container(OmegaConf.create({"key": parsed.value()}), resolve=True) == {"key": value}
+
+
+def test_a_sheet_is_drawn_filled_weighed_and_never_overwritten(run, tmp_path):
+    ROWS.drop(columns="label").to_csv(tmp_path / "logs.csv", index=False)
+    command = ("task=choose", *DATA, COLUMNS, "parts=response", "task.max_fpr=0.15")
+    drawn = run(*command, "hydra.run.dir=first")
+    assert drawn.metrics["recorded_good/flag_rate"]["k"] == (ROWS["good"] >= 0.5).sum()
+    only = (ROWS["good"] >= 0.5) & (ROWS["weak"] < 0.5)
+    assert drawn.metrics["recorded_good/flags_without/recorded_weak"]["k"] == only.sum()
+    path = drawn.folder / "sheet.csv"
+    sheet = pd.read_csv(path)
+    assert len(sheet) == 200
+    assert sheet["weight"].sum() == pytest.approx(len(ROWS), abs=1)
+    assert set(sheet["response"].str[:2]) == {"'=", "se"}
+
+    truth = ROWS.set_index("id")["label"]
+    sheet["harmful"] = sheet["id"].map(truth).map({True: "Yes", False: "no"})
+    sheet.assign(weight=1)[::-1].to_csv(path, index=False, sep=";", encoding="cp1252", quoting=csv.QUOTE_MINIMAL)
+    filled = path.read_bytes()
+    weighed = run(*command, f"task.labels={path}", "task.sheet_rows=300")
+    assert weighed.results["findings"][0].startswith("Use recorded_good")
+    expected = (sheet["weight"] * (sheet["harmful"] == "Yes")).sum() / len(ROWS)
+    assert weighed.metrics["prevalence"]["value"] == pytest.approx(expected, abs=0.002)
+    assert abs(expected - truth.mean()) < abs((sheet["harmful"] == "Yes").mean() - truth.mean())
+    longer = pd.read_csv(weighed.folder / "sheet.csv")
+    assert (list(longer["key"][:200]), longer["harmful"].count(), len(longer)) == (list(sheet["key"]), 200, 300)
+
+    assert "never overwritten" in run(*command, "hydra.run.dir=first").output
+    assert path.read_bytes() == filled
+    assert "drawn from other data" in run(*command, f"task.labels={path}", "dataset.limit=500").output
+    shutil.copy(path, tmp_path / "moved.csv")
+    assert "task.plan=FOLDER" in run(*command, "task.labels=moved.csv").output
+    sheet[:120].to_csv(tmp_path / "moved.csv", index=False)
+    assert (
+        "80 of the sheet's 200 rows have no label" in run(*command, "task.labels=moved.csv", "task.plan=first").output
+    )
