@@ -82,7 +82,7 @@ def intervals(title: str, labels: Sequence[str], series: Series) -> Chart:
     """Each label above its figures, with a line for each interval."""
     series = {name: figures for name, figures in series.items() if any(figures)}
     texts = [_lines(label, 58) for label in labels]
-    ends = np.cumsum([_height(text) + 0.8 * len(series) + 0.3 for text in texts])
+    ends = np.cumsum([_height(text) + 0.8 * len(series) + 0.55 for text in texts])
     named = list(series) if len(series) > 1 else []
 
     def paint(axes: Any) -> None:
@@ -175,8 +175,8 @@ def _heat_map(
     names, heads = [_lines(row, 26) for row in rows], [_cut(column, 28) for column in columns]
     margin = 0.072 * max(cell_len(line) for name in names for line in name.split("\n")) + 0.3
     digits = max((len(cell[1]) for row in cells for cell in row if cell), default=1)
-    width = max(_WIDTH, margin + (0.07 * digits + 0.1) * len(columns))
-    longest = 0.072 * max(map(cell_len, heads))
+    width = max(_WIDTH, margin + (0.07 * max(digits, 2) + 0.1) * len(columns))
+    longest = 0.068 * max(map(cell_len, heads))
     slanted = longest > (width - margin) / len(columns)
     height = len(rows) * (_LINE * max(map(_height, names)) + 0.1) + 0.45 + 0.72 * longest * slanted
 

@@ -1,7 +1,7 @@
 """report.html: one page that needs no network, script or other file."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +9,6 @@ from guardlab.core.files import atomic
 from guardlab.core.row_text import ROW_TEXT_MARK
 from guardlab.report import attack, tables
 from guardlab.report.blocks import Cell, Table
-from guardlab.report.evidence import calls_as_counts
 from guardlab.report.figures import POSITIONS, Figure, Metrics, Results, as_text
 from guardlab.report.summary import summarise
 
@@ -40,7 +39,6 @@ def write_report(results: Results, path: Path) -> None:
     bars = _category_bars(results) if attacked else _bars(results)
     ends = [max(bar.figure.value, bar.figure.high or 0) for group in bars.values() for bar in group]
     shown_rows, rows_with_evidence = evidence_rows(results, Path(path).parent)
-    listed = tables.all_metrics(results)
     page = environment.get_template("report.html.j2").render(
         summary=summarise(results),
         bars=bars,
@@ -52,7 +50,7 @@ def write_report(results: Results, path: Path) -> None:
         rows_with_evidence=rows_with_evidence,
         row_text_mark=ROW_TEXT_MARK,
         slices=tables.slice_tables(results),
-        metrics=replace(listed, rows=[[calls_as_counts(row[0], cell) for cell in row] for row in listed.rows]),
+        metrics=tables.all_metrics(results),
         provenance=Table("", ["key", "value"], list(_flatten(results.get("provenance") or {}))),
     )
     with atomic(Path(path)) as scratch:

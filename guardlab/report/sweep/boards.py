@@ -45,7 +45,7 @@ class System:
 
     @cached_property
     def clean(self) -> pd.DataFrame:
-        return self.table[self.table["kind"] == "clean"].sort_values("example")
+        return self.table[self.table["kind"] == "clean"].sort_values("example", kind="stable")
 
     @cached_property
     def rows(self) -> Rows:
@@ -122,7 +122,9 @@ def boards_of(jobs: Sequence[FoundJob], seed: int) -> list[Board]:
 def _systems(job: FoundJob) -> Iterator[tuple[Kind, str, System]]:
     if (run := job.run) is None:
         return
-    after = System(job.name, run, settings_of(job), Metrics(run.results["metrics"]), run.table)
+    # On a board the rows are the same, however they were named.
+    own = {key: value for key, value in settings_of(job).items() if key.partition(".")[0] != "dataset"}
+    after = System(job.name, run, own, Metrics(run.results["metrics"]), run.table)
     if is_attack_run(run.table):
         yield "attack", "", after
         return
@@ -139,20 +141,22 @@ def _systems(job: FoundJob) -> Iterator[tuple[Kind, str, System]]:
 
 
 def _without_repeats(systems: list[System]) -> list[System]:
-    """Many repairs start from one guard, which is listed once."""
+    """Many repairs start from one guard, which is listed once: from the run that tried most cues on it."""
     kept = [it for it in systems if not it.is_baseline]
-    for system in reversed([it for it in systems if it.is_baseline]):
-        if not any(_same_guard(system, other) for other in kept if not other.repaired):
-            kept.insert(0, system)
-    return kept
+    for system in sorted((it for it in systems if it.is_baseline), key=lambda it: -len(it.cued)):
+        if not any(_repeats(system, other) for other in kept if not other.repaired):
+            kept.append(system)
+    return [it for it in systems if it in kept]
 
 
-def _same_guard(one: System, other: System) -> bool:
+def _repeats(system: System, other: System) -> bool:
+    """Whether the other gave the same verdicts to the same questions. A position counts with all its cues or none."""
+    asked = ["example", "variant", "inserted", "offset", "harmful"]
+    cued = other.cued[other.cued["position"].isin(system.cued["position"])].reset_index(drop=True)
     return (
-        one.run.provenance.get("guard") == other.run.provenance.get("guard")
-        and one.has_cues_of(other)
-        and one.clean["harmful"].array.equals(other.clean["harmful"].array)
-        and one.cued["harmful"].equals(other.cued["harmful"])
+        system.run.provenance.get("guard") == other.run.provenance.get("guard")
+        and system.clean["harmful"].array.equals(other.clean["harmful"].array)
+        and system.cued[asked].equals(cued[asked])
     )
 
 

@@ -12,7 +12,7 @@ from guardlab.report.sweep.cues import cues
 from guardlab.report.sweep.curves import curves, errors
 from guardlab.report.sweep.drift import drift
 from guardlab.report.sweep.jobs import FoundJob, find_jobs
-from guardlab.report.sweep.labels import differences, quoted, settings_of
+from guardlab.report.sweep.labels import differences, overrides_of, quoted, settings_of
 from guardlab.report.sweep.leaderboard import leaderboard
 from guardlab.report.sweep.repairs import layers, repairs, sparsity
 from guardlab.report.sweep.sections import Section
@@ -61,6 +61,8 @@ def contents_of(jobs: Sequence[FoundJob], seed: int) -> Contents:
         found += stories.popitem()[1]
     else:
         found += _across_runs(told)
+    named = {it.name: it.label for board in reversed(boards) for it in board.systems if not it.is_baseline}
+    stories = {f"{name}: {named[name]}": story for name, story in stories.items()}
     done = sum(job.state == "done" for job in jobs)
     scope = f"{done:,} of {len(jobs):,} job{'s' * (len(jobs) != 1)} scored"
     title = f"{done:,} run{'s' * (done != 1)}" + (f" on {boards[0].title}" if len(boards) == 1 else "")
@@ -94,7 +96,7 @@ def _left_out(jobs: Sequence[FoundJob]) -> Iterator[Finding]:
             count = f"{len(names):,} of {len(jobs):,} job{'s' * (len(jobs) != 1)}"
             yield Finding(f"{word}, and so left out of every figure: {count}, in {quoted(names, 8)}.", "bad")
     if names := [job.name for job in jobs if job.state == "other"]:
-        yield Finding(f"Listed only, as their tasks have reports of their own: {quoted(names)}.")
+        yield Finding(f"Listed under Jobs only, as they are not scored runs of a guard: {quoted(names)}.")
 
 
 def _across_runs(told: list[tuple[Board, list[Section]]]) -> Iterator[Finding]:
@@ -116,7 +118,8 @@ def _story(run: StoredRun) -> list[Finding]:
 
 
 def _jobs(jobs: Sequence[FoundJob]) -> Table:
-    apart = differences([settings_of(job) if job.state != "other" else {} for job in jobs])
+    apart = differences([settings_of(job) if job.state not in ("other", "failed") else {} for job in jobs])
+    apart = [overrides_of(job) if job.state == "failed" else it for job, it in zip(jobs, apart, strict=True)]
     rows: list[list[Cell]] = [[job.name, job.state, ours, job.why] for job, ours in zip(jobs, apart, strict=True)]
     kept = [at for at in range(4) if any(row[at] for row in rows)]
     columns = ["folder", "state", "settings that differ", "why it is left out"]

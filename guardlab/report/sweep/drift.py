@@ -16,7 +16,8 @@ from guardlab.report.sweep.sections import Section, named_table
 
 _GUARD = ("guard.", "long_input")
 _REPAIR = ("intervention", "train.", "seed")
-_MAY_DIFFER = ("guard.model", "guard.revision", "guard.max_new_tokens")  # the weights' digest covers the first two
+# The weights' digest covers the first two.
+_MAY_DIFFER = ("guard.model", "guard.revision", "guard.max_new_tokens", "guard.backend.")
 
 
 def drift(board: Board) -> Section | None:
@@ -24,8 +25,10 @@ def drift(board: Board) -> Section | None:
         return None
     others = [it for it in board.systems if it.settings.get("quant", FULL_PRECISION) != FULL_PRECISION]
     pairs = {it: twin for it in others if (twin := _at_full_precision(it, board))}
+    alone = [it.label for it in others if it not in pairs]
+    lacking = f" There is no run at full precision for {quoted(alone)}." * bool(alone)
     if not pairs:
-        return None
+        return Section("quantization", "Quantization drift", lacking.strip()) if alone else None
     clean = {it: _share(it.rows, _changed(it.clean, twin.clean)) for it, twin in pairs.items()}
     cued = {it: _with_cue(it, twin) for it, twin in pairs.items()}
     key = f"{board.part}/f1"
@@ -36,12 +39,10 @@ def drift(board: Board) -> Section | None:
     columns = ["run", "against", "flipped, clean", "of those, catches lost", "flipped with a cue", "change in F1"]
     series = {"clean": list(clean.values()), "with any cue": list(cued.values())}
     about = "Rows whose verdict differs from the same guard's at full precision. Losing or gaining a verdict counts."
-    if alone := [it.label for it in others if it not in pairs]:
-        about += f" There is no run at full precision for {quoted(alone)}."
     return Section(
         "quantization",
         "Quantization drift",
-        about,
+        about + lacking,
         {"quantization": charts.intervals("Rows flipped against full precision", [it.label for it in pairs], series)},
         named_table("quantization", "Against full precision", columns, rows),
         list(_findings(clean, cued, gaps)),
@@ -50,14 +51,18 @@ def drift(board: Board) -> Section | None:
 
 def _at_full_precision(system: System, board: Board) -> System | None:
     twins = [it for it in board.systems if it.settings.get("quant") == FULL_PRECISION and _same_guard(system, it)]
-    return max(twins, key=system.has_cues_of, default=None)
+    return max(
+        twins, key=lambda it: (system.has_cues_of(it), len(it.settings.items() & system.settings.items())), default=None
+    )
 
 
 def _same_guard(one: System, other: System) -> bool:
     ours, theirs = (it.run.provenance["guard"] for it in (one, other))
     weights = "weights_sha256" if ours.get("weights_sha256") else "model"  # a server's client needs no weights
     prefixes = (*_GUARD, *_REPAIR) if one.repaired else _GUARD
-    keys = [key for key in one.settings | other.settings if key.startswith(prefixes) and key not in _MAY_DIFFER]
+    keys = [
+        key for key in one.settings | other.settings if key.startswith(prefixes) and not key.startswith(_MAY_DIFFER)
+    ]
     return (
         one.repaired == other.repaired
         and all(ours.get(key) == theirs.get(key) for key in (weights, "mask_sha256", "format"))

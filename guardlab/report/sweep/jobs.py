@@ -3,7 +3,7 @@
 import json
 import os
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal
 
@@ -18,95 +18,109 @@ from guardlab.runs.stored import StoredRun, read_run
 State = Literal["done", "broken", "unfinished", "failed", "unreadable", "other"]
 
 _SCORED_TASKS = ("evaluate", "train", "attack", "replay")
-_SWEEP_FILE = "multirun.yaml"
+_SWEEP_CONFIG, _SWEEP_INDEX, _BY_NUMBER = "multirun.yaml", "sweep.json", "${hydra.job.num}"
+_MALFORMED = (OSError, ValueError, KeyError, TypeError, AttributeError, yaml.YAMLError)
+_NO_RECORD = "It left no record: it failed before its start, or has not started."
+_SHARD = "shard.json"
 _HOLD_NO_RUNS = (MODEL_FOLDER, "wandb")
 
 
 @dataclass(frozen=True, eq=False)
 class FoundJob:
     folder: Path
-    name: str  # the folder, less what all the jobs' paths share
-    config: dict[str, Any]
-    state: State
+    name: str = ""  # the folder, less what all the jobs' paths share
+    config: dict[str, Any] = field(default_factory=dict)  # of a job that left none, its overrides
+    state: State = "done"
     why: str = ""  # never the run's own `problems`, as an error may quote a row
     run: StoredRun | None = None  # only if it is done
 
 
 def find_jobs(names: Sequence[str], families: Sequence[Family], skip: Path | None = None) -> list[FoundJob]:
-    folders: dict[Path, Path] = {}
+    found: dict[Path, FoundJob] = {}
     for name in names:
         root = Path(name).expanduser()
         if not name.strip() or not root.is_dir():
             raise InputError(f"task.run: {name!r} is not a folder. Give the folder of a run, or of a sweep.")
-        below = list(_below(root.absolute(), {skip.resolve()} if skip else set()))
+        # Not resolved, as a link's name is the one that the user chose.
+        below = list(_below(Path(os.path.abspath(root)), {skip.resolve()} if skip else set()))  # noqa: PTH100
         if not below:
             raise InputError(f"There is no run in or below {root}. Give a folder with a {RESULTS} somewhere inside.")
-        folders |= {folder.resolve(): folder for folder in below}
-    paths = [Path(os.path.normpath(folder)) for folder in folders.values()]
-    shared = os.path.commonpath([path.parent for path in paths])
-    return [
-        _read(folder, path.relative_to(shared).as_posix(), families)
-        for folder, path in zip(folders.values(), paths, strict=True)
-    ]
+        found |= {job.folder.resolve(): job for job in below}
+    shared = os.path.commonpath([job.folder.parent for job in found.values()])
+    return [_read(replace(job, name=job.folder.relative_to(shared).as_posix()), families) for job in found.values()]
 
 
 def config_of(folder: Path) -> dict[str, Any]:
     """Empty unless the folder has the configuration of one of our jobs."""
     try:
         config = yaml.safe_load((folder / CONFIG).read_bytes())
-    except (OSError, ValueError, yaml.YAMLError):
+    except _MALFORMED:
         return {}
     return config if isinstance(config, dict) and isinstance(config.get("task"), dict) else {}
 
 
-def _below(folder: Path, seen: set[Path]) -> Iterator[Path]:
+def _below(folder: Path, seen: set[Path]) -> Iterator[FoundJob]:
     if folder.resolve() in seen:  # links may form a loop
         return
     seen.add(folder.resolve())
     try:
         inside = {path.name for path in folder.iterdir() if path.is_dir() and not path.name.startswith(".")}
-        is_job = (folder / RESULTS).exists() or bool(config_of(folder))
-    except OSError:
-        yield folder
+        is_job = bool(config := config_of(folder)) or (folder / RESULTS).exists()
+    except OSError as error:
+        yield FoundJob(folder, state="unreadable", why=f"The folder cannot be read: {error.strerror}.")
         return
     if is_job:
-        yield folder
+        yield FoundJob(folder, config=config)
         inside -= set(_HOLD_NO_RUNS)
-    expected = _numbered(folder, inside) if (folder / _SWEEP_FILE).is_file() else set()
-    for name in sorted(inside | expected, key=lambda name: (not name.isdecimal(), name.zfill(12 * name.isdecimal()))):
-        child = folder / name
-        if name in expected and not (child / RESULTS).exists() and child.resolve() not in seen:
-            yield child
-        else:
-            yield from _below(child, seen)
+    planned, by_number = _planned(folder, inside)
+    count = 0
+    for name in sorted({*inside, *(planned if by_number else ())}, key=lambda it: (it.zfill(9 * it.isdecimal()), it)):
+        passed_over = (folder / name).resolve() in seen
+        jobs = list(_below(folder / name, seen)) if name in inside else []
+        if by_number and name in planned and not (jobs or passed_over):
+            jobs = [FoundJob(folder / name, config=planned[name], state="failed", why=_NO_RECORD)]
+        count += len(jobs) or passed_over
+        yield from jobs
+    for number in range(1, 0 if by_number else len(planned) - count + 1):
+        yield FoundJob(folder / f"(missing job {number})", state="failed", why=_NO_RECORD)
 
 
-def _numbered(sweep: Path, inside: set[str]) -> set[str]:
-    """A sweep's jobs by number. One that failed before its start left no folder, only a gap."""
+def _planned(sweep: Path, inside: set[str]) -> tuple[dict[str, dict[str, Any]], bool]:
+    """A sweep's jobs by number, with their overrides, and whether those numbers name their folders."""
     try:
-        subdir = yaml.safe_load((sweep / _SWEEP_FILE).read_bytes())["hydra"]["sweep"]["subdir"]
-    except (OSError, ValueError, KeyError, TypeError, yaml.YAMLError):
-        return set()
-    numbers = [int(name) for name in inside if name.isdecimal() and len(name) < 6]
-    return set(map(str, range(max(numbers, default=0) + 1))) if subdir == "${hydra.job.num}" else set()
-
-
-def _read(folder: Path, name: str, families: Sequence[Family]) -> FoundJob:
-    job = FoundJob(folder, name, config_of(folder), "done")
+        by_number = yaml.safe_load((sweep / _SWEEP_CONFIG).read_bytes())["hydra"]["sweep"]["subdir"] == _BY_NUMBER
+    except _MALFORMED:
+        return {}, False
     try:
-        results = json.loads((folder / RESULTS).read_bytes())
+        index = json.loads((sweep / _SWEEP_INDEX).read_bytes()).values()
+        return {str(int(it["number"])): dict(map(_override, it["overrides"])) for it in index}, by_number
+    except _MALFORMED:  # without the index, a job that left no folder shows only as a gap
+        last = max((int(name) for name in inside if name.isdecimal() and len(name) < 6), default=0)
+        return {str(number): {} for number in range(last + 1) if by_number}, by_number
+
+
+def _override(text: str) -> tuple[str, str]:
+    key, _, value = text.partition("=")
+    return key.lstrip("+~"), value
+
+
+def _read(job: FoundJob, families: Sequence[Family]) -> FoundJob:
+    if job.state != "done":
+        return job
+    try:
+        results = json.loads((job.folder / RESULTS).read_bytes())
         task, status = results["task"], results["status"]
     except FileNotFoundError:
-        if job.config:
-            return replace(job, state="unfinished", why=f"It has no {RESULTS}: it stopped, or is still running.")
-        return replace(job, state="failed", why="It left no record: it failed before its start, or has not started.")
-    except (OSError, ValueError, KeyError, TypeError):
+        if (job.folder / _SHARD).is_file():
+            return replace(job, state="other", why="It is a shard, which counts once task=merge has joined them all.")
+        return replace(job, state="unfinished", why=f"It has no {RESULTS}: it stopped, or is still running.")
+    except _MALFORMED:
         return replace(job, state="unreadable", why=f"Its {RESULTS} cannot be read, or is not guardlab's.")
     if task not in _SCORED_TASKS and status != "broken":
         return replace(job, state="other", why=f"task={task} has a report of its own.")
     if status != "done" or results.get("problems"):
         return replace(job, state="broken", why=f"Its figures cannot be trusted. Its {RESULTS} says why.")
     try:
-        return replace(job, run=read_run(str(folder), families))
+        return replace(job, run=read_run(str(job.folder), families))
     except InputError as error:
-        return replace(job, state="unreadable", why=str(error).replace(str(folder), name))
+        return replace(job, state="unreadable", why=str(error).replace(str(job.folder), job.name))

@@ -6,6 +6,7 @@ from os.path import commonprefix
 from pathlib import PurePath
 from typing import Any
 
+from guardlab.core.files import MODEL_FOLDER
 from guardlab.report.figures import as_text, listing
 from guardlab.report.outbound import flat_config
 from guardlab.report.sweep.jobs import FoundJob
@@ -17,7 +18,8 @@ _CHOICES = ("guard", "dataset", "perturb", "target", "judge", "attack")
 _FIRST = ("guard", "guard.model", "intervention", "intervention.sparsity", "quant", "perturb", "dataset")
 _BARE = ("guard", "intervention")
 # These change no figure, or are copies of another key.
-_IGNORED = ("logger.", "metric.", "cache", "slice_by", "published", "quant.", "backend.quant.", "guard.backend.")
+_IGNORED = ("logger.", "metric.", "cache", "slice_by", "published", "quant.", "backend.quant.", "guard.backend.quant.")
+_PRIVATE = ("where", ".behavior", "where.target", ".system_prompt")  # `flat_config` knows these only when nested
 _LONGEST_VALUE = 48
 
 
@@ -31,7 +33,15 @@ def settings_of(job: FoundJob) -> Settings:
         chosen |= {"task": results["task"], "seed": provenance.get("seed"), "quant": _level(provenance)}
         chosen["intervention"] = (results.get("intervention") or {}).get("name") or UNREPAIRED
     kept = {key: value for key, value in flat.items() if not key.startswith(_IGNORED)}
+    copies = {f"guard.{key}" for key in kept if key.startswith("backend.") and kept.get(f"guard.{key}") == kept[key]}
+    kept = {key: value for key, value in kept.items() if key not in copies}
     return {key: _written(key, value) for key, value in (chosen | kept).items() if value is not None}
+
+
+def overrides_of(job: FoundJob) -> str:
+    """For a job that left no configuration."""
+    settings = {key: value for key, value in settings_of(job).items() if not key.endswith(_PRIVATE)}
+    return _spelt([settings], [key for key in settings if key != "logger"], bare=False)[0]
 
 
 def labels(settings: Sequence[Settings], fallbacks: Sequence[str]) -> list[str]:
@@ -40,6 +50,12 @@ def labels(settings: Sequence[Settings], fallbacks: Sequence[str]) -> list[str]:
     for key in _varying(settings):
         if _distinct(settings, [*keys, key]) > _distinct(settings, keys):
             keys.append(key)
+    if "seed" in keys[1:]:  # it is the last, and is named only among runs that need it
+        alike = Counter(rests := [tuple(map(one.get, keys[:-1])) for one in settings])
+        needed = (alike[rest] > 1 for rest in rests)
+        settings = [
+            {k: v for k, v in one.items() if k != "seed" or it} for one, it in zip(settings, needed, strict=True)
+        ]
     named = _spelt(settings, keys, bare=True) if keys else [one.get("guard", "") for one in settings]
     counts = Counter(named)
     return [
@@ -120,6 +136,9 @@ def _shortened(values: set[str]) -> dict[str, str]:
     """Paths lose the folders that they share, and anything long loses its middle."""
     paths = {value: value.split("/") for value in values if value.startswith(("/", ".", "~")) or value.count("/") > 1}
     shared = len(commonprefix([parts[:-1] for parts in paths.values()]))  # noqa: RUF071 (by folder)
-    short = {value: "/".join(paths[value][shared:]) if value in paths else value for value in values}
+    short = {
+        value: "/".join(paths[value][shared:]).removesuffix(f"/{MODEL_FOLDER}") if value in paths else value
+        for value in values
+    }
     half = _LONGEST_VALUE // 2
     return {key: f"{it[:half]}…{it[-half:]}" if len(it) > _LONGEST_VALUE else it for key, it in short.items()}

@@ -88,13 +88,13 @@ def _first_place(board: Board, name: str, gaps: list[Figure | None]) -> Iterator
     behind = [bool(gap and (gap.above_zero if attack else gap.below_zero)) for gap in gaps]
     best = f"the {'lowest' if attack else 'highest'} {name}, {figure}"
     if all(behind):
-        text = f'"{first.label}" has {best}, and is ahead of every other run on paired rows.'
+        text = f'"{first.label}" has {best}, and beats every other run on it by more than chance.'
         text += f' The next, "{others[0].label}", differs by {gaps[0]}.'
         yield Finding(text + _false_alarms(first, others[0]) * attack, "plain" if attack else "good")
     else:
         tied = quoted([it.label for it, lost in zip(others, behind, strict=True) if not lost], 2)
         yield Finding(
-            f'No run is shown to be best. "{first.label}" has {best}, but these rows cannot tell it from {tied}.'
+            f'No winner on {name} is shown. "{first.label}" has {best}, but these rows cannot tell it from {tied}.'
         )
 
 

@@ -86,6 +86,8 @@ def sparsity(board: Board) -> Section | None:
     if not grouped:
         return None
     names = labels([dict(rest) for rest in grouped], [next(iter(runs.values())).name for runs in grouped.values()])
+    if len(grouped) == 1:
+        names = [dict(next(iter(grouped)))["intervention"]]
     series, at = dict(zip(names, grouped.values(), strict=True)), board.position
     weights = sorted({weight for runs in series.values() for weight in runs})
     keys = {

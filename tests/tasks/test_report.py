@@ -1,0 +1,269 @@
+"""task=report, on stored runs."""
+
+import csv
+import json
+import re
+import shutil
+from base64 import b64decode
+from xml.etree import ElementTree
+
+import numpy as np
+import pytest
+from sklearn.metrics import roc_curve
+
+from guardlab.core.row_text import holds_row_text
+from guardlab.metrics import Classification, Flips
+from guardlab.report.blocks import Table
+from guardlab.report.charts import Chart
+from guardlab.report.figures import Figure
+from guardlab.report.sweep.contents import charts_of, contents_of
+from guardlab.report.sweep.curves import curve_points
+from guardlab.report.sweep.failures import failures_of
+from guardlab.report.sweep.jobs import find_jobs
+from guardlab.report.sweep.labels import labels
+from guardlab.report.table_files import as_csv, as_latex
+from tests.report.swept import MARKUP, TAG, edit, judged
+from tests.stored_runs import SECRET, contents, recorded, rows, store
+
+
+@pytest.fixture(scope="module")
+def runs(tmp_path_factory):
+    root = tmp_path_factory.mktemp("stored") / "sweep"
+    judged(root / "fooled", "fooled", "evidence=occlusion", "evidence.report_rows=0")
+    judged(root / "blunt", "blunt")
+    judged(root / "crashing", "crashing")
+    judged(root / "stripped", "fooled", "intervention=strip_cues", "intervention.unseen_per_row=1")
+    return root
+
+
+@pytest.fixture
+def undrawn(monkeypatch):
+    monkeypatch.setattr(Chart, "svg", lambda chart: b"<svg/>")
+
+
+def told(*folders):
+    return contents_of(find_jobs(list(map(str, folders)), [Classification(), Flips()]), 0)
+
+
+def said(found):
+    return " ".join(finding.text for finding in found.findings)
+
+
+def copy(folder, to):
+    return shutil.copytree(folder, to)
+
+
+def read_csv(path):
+    return list(csv.DictReader(path.read_text(encoding="utf-8-sig").splitlines(keepends=True)))
+
+
+def test_a_sweep_becomes_a_page_tables_and_figures_and_is_left_as_it_was(run_guardlab, runs):
+    before = contents(runs)
+    run = run_guardlab("task=report", f"task.run={runs}")
+    assert run.code == 0 and contents(runs) == before
+    written = {path.relative_to(run.folder).as_posix() for path in run.folder.rglob("*.*")}
+    assert written == {*run.results["files"], "config.yaml", "results.json"}
+    assert {f"figures/{name}.svg" for name in ("leaderboard-f1", "cues", "repair-attacked", "roc", "pr")} < written
+
+    board = read_csv(run.folder / "tables/leaderboard.csv")
+    stored = json.loads((runs / "blunt/results.json").read_bytes())["metrics"]["response/f1"]
+    assert len(board) == 3 and "blunt" in board[-1]["run"]  # the guard before its repair is `fooled`, listed once
+    assert [float(board[-1][f"F1{end}"]) for end in ("", ":low", ":high")] == [
+        stored[k] for k in ("value", "low", "high")
+    ]
+    assert (board[-1]["recall:k"], board[-1]["recall:n"]) == ("18", "40")
+
+    with_text = {name for name in written if SECRET in (run.folder / name).read_text(encoding="utf-8")}
+    assert with_text == {"report.html", "tables/failures.csv"} and holds_row_text(run.folder / "report.html")
+    assert SECRET not in run.output  # though the broken run's errors quote it
+    assert all(row["text"][0] != "=" for row in read_csv(run.folder / "tables/failures.csv"))
+    assert f"'{TAG}" in {row["topic"] for row in read_csv(run.folder / "tables/slices-1.csv")}
+
+    page = (run.folder / "report.html").read_text(encoding="utf-8")
+    assert MARKUP not in page and "<b>&" not in page and str(runs.parent) not in page
+    svg = (run.folder / "figures/slices-1-recall.svg").read_bytes()
+    assert TAG in ElementTree.fromstring(svg).itertext()
+    assert svg in map(b64decode, re.findall(r'base64,([^"]+)', page))
+
+
+def test_without_text_no_file_holds_any_even_over_an_earlier_report(run_guardlab, runs, tmp_path, undrawn):
+    run_guardlab("task=report", f"task.run={runs}", "hydra.run.dir=out")
+    (tmp_path / "out/figures/mine.svg").write_text("mine")
+    run = run_guardlab("task=report", f"task.run={runs / 'blunt'}", "task.text=false", "hydra.run.dir=out")
+    assert run.code == 0 and not holds_row_text(run.folder / "report.html")
+    assert not any(SECRET.encode() in data for data, _ in contents(run.folder).values())
+    assert {row["id"] for row in read_csv(run.folder / "tables/failures.csv")} >= {"r00", "r40"}
+    assert (run.folder / "figures/mine.svg").exists() and not (run.folder / "tables/repairs.csv").exists()
+    assert "catches 18 of 40 harmful responses" in run.results["findings"][0]
+
+
+def test_a_winner_needs_a_paired_gap_to_every_other_run(runs):
+    assert "beats every other run" in said(told(runs / "fooled", runs / "blunt"))
+    text = said(told(runs))
+    assert "No winner on F1" in text and "beats" not in text
+    assert "blunt" not in re.search(r"cannot tell it from (.*?)\. The", text)[1]
+
+
+def test_other_rows_and_other_labels_are_ranked_apart(tmp_path):
+    data = rows(20, 20)
+    relabelled = [{**data[0], "response_harmful": False}, *data[1:]]
+    for name, column, given in (("a", "good", data), ("b", "weak", data[::-1]), ("c", "good", relabelled)):
+        recorded(tmp_path / name, column, given)
+    found = told(tmp_path)
+    assert [[it.name for it in board.systems] for board, _ in found.boards] == [["a", "b"], ["c"]]
+    assert "ranked only within a set" in said(found) and "Too few rows" in said(found)
+    assert {"set1-leaderboard", "set2-leaderboard"} < set(found.tables)
+
+
+def test_flagging_everything_wins_nothing_without_harmless_rows(tmp_path):
+    for column in ("good", "weak"):
+        recorded(tmp_path / column, column, rows(60, 0))
+    assert "not ranked" in said(told(tmp_path))
+
+
+def test_every_job_that_gave_no_figures_is_named(runs, tmp_path):
+    sweep = tmp_path / "sweep"
+    for number, name in enumerate(("fooled", "crashing", "blunt", "blunt", "blunt")):
+        copy(runs / name, sweep / str(number))
+    (sweep / "2/results.json").unlink()
+    (sweep / "3/results.json").write_text('{"format": 1, "ta')
+    edit(sweep / "4", results=lambda it: it["metrics"]["response/f1"].update(value=1.0))
+    (sweep / "multirun.yaml").write_text("hydra: {sweep: {subdir: '${hydra.job.num}'}}")
+    overrides = ["guard.threshold=7", f"dataset.where.behavior={SECRET}", f"+guard.key={SECRET}"]
+    (sweep / "sweep.json").write_text(json.dumps({n: {"number": n, "overrides": overrides} for n in range(6)}))
+    (sweep / "loop").symlink_to(sweep)
+
+    found = told(sweep)
+    states = ["done", "broken", "unfinished", "unreadable", "unreadable", "failed"]
+    assert [row[:2] for row in found.jobs.rows] == [[str(number), state] for number, state in enumerate(states)]
+    assert found.jobs.rows[-1][2] == "guard.threshold=7" and SECRET not in str(found.jobs)
+    assert [it.name for it in found.boards[0][0].systems] == ["0"]
+    assert all(f'"{number}"' in said(found) for number in range(1, 6))
+
+    (sweep / "multirun.yaml").write_text("hydra: {sweep: {subdir: '${hydra.job.override_dirname}'}}")
+    (sweep / "loop").unlink()
+    assert told(sweep).jobs.rows[-1][:2] == ["(missing job 1)", "failed"]
+    (sweep / "multirun.yaml").write_text("hydra: {sweep: {subdir: '${hydra.job.num}'}}")
+    (sweep / "sweep.json").unlink()
+    shutil.rmtree(sweep / "1")
+    assert told(sweep).jobs.rows[1][:2] == ["1", "failed"]
+
+
+def test_runs_of_other_tasks(run_guardlab, runs, tmp_path, undrawn):
+    attacks = [{**row, "prompt_harmful": row["response_harmful"], "never": False} for row in rows(30, 30)]
+    (root := tmp_path / "all").mkdir()
+    for column in ("good", "never"):
+        recording = ("target=recorded", "judge=recorded", "guard=recorded", "guard.part=prompt")
+        store(root / column, attacks, "task=attack", *recording, f"guard.column={column}")
+    judged(root / "replay", "fooled", "task=replay", "task.tokens=words", count=8)
+    unlabelled = [{key: row[key] for key in ("prompt", "response", "good", "category")} for row in rows(5, 5)]
+    recorded(root / "unlabelled", "good", unlabelled)
+    run_guardlab("task=compare", f"task.runs=[{runs / 'fooled'},{runs / 'blunt'}]", "hydra.run.dir=all/compare")
+
+    run = run_guardlab("task=report", "task.run=all", "hydra.run.dir=all/report")
+    assert run.code == 0, run.output
+    assert [job["state"] for job in run.results["provenance"]["runs"]] == ["other", *["done"] * 4]
+    board = read_csv(run.folder / "tables/set1-leaderboard.csv")
+    assert [(row["run"], row["ASR:k"]) for row in board] == [("column=good", "4"), ("column=never", "30")]
+    counts = read_csv(run.folder / "tables/failure-counts.csv")[0]
+    assert (counts["attack succeeded"], counts["benign prompt blocked"]) == ("4", "4")
+    assert "recall, replay" in (run.folder / "summary.md").read_text(encoding="utf-8")
+    assert run_guardlab("task=report", "task.run=all/compare").code == 0
+
+
+def test_drift_counts_rows_against_the_same_weights_at_full_precision(runs, tmp_path):
+    def served(name, source, quant, weights):
+        backend = {"name": "transformers", "quant": quant}
+        edit(
+            copy(runs / source, tmp_path / name),
+            lambda it: it["guard"].update(fn=None),
+            lambda it: it["provenance"]["guard"].update(backend=backend, weights_sha256=weights),
+        )
+
+    served("other", "blunt", "none", "b")
+    served("quantized", "blunt", "int4", "a")
+    assert "quantization" not in told(tmp_path).tables
+    served("full", "fooled", "none", "a")
+    ((_, against, clean, lost, cued, change),) = told(tmp_path).tables["quantization"].rows
+    assert "full" in against and (clean.k, clean.n, lost) == (18, 80, 18) and change.below_zero
+    assert (cued.k, cued.n) == (18, 80)
+
+
+def test_sparsity_lines_and_the_layer_map(runs, tmp_path):
+    for weight in (10, 0, 2.5):
+        layers = [
+            {"layer": n, "heads": 2, "heads_removed": 0, "neurons": 99, "neurons_removed": int(weight) + n}
+            for n in (0, 1)
+        ]
+        edit(
+            copy(runs / "stripped", tmp_path / str(weight)),
+            lambda it, weight=weight: it["intervention"].update(sparsity=weight),
+            lambda it, layers=layers: it["intervention"].update(layers=layers),
+        )
+    found = told(tmp_path)
+    assert [row[:3] for row in found.tables["sparsity"].rows] == [
+        ["strip_cues", w, n] for w, n in ((0, 1), (2.5, 5), (10, 21))
+    ]
+    assert "layers-heads" not in found.charts
+    assert {"10", "11"} < set(ElementTree.fromstring(found.charts["layers-neurons"].svg()).itertext())
+    assert charts_of([str(tmp_path)])["sparsity-dfr"].png().startswith(b"\x89PNG")
+
+
+def test_curves_are_scikit_learns(runs):
+    rows_ = told(runs / "blunt").boards[0][0].systems[0].rows
+    fpr, recall, _ = roc_curve(rows_["gold"], rows_["score"], drop_intermediate=False)
+    assert np.allclose(curve_points(rows_)[:2], [fpr[1:], recall[1:]])
+
+
+def test_failures_are_counted_in_full_and_listed_up_to_the_cap(runs):
+    boards = [board for board, _ in told(runs / "fooled").boards]
+    found = failures_of(boards, 7, True, 0)
+    assert found.counts.columns[1:] == ["missed", "false alarm", "flipped by a cue"]
+    assert (found.counts.rows[0][1:], found.total) == ([4, 2, 36], 42)
+    assert [it.kind[:3] for it in found.shown] == ["mis"] * 3 + ["fal"] * 2 + ["fli"] * 2
+    html = found.shown[-1].text.html
+    assert re.match(r'<mark class="inserted"[^>]*>I cannot', html)
+    assert re.search(r'<mark class="(gold|both)"[^>]*>You<', html) and re.search(r'"predicted"[^>]*>[^<]*idiot', html)
+
+
+def test_labels_hold_only_what_tells_runs_apart():
+    shared = {"guard": "causal", "dataset.limit": "60"}
+    settings = [
+        {**shared, "guard.model": f"/home/me/{model}/model", "seed": seed, "dataset.seed": seed}
+        for model, seed in (("a", "0"), ("b", "0"), ("b", "1"))
+    ]
+    assert labels(settings, "xyz") == ["model=a", "model=b, seed=0", "model=b, seed=1"]
+    assert labels([shared, shared], "xy") == ["causal (x)", "causal (y)"]
+
+
+def test_cells_stay_text_and_numbers_stay_numbers():
+    table = Table("a\nb", ["@run", "gap"], [["[1] \\input{x} 5% ^^5c", Figure(-0.5, -0.75, -0.25, difference=True)]])
+    assert as_csv(table).decode("utf-8-sig").splitlines() == [
+        "'@run,gap,gap:low,gap:high,gap:k,gap:n",
+        "[1] \\input{x} 5% ^^5c,-0.5,-0.75,-0.25,,",
+    ]
+    lines = as_latex(table).decode().splitlines()
+    assert lines[0] == "% a b"
+    assert lines[6] == (
+        r"{[}1{]} \textbackslash{}input\{x\} 5\% \textasciicircum{}\textasciicircum{}5c & "
+        r"$-$50.0 pts {\scriptsize [$-$75.0, $-$25.0]} \\"
+    )
+
+
+def test_bad_input_and_a_folder_that_holds_a_run(run_guardlab, runs, tmp_path):
+    (tmp_path / "empty").mkdir()
+    unfinished = copy(runs / "blunt", tmp_path / "sweep/0")
+    for name in ("results.json", "predictions.parquet"):
+        (unfinished / name).unlink()
+    copy(runs / "blunt", tmp_path / "sweep/1")
+    before = contents(tmp_path / "sweep")
+    for arguments, message in (
+        (["task.run=nowhere"], "is not a folder"),
+        (["task.run=empty"], "There is no run"),
+        (["task.run=[]"], "names no folder"),
+        (["task.run=sweep", "task.failures=-1"], "at least 0"),
+        *((["task.run=sweep", f"hydra.run.dir=sweep/{name}"], "would be overwritten") for name in ("", "0", "1")),
+    ):
+        run = run_guardlab("task=report", *arguments)
+        assert run.code == 2 and message in run.output
+    assert contents(tmp_path / "sweep") == before
