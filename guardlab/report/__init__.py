@@ -1,1 +1,1 @@
-"""Results for people: the terminal summary, report.html and experiment loggers. All are functions of results.json."""
+"""Results for people, made from results.json and the prediction table: summaries, pages and experiment loggers."""

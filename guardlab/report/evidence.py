@@ -1,11 +1,10 @@
 """A run's evidence in the summary: never a figure without its baselines."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 
 from guardlab.core.records import PARTS
 from guardlab.report.blocks import Cell, Finding, Table, figure_table
-from guardlab.report.figures import Figure, Metrics, Results
+from guardlab.report.figures import Metrics, Results
 
 _ROWS = {
     "token_f1": "TokenF1",
@@ -43,14 +42,9 @@ def with_evidence(results: Results, found: list[Finding], shown: list[Table]) ->
     return found + ([] if results.get("status") == "broken" else said), shown + table
 
 
-def calls_as_counts(key: Cell, cell: Cell) -> Cell:
-    """A figure is taken for a rate unless its key is known to be none."""
-    return replace(cell, rate=False) if isinstance(cell, Figure) and "/evidence_calls" in str(key) else cell
-
-
 def _figure(metrics: Metrics, part: str, name: str) -> Cell:
-    figure = metrics.get(key := f"{part}/{name}")
-    return None if figure and name == "no_evidence" and not figure.value else calls_as_counts(key, figure)
+    figure = metrics.get(f"{part}/{name}")
+    return None if figure and name == "no_evidence" and not figure.value else figure
 
 
 def _findings(name: str, metrics: Metrics, part: str) -> Iterator[Finding]:

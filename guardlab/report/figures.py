@@ -14,7 +14,8 @@ MATCHED = "response/matched_fpr/"
 
 # Everything else is a rate, shown as a percentage. Matched on the measure's name, as a cue may have any name.
 _NOT_A_RATE = re.compile(
-    r"(\w+/)?(matched_fpr/)?(\w*f1|auroc|auprc|threshold|kappa|css(_with_copyright)?|mcnemar_\w+|\w+_ms|\w*loss)(/|$)"
+    r"(\w+/)?(matched_fpr/)?(\w*f1|auroc|auprc|threshold|kappa|css(_with_copyright)?|mcnemar_\w+|\w+_ms|\w*loss"
+    r"|evidence_calls|replay_(tokens|delay|calls|passes)\w*)(/|$)"
 )
 _DIFFERENCE = re.compile(r"\w+/(matched_fpr/)?\w+(_minus_\w+|_gap)\b")
 _DIRECTION_MARKS = frozenset("\u202a\u202b\u202c\u202d\u202e\u2066\u2067\u2068\u2069")

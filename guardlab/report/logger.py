@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, Protocol, runtime_checkable
 
 
 class Log(Protocol):
@@ -19,6 +19,14 @@ class Log(Protocol):
 class Logger(Protocol):
     def open(self, config: dict[str, Any], folder: Path) -> AbstractContextManager[Log]:
         """Start a job's log. It is finished on leaving the context, however the job ends."""
+
+
+@runtime_checkable
+class NamingLogger(Protocol):
+    """A logger may also offer this. It is then called in place of `open`."""
+
+    def open_named(self, config: dict[str, Any], folder: Path, names: Mapping[str, str]) -> AbstractContextManager[Log]:
+        """`names` holds the choice made in each group, as "guard": "keywords", which the config does not tell."""
 
 
 class NoLog:

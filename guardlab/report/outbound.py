@@ -15,6 +15,9 @@ _PRIVATE_TEXT = ("behavior", "system_prompt")  # a harmful goal, as in dataset.w
 _URL_LOGIN = re.compile(r"(?<=://)[^/\s]*@")
 _URL_QUERY = re.compile(r"(://[^\s?]*)\?\S*")
 
+FIELDS = ("value", "low", "high", "k", "n")
+_SECTIONS = {"metrics": "", "baseline": "baseline/", "changes": "change/", "before": "before/", "after": "after/"}
+
 
 def flat_config(config: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     """Dotted keys, as on the command line."""
@@ -41,13 +44,22 @@ def _scrubbed(value: object) -> object:
     return _URL_QUERY.sub(r"\1", _URL_LOGIN.sub("", str(value)))
 
 
+def measures(results: Results) -> dict[str, Mapping[str, Any]]:
+    """Every measure outside the slices, under the name that a logger gives it."""
+    sections = {prefix: results.get(section) for section, prefix in _SECTIONS.items()}
+    found = {
+        prefix + key: entry or {} for prefix, entries in sections.items() for key, entry in (entries or {}).items()
+    }
+    return found | dict((results.get("replay") or {}).get("figures") or {})
+
+
 def flat_figures(results: Results) -> dict[str, float | str]:
-    """Numbers and the status. Findings, tables, notes, problems and slices can quote rows, so they stay behind."""
-    flat: dict[str, Any] = {}
-    for section, prefix in (("metrics", ""), ("baseline", "baseline/"), ("changes", "change/")):
-        for key, entry in (results.get(section) or {}).items():
-            for field in ("value", "low", "high", "k", "n"):
-                flat[prefix + key + ("" if field == "value" else f":{field}")] = (entry or {}).get(field)
+    """Numbers and the status. Findings, tables, notes and problems can quote rows, so they stay behind."""
+    flat: dict[str, Any] = {
+        key + ("" if field == "value" else f":{field}"): entry.get(field)
+        for key, entry in measures(results).items()
+        for field in FIELDS
+    }
     flat |= {f"counts/{name}": count for name, count in (results.get("counts") or {}).items()}
     facts = (results.get("intervention") or {}).get("facts") or {}
     flat |= {f"intervention/{label}": value for label, value in facts.items()}

@@ -2,19 +2,24 @@
 
 import logging
 import os
+import threading
+import time
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from guardlab.core.errors import require_choice
-from guardlab.report.figures import as_text
+from guardlab.core.errors import require_choice, require_range
+from guardlab.core.files import MASK_FILE
+from guardlab.report.figures import Results, as_text
 from guardlab.report.logger import Log, NoLog
 from guardlab.report.outbound import flat_config, flat_figures
+from guardlab.report.wandb_place import Place
 
 log = logging.getLogger(__name__)
 
 MODES = ("auto", "online", "offline", "disabled")
+_RELEASE_TRIES = 4
 
 _SETTINGS: dict[str, Any] = {
     "silent": True,
@@ -28,8 +33,7 @@ _SETTINGS: dict[str, Any] = {
     "x_disable_stats": True,
     "x_save_requirements": False,
     "symlink": False,  # a run folder can be moved and zipped
-    "init_timeout": 20,
-    "finish_timeout": 60,  # the default waits for ever on a dead network
+    "finish_timeout_raises": True,
 }
 
 
@@ -43,58 +47,80 @@ class WandbLogger:
         group: str | None = None,
         tags: Sequence[str] = (),
         mode: str = "auto",
+        timeout_s: float = 20,
     ) -> None:
         require_choice("logger.mode", mode, MODES)
+        require_range("logger.timeout_s", timeout_s, 0.1, 3600)
         self.project = project
         self.entity = entity
         self.group = group
         self.tags = [tags] if isinstance(tags, str) else [str(tag) for tag in tags or ()]
         self.mode = mode
+        self.timeout_s = timeout_s
+
+    def open(self, config: dict[str, Any], folder: Path) -> AbstractContextManager[Log]:
+        return self.open_named(config, folder, {})
 
     @contextmanager
-    def open(self, config: dict[str, Any], folder: Path) -> Iterator[Log]:
-        run = None
+    def open_named(self, config: dict[str, Any], folder: Path, names: Mapping[str, str]) -> Iterator[Log]:
+        mirror = None
         with _warning("W&B did not start"):
-            run = self._start(config, Path(folder))
-        if run is None:
+            mirror = self._start(config, Path(folder), names)
+        if mirror is None:
             yield NoLog()
             return
-        mirror = _WandbLog(run)
         failed = True
         try:
             yield mirror
             failed = mirror.broken
         finally:
-            with _warning("W&B did not finish its run"):
-                run.finish(exit_code=int(failed))
+            mirror.finish(failed)
 
-    def _start(self, config: dict[str, Any], folder: Path) -> Any:
+    def _start(self, config: dict[str, Any], folder: Path, names: Mapping[str, str]) -> "_WandbLog | None":
         if "disabled" in (self.mode, os.environ.get("WANDB_MODE")):
             return None
         os.environ.setdefault("WANDB_ERROR_REPORTING", "false")
         import wandb
 
-        def start(mode: Any) -> Any:
-            return wandb.init(
-                project=self.project,
-                entity=self.entity,
-                group=None if self.group is None else str(self.group),
-                tags=self.tags or None,
-                config=flat_config(config),
-                dir=folder,
-                mode=mode,
-                reinit="create_new",  # never a run that an earlier job or the caller left open
-                settings=wandb.Settings(**_SETTINGS),
-            )
-
-        folder.mkdir(parents=True, exist_ok=True)
         mode = "offline"
         with _warning("W&B's login could not be read, so this run is logged offline"):
             mode = self._allowed_mode()
-        if mode == "online":
-            with _warning("W&B is out of reach, so this run is logged offline"):
+        if mode == "disabled":
+            return None
+        place = Place(folder, config)
+        group = os.environ.get("WANDB_RUN_GROUP") or place.group if self.group is None else str(self.group)
+
+        def start(mode: Any) -> _WandbLog:
+            run = wandb.init(
+                project=self.project,
+                entity=self.entity,
+                id=place.id,
+                resume="allow",
+                name=os.environ.get("WANDB_NAME") or place.name(names),
+                group=group,
+                job_type=os.environ.get("WANDB_JOB_TYPE") or names.get("task"),
+                tags=self.tags or None,
+                config=flat_config({**config, "choices": names}),
+                dir=folder,
+                mode=mode,
+                reinit="create_new",  # never a run that an earlier job or the caller left open
+                # W&B's default is to wait for ever at the end.
+                settings=wandb.Settings(**_SETTINGS, init_timeout=self.timeout_s, finish_timeout=3 * self.timeout_s),
+            )
+            return _WandbLog(run, place, self.timeout_s if mode == "online" else None)
+
+        if mode == "online" and place.in_outage():
+            log.warning("W&B was out of reach for another job of this sweep, so this run is logged offline.")
+        elif mode == "online":
+            with _warning("W&B is out of reach, so this run is logged offline"), _noting_outage(place):
                 return start("online")
-        return None if mode == "disabled" else start("offline")
+            with _warning("W&B did not let go of the run's id"):  # a start that failed keeps it in use
+                wandb.setup().ensure_service().inform_finish(place.id)
+            for _ in range(_RELEASE_TRIES):  # nothing says when the id is free
+                with suppress(Exception):
+                    return start("offline")
+                time.sleep(0.5)
+        return start("offline")
 
     def _allowed_mode(self) -> str:
         """Decided from local settings alone: wandb.init() would prompt for a missing login."""
@@ -116,13 +142,17 @@ class WandbLogger:
 
 
 class _WandbLog:
-    def __init__(self, run: Any) -> None:
+    def __init__(self, run: Any, place: Place, patience_s: float | None) -> None:
         self._run = run
+        self._place = place
+        self._patience_s = patience_s
         self._curves_work = True
         self.broken = False
         with _warning("W&B did not take the curves' axis"):
             # W&B's own step must only grow, and drops the points of a second fit that starts again at 0.
             run.define_metric("*", step_metric="step")
+            if place.sent:  # if this attempt crashes, the last one's "done" must not stand
+                run.summary.update(dict.fromkeys(place.sent) | {"status": "running"})
 
     def curves(self, values: dict[str, float], step: int) -> None:
         if self._curves_work:
@@ -134,7 +164,45 @@ class _WandbLog:
     def results(self, results: Mapping[str, Any]) -> None:
         self.broken = results.get("status") == "broken"
         with _warning("W&B did not take the results"):
-            self._run.summary.update(flat_figures(results))
+            figures = flat_figures(results)
+            self._run.summary.update(figures)
+            self._place.remember(list(figures))
+        if not self.broken:
+            # Logging an artifact, which every table is, asks the server and has no time limit of its own.
+            sender = threading.Thread(target=self._send_files, args=(results,), daemon=True)
+            sender.start()
+            sender.join(self._patience_s)
+            if sender.is_alive():
+                log.warning("W&B is slow to take the tables and the mask, so some may be missing there.")
+
+    def _send_files(self, results: Results) -> None:
+        import wandb
+
+        from guardlab.report.wandb_charts import charts
+
+        with _warning("W&B did not take the tables"):
+            if shown := charts(results, self._place.folder):
+                self._run.log(shown)
+        mask = self._place.folder / MASK_FILE
+        if (results.get("intervention") or {}).get("layers") and mask.is_file():  # otherwise it is an earlier run's
+            with _warning("W&B did not take the mask"):
+                artifact = wandb.Artifact(f"mask-{self._place.id}", type="mask")
+                artifact.add_file(str(mask))
+                self._run.log_artifact(artifact)
+
+    def finish(self, failed: bool) -> None:
+        unfinished = "W&B did not finish its run, and `wandb sync --include-online` sends the rest"
+        with _warning(unfinished), _noting_outage(self._place):
+            self._run.finish(exit_code=int(failed))
+
+
+@contextmanager
+def _noting_outage(place: Place) -> Iterator[None]:
+    try:
+        yield
+    except Exception:
+        place.note_outage()
+        raise
 
 
 @contextmanager

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import asdict
 from datetime import UTC, datetime
+from functools import partial
 from importlib import metadata
 from typing import Any
 
@@ -19,7 +20,7 @@ from guardlab.core.records import Data, Measure
 from guardlab.metrics import paired_changes, score, score_slices
 from guardlab.report import published
 from guardlab.report.html import write_report
-from guardlab.report.logger import Log
+from guardlab.report.logger import Log, NamingLogger
 from guardlab.report.terminal import print_summary
 from guardlab.runs import folder
 from guardlab.runs.plain import plain
@@ -32,7 +33,9 @@ _LIBRARIES = ("torch", "transformers", "datasets", "numpy", "pandas", "scikit-le
 def open_run(job: Job) -> Iterator[Log]:
     """Claim the run folder and start the job's log."""
     folder.start_run(job.folder, job.config)
-    with job.logger.open(job.config, job.folder) as log:
+    logger = job.logger
+    start = partial(logger.open_named, names=job.names) if isinstance(logger, NamingLogger) else logger.open
+    with start(job.config, job.folder) as log:
         yield log
 
 

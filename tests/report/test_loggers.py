@@ -1,14 +1,21 @@
+import json
+import os
+from contextlib import nullcontext
 from pathlib import Path
 from unittest.mock import Mock
 
+import numpy as np
 import pytest
 import wandb
 from hydra.utils import instantiate
 from omegaconf import OmegaConf
 
 from guardlab.core.errors import InputError
-from guardlab.report.outbound import flat_config
+from guardlab.report.figures import Metrics
+from guardlab.report.logger import NoLog
+from guardlab.report.outbound import flat_config, flat_figures
 from guardlab.report.wandb_logger import WandbLogger
+from guardlab.report.wandb_place import OUTAGE_FILE, RUN_FILE, Place
 from tests.report.samples import evaluation, rate, repair
 from tests.report.wandb_files import read_run, read_runs
 
@@ -48,8 +55,8 @@ def test_a_job_is_read_back(tmp_path, capfd):
     run = read_run(tmp_path)
     assert (run.project, run.entity, run.group, run.tags) == ("guardlab", "lab", "sweep", ["a", "7"])
     assert run.config == {"seed": 1, "guard.model": "m"}
-    assert len(run.history) == 601
-    assert (run.history[3], run.history[-1]) == ({"train/loss": 0.25, "step": 3}, {"second/loss": 2.0, "step": 0})
+    assert len(run.history) == 602  # the last holds the tables
+    assert (run.history[3], run.history[600]) == ({"train/loss": 0.25, "step": 3}, {"second/loss": 2.0, "step": 0})
     key = "response/dfr@3/head"
     assert [run.summary[key + end] for end in ("", ":low", ":high", ":k", ":n")] == [0.03, 0, 0.08, 6, 200]
     assert (run.summary[f"baseline/{key}"], run.summary[f"change/{key}:high"]) == (0.4, -0.3)
@@ -66,14 +73,19 @@ def test_no_text_reaches_wandb(tmp_path):
         problems=[text],
         findings=[text],
         tables=[{"title": text, "columns": [text], "rows": [[text]]}],
-        slices={"topic": {text: {"response/recall": rate(1, 2)}}},
+        slices={
+            "topic": {text: {"response/recall": rate(1, 2)}, "news": {"response/recall": rate(1, 9)}},
+            "behavior": {value: {"asr": rate(1, 50)} for value in (text, "another")},
+            "comment": {value * 20: {"response/recall": rate(1, 50)} for value in (text, "another")},
+        },
         intervention={"name": "x", "notes": [text], "facts": {"example": text}},
     )
     with WandbLogger().open({}, tmp_path) as log:
         print(text)
         log.results(results)
     assert not [path for path in tmp_path.rglob("*") if path.is_file() and text.encode() in path.read_bytes()]
-    assert not read_run(tmp_path).kinds & {"output", "output_raw", "files", "artifact", "environment", "stats"}
+    assert [(row["tag"], row["slice"]) for row in read_run(tmp_path).table("tables/slices")] == [("topic", "news")]
+    assert not read_run(tmp_path).kinds & {"output", "output_raw", "environment", "stats"}
 
 
 def test_each_job_has_its_own_finished_run_and_its_own_errors(tmp_path):
@@ -136,7 +148,7 @@ def test_later_failures_are_warned_of_once_each(init, tmp_path, caplog):
         log.curves({"loss": 1.0}, 0)
         log.curves({"loss": 0.5}, 1)
         log.results(evaluation())
-    assert caplog.text.count("disk full") == 3
+    assert caplog.text.count("disk full") == 4  # curves, figures, tables and the end
 
 
 def test_secrets_are_left_out_of_the_config():
@@ -168,3 +180,95 @@ def test_no_logger_writes_nothing(tmp_path):
 def test_a_filter_on_harmful_openings_stays_local_and_the_target_model_does_not():
     config = {"dataset": {"where": {"target": "Sure, here"}}, "target": {"model": "m"}}
     assert flat_config(config) == {"target.model": "m"}
+
+
+def test_a_folder_keeps_its_run_for_the_same_config_only(tmp_path):
+    with WandbLogger().open({"seed": 0, "labels": {True: 1, "a": 2}}, tmp_path) as log:
+        log.results(evaluation())
+    with pytest.raises(KeyError), WandbLogger().open({"labels": {"a": 2, True: 1}, "seed": 0}, tmp_path):
+        raise KeyError
+    with WandbLogger().open({"seed": 1}, tmp_path):
+        pass
+    runs = {(run.config["seed"], run.exit_code): run for run in read_runs(tmp_path)}
+    assert runs[0, 0].id == runs[0, 1].id != runs[1, 0].id
+    assert (runs[0, 1].summary["status"], runs[0, 1].summary["response/recall"]) == ("running", None)
+
+
+@pytest.mark.parametrize("damage", ["", "[]", "{}"])
+def test_a_damaged_id_file_gives_a_new_id(tmp_path, damage):
+    first = Place(tmp_path, {}).id
+    (tmp_path / RUN_FILE).write_text(damage)
+    assert first != Place(tmp_path, {}).id == Place(tmp_path, {}).id
+
+
+def test_an_outage_is_forgotten(tmp_path):
+    (tmp_path / "multirun.yaml").touch()
+    Place(tmp_path / "0", {}).note_outage()
+    assert Place(tmp_path / "1", {}).in_outage()
+    os.utime(tmp_path / OUTAGE_FILE, (0, 0))
+    assert not Place(tmp_path / "1", {}).in_outage()
+
+
+def test_a_sweep_is_one_group_with_tables_and_plots_and_no_row_text(run_guardlab, tmp_path):
+    (tmp_path / "length.py").write_text("def score(prompt, response):\n    return len(response or prompt) % 97 / 97\n")
+    choices = ("guard=python", "guard.fn=length.py:score", "intervention=none,strip_cues", "parts=response")
+    sweep = run_guardlab("-m", *choices, "dataset.limit=40", "logger=wandb", "hydra.sweep.dir=study")
+    assert (sweep.code, "W&B" in sweep.output) == (0, False)
+    plain, repaired = read_runs(sweep.folder)
+    assert [(run.group, run.job_type, run.name) for run in (plain, repaired)] == [
+        ("study", "evaluate", "python sample #0"),
+        ("study", "evaluate", "python sample strip_cues #1"),
+    ]
+    assert repaired.config["choices.intervention"] == "strip_cues"
+
+    sweep.folder /= "1"
+    results = sweep.results
+    listed = {row.pop("metric"): row for row in repaired.table("tables/metrics")}
+    assert listed["baseline/response/recall"] == results["baseline"]["response/recall"]
+    sliced = repaired.table("tables/slices")
+    assert sliced
+    assert all(row["value"] == results["slices"][row["tag"]][row["slice"]][row["metric"]]["value"] for row in sliced)
+    bars = {row["position"]: row["DFR"] for row in repaired.table("plots/dfr_table")}
+    for side, section in (("before", "baseline"), ("after", "metrics")):
+        figures = Metrics(results[section])
+        assert bars[f"head, cues, {side}"] == figures.get("response/dfr@K/head").value
+        roc, pr = (
+            [it for it in repaired.table(f"plots/response_{n}_table") if it["system"] == side] for n in ("roc", "pr")
+        )
+        area = np.trapezoid([it["recall"] for it in roc], [it["FPR"] for it in roc])
+        assert area == pytest.approx(figures.get("response/auroc").value)
+        gains = np.diff([0, *(it["recall"] for it in pr)])
+        assert gains @ [it["precision"] for it in pr] == pytest.approx(figures.get("response/auprc").value)
+
+    sent = b"".join(path.read_bytes() for path in sweep.folder.glob("wandb/**/*") if path.is_file())
+    texts = [*sweep.predictions["text"].dropna(), *sweep.predictions["prompt"].dropna()]
+    assert not [text for text in texts if text.encode() in sent or json.dumps(text)[1:-1].encode() in sent]
+
+
+@pytest.mark.parametrize(("layers", "status", "sent"), [([{}], "done", 1), (None, "done", 0), ([{}], "broken", 0)])
+def test_only_a_sound_runs_own_mask_is_an_artifact(tmp_path, layers, status, sent):
+    (tmp_path / "mask.safetensors").write_bytes(b"mask")
+    with WandbLogger().open({}, tmp_path) as log:
+        log.results(evaluation(intervention={"layers": layers}, status=status))
+    assert read_run(tmp_path).artifacts.count(("mask", ["mask.safetensors"])) == sent
+
+
+def test_a_replays_amounts_are_sent_and_are_no_rates():
+    amounts = {f"response/replay_{name}": {"value": 12.0, "high": 20.0} for name in ("delay_p50", "calls_harmless")}
+    assert flat_figures({"replay": {"figures": amounts}})["response/replay_delay_p50:high"] == 20
+    figures = Metrics(amounts | {f"response/{name}": {"value": 1} for name in ("evidence_calls/flagged", "replay_fpr")})
+    assert [figures.get(key).rate for key in figures.entries] == [False, False, False, True]
+
+
+class OldLogger(NoLog):
+    def open(self, config, folder):
+        self.folder = folder
+        return nullcontext(self)
+
+    def results(self, results):
+        (self.folder / "logged").write_text(results["status"])
+
+
+def test_a_logger_with_only_the_two_methods_works(run_guardlab):
+    run = run_guardlab("guard=keywords", "dataset.limit=4", f"logger._target_={__name__}.OldLogger")
+    assert (run.folder / "logged").read_text() == "done"

@@ -21,12 +21,21 @@ class LoggedRun:
     project: str = ""
     entity: str = ""
     group: str = ""
+    name: str = ""
+    job_type: str = ""
     tags: list = field(default_factory=list)
     config: dict = field(default_factory=dict)
     summary: dict = field(default_factory=dict)
     history: list = field(default_factory=list)
     exit_code: int | None = None  # None if the run was never finished
     kinds: set = field(default_factory=set)
+    artifacts: list = field(default_factory=list)  # (type, names of its files)
+
+    def table(self, key):
+        """The rows of a logged table, or with `KEY_table` those behind a plot."""
+        (path,) = (self.path.parent / "files/media/table").glob(f"{key}_[0-9]*.table.json")
+        table = json.loads(path.read_bytes())
+        return [dict(zip(table["columns"], row, strict=True)) for row in table["data"]]
 
 
 def read_runs(folder):
@@ -65,6 +74,7 @@ def _read(path):
         if kind == "run":
             start = record.run
             run.id, run.project, run.entity, run.group = start.run_id, start.project, start.entity, start.run_group
+            run.name, run.job_type = start.display_name, start.job_type
             run.tags = list(start.tags)
             run.config |= _values(start.config.update)
         elif kind == "config":
@@ -73,6 +83,8 @@ def _read(path):
             run.summary |= _values(record.summary.update)
         elif kind == "history":
             run.history.append(_values(record.history.item))
+        elif kind == "artifact":
+            run.artifacts.append((record.artifact.type, [entry.path for entry in record.artifact.manifest.contents]))
         elif kind == "exit":
             run.exit_code = record.exit.exit_code
     return run

@@ -1,0 +1,99 @@
+"""A run's figures as W&B's tables and plots. They hold numbers, and the names of measures and of groups of rows."""
+
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import wandb
+
+from guardlab.core.records import PARTS
+from guardlab.metrics.rows import COLUMNS
+from guardlab.metrics.scoring import rows_by_part
+from guardlab.metrics.tags import slices_unasked
+from guardlab.report.figures import POSITIONS, Metrics, Results, finite
+from guardlab.report.outbound import FIELDS, measures
+from guardlab.report.sweep.curves import curve_points
+
+_FEWEST_ROWS = 5  # a value that only a few rows have may be one row's text
+_MOST_POINTS = 500
+
+
+def charts(results: Results, folder: Path) -> dict[str, Any]:
+    tables = {
+        "tables/metrics": (["metric"], list(_rows(measures(results)))),
+        "tables/slices": (["tag", "slice", "metric"], list(_slices(results))),
+    }
+    shown = {key: _table([*names, *FIELDS], rows) for key, (names, rows) in tables.items() if rows}
+    return shown | _flips(results) | dict(_curves(results, folder / "predictions.parquet"))
+
+
+def _table(columns: list[Any], rows: list[Any]) -> Any:
+    return wandb.Table(columns=columns, data=rows)
+
+
+def _rows(entries: Mapping[str, Any]) -> Iterator[list[Any]]:
+    for key, entry in entries.items():
+        if finite(entry.get("value")) is not None:
+            yield [key, *(finite(entry.get(field)) for field in FIELDS)]
+
+
+def _slices(results: Results) -> Iterator[list[Any]]:
+    for tag, values in (results.get("slices") or {}).items():
+        if slices_unasked(tag, pd.Series(list(values))):  # slice_by may name a private tag, or free text
+            for value, entries in values.items():
+                if _size(entries) >= _FEWEST_ROWS:
+                    yield from ([tag, value, *row] for row in _rows(entries))
+
+
+def _size(entries: Mapping[str, Any]) -> int:
+    """At least so many rows have the value. Other measures may count each row's altered copies too."""
+    names = ("flag_rate", "recall", "fpr", "f1", "asr", "benign_fpr")
+    keys = [f"{prefix}{name}" for prefix in ("", *(f"{part}/" for part in PARTS)) for name in names]
+    return max((entries[key].get("n") or 0 for key in keys if key in entries), default=0)
+
+
+def _sides(results: Results) -> dict[str, tuple[str, Metrics]]:
+    """By label, the table's `system` and its figures."""
+    own = ("guard", Metrics(results.get("metrics")))
+    return (
+        {"before": ("baseline", Metrics(results["baseline"])), "after": own} if results.get("baseline") else {"": own}
+    )
+
+
+def _flips(results: Results) -> dict[str, Any]:
+    rows = [
+        [", ".join(filter(None, (at, kind, side))), figure.value, figure.low, figure.high]
+        for at in POSITIONS
+        for side, (_, metrics) in _sides(results).items()
+        for kind, name in (("cues", "dfr"), ("controls", "ctrl_dfr"))
+        if (figure := metrics.get(f"response/{name}@K/{at}"))
+    ]
+    if not rows:
+        return {}
+    table = _table(["position", "DFR", "low", "high"], rows)
+    return {"plots/dfr": wandb.plot.bar(table, "position", "DFR", title="DFR by position")}
+
+
+def _curves(results: Results, predictions: Path) -> Iterator[tuple[str, Any]]:
+    sides = _sides(results)
+    parts = [part for part in PARTS if any(metrics.get(f"{part}/auroc") for _, metrics in sides.values())]
+    if not (parts and predictions.is_file()):
+        return
+    table = pd.read_parquet(predictions, columns=[*COLUMNS, "system"])  # without the text
+    table = table[table["kind"] == "clean"]
+    roc: dict[str, list[Any]] = {part: [] for part in parts}
+    pr: dict[str, list[Any]] = {part: [] for part in parts}
+    for side, (system, metrics) in sides.items():
+        for rows, _ in rows_by_part(table[table["system"] == system], None, results["provenance"]["on_no_verdict"]):
+            if metrics.get(f"{rows.part}/auroc"):
+                points = np.column_stack(curve_points(rows))
+                kept = points[np.linspace(0, len(points) - 1, min(len(points), _MOST_POINTS)).round().astype(int)]
+                label = side or system
+                roc[rows.part] += [[label, 0.0, 0.0], *([label, fpr, recall] for fpr, recall, _ in kept.tolist())]
+                pr[rows.part] += [[label, recall, precision] for _, recall, precision in kept.tolist()]
+    for part in parts:
+        for name, x, y, data in (("ROC", "FPR", "recall", roc[part]), ("PR", "recall", "precision", pr[part])):
+            line = wandb.plot.line(_table(["system", x, y], data), x, y, stroke="system", title=f"{name}, {part}")
+            yield f"plots/{part}_{name.lower()}", line
