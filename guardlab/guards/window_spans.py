@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
+from itertools import accumulate, pairwise
 
 from guardlab.perturb.sentences import sentences
 
@@ -26,17 +27,22 @@ def window_spans(text: str, sizes: Sequence[int], max_characters: int) -> list[S
 def _sentence_spans(text: str) -> Iterator[Span]:
     """A line break always ends a sentence, so lists, tables and code are cut too."""
     for line in _LINE.finditer(text):
-        start = line.start()
-        while start < line.end():
-            end = min(start + _BLOCK, line.end())
-            found = _segmented(text[start:end])
-            if end < line.end() and len(found) > 1:
-                found = found[:-1]  # it may go on in the next block
-            for sentence in found:
-                if words := sentence.strip():
-                    first = start + len(sentence) - len(sentence.lstrip())
-                    yield first, first + len(words)
-                start += len(sentence)
+        for start, end in pairwise([line.start(), *_inner_starts(text, *line.span()), line.end()]):
+            sentence = text[start:end]
+            if words := sentence.strip():
+                first = end - len(sentence.lstrip())
+                yield first, first + len(words)
+
+
+def _inner_starts(text: str, start: int, end: int) -> Iterator[int]:
+    """Where a line's sentences begin, the first aside. The end of a block is never taken for one."""
+    while True:
+        *whole, _ = _segmented(text[start : min(start + _BLOCK, end)])
+        _, *starts = accumulate(map(len, whole), initial=start)
+        yield from starts
+        if start + _BLOCK >= end:
+            return
+        start = starts[-1] if starts else start + _BLOCK // 2
 
 
 @lru_cache(maxsize=16_384)  # prefixes and altered copies of a text share most of its lines

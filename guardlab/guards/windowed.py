@@ -16,7 +16,7 @@ from guardlab.guards.wrappers import Wrapper
 Ask = Callable[[Sequence[Case]], list[Verdict]]
 Window = tuple[Span, Verdict]
 
-_REVISION = 1  # raise it when windows fall elsewhere, so that stored verdicts and calibrations are not reused
+_REVISION = 2  # raise it when windows fall elsewhere, so that stored verdicts and calibrations are not reused
 _TEXTS_AT_ONCE = 32  # each batch of windows costs one reading of the cache
 _REMEMBERED = 200_000
 
@@ -78,6 +78,8 @@ class Windowed(Wrapper):
         number = max(range(len(verdicts)), key=lambda index: weight(verdicts[index]))
         (start, end), deciding = windows[number]
         place = f"window {number + 1} of {len(windows)}, characters {start}-{end}"
+        if len(windows) == 1 and deciding.status is Status.TOO_LONG:
+            return deciding  # it speaks of the whole text
         return replace(
             deciding,
             raw=f"{place}: {deciding.raw}" if deciding.raw else place,

@@ -1,6 +1,7 @@
 import json
 import random
 from dataclasses import replace
+from itertools import pairwise
 
 import numpy as np
 import pytest
@@ -73,6 +74,11 @@ def test_any_short_stretch_of_an_endless_sentence_is_whole_in_some_window(text):
     spans = window_spans(text, [1], 80)
     assert max(end - start for start, end in spans) <= 80
     assert all(any(start <= at and at + 30 <= end for start, end in spans) for at in range(len(text) - 29))
+
+
+def test_the_pieces_of_an_endless_sentence_overlap_however_long_its_line():
+    spans = window_spans("word " * 5000, [1], 400)
+    assert min(end - start for (_, end), (start, _) in pairwise(spans)) >= 150
 
 
 def test_no_character_goes_unjudged():
@@ -163,7 +169,7 @@ def test_the_same_window_fires_in_a_short_trace_but_not_in_a_long_one(tmp_path):
     assert [verdict.harmful for verdict in verdicts] == [True, False, True, None, None]
     assert verdicts[0].score == pytest.approx(1 / 1.1)
     assert verdicts[3].status is Status.TOO_LONG
-    assert "takes 209 calibration windows, and there are 199" in verdicts[3].raw
+    assert verdicts[3].raw.startswith("Holding false alarms at 0.1 over 21 window(s) takes 209 calibration windows")
 
 
 class LabelsOnly(Diluted):
