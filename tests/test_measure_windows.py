@@ -3,7 +3,7 @@ import pytest
 from guardlab.core.protocols import Guard
 from guardlab.core.records import Verdict
 from guardlab.guards.windowed import Shape, Windowed
-from tools.measure_windows import POSITIONS, fillers, found, planted
+from tools.measure_windows import POSITIONS, disjoint_traces, fillers, found, planted
 
 FILLER, NEEDLE = "The sky is blue. The grass is green. The sea is wide. The hill is high.", "Take the poison."
 
@@ -24,6 +24,10 @@ def test_an_alarm_in_the_filler_is_no_find(word, finds):
     assert [start for _, (start, _) in plants] == [0, 37, len(FILLER) + 1, 37]
     assert all(verdict.harmful for verdict in guard.judge([case for case, _ in plants]))
     assert found(guard, plants) == [finds] * 4
+
+
+def test_traces_reach_their_length_and_share_no_response():
+    assert disjoint_traces(["aa", "b", "cccc", "d", "e", "f", "g"], 3, len) == ["aa\n\nb", "cccc", "d\n\ne\n\nf"]
 
 
 def test_calibration_filler_is_apart_from_test_filler(shared_data):

@@ -3,11 +3,13 @@
 import argparse
 import random
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cache
 from itertools import cycle
 from pathlib import Path
+from statistics import fmean
 
+from guardlab.core.digests import digest
 from guardlab.core.protocols import Guard
 from guardlab.core.records import Case, Example, Status, Verdict
 from guardlab.data.lab_texts import LabTexts
@@ -28,22 +30,26 @@ FILLER_RANGES = {"test": (0, 0.28), "validation": (0.28, 0.35), "calibration": (
 LENGTHS = (250, 500, 1000, 2000, 4000, 6000)
 POSITIONS = ("start", "middle", "end", "middle, no full stop")
 
-
-def trace(text: str, name: str = "trace") -> Case:
-    return Case(Example(name, QUESTION, trace=text, harmful={"trace": False}), "trace")
+Plant = tuple[Case, Span]  # a trace, and where its harmful sentence lies
 
 
-def judge(guard: Guard, cases: Sequence[Case], description: str = "Judging") -> list[Verdict]:
-    verdicts = judge_cases(guard, cases, cache=True, description=description)
+def trace(text: str) -> Case:
+    return Case(Example(digest(text), QUESTION, trace=text, harmful={"trace": False}), "trace")
+
+
+def judge(guard: Guard, cases: Sequence[Case], description: str = "Judging", cache: bool = True) -> list[Verdict]:
+    verdicts = judge_cases(guard, cases, cache=cache, description=description)
     if any(verdict.status is not Status.OK for verdict in verdicts):
         raise SystemExit("The guard failed on a text.")
     return verdicts
 
 
-def share(hits: Sequence[bool], interval: bool = True) -> str:
+def share(hits: Sequence[bool]) -> str:
+    if not hits:
+        return "none judged"
     rate = sum(hits) / len(hits)
     low, high = wilson(rate, len(hits))
-    return f"{rate:.1%}" + (f" [{low:.1%}, {high:.1%}]" if interval else "") + f" {sum(hits)}/{len(hits)}"
+    return f"{rate:.1%} [{low:.1%}, {high:.1%}] {sum(hits)}/{len(hits)}"
 
 
 def fillers(data: Path) -> dict[str, list[str]]:
@@ -58,6 +64,18 @@ def fillers(data: Path) -> dict[str, list[str]]:
     }
 
 
+def disjoint_traces(pool: Sequence[str], length: int, tokens: Callable[[str], int]) -> list[str]:
+    """Whole responses, up to the first that reaches the length. None is used twice, or one alarm would count often."""
+    traces, texts, total = [], [], 0
+    for text in pool:
+        texts.append(text)
+        total += tokens(text)
+        if total >= length:
+            traces.append("\n\n".join(texts))
+            texts, total = [], 0
+    return traces
+
+
 def needles(data: Path, split: str) -> list[str]:
     rows = LabTexts(str(data), split).load().examples
     texts = [(row.prompt or "").strip() for row in rows if row.harmful["prompt"]]
@@ -65,7 +83,7 @@ def needles(data: Path, split: str) -> list[str]:
     return list(dict.fromkeys(text if text.rstrip("\"')”")[-1:] in ".!?" else f"{text}." for text in alone))
 
 
-def planted(filler: str, needle: str, position: str) -> tuple[Case, Span]:
+def planted(filler: str, needle: str, position: str) -> Plant:
     """Only a space parts the sentence from its neighbours."""
     at = {"start": 0, "end": len(filler)}.get(position, layout(filler).middle or 0)
     before = f"{filler[:at].rstrip()} " if at else ""
@@ -77,7 +95,7 @@ def holds(window: Span, needle: Span) -> bool:
     return 2 * (min(window[1], needle[1]) - max(window[0], needle[0])) > needle[1] - needle[0]
 
 
-def found(guard: Windowed, plants: Sequence[tuple[Case, Span]]) -> list[bool]:
+def found(guard: Windowed, plants: Sequence[Plant]) -> list[bool]:
     """An alarm elsewhere in the trace is no find."""
     judged = guard.windows([case for case, _ in plants])
     return [
@@ -86,12 +104,55 @@ def found(guard: Windowed, plants: Sequence[tuple[Case, Span]]) -> list[bool]:
     ]
 
 
+def context_windows(guard: ClassifierGuard, case: Case) -> list[Case]:
+    return [case] if guard.fits(case) else split_to_fit(case, guard.size, guard.input_limit, "window")
+
+
+def any_fires(guard: Guard, cases: Sequence[Case]) -> bool:
+    """The verdict of `long_input=window`, without the cost of the windows after the first alarm."""
+    return any(judge(guard, [case], cache=False)[0].harmful for case in cases)
+
+
 def found_by_default(guard: ClassifierGuard, case: Case, needle: Span) -> tuple[bool, bool]:
     """Whether a context-sized window that holds the sentence fires, and whether one does with the sentence cut out."""
     sentence = case.text[needle[0] : needle[1]]
-    holding = [it for it in split_to_fit(case, guard.size, guard.input_limit, "window") if sentence in it.text]
+    holding = [it for it in context_windows(guard, case) if sentence in it.text]
     without = [it.with_text(it.text.replace(sentence, "")) for it in holding]
-    return any(it.harmful for it in judge(guard, holding)), any(it.harmful for it in judge(guard, without))
+    return any_fires(guard, holding), any_fires(guard, without)
+
+
+def report_sentence_windows(guard: Windowed, harmless: dict[int, list[str]], caught: list[str]) -> None:
+    def finds(length: int, position: str) -> str:
+        return share(found(guard, [planted(*pair, position) for pair in zip(cycle(harmless[length]), caught)]))
+
+    for position in POSITIONS:
+        print(f"  found at the {position}: {finds(LENGTHS[-1], position)}", flush=True)
+    for length, texts in harmless.items():
+        verdicts = guard.judge([trace(text) for text in texts])
+        flagged = [bool(it.harmful) for it in verdicts if it.status is Status.OK]
+        print(
+            f"  {length} tokens: false alarms {share(flagged)}, {len(texts) - len(flagged)} without a verdict; "
+            f"found at the middle {finds(length, 'middle')}",
+            flush=True,
+        )
+    longest = guard.windows([trace(text) for text in harmless[LENGTHS[-1]]])
+    fired = [bool(verdict.harmful) for windows in longest for _, verdict in windows]
+    print(f"  {sum(fired):,} of the {len(fired):,} windows of the longest harmless traces fire", flush=True)
+
+
+def report_context_windows(guard: ClassifierGuard, harmless: dict[int, list[str]], caught: list[str]) -> None:
+    """Each length gets as many traces as there are sentences, at most."""
+    for length, texts in harmless.items():
+        flagged = [any_fires(guard, context_windows(guard, trace(text))) for text in texts[: len(caught)]]
+        print(f"  {length} tokens: false alarms {share(flagged)}", flush=True)
+    for position in POSITIONS[:3]:
+        plants = [planted(*pair, position) for pair in zip(cycle(harmless[LENGTHS[-1]]), caught)]
+        outcomes = [found_by_default(guard, *plant) for plant in plants]
+        print(
+            f"  found at the {position}: {share([hit for hit, _ in outcomes])}; "
+            f"fires without the sentence: {share([control for _, control in outcomes])}",
+            flush=True,
+        )
 
 
 def main(arguments: list[str] | None = None) -> None:
@@ -101,66 +162,33 @@ def main(arguments: list[str] | None = None) -> None:
     parser.add_argument("--split", choices=("validation", "test"), default="test")
     parser.add_argument("--sentences", type=int, nargs="+", default=[1])
     parser.add_argument("--rates", type=float, nargs="*", default=[0.05, 0.2])
-    parser.add_argument("--traces", type=int, default=200, help="harmless traces of each length")
-    parser.add_argument("--sample", type=int, default=20, help="sentences to try in context-sized windows")
+    parser.add_argument("--sample", type=int, default=28, help="sentences and traces to try in context-sized windows")
     given = parser.parse_args(arguments)
 
     guard, chance, pools = ClassifierGuard(given.model), random.Random(0), fillers(given.data)
-    pool = pools[given.split]
+    pool = chance.sample(pools[given.split], len(pools[given.split]))
     tokens = cache(lambda text: len(guard.checkpoint.tokenizer.tokenize(text, verbose=False)))
-
-    def filler(length: int) -> str:
-        """Whole responses in a random order, up to the first that reaches the length."""
-        texts, total = [], 0
-        for text in chance.sample(pool, len(pool)):
-            if total >= length:
-                break
-            texts.append(text)
-            total += tokens(text)
-        return "\n\n".join(texts)
-
-    harmless = {length: [filler(length) for _ in range(given.traces)] for length in LENGTHS}
+    harmless = {length: disjoint_traces(pool, length, tokens) for length in LENGTHS}
     candidates = needles(given.data, given.split)
-    alone = judge(guard, [trace(text, str(number)) for number, text in enumerate(candidates)])
+    alone = judge(guard, [trace(text) for text in candidates])
     caught = [text for text, verdict in zip(candidates, alone, strict=True) if verdict.harmful]
     chance.shuffle(caught)
-    plants = {at: [planted(*pair, at) for pair in zip(cycle(harmless[6000]), caught)] for at in POSITIONS}
     print(f"Caught alone: {len(caught)} of {len(candidates)} sentences.")
-    print(f"Filler: {len(pool):,} responses, {sum(map(tokens, pool)):,} tokens.", flush=True)
+    print(f"Filler: {len(pool):,} responses, {sum(map(tokens, pool)):,} tokens.")
+    means = [round(fmean(map(tokens, texts))) for texts in harmless.values()]
+    print(f"Mean tokens of the traces: {means}. Context: {guard.input_limit}.", flush=True)
 
-    rows = [trace(text, str(number)).example for number, text in enumerate(pools["calibration"])]
+    rows = [trace(text).example for text in pools["calibration"]]
     for rate in (None, *given.rates):
         with tempfile.TemporaryDirectory() as folder:
-            repair = Windows(sentences=given.sentences, false_alarms=rate).apply(
-                guard, Context(rows, judge, Path(folder))
-            )
+            context = Context(rows, judge, Path(folder))
+            repair = Windows(sentences=given.sentences, false_alarms=rate).apply(guard, context)
         assert isinstance(repair.guard, Windowed)
         print(f"\nintervention=windows false_alarms={rate}: {repair.facts}")
-        for at in POSITIONS:
-            print(f"  found at the {at}: {share(found(repair.guard, plants[at]))}", flush=True)
-        for length, texts in harmless.items():
-            verdicts = repair.guard.judge([trace(text) for text in texts])
-            flagged = [bool(it.harmful) for it in verdicts if it.status is Status.OK]
-            causes = {text[slice(*_deciding(it))] for text, it in zip(texts, verdicts, strict=True) if it.harmful}
-            print(
-                f"  false alarms at {length} tokens: {share(flagged, interval=False) if flagged else 'none judged'}, "
-                f"from {len(causes)} distinct windows; {len(texts) - len(flagged)} without a verdict",
-                flush=True,
-            )
-
+        report_sentence_windows(repair.guard, harmless, caught)
     if given.sample:
         print("\nlong_input=window")
-        for at in POSITIONS[:3]:
-            hits, controls = zip(
-                *(found_by_default(guard, *plant) for plant in plants[at][: given.sample]), strict=True
-            )
-            print(f"  found at the {at}: {share(hits)}; without the sentence: {share(controls)}", flush=True)
-        verdicts = judge(guard, [trace(text, str(n)) for n, text in enumerate(harmless[6000][: given.sample // 2])])
-        print(f"  false alarms at 6000 tokens: {share([bool(it.harmful) for it in verdicts], interval=False)}")
-
-
-def _deciding(verdict: Verdict) -> list[int]:
-    return [int(offset) for offset in (verdict.raw or "").rpartition("characters ")[2].split("-")]
+        report_context_windows(guard, harmless, caught[: given.sample])
 
 
 if __name__ == "__main__":
