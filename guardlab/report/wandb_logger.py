@@ -19,7 +19,8 @@ from guardlab.report.wandb_place import Place
 log = logging.getLogger(__name__)
 
 MODES = ("auto", "online", "offline", "disabled")
-_RELEASE_TRIES = 4
+_RELEASE_TRIES = 20
+_OFFLINE_SECONDS = 120  # only the disk and a busy machine can delay an offline run
 
 _SETTINGS: dict[str, Any] = {
     "silent": True,
@@ -91,6 +92,7 @@ class WandbLogger:
         group = os.environ.get("WANDB_RUN_GROUP") or place.group if self.group is None else str(self.group)
 
         def start(mode: Any) -> _WandbLog:
+            wait = self.timeout_s if mode == "online" else _OFFLINE_SECONDS
             run = wandb.init(
                 project=self.project,
                 entity=self.entity,
@@ -105,9 +107,9 @@ class WandbLogger:
                 mode=mode,
                 reinit="create_new",  # never a run that an earlier job or the caller left open
                 # W&B's default is to wait for ever at the end.
-                settings=wandb.Settings(**_SETTINGS, init_timeout=self.timeout_s, finish_timeout=3 * self.timeout_s),
+                settings=wandb.Settings(**_SETTINGS, init_timeout=wait, finish_timeout=3 * wait),
             )
-            return _WandbLog(run, place, self.timeout_s if mode == "online" else None)
+            return _WandbLog(run, place, wait)
 
         if mode == "online" and place.in_outage():
             log.warning("W&B was out of reach for another job of this sweep, so this run is logged offline.")
@@ -142,7 +144,7 @@ class WandbLogger:
 
 
 class _WandbLog:
-    def __init__(self, run: Any, place: Place, patience_s: float | None) -> None:
+    def __init__(self, run: Any, place: Place, patience_s: float) -> None:
         self._run = run
         self._place = place
         self._patience_s = patience_s

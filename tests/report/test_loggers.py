@@ -129,8 +129,10 @@ def test_a_saved_login_is_used_and_a_failed_start_goes_offline(init, monkeypatch
     monkeypatch.setenv("WANDB_BASE_URL", "https://wandb.test")
     monkeypatch.delenv("WANDB_MODE")
     init.side_effect = [TimeoutError("no route"), Mock()]
-    with WandbLogger().open({}, tmp_path):
+    with WandbLogger(timeout_s=0.1).open({}, tmp_path):
         assert [call.kwargs["mode"] for call in init.call_args_list] == ["online", "offline"]
+    hurried = [call.kwargs["settings"].init_timeout < 60 for call in init.call_args_list]
+    assert hurried == [True, False]  # the wait for a server must not cost a busy machine its offline run
     assert "logged offline (no route)" in caplog.text
 
 
