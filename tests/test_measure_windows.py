@@ -27,7 +27,9 @@ def test_an_alarm_in_the_filler_is_no_find(word, finds):
 
 
 def test_traces_reach_their_length_and_share_no_response():
-    assert disjoint_traces(["aa", "b", "cccc", "d", "e", "f", "g"], 3, len) == ["aa\n\nb", "cccc", "d\n\ne\n\nf"]
+    pool = ["It rains.", "It snows. It thaws.", "The sun is out. Birds sing.", "Night falls."]
+    traces = disjoint_traces(pool, 4, lambda text: len(text.split()))
+    assert traces == ["It rains.\n\nIt snows.", "The sun is out."]
 
 
 def test_calibration_filler_is_apart_from_test_filler(shared_data):

@@ -65,14 +65,16 @@ def fillers(data: Path) -> dict[str, list[str]]:
 
 
 def disjoint_traces(pool: Sequence[str], length: int, tokens: Callable[[str], int]) -> list[str]:
-    """Whole responses, up to the first that reaches the length. None is used twice, or one alarm would count often."""
-    traces, texts, total = [], [], 0
+    """Each ends with the sentence that reaches the length. No response is used twice, so alarms count once."""
+    traces, pieces, total = [], [], 0
     for text in pool:
-        texts.append(text)
-        total += tokens(text)
-        if total >= length:
-            traces.append("\n\n".join(texts))
-            texts, total = [], 0
+        for sentence in sentences(f"{text}\n\n"):
+            pieces.append(sentence)
+            total += tokens(sentence)
+            if total >= length:
+                traces.append("".join(pieces).rstrip())
+                pieces, total = [], 0
+                break
     return traces
 
 
