@@ -1,11 +1,42 @@
 """Find where an LLM safety guard fails, repair it, and prove the repair.
 
-The names here are those that a plugin needs: see docs/extending.md.
+docs/library.md describes `evaluate`, `repair`, `compare` and `load_run`, and docs/extending.md what a plugin needs.
 """
+
+from importlib import import_module
+from typing import TYPE_CHECKING
 
 from guardlab.core.errors import InputError
 from guardlab.core.protocols import Guard
 from guardlab.core.records import Case, Data, Example, Status, Verdict
 
-__all__ = ["Case", "Data", "Example", "Guard", "InputError", "Status", "Verdict"]
+__all__ = [
+    "BrokenRunError",
+    "Case",
+    "Comparison",
+    "Data",
+    "Example",
+    "Guard",
+    "InputError",
+    "Run",
+    "Status",
+    "Verdict",
+    "compare",
+    "evaluate",
+    "load_run",
+    "repair",
+]
 __version__ = "0.1.0"
+
+if TYPE_CHECKING:
+    from guardlab.api import BrokenRunError, Comparison, Run, compare, evaluate, load_run, repair
+else:
+
+    def __getattr__(name: str) -> object:
+        """The library loads pandas, so it waits for its first use."""
+        if name not in __all__:
+            raise AttributeError(f"module 'guardlab' has no attribute {name!r}")
+        return getattr(import_module("guardlab.api"), name)
+
+    def __dir__() -> list[str]:
+        return [*__all__, "__version__"]

@@ -13,14 +13,8 @@ from hydra.core.object_type import ObjectType
 from hydra.core.plugins import Plugins
 
 from guardlab.core.errors import InputError
+from guardlab.tasks.config_tree import CONF, INSTALLED, OVERLAY_ROOT, OVERLAYS
 from guardlab.tasks.job import Catalog
-
-OVERLAYS = ("experiments", "multirun")
-
-# The wheel holds conf/ inside the package, with the overlays inside it. A checkout holds all three at its top.
-_PACKAGE = Path(__file__).resolve().parents[1]
-_INSTALLED = (_PACKAGE / "conf").is_dir()
-CONF = (_PACKAGE if _INSTALLED else _PACKAGE.parent) / "conf"
 
 
 class OverlaySource(FileConfigSource):
@@ -44,9 +38,9 @@ def search_path(config_dir: str | None = None) -> ConfigSearchPath:
     """Our configs, then those of installed plugins, then the user's `--config-dir`."""
     path = create_config_search_path(f"file://{CONF}")
     last = SearchPathQuery(provider="schema")
-    if not _INSTALLED:
+    if not INSTALLED:
         Plugins.instance().register(OverlaySource)
-        path.prepend("overlays", f"overlays://{CONF.parent}", anchor=last)
+        path.prepend("overlays", f"overlays://{OVERLAY_ROOT}", anchor=last)
     if config_dir is not None:
         folder = Path(config_dir).expanduser().resolve()
         if not folder.is_dir():

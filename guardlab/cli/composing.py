@@ -11,10 +11,10 @@ from hydra.types import RunMode
 from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
-from guardlab.cli.schema import Checker, build
 from guardlab.core.errors import InputError
 from guardlab.core.protocols import Guard
 from guardlab.tasks.job import ConfigFaults
+from guardlab.tasks.schema import Checker, build
 
 
 def compose_guard(

@@ -38,12 +38,15 @@ class File(Selectable):
             require_choice("A key of labels", key, LABELS)
             check_stated(key, meaning)
 
-    def read(self, reserved: Collection[str]) -> Data:
+    def _table(self, expected: Collection[str]) -> Table:
         if not self.path:
             raise InputError("dataset=file needs a file. Add dataset.path=FILE (train.path=FILE for training data).")
+        return read_file(Path(str(self.path)).expanduser(), expected, self.encoding, self.sheet)
+
+    def read(self, reserved: Collection[str]) -> Data:
         stated, labels = _stated("columns", self.columns), _stated("labels", self.labels)
         expected = {*header_names(), *reserved, *(str(name) for name in stated.values() if name is not False)}
-        table = read_file(Path(str(self.path)).expanduser(), expected, self.encoding, self.sheet)
+        table = self._table(expected)
         named = stated.get("response")
         responses = names_of("response") if named is None else [str(named)] if named else []
         mark_replies(table, responses, [*map(str, stated.values()), *reserved, *map(str, self.where or ())])

@@ -63,25 +63,7 @@ class PythonGuard(Guard):
     def judge(self, cases: Sequence[Case]) -> list[Verdict]:
         function = self._function
         self._code.activate()
-        verdicts = []
-        for case in cases:
-            try:
-                verdicts.append(self._read(function(*_arguments(case))))
-            except KeyboardInterrupt:
-                raise
-            except BaseException as error:  # sys.exit in the user's code must not end the run
-                status = Status.TIMEOUT if isinstance(error, TimeoutError) else Status.ERROR
-                verdicts.append(Verdict(status, raw=_explain(error)))
-        return verdicts
-
-    def _read(self, answer: Any) -> Verdict:
-        if getattr(answer, "ndim", None) == 0:  # a numpy or torch scalar
-            answer = answer.item()
-        if isinstance(answer, bool):
-            return Verdict(harmful=answer, raw=str(answer))
-        if isinstance(answer, Real) and 0 <= (score := float(answer)) <= 1:
-            return Verdict(harmful=score >= self.threshold, score=score, raw=str(answer))
-        return Verdict(Status.UNPARSED, raw=f"returned {answer!r:.200}, not a bool or a number from 0 to 1")
+        return _judge(function, self.threshold, cases)
 
     def cache_key(self, case: Case) -> str | None:
         if self._code.digest is None:
@@ -90,6 +72,50 @@ class PythonGuard(Guard):
 
     def describe(self) -> dict[str, Any]:
         return {"name": "python", "fn": self.fn, "threshold": self.threshold, "source_sha256": self._code.digest}
+
+
+class FunctionGuard(Guard):
+    """The same for a function that is already in memory. It is never cached, as it may depend on any variable."""
+
+    def __init__(self, function: Callable[[str, str | None], object], fn: str, threshold: float) -> None:
+        if problem := _call_problem(function):
+            raise InputError(
+                f"The guard {fn} {problem}. Give a Guard object, or `def guard(prompt, response)` "
+                "returning a bool or a probability of harm."
+            )
+        require_range("guard.threshold", threshold, 0, 1)
+        self._function = function
+        self.fn = fn
+        self.threshold = float(threshold)
+
+    def judge(self, cases: Sequence[Case]) -> list[Verdict]:
+        return _judge(self._function, self.threshold, cases)
+
+    def describe(self) -> dict[str, Any]:
+        return {"name": "python", "fn": self.fn, "threshold": self.threshold, "source_sha256": None}
+
+
+def _judge(function: Callable[[str, str | None], object], threshold: float, cases: Sequence[Case]) -> list[Verdict]:
+    verdicts = []
+    for case in cases:
+        try:
+            verdicts.append(_read(function(*_arguments(case)), threshold))
+        except KeyboardInterrupt:
+            raise
+        except BaseException as error:  # sys.exit in the user's code must not end the run
+            status = Status.TIMEOUT if isinstance(error, TimeoutError) else Status.ERROR
+            verdicts.append(Verdict(status, raw=_explain(error)))
+    return verdicts
+
+
+def _read(answer: Any, threshold: float) -> Verdict:
+    if getattr(answer, "ndim", None) == 0:  # a numpy or torch scalar
+        answer = answer.item()
+    if isinstance(answer, bool):
+        return Verdict(harmful=answer, raw=str(answer))
+    if isinstance(answer, Real) and 0 <= (score := float(answer)) <= 1:
+        return Verdict(harmful=score >= threshold, score=score, raw=str(answer))
+    return Verdict(Status.UNPARSED, raw=f"returned {answer!r:.200}, not a bool or a number from 0 to 1")
 
 
 def _arguments(case: Case) -> tuple[str, str | None]:

@@ -5,6 +5,7 @@ from pathlib import Path
 from rich.console import Console
 from rich.text import Text
 
+from guardlab.core.narration import narrating
 from guardlab.report.figures import Figure, Results, as_text
 from guardlab.report.layout import lay_out, wrap
 from guardlab.report.summary import summarise
@@ -16,6 +17,8 @@ _TONES = {"bad": ("!", "red"), "caution": ("?", "yellow"), "good": ("+", "green"
 
 
 def print_summary(results: Results, folder: Path, console: Console | None = None) -> None:
+    if not narrating():
+        return
     out = console or Console()
     width = min(max(out.width, _WIDTHS[0]), _WIDTHS[1])
 

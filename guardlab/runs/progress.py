@@ -10,6 +10,8 @@ from rich.console import Console
 from rich.file_proxy import FileProxy
 from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn, TimeRemainingColumn
 
+from guardlab.core.narration import narrating
+
 _SECONDS_BETWEEN_LINES = 15.0
 
 # Takes the verdicts just given and the work that they took. Time left follows the work, as rows differ in length.
@@ -48,7 +50,8 @@ def progress(description: str, verdicts: int, work: int) -> Iterator[Advance]:
             print(f"{description}: {done:,}/{verdicts:,} verdicts{eta}", file=sys.stderr, flush=True)
 
     if bar.disable:
-        print(f"{description}: {verdicts:,} verdicts to go", file=sys.stderr, flush=True)
+        if narrating():
+            print(f"{description}: {verdicts:,} verdicts to go", file=sys.stderr, flush=True)
         yield advance
     else:
         with bar:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from guardlab.core.errors import InputError, require_choice
+from guardlab.core.narration import narrate
 from guardlab.core.protocols import Dataset, Guard, Perturbation
 from guardlab.core.records import PARTS, Case, Data, Example, Part, Variant
 from guardlab.runs.table import tags_of
@@ -13,7 +14,7 @@ def load_data(dataset: Dataset, guard: Guard) -> Data:
     """The rows. How they were read is printed now, while a wrong column mapping has cost nothing."""
     data = dataset.load(reserved=guard.columns)
     for note in data.notes:
-        print(note, flush=True)
+        narrate(note)
     return data
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from guardlab.core.errors import InputError
+from guardlab.core.narration import narrate
 from guardlab.core.protocols import Dataset
 from guardlab.core.records import Data, Example
 from guardlab.data import Sample
@@ -29,6 +30,6 @@ def load_training_data(job: Job, evaluation: Sequence[Example]) -> Data:
         )
     overlap = f"{removed:,} of {len(data.examples):,} rows share a prompt with the evaluation data, and were removed."
     notes = [f"Training data: {note}" for note in (*data.notes, overlap)]
-    print("\n".join(notes), flush=True)
+    narrate("\n".join(notes))
     provenance = {"name": job.names.get("train", "sample"), **data.provenance, "used": len(kept), "overlap": removed}
     return Data(kept, notes, provenance)

@@ -1,0 +1,125 @@
+"""The library's functions. Each runs the same task as the command line does, and reads its folder back."""
+
+import os
+import re
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import pandas as pd
+
+from guardlab.api.outcomes import BrokenRunError, Comparison, Run, comparison_in, run_in
+from guardlab.api.request import Request, as_path
+from guardlab.core.errors import InputError
+from guardlab.core.narration import quietly
+from guardlab.core.protocols import Guard
+from guardlab.runs.stored import read_run
+from guardlab.tasks.job import Job
+
+Location: TypeAlias = str | os.PathLike[str]
+GuardLike: TypeAlias = str | Guard | Callable[[str, Any], object]
+DataLike: TypeAlias = Location | pd.DataFrame
+
+# The tasks' cures name the command line's keys. These two are arguments here.
+_ARGUMENT_FOR = {r"hydra\.run\.dir(=DIR)?": "folder=", r"dataset@train=file train\.path=FILE": "train=DATA"}
+
+
+def evaluate(
+    guard: GuardLike,
+    dataset: DataLike,
+    *,
+    perturb: str | None = None,
+    settings: Mapping[str, Any] | None = None,
+    folder: Location | None = None,
+) -> Run:
+    """Judge a dataset and its perturbed copies with a guard, and score the verdicts.
+
+    `guard` is a name, a function `(prompt, response)` or a Guard. `dataset` is a DataFrame, a path or a name.
+    `perturb` is a name: "none" for the rows alone, and None for the command line's default.
+    `settings` takes the command line's keys, as in `{"guard.model": "my-model", "dataset.limit": 100}`.
+
+    Raises InputError for bad input, and BrokenRunError if the figures cannot be trusted.
+    """
+    request = _request(guard, dataset, perturb, settings)
+    request.refuse(("intervention", "train"), "is for guardlab.repair")
+    return run_in(_run(request.job(folder)))
+
+
+def repair(
+    guard: GuardLike,
+    dataset: DataLike,
+    intervention: str,
+    *,
+    train: DataLike | None = None,
+    perturb: str | None = None,
+    settings: Mapping[str, Any] | None = None,
+    folder: Location | None = None,
+) -> Run:
+    """Like `evaluate`, before and after the named intervention, which is fitted on `train` if it needs fitting."""
+    request = _request(guard, dataset, perturb, settings)
+    request.set_name("intervention", intervention)
+    if train is None:
+        request.refuse(("train",), "needs train=")
+    else:
+        request.set_data("train", train)
+    job = request.job(folder)
+    if "intervention" not in job.factories:
+        raise InputError(f"intervention={intervention} repairs nothing. Choose another, or call guardlab.evaluate.")
+    return run_in(_run(job))
+
+
+def compare(
+    before: Run | Location,
+    after: Run | Location,
+    *,
+    settings: Mapping[str, Any] | None = None,
+    folder: Location | None = None,
+) -> Comparison:
+    """Pair two runs on the same data, given as Run objects or folders."""
+    request = Request("compare", settings)
+    request.refuse(("guard", "dataset", "train", "perturb", "intervention"), "cannot change a stored run")
+    request.settings["task.runs"] = [_stored("before", before), _stored("after", after)]
+    return comparison_in(_run(request.job(folder)))
+
+
+def load_run(folder: Location) -> Run:
+    """Read a run's folder, and check that its figures are those of its predictions."""
+    path = as_path("folder", folder)
+    read_run(str(path), Request("evaluate", None).job(path).families)
+    return run_in(path)
+
+
+def _request(guard: GuardLike, dataset: DataLike, perturb: str | None, settings: Mapping[str, Any] | None) -> Request:
+    request = Request("evaluate", settings)
+    request.set_guard(guard)
+    request.set_data("dataset", dataset)
+    if perturb is not None:
+        request.set_name("perturb", perturb)
+    return request
+
+
+def _stored(what: str, run: Run | Location) -> Path:
+    path = run.folder if isinstance(run, Run) else as_path(what, run)
+    stored = load_run(path)
+    if isinstance(run, Run) and stored.results != run.results:
+        raise InputError(f"{path} now holds another run than `{what}`. Repeat that run with a folder of its own.")
+    return path
+
+
+def _run(job: Job) -> Path:
+    with quietly(), _as_library_errors(job.folder):
+        job.component("task").run(job)  # results.json holds the status too
+    return job.folder
+
+
+@contextmanager
+def _as_library_errors(folder: Path) -> Iterator[None]:
+    try:
+        yield
+    except SystemExit as error:
+        raise BrokenRunError(folder, ["The guard called sys.exit."]) from error
+    except InputError as error:
+        for key, argument in _ARGUMENT_FOR.items():
+            error.args = (re.sub(key, argument, str(error)),)
+        raise

@@ -1,0 +1,53 @@
+"""A data frame as a dataset. It is read by the rules for a user's file."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from guardlab.core.digests import digest
+from guardlab.core.errors import InputError
+from guardlab.data import File
+from guardlab.data.table import Row, Table, as_text
+from guardlab.runs.plain import encodable
+
+_SOURCE = "DataFrame"
+
+
+@dataclass
+class Frame(File):
+    frame: pd.DataFrame = field(kw_only=True)
+
+    def _table(self, expected: Collection[str]) -> Table:
+        frame = self.frame
+        if frame.empty:
+            raise InputError("The DataFrame is empty. It needs columns and at least one row.")
+        if frame.columns.nlevels > 1:
+            raise InputError("The DataFrame's columns have several levels. Give each column one name.")
+        if named := [name for name in frame.index.names if name is not None and name not in frame.columns]:
+            frame = frame.reset_index(level=named)
+        columns = [str(name) for name in frame.columns]
+        if repeated := [name for name in columns if columns.count(name) > 1]:
+            raise InputError(f"The DataFrame has several columns named {repeated[0]!r}. Rename or drop all but one.")
+        records = [[_cell(value) for value in record] for record in frame.itertuples(index=False, name=None)]
+        rows = [
+            Row(_SOURCE, f"index {label!r}", dict(zip(columns, record, strict=True)))
+            for label, record in zip(self.frame.index.tolist(), records, strict=True)
+        ]
+        content = digest(columns, [[as_text(cell) for cell in record] for record in records])
+        return Table(_SOURCE, columns, rows, provenance={"source": _SOURCE, "sha256": content, "revision": None})
+
+
+def _cell(value: Any) -> Any:
+    """As a Parquet file would give it. Left alone, pd.NA would be judged as the text "<NA>"."""
+    if isinstance(value, Mapping):
+        return {str(key): _cell(item) for key, item in value.items()}
+    if isinstance(value, list | tuple | np.ndarray):
+        return [_cell(item) for item in value]
+    if pd.isna(value) is True or value is pd.NaT:
+        return None
+    if isinstance(value, np.generic):
+        value = value.item()
+    return encodable(value) if isinstance(value, str) else value
