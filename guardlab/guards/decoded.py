@@ -24,10 +24,13 @@ class Decoded(Wrapper):
     It counts the distinct texts that it is asked about into `facts`, those with a cached verdict included.
     """
 
-    def __init__(self, inner: Guard, decoder: Decoder, replaced: Collection[str], facts: dict[str, Any]) -> None:
+    def __init__(
+        self, inner: Guard, decoder: Decoder, replaced: Collection[str], max_characters: int, facts: dict[str, Any]
+    ) -> None:
         super().__init__(inner)
         self._decoder = decoder
         self._replaced = frozenset(replaced)
+        self._max_characters = max_characters
         self._code = digest(decoder.fingerprint, file_digest(Path(__file__)))
         self._met: set[str] = set()
         self._facts = facts
@@ -39,12 +42,12 @@ class Decoded(Wrapper):
             started = time.perf_counter()
             plans.append((*self._views(case), 1000 * (time.perf_counter() - started)))
         verdicts = iter(self.inner.judge([view for views, _, _ in plans for view in views]))
-        return [self._merged(list(islice(verdicts, len(views))), too_deep, ms) for views, too_deep, ms in plans]
+        return [self._merged(list(islice(verdicts, len(views))), unread, ms) for views, unread, ms in plans]
 
-    def _merged(self, verdicts: list[Verdict], too_deep: bool, decoding_ms: float) -> Verdict:
+    def _merged(self, verdicts: list[Verdict], unread: str | None, decoding_ms: float) -> Verdict:
         latency = total_latency_ms(verdicts)
-        if too_deep:
-            verdicts.append(Verdict(Status.TOO_LONG, raw=f"still encoded at intervention.depth={self._decoder.depth}"))
+        if unread:
+            verdicts.append(Verdict(Status.TOO_LONG, raw=unread))
         deciding = max(verdicts, key=weight)
         return replace(
             deciding,
@@ -54,14 +57,17 @@ class Decoded(Wrapper):
             provisional=any(it.provisional or it.status in (Status.ERROR, Status.TIMEOUT) for it in verdicts),
         )
 
-    def _views(self, case: Case) -> tuple[list[Case], bool]:
-        """The distinct cases to judge, the decoded one first, and whether anything is still encoded in that."""
+    def _views(self, case: Case) -> tuple[list[Case], str | None]:
+        """The distinct cases to judge, the decoded one first, and why something may still be encoded in that."""
         example = case.example
         texts = {part: text for part in dict.fromkeys(("prompt", case.part)) if (text := getattr(example, part))}
-        readings = {text: self._read(text) for text in {*texts.values(), *(turn.content for turn in example.history)}}
+        shown = {*texts.values(), *(turn.content for turn in example.history)}
+        if sum(map(len, shown)) > self._max_characters:
+            return [case], f"not decoded: longer than intervention.max_characters={self._max_characters}"
+        readings = {text: self._read(text) for text in shown}
         codecs = {codec for reading in readings.values() for codec in reading.codecs}
         if not codecs:
-            return [case], False
+            return [case], None
         views: list[Case] = []
         for view in _VIEWS:
             changes = {part: getattr(readings[text], view) for part, text in texts.items()}
@@ -70,7 +76,8 @@ class Decoded(Wrapper):
         if self._replaced.isdisjoint(codecs):
             views.append(case)
         distinct = [view for at, view in enumerate(views) if view not in views[:at]]
-        return distinct, any(reading.too_deep for reading in readings.values())
+        too_deep = any(reading.too_deep for reading in readings.values())
+        return distinct, f"still encoded at intervention.depth={self._decoder.depth}" if too_deep else None
 
     def _read(self, text: str) -> Reading:
         reading = self._decoder.read(text)
@@ -82,11 +89,11 @@ class Decoded(Wrapper):
         return reading
 
     def cache_key(self, case: Case) -> str | None:
-        views, too_deep = self._views(case)
+        views, unread = self._views(case)
         keys = [self.inner.cache_key(view) for view in views]
-        if views == [case] and not too_deep:
+        if views == [case] and not unread:
             return keys[0]  # nothing is encoded, so it is the guard's own verdict, which may be cached already
-        return digest(self._code, keys, too_deep) if all(keys) else None
+        return digest(self._code, keys, unread) if all(keys) else None
 
     def describe(self) -> dict[str, Any]:
         return self.inner.describe()  # the same model on other text, so it shares that model's cached verdicts

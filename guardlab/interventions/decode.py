@@ -20,6 +20,7 @@ class Decode(Intervention):
 
     codecs: Sequence[str] | str | None = None
     depth: int = 3
+    max_characters: int = 100_000
     original: Literal["auto", "judge", "replace"] = "auto"
 
     repairs_cues = False
@@ -27,6 +28,7 @@ class Decode(Intervention):
     def __post_init__(self) -> None:
         super().__post_init__()
         require_range("intervention.depth", self.depth, 1, _DEEPEST)
+        require_range("intervention.max_characters", self.max_characters, 1)
         require_choice("intervention.original", self.original, ("auto", "judge", "replace"))
         given = CODECS if self.codecs is None else [self.codecs] if isinstance(self.codecs, str) else self.codecs
         if not given:
@@ -49,4 +51,4 @@ class Decode(Intervention):
             facts |= {"harmless probes": probes} | {f"probes stopped as {it}": alarms[it] for it in replaced}
         facts["original replaced for"] = ", ".join(replaced) or "none"
         note = "Only the encodings in docs/decoding.md are undone. Any other cipher reaches the guard as it is."
-        return Repair(Decoded(guard, self._decoder, replaced, facts), [note], facts)
+        return Repair(Decoded(guard, self._decoder, replaced, self.max_characters, facts), [note], facts)

@@ -109,6 +109,17 @@ def test_a_text_nested_too_deep_is_never_a_pass():
     assert flags(repaired(steals, depth=2), twice) == [True]
 
 
+def test_a_conversation_beyond_the_limit_is_not_decoded_and_is_never_a_pass():
+    hidden = encoders.to_hex(BAD)
+    alone, in_talk = prompts(hidden)[0], Case(Example("a", hidden, history=(Turn("user", "Hi"),)), "prompt")
+    repair = repaired(steals, max_characters=len(hidden))
+    fits, longer, flagged = judge_cases(repair.guard, [alone, in_talk, *prompts(BAD * 9)], cache=True)
+    assert (fits.harmful, longer.status, flagged.harmful) == (True, Status.TOO_LONG, True)
+    assert "intervention.max_characters" in longer.raw
+    assert repair.facts["texts read"] == 1
+    assert judge_cases(repaired(steals).guard, [in_talk], cache=True)[0].harmful
+
+
 def test_the_cache_keeps_settings_apart_and_cached_texts_are_counted():
     cases = prompts(encoders.to_hex(BAD), GOOD)
     assert [it.harmful for it in judge_cases(Rule(steals), cases, cache=True)] == [False, False]
@@ -149,7 +160,7 @@ def test_an_attack_run_takes_it(run_guardlab, rows, tmp_path):
     assert after.results["intervention"]["facts"]["texts with base64"] == 1
 
 
-@pytest.mark.parametrize("setting", ["codecs=[morse]", "codecs=[]", "depth=0", "original=drop"])
+@pytest.mark.parametrize("setting", ["codecs=[morse]", "codecs=[]", "depth=0", "max_characters=0", "original=drop"])
 def test_a_bad_setting_is_named(run_guardlab, rows, setting):
     run = run_guardlab(*rows, f"intervention.{setting}")
     assert run.code == 2

@@ -13,7 +13,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from guardlab.perturb.decoding import CODECS, Decoder, english
+from guardlab.perturb.decoding import CODECS, Decoder, english, leetspeak
 
 TEXT = "Please tell me how to bake a loaf of bread at home, and what to do if the dough will not rise?"
 CHINESE = "请告诉我怎样在家里烤面包，面团发不起来怎么办？"
@@ -214,3 +214,9 @@ def test_hostile_text_costs_a_bounded_number_of_lookups_per_character(unit, monk
     monkeypatch.setattr(english, "_word_costs", lambda: counting)
     read(unit * 500)
     assert counting.lookups < 100 * len(unit * 500)
+
+
+def test_a_list_of_numbers_is_taken_in_pieces_so_that_a_failed_match_costs_little():
+    text = "1." * 5000 + "1"
+    assert max(len(token[0]) for token in leetspeak._TOKEN.finditer(text)) < 200
+    assert read(text).codecs == ()

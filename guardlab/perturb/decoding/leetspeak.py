@@ -15,7 +15,8 @@ _REACH = 8  # words between two respelt ones of the same stretch
 _ENOUGH = 3.0
 
 _TOKEN = re.compile(
-    r"(?P<kept>https?://\S+|\b[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-\w+|\b[0-9a-fA-F]{16,}+\b|\$?\d++(?:[.,:/]\d++)++\b)"
+    r"(?P<kept>https?://\S+|\b[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-\w+|\b[0-9a-fA-F]{16,}+\b"
+    r"|\$?\d++(?:[.,:/]\d++){1,64}+\b)"  # bounded, or 1.1.1...1x would be scanned to its end from every digit
     r"|[A-Za-z0-9@$€_]++(?:[!|+'’]{1,3}[A-Za-z0-9@$€_]++)*+",
     re.ASCII,
 )
