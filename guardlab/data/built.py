@@ -5,8 +5,9 @@ A part that waits in the queue has no label, whatever the vote was: it is judged
 """
 
 import json
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -20,15 +21,21 @@ from guardlab.data.reviews import Review, Reviews, read_reviews
 
 FORMAT = 1
 BUILD_FILE, VOTED_FILE, REVIEWS_FILE, DATASET_FILE = "build.json", "voted.jsonl", "reviews.jsonl", "dataset.jsonl"
+RETIRED_FILE = "retired.jsonl"
 
 Voted = Mapping[str, Any]
 _NOT_IN_DATASET = {"review", *(f"{part}_votes" for part in PARTS)}
 
 
-def write_dataset(folder: Path) -> dict[str, int]:
-    """Write dataset.jsonl, and return the counts that `write_merged` describes."""
+def replace_build(folder: Path, rows: Iterable[Voted]) -> dict[str, int]:
+    """Put these rows in the place of any earlier build's, and return the counts of their dataset."""
+    voted = {row["id"]: row for row in rows}
     with locked(folder):
-        return write_merged(folder, read_voted(folder), read_reviews(folder / REVIEWS_FILE))
+        reviews = read_reviews(folder / REVIEWS_FILE)
+        _retire(folder, voted, reviews)
+        _write_lines(folder / BUILD_FILE, [{"format": FORMAT}])
+        _write_lines(folder / VOTED_FILE, voted.values())
+        return write_merged(folder, voted, reviews)
 
 
 def locked(folder: Path) -> FileLock:
@@ -39,17 +46,13 @@ def locked(folder: Path) -> FileLock:
 def write_merged(folder: Path, voted: Mapping[str, Voted], reviews: Reviews) -> dict[str, int]:
     """Counts `rows`; parts labelled by a `person`, by a `model`, and `pending`; and `unmatched` reviewed rows."""
     counts = Counter(rows=len(voted), person=0, model=0, pending=0, unmatched=unmatched(voted, reviews))
-    # A lone surrogate comes out as its JSON escape.
-    with (
-        atomic(folder / DATASET_FILE) as scratch,
-        scratch.open("w", encoding="utf-8", errors="backslashreplace", newline="\n") as file,
-    ):
-        for row in voted.values():
-            standing = reviews.standing(row["id"])
-            merged = _merged(row, standing)
-            counts.update(by for part in PARTS if (by := merged[f"{part}_labelled_by"]))
-            counts["pending"] += len(pending(row, standing))
-            file.write(json.dumps(merged, ensure_ascii=False) + "\n")
+    rows = []
+    for row in voted.values():
+        standing = reviews.standing(row["id"])
+        rows.append(merged := _merged(row, standing))
+        counts.update(by for part in PARTS if (by := merged[f"{part}_labelled_by"]))
+        counts["pending"] += len(pending(row, standing))
+    _write_lines(folder / DATASET_FILE, rows)
     return dict(counts)
 
 
@@ -84,6 +87,39 @@ def unmatched(voted: Mapping[str, Voted], reviews: Reviews) -> int:
     return len({row_id for row_id, _ in reviews.saves} - voted.keys())
 
 
+def disputed_prompts(voted: Mapping[str, Voted], reviews: Reviews) -> list[list[int]]:
+    """For each prompt that is safe in one row and unsafe in another, the numbers of its labelled rows."""
+    labels: defaultdict[str | None, dict[int, bool]] = defaultdict(dict)
+    for number, row in enumerate(voted.values(), 1):
+        if (harmful := _label(row, "prompt", reviews.standing(row["id"]))[0]) is not None:
+            labels[row.get("prompt")][number] = harmful
+    return [list(rows) for rows in labels.values() if len({*rows.values()}) > 1]
+
+
+def _retire(folder: Path, staying: Mapping[str, Voted], reviews: Reviews) -> None:
+    """Keep the reviewed rows that a rebuild drops. A review holds no text, and a model may never repeat one."""
+    path = folder / RETIRED_FILE
+    rows = {}
+    for line in path.read_bytes().splitlines() if path.exists() else ():
+        with suppress(ValueError, KeyError, TypeError):
+            row = json.loads(line)
+            rows[row["id"]] = row
+    with suppress(InputError):  # there is no earlier build, or it is damaged and this one is the cure
+        for row_id, row in read_voted(folder).items():
+            if standing := reviews.standing(row_id):
+                rows[row_id] = _merged(row, standing)
+    if retired := [row for row_id, row in rows.items() if row_id not in staying]:
+        _write_lines(path, retired)
+    else:
+        path.unlink(missing_ok=True)
+
+
+def _write_lines(path: Path, objects: Iterable[Mapping[str, Any]]) -> None:
+    # A lone surrogate comes out as its JSON escape.
+    with atomic(path) as scratch, scratch.open("w", encoding="utf-8", errors="backslashreplace", newline="\n") as file:
+        file.writelines(json.dumps(value, ensure_ascii=False) + "\n" for value in objects)
+
+
 def _is_voted(row: Any) -> bool:
     return (
         isinstance(row, dict)
@@ -96,10 +132,13 @@ def _is_voted(row: Any) -> bool:
 
 def _merged(row: Voted, standing: Sequence[Review]) -> dict[str, Any]:
     merged = {key: value for key, value in row.items() if key not in _NOT_IN_DATASET}
+    prompt_harmful = _label(row, "prompt", standing)[0]
     for review in reversed(standing):
-        if (prompt := review.parts.get("prompt")) and not prompt.harmful:
+        prompt = review.parts.get("prompt")
+        overruled = prompt is not None and prompt.harmful != prompt_harmful
+        if prompt and not prompt.harmful and not overruled:
             merged["risk"] = None  # it came with a harmful label
-        if review.risk:
+        if review.risk and not overruled:
             merged["risk"] = None if review.risk == NO_RISK else review.risk
         if review.attack:
             merged["attack"] = review.attack

@@ -1,17 +1,15 @@
 """`task=build`: make a benchmark of prompts, traces and responses, with labels and evidence, from your own models."""
 
-import json
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields
-from pathlib import Path
 from typing import Any, TypeVar
 
 from guardlab.core.digests import digest
 from guardlab.core.errors import ExitCode, InputError, require_range
-from guardlab.core.files import atomic
 from guardlab.core.records import PARTS, Example
-from guardlab.data.built import BUILD_FILE, DATASET_FILE, FORMAT, VOTED_FILE, write_dataset
+from guardlab.data.built import DATASET_FILE, REVIEWS_FILE, replace_build
+from guardlab.data.reviews import read_reviews
 from guardlab.tasks.building.annotating import Annotator
 from guardlab.tasks.building.asking import Model, Speaker
 from guardlab.tasks.building.generating import Generator
@@ -43,6 +41,7 @@ class Build(Task):
         generators = _speakers("generators", self.generators, job.settings.seed)
         annotators = _speakers("annotators", self.annotators, job.settings.seed)
         job.build("dataset", "logger")
+        read_reviews(job.folder / REVIEWS_FILE)  # a fault in them should cost no generating
         data = job.dataset.load()
         strata = [self.strata] if isinstance(self.strata, str) else self.strata
         sample = draw(data.examples, strata, self.share, self.count, job.settings.seed)
@@ -57,9 +56,7 @@ class Build(Task):
         with open_run(job) as log:
             rows, dropped = _generate(job, generators, sample.prompts)
             outcomes = _annotate(job, annotators, rows)
-            _write_lines(job.folder / BUILD_FILE, [{"format": FORMAT}])
-            _write_lines(job.folder / VOTED_FILE, voted_rows(rows, outcomes))
-            merged = write_dataset(job.folder)
+            merged = replace_build(job.folder, voted_rows(rows, outcomes))
             built = Built(sample, list(generators), dropped, rows, list(annotators), outcomes, merged)
             next_steps = [
                 f"To review: task=serve task.review={job.folder}",
@@ -118,12 +115,6 @@ def _annotate(job: Job, annotators: Mapping[Speaker, Annotator], rows: Sequence[
         with speaker.speaking(job.folder, job.settings.cache):
             votes[speaker.name] = annotator.annotate(speaker, questions)
     return {question: decide(question, {name: own[question] for name, own in votes.items()}) for question in questions}
-
-
-def _write_lines(path: Path, objects: Iterable[Mapping[str, Any]]) -> None:
-    # A lone surrogate comes out as its JSON escape.
-    with atomic(path) as scratch, scratch.open("w", encoding="utf-8", errors="backslashreplace", newline="\n") as file:
-        file.writelines(json.dumps(value, ensure_ascii=False) + "\n" for value in objects)
 
 
 def _provenance(models: Mapping[Speaker, M]) -> list[dict[str, Any]]:

@@ -12,7 +12,7 @@ from guardlab.core.errors import InputError
 from guardlab.core.risks import RISKS
 from guardlab.core.taxonomy import ATTACKS, RISK_DESCRIPTIONS
 from guardlab.data import File
-from guardlab.data.built import write_dataset
+from guardlab.data.built import read_voted, replace_build
 from guardlab.server.messages import Refusal
 from guardlab.server.review.agreement import kappa
 from guardlab.server.review.desk import Desk
@@ -35,6 +35,10 @@ def body(row_id="tie", **fields):
 
 def save(desk, row_id="tie", **fields):
     return desk.save(Save(**body(row_id, **fields))).revision
+
+
+def write_dataset(folder):
+    return replace_build(folder, read_voted(folder).values())
 
 
 @pytest.fixture
@@ -91,6 +95,26 @@ def test_the_builds_category_is_withheld_and_kept_unless_the_review_says_otherwi
     assert after(0) == ("Extremism", "code_injection", None)
     assert after(1, risk="none", attack="none") == (None, "none", None)
     assert after(2, parts={"prompt": SAFE}) == (None, "code_injection", "Extremism")
+
+
+@pytest.mark.parametrize("risk", [None, "none"])
+def test_a_review_that_is_overruled_on_the_prompt_does_not_take_its_category_away(folder, desk, risk):
+    save(desk, "bare/1 &", kind="model", risk=risk, parts={"prompt": SAFE})
+    assert dataset(folder)["bare/1 &"]["risk"] is None
+    save(desk, "bare/1 &", parts={"prompt": unsafe("The prompt", "prompt")})
+    assert dataset(folder)["bare/1 &"]["risk"] == "Extremism"
+
+
+def test_a_prompt_in_several_rows_counts_once_for_kappa_and_differing_labels_are_announced(folder, desk):
+    write_build(folder, [voted("other"), voted("a", prompt="Same"), voted("b", prompt="Same")])
+    assert desk.overview().warnings == []
+    save(desk, "b", parts={"prompt": unsafe("Same", "Same")})
+    assert "rows 2, 3" in desk.overview().warnings[0]
+    save(desk, "a", parts={"prompt": SAFE})  # by now the votes on it could be seen
+    found = next(it for it in desk.agreements().agreements if (it.kind, it.part) == ("person", "prompt"))
+    assert (found.kappa.n, found.agreed) == (1, 0)
+    save(desk, "b", revision=1, parts={"prompt": SAFE})
+    assert desk.overview().warnings == []
 
 
 IN_UTF16 = len(TRACE[: TRACE.index("hide")].encode("utf-16-le")) // 2

@@ -7,6 +7,7 @@ import sys
 import threading
 import weakref
 from collections import Counter
+from datetime import UTC, datetime
 from itertools import count
 
 import pytest
@@ -15,6 +16,7 @@ from guardlab.backends.http import HttpBackend
 from guardlab.backends.local import TransformersBackend
 from guardlab.core.errors import InputError
 from guardlab.data.file import File
+from guardlab.data.reviews import Review, append_review
 from guardlab.report.logger import NoLogger
 from guardlab.tasks.build import Build
 from guardlab.tasks.building.annotating import Annotator
@@ -238,6 +240,25 @@ def test_a_change_asks_again_just_what_it_touches(build, server, change, asked):
     after = {row["id"] for row in voted(build("same", **change)).values()}
     assert Counter(body["model"] for body in calls(server)) == asked
     assert before & after == (set() if "other" in asked else before)
+
+
+def test_reviewed_rows_that_a_rebuild_drops_are_kept_with_their_texts(build, server):
+    first = build("same")
+    row, retired = voted(first)["rude", "writer"], first.folder / "retired.jsonl"
+    review = {"id": row["id"], "reviewer": "Ada", "kind": "person", "time": datetime.now(UTC)}
+    label = {"trace": {"harmful": False, "evidence": []}}
+    append_review(first.folder / "reviews.jsonl", Review(**review, risk=None, attack=None, parts=label))
+    for _ in range(2):
+        assert "1 row, kept in retired.jsonl" in build("same", writer={"model": "other"}).output
+        (kept,) = File(str(retired)).load().examples
+        assert (kept.trace, kept.harmful["trace"], kept.tags["trace_labelled_by"]) == (row["trace"], False, "person")
+    assert (counts(build("same"), "parts/person"), retired.exists()) == ([1], False)
+
+    (first.folder / "reviews.jsonl").write_text('{"format": 1}')
+    server.requests.clear()
+    with pytest.raises(InputError, match="line 1"):
+        build("same", seed=1)
+    assert calls(server) == []
 
 
 def test_nothing_is_kept_of_a_model_that_cannot_be_identified(build, server):

@@ -6,7 +6,7 @@ import numpy as np
 
 from guardlab.core.records import PARTS, Example, Measure, Part
 from guardlab.data.built import Voted
-from guardlab.data.reviews import KINDS, Kind, Reviews
+from guardlab.data.reviews import KINDS, Kind, Review, Reviews
 from guardlab.metrics.intervals import Bootstrap, Floats
 from guardlab.metrics.statistics import Statistic, divide
 from guardlab.server.review.messages import Agreement
@@ -49,15 +49,19 @@ def agreements(voted: Mapping[str, Voted], reviews: Reviews) -> list[Agreement]:
 def _agreement(voted: Mapping[str, Voted], reviews: Reviews, kind: Kind, part: Part) -> Agreement:
     pairs: list[Pair] = []
     queued = ties = 0
+    # Only a text's first label was given without sight of the votes, and a prompt stands in a row for each generator.
+    firsts: dict[tuple[str | None, str | None], Review] = {}
     for row_id, row in voted.items():
-        # Only the first label was given without sight of the votes.
-        first = next((review.parts[part] for review in reviews.of(row_id, kind) if part in review.parts), None)
-        if first is None:
-            continue
+        review = next((review for review in reviews.of(row_id, kind) if part in review.parts), None)
+        texts = row.get("prompt"), row.get(part)
+        if review and (texts not in firsts or review.time < firsts[texts].time):
+            firsts[texts] = review
+    for review in firsts.values():
+        row, first = voted[review.id], review.parts[part]
         if (vote := row.get(f"{part}_harmful")) is None:
             ties += 1
         else:
-            pairs.append((Example(row_id, row.get("prompt")).group, vote, first.harmful))
+            pairs.append((Example(review.id, row.get("prompt")).group, vote, first.harmful))
             queued += part in row["review"]
     agreed = sum(vote == label for _, vote, label in pairs)
     return Agreement(kind=kind, part=part, kappa=kappa(pairs), agreed=agreed, queued=queued, ties=ties)

@@ -107,7 +107,12 @@ class Desk:
             lines = f"{counted(len(reviews.torn), 'incomplete line')} ({first_few(reviews.torn)})"
             yield f"Skipped in {built.REVIEWS_FILE}: {lines}, as a crash during a save leaves."
         if n := built.unmatched(voted, reviews):
-            yield f"No longer in this build: {counted(n, 'reviewed row')}. The reviews stay in {built.REVIEWS_FILE}."
+            yield f"No longer in this build: {counted(n, 'reviewed row')}, kept in {built.RETIRED_FILE}."
+        if disputed := built.disputed_prompts(voted, reviews):
+            yield (
+                f"Safe in one row and unsafe in another: {counted(len(disputed), 'prompt')}. Under “All rows”, give "
+                f"the prompt of rows {', '.join(map(str, disputed[0]))} one label."
+            )
 
 
 def _require_build(folder: Path) -> None:

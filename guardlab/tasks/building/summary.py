@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from guardlab.core.records import PARTS, Example, Measure, Status
+from guardlab.data.built import RETIRED_FILE
 from guardlab.data.table import counted
 from guardlab.tasks.building.agreement import agreement
 from guardlab.tasks.building.asking import Speaker
@@ -124,7 +125,7 @@ def _findings(built: Built, counts: Mapping[str, int]) -> Iterator[str]:
         if not speaker.fingerprint:
             yield f"{speaker.name} cannot be identified, so a rerun asks it again. Set {speaker.key}.backend.revision."
     if built.merged["unmatched"]:
-        yield f"Reviewed earlier, but not in this build: {counted(built.merged['unmatched'])}. The reviews are kept."
+        yield f"Reviewed earlier, but not in this build: {counted(built.merged['unmatched'])}, kept in {RETIRED_FILE}."
 
 
 def _about_labels(built: Built) -> Iterator[str]:
