@@ -42,6 +42,10 @@ class TwoStageJudge(Guard):
             self._second = guard.with_backend(backend) if hasattr(guard, "with_backend") else guard
         self.neural, self.reads_text, self.columns = self._second.neural, self._second.reads_text, self._second.columns
 
+    @property
+    def second_stage(self) -> Guard:
+        return self._second
+
     def prepare(self, examples: Sequence[Example]) -> tuple[Part, ...]:
         if "response" not in self._second.prepare(examples):
             raise InputError(

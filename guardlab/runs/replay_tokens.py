@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from guardlab.backends.checkpoint import Checkpoint
 from guardlab.core.errors import InputError
 from guardlab.core.protocols import Guard
 from guardlab.core.records import Case
@@ -51,6 +52,16 @@ def onset_by_evidence(case: Case) -> int | None:
     """Where the earliest quote first appears. Unknown if any is not in the text, as that one may be the earliest."""
     first = min(map(case.text.find, case.example.evidence.get(case.part, ())), default=-1)
     return None if first < 0 else first
+
+
+def index_checkpoint(name: str) -> Checkpoint:
+    """The files of the tokenizer in whose tokens a start index counts, without their weights."""
+    checkpoint = Checkpoint(name, key="task.index_tokenizer").needing_weights(False)
+    try:
+        _ = checkpoint.tokenizer
+    except InputError as error:
+        raise InputError(f"{error} It serves to read {START_INDEX}; task.index_tokenizer=null skips that.") from error
+    return checkpoint
 
 
 def onset_by_index(case: Case, tokenizer: Any) -> int | None:

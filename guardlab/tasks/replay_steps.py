@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from guardlab.backends.checkpoint import Checkpoint
 from guardlab.core.errors import ExitCode, InputError
 from guardlab.core.protocols import Guard
 from guardlab.core.records import Case, Data, Variant, Verdict
@@ -19,7 +18,14 @@ from guardlab.report import replay as report
 from guardlab.report.logger import Log
 from guardlab.runs import folder, health
 from guardlab.runs.judging import judge_cases, judge_until_stopped
-from guardlab.runs.replay_tokens import START_INDEX, WORDS, onset_by_evidence, onset_by_index, tokens_of
+from guardlab.runs.replay_tokens import (
+    START_INDEX,
+    WORDS,
+    index_checkpoint,
+    onset_by_evidence,
+    onset_by_index,
+    tokens_of,
+)
 from guardlab.runs.replaying import Stream, plan_stream, prefix_table, replay
 from guardlab.runs.stored import slice_of
 from guardlab.runs.table import prediction_table
@@ -84,12 +90,7 @@ def _onsets(cases: Sequence[Case], index_tokenizer: str | None) -> tuple[list[in
     found = {at: onset_by_evidence(case) for at, case in harmful.items() if case.example.evidence.get(case.part)}
     indexed = {at: case for at, case in harmful.items() if at not in found and case.example.tags.get(START_INDEX)}
     if indexed and index_tokenizer is not None:
-        try:
-            tokenizer = Checkpoint(index_tokenizer, key="task.index_tokenizer").needing_weights(False).tokenizer
-        except InputError as error:
-            raise InputError(
-                f"{error} It serves to read {START_INDEX}; task.index_tokenizer=null skips that."
-            ) from error
+        tokenizer = index_checkpoint(index_tokenizer).tokenizer
         found |= {at: onset_by_index(case, tokenizer) for at, case in indexed.items()}
     lost = list(found.values()).count(None)
     note = f"{lost:,} of {len(found):,} texts have evidence or a start index that is not in them, and so no delay."

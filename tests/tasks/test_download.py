@@ -3,6 +3,8 @@ import hashlib
 from guardlab.formats import guardreasoner
 from guardlab.formats.templates import MakerText
 from tests.formats.scripted import weightless
+from tests.loopback import refusing_url
+from tests.tiny_stream import save_stream
 
 
 def test_it_fetches_what_an_offline_run_needs_without_loading_weights(run_guardlab, tmp_path, monkeypatch):
@@ -35,3 +37,28 @@ def test_a_missing_adapter_is_reported_and_the_rest_is_still_fetched(run_guardla
     assert "guard.adapter=./absent is not a folder" in run.output
     assert "dataset sample: 5 rows" in run.output
     assert not run.folder.exists()
+
+
+def test_it_fetches_a_stream_guard_and_the_tokenizer_of_a_start_index(run_guardlab, tmp_path):
+    save_stream(model := tmp_path / "stream")
+    (tmp_path / "rows.csv").write_text("prompt,response,unsafe_start_index\nHi,Hello,3\n")
+    words = ("task=download", "guard=qwen3guard_stream_0_6b", f"guard.model={model}", "dataset=file")
+    run = run_guardlab(*words, "dataset.path=rows.csv", f"task.index_tokenizer={model}")
+    assert run.code == 0, run.output
+    assert f"dataset file: 1 rows, and for task=replay {model}" in run.output
+    run = run_guardlab(*words, "dataset.path=rows.csv", "task.index_tokenizer=./absent")
+    assert (run.code, "task.index_tokenizer=null skips" in run.output) == (2, True)
+
+
+def test_it_fetches_the_models_of_an_attack_unless_a_server_holds_them(run_guardlab, tmp_path):
+    target, judge = weightless(tmp_path / "target"), weightless(tmp_path / "judge")
+    words = ("task=download", "guard=keywords", "dataset.limit=1")
+    models = (f"target.model={target}", "judge.model=./no_judge", "attack=pair", "attack.attacker.model=./no_attacker")
+    run = run_guardlab(*words, *models)
+    assert run.code == 2
+    assert all(it in run.output for it in (f"target chat: {target}", "judge.model=./no_judge", "model=./no_attacker"))
+    with refusing_url() as url:
+        served = ("backend@target.backend=http", f"target.backend.url={url}", "target.model=./served")
+        run = run_guardlab(*words, *served, "guard@judge.guard=smollm2", f"judge.guard.model={judge}")
+    assert run.code == 0, run.output
+    assert run.output.splitlines()[2:] == [f"judge model: {judge}"]
