@@ -48,7 +48,7 @@ class Train(Task):
         from guardlab.training.bases import kind_of, untrained_guard
         from guardlab.training.fine_tuning import fine_tune, make_lessons
 
-        job.build("backend", "dataset", "train", "perturb", "metric", "logger")
+        job.build("backend", "dataset", "train", "perturb", "evidence", "metric", "logger")
         if job.intervention is not None:
             raise InputError("task=train takes no intervention. Train first, then repair the run's model/.")
         backend = job.component("backend")

@@ -46,3 +46,11 @@ def test_training_needs_other_rows_than_the_test_and_both_labels(run_guardlab, t
         run = run_guardlab(*task, *train)
         assert run.code == 2
         assert complaint in run.output
+
+
+def test_a_bad_evidence_setting_is_refused_before_any_training(run_guardlab, data):
+    run = run_guardlab(
+        "task=train", "task.model=./absent", *data[0], *data[1], "evidence=occlusion", "evidence.budget=1"
+    )
+    assert run.code == 2
+    assert "evidence.budget" in run.output
