@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 from guardlab.core.errors import InputError, require_range
 from guardlab.core.files import MODEL_FOLDER
@@ -47,6 +47,8 @@ class Intervention(ABC):
     cues: Any = "paper"  # those to repair: whatever `perturb.cues` takes
     unseen_per_row: int | None = None  # for the proof: how many of the unseen cues each row gets; None is all
     max_steps: int | None = None  # known to all, so that one command can sweep over every intervention
+
+    repairs_cues: ClassVar[bool] = True  # otherwise its proof needs no unseen cues
 
     def __post_init__(self) -> None:
         if self.unseen_per_row is not None:

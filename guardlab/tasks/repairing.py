@@ -27,7 +27,7 @@ def repair_and_prove(job: Job, guard: Guard, data: Data, log: Log) -> ExitCode:
     slice_tags(data.examples, settings)
     training = load_training_data(job, data.examples) if intervention.needs_training_data else None
     parts = parts_to_judge(guard, data.examples, settings)
-    for_cues = getattr(intervention, "repairs_cues", True)
+    for_cues = intervention.repairs_cues
     positions = getattr(job.perturb, "positions", None) if for_cues else None
     unseen = UnseenCues(positions, intervention.unseen_per_row) if positions else None
     variants = plan_variants(guard, data.examples, parts, job.perturb, unseen)
