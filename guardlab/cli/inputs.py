@@ -1,9 +1,11 @@
-"""What a job's result depends on besides its config: the files that the config names, servers, and the user's code."""
+"""What a job's result depends on besides its config: the files that the config names, servers, and code."""
 
 import os
 import sys
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
+from functools import cache
+from importlib import metadata
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +13,16 @@ from guardlab.core.digests import digest, file_digest
 from guardlab.guards.user_code import UserCode, is_own
 
 _FOLDER_KEYS = ("path", "folder", "model", "adapter")
+_LIBRARIES = ("torch", "transformers", "tokenizers", "torchao", "bitsandbytes", "vllm", "sentencex")
+
+
+@cache
+def installation() -> str:
+    """guardlab's own files, which change in a checkout while its version stays, and the libraries behind a verdict."""
+    package = Path(__file__).parents[1]
+    files = (it for it in sorted(package.rglob("[!.]*")) if it.is_file() and "__pycache__" not in it.parts)
+    versions = {name: [it.version for it in metadata.distributions(name=name)][:1] for name in _LIBRARIES}
+    return digest({it.relative_to(package).as_posix(): file_digest(it) for it in files}, versions)
 
 
 def mappings(value: Any) -> Iterator[Mapping[str, Any]]:

@@ -1,36 +1,98 @@
-"""Which numbered folder of a sweep belongs to which settings. A number is given once and kept."""
+"""Which numbered folder of a sweep belongs to which settings."""
 
 import json
+import os
+import uuid
 from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from itertools import count
 from pathlib import Path
+from typing import Any
 
-from guardlab.cli.sweep_job import LOCKS
+from guardlab.core.digests import digest
 from guardlab.core.errors import InputError
 from guardlab.core.files import atomic
-from guardlab.core.locks import exclusively
+from guardlab.core.locks import Busy, exclusively
 
-INDEX = "sweep.json"
-
-
-def number_jobs(sweep: Path, jobs: Mapping[str, Sequence[str]]) -> tuple[list[int], list[int]]:
-    """From each job's identity and overrides: their numbers, and those of the other runs that lie in the folder."""
-    (sweep / LOCKS).mkdir(exist_ok=True)
-    with exclusively(sweep / LOCKS / "sweep.lock", f"numbering the jobs of {sweep}"):
-        index = _read(sweep / INDEX)
-        present = {int(it.name) for it in sweep.iterdir() if it.name.isascii() and it.name.isdigit()}
-        last = max([-1, *present, *(entry["number"] for entry in index.values())])
-        for number, identity in enumerate([it for it in jobs if it not in index], last + 1):
-            index[identity] = {"number": number, "overrides": list(jobs[identity])}
-        with atomic(sweep / INDEX) as scratch:
-            scratch.write_text(json.dumps(index, indent=2) + "\n")
-    numbers = [index[identity]["number"] for identity in jobs]
-    return numbers, sorted(present - set(numbers))
+_INDEX, _LOCKS, _REPLACED = "sweep.json", ".locks", ".replaced"
+_OWN_FOLDER = "Give each study a hydra.sweep.dir=DIR of its own."
 
 
-def _read(path: Path) -> dict[str, dict]:
-    try:
-        return {key: {**it, "number": int(it["number"])} for key, it in json.loads(path.read_bytes()).items()}
-    except FileNotFoundError:
-        return {}
-    except (ValueError, KeyError, TypeError, AttributeError) as error:
-        raise InputError(f"{path} is damaged. Use another hydra.sweep.dir=DIR; cached work is reused.") from error
+@dataclass(frozen=True)
+class SweepFolder:
+    path: Path
+    by_number: bool  # otherwise the user names the jobs' folders, and a number is only a position
+
+    def assign(self, jobs: Mapping[str, Sequence[str]]) -> list[int]:
+        """Number the jobs, given each one's identity and overrides.
+
+        A known job keeps its number. A new one takes its position, as under Hydra, so that a script which reads
+        DIR/0 after a change of settings does not find the earlier run.
+        """
+        with self._index_lock():
+            index = self._read() if self.by_number else {}
+            holders = {entry["number"]: identity for identity, entry in index.items()}
+            new = {identity: position for position, identity in enumerate(jobs) if identity not in index}
+            taken = {*holders, *new.values(), *self.present()}
+            unused = (number for number in count() if number not in taken)
+            new = {identity: next(unused) if holders.get(at) in jobs else at for identity, at in new.items()}
+            if self.by_number:
+                self._make_room(new, holders)
+            for identity, number in new.items():
+                index.pop(holders.get(number, ""), None)
+                index[identity] = {"number": number, "overrides": list(jobs[identity])}
+            with atomic(self.path / _INDEX) as scratch:
+                scratch.write_text(json.dumps(index, indent=2) + "\n")
+        return [index[identity]["number"] for identity in jobs]
+
+    def present(self) -> set[int]:
+        names = (it.name for it in self.path.iterdir()) if self.by_number else ()
+        return {int(name) for name in names if name.isascii() and name.isdigit()}
+
+    def job_lock(self, folder: Path, wait: bool = True) -> AbstractContextManager[None]:
+        name = digest(os.path.relpath(folder, self.path))[:16]
+        return exclusively(self.path / _LOCKS / f"{name}.lock", f"running in {folder}", wait)
+
+    def require_holder(self, identity: str, number: int) -> None:
+        """A sweep with other settings may have come while the job was in the queue."""
+        with self._index_lock():
+            self.present()  # listing refreshes NFS's cache
+            if self.by_number and self._read().get(identity, {}).get("number") != number:
+                raise InputError(f"A later sweep has taken this job's place in {self.path}. {_OWN_FOLDER}")
+
+    def _make_room(self, new: Mapping[str, int], holders: Mapping[int, str]) -> None:
+        """Set aside the runs that are in the way, and bring back those that are wanted again."""
+        aside = self.path / _REPLACED
+        folders = {number: self.path / str(number) for number in new.values()}
+        # Without a holder or a config, a folder is not one of ours to move.
+        in_the_way = [
+            at for at, it in folders.items() if it.is_dir() and (at in holders or any(it.glob("config.yaml")))
+        ]
+        for number in in_the_way:
+            try:
+                with self.job_lock(folders[number], wait=False):
+                    pass
+            except Busy as error:
+                raise InputError(f"A job with other settings is running in {folders[number]}. {_OWN_FOLDER}") from error
+        for number in in_the_way:
+            aside.mkdir(exist_ok=True)
+            known = number in holders and not (aside / holders[number]).exists()
+            folders[number].rename(aside / (holders[number] if known else uuid.uuid4().hex))
+        if in_the_way:
+            print(f"Earlier runs with other settings were moved to {aside}: {', '.join(map(str, in_the_way))}.")
+        for identity, number in new.items():
+            if (aside / identity).is_dir() and not folders[number].exists():
+                (aside / identity).rename(folders[number])
+
+    def _index_lock(self) -> AbstractContextManager[None]:
+        return exclusively(self.path / _LOCKS / "sweep.lock", f"numbering the jobs of {self.path}")
+
+    def _read(self) -> dict[str, dict[str, Any]]:
+        path = self.path / _INDEX
+        try:
+            return {key: {**it, "number": int(it["number"])} for key, it in json.loads(path.read_bytes()).items()}
+        except FileNotFoundError:
+            return {}
+        except (ValueError, KeyError, TypeError, AttributeError) as error:
+            raise InputError(f"{path} is damaged. Use another hydra.sweep.dir=DIR; cached work is reused.") from error

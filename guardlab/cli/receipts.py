@@ -5,17 +5,17 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from guardlab import __version__
 from guardlab.cli import inputs
 from guardlab.core.digests import digest, file_digest
 from guardlab.core.errors import ExitCode
 from guardlab.core.files import atomic, cache_dir
 
 RECEIPT = "job.json"
-_RESULTS = "results.json"
+_RESULTS, _SHARD = "results.json", "shard.json"
 _RETRIED = (ExitCode.BAD_INPUT, ExitCode.BROKEN_RUN)
-# A gate's waivers expire and its policy names more files; a check is about the present moment.
-_NEVER_SKIPPED = ("guardlab.tasks.gate.", "guardlab.tasks.check.")
+# A gate's waivers expire and its policy names more files; a choice composes guards that its config only names;
+# the others are about the present moment.
+_NEVER_SKIPPED = tuple(f"guardlab.tasks.{name}." for name in ("gate", "choose", "check", "download", "listing"))
 
 
 class Receipt:
@@ -27,10 +27,19 @@ class Receipt:
         self._stamp: str | None = None
         afresh = not config["cache"] or config["task"]["_target_"].startswith(_NEVER_SKIPPED)
         if not (afresh or inputs.asks_unpinned_server(config)):
-            self._stamp = digest(__version__, repr(config), inputs.named_files(config, [sweep, *_cache_root()]))
+            files = inputs.named_files(config, [sweep, *_cache_root()])
+            self._stamp = digest(inputs.installation(), repr(config), files)
 
-    def finished(self) -> ExitCode | None:
-        """The job's exit code, or None if it must run."""
+    def redeem(self) -> ExitCode | None:
+        """The job's exit code, or None if it must run. Its earlier results are then hidden from reports and merges."""
+        if (code := self._finished()) is None:
+            (self._folder / RECEIPT).unlink(missing_ok=True)
+            for name in (_RESULTS, _SHARD):
+                if (self._folder / name).is_file():
+                    (self._folder / name).replace(self._folder / f".{name}.outdated")
+        return code
+
+    def _finished(self) -> ExitCode | None:
         try:
             kept = json.loads((self._folder / RECEIPT).read_bytes())
             unchanged = (
@@ -43,9 +52,6 @@ class Receipt:
             return ExitCode(kept["code"]) if unchanged else None
         except (OSError, ValueError, KeyError, TypeError, AttributeError):
             return None
-
-    def withdraw(self) -> None:
-        (self._folder / RECEIPT).unlink(missing_ok=True)
 
     def issue(self, code: int, code_loaded: float) -> None:
         if self._stamp is None or code in _RETRIED or not self._folder.is_dir():
@@ -71,7 +77,7 @@ class Receipt:
         """As the run recorded them: importing the user's code a second time could load a model again."""
         if not (wanted := inputs.functions(self._config)):
             return {}
-        records = [json.loads(it.read_bytes()) for name in (_RESULTS, "shard.json") for it in self._folder.glob(name)]
+        records = [json.loads(it.read_bytes()) for name in (_RESULTS, _SHARD) for it in self._folder.glob(name)]
         ran = {str(node["fn"]): node["source_sha256"] for node in inputs.mappings(records) if _is_function(node)}
         return {fn: ran.get(fn) for fn in wanted}
 

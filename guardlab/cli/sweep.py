@@ -10,7 +10,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from hydra._internal.core_plugins.basic_sweeper import BasicSweeper
 from hydra.core.hydra_config import HydraConfig
@@ -19,11 +19,12 @@ from omegaconf import DictConfig, OmegaConf, open_dict
 
 from guardlab.cli.failures import report_failure, worst
 from guardlab.cli.jobs import prepare
-from guardlab.cli.numbering import number_jobs
+from guardlab.cli.numbering import SweepFolder
 from guardlab.cli.submitting import Outcome, cluster_of, submit
 from guardlab.cli.sweep_job import SweepJob
 from guardlab.core.digests import digest
 from guardlab.core.errors import ExitCode, InputError
+from guardlab.core.files import atomic
 
 _NOT_IDENTITY = ("logger", "cache")  # these change no figure, so the job keeps its folder
 
@@ -34,6 +35,7 @@ class _Checked:
     config: DictConfig | None = None
     values: dict[str, Any] | None = None
     fault: Exception | None = None
+    directory: Path | None = None  # hydra.sweep.dir, which a swept key may be part of
 
 
 def is_supported(config: DictConfig) -> bool:
@@ -50,34 +52,32 @@ def run_sweep(config: DictConfig, parser: OverridesParser, compose: Callable[[li
     checked = [_check(it, compose) for it in BasicSweeper.split_arguments(parser.parse_overrides(given), None)[0]]
     if not checked:
         raise InputError("The sweep has no jobs: one of its lists of values is empty. Give each at least one.")
-    sweep = _make_folder(config)
-    numbers, others = number_jobs(sweep, dict(zip(_identities(checked), (it.overrides for it in checked), strict=True)))
+    if all(it.fault for it in checked):  # a mistyped command should displace no run
+        return summarize([(number, it.overrides, _refused(it, number)) for number, it in enumerate(checked)])
+    sweep = _make_folder(config, checked)
+    identities = list(_identities(checked))
+    numbers = sweep.assign({identity: it.overrides for identity, it in zip(identities, checked, strict=True)})
 
-    outcomes: dict[int, Outcome] = {}
-    jobs = []
-    for number, it in zip(numbers, checked, strict=True):
-        if it.fault is None:
-            jobs.append(_numbered(it, number, sweep, started))
-        else:
-            print(f"#{number}: {' '.join(it.overrides)}", file=sys.stderr)
-            outcomes[number] = Outcome(report_failure(it.fault))
+    planned = list(zip(checked, numbers, identities, strict=True))
+    outcomes = {number: _refused(it, number) for it, number, _ in planned if it.fault}
+    jobs = [_job(it, number, identity, sweep, started) for it, number, identity in planned if not it.fault]
     if len({job.folder for job in jobs}) < len(jobs):
         raise InputError("hydra.sweep.subdir gives two jobs one folder. Leave it out, or name every swept key in it.")
 
-    finished = {job.number: Outcome(code) for job in jobs if (code := job.receipt().finished()) is not None}
+    finished = {job.number: Outcome(code) for job in jobs if (code := job.finished_earlier()) is not None}
     missing = [job for job in jobs if job.number not in finished]
-    print(f"{len(checked)} jobs in {sweep}: {len(finished)} finished earlier, {len(missing)} to run.", flush=True)
+    print(f"{len(checked)} jobs in {sweep.path}: {len(finished)} finished earlier, {len(missing)} to run.", flush=True)
     outcomes |= finished
     if missing:
         outcomes |= submit(missing, config.hydra) if cluster_of(config.hydra.launcher) else _run_here(missing)
 
-    code = summarize([(number, it.overrides, outcomes[number]) for number, it in zip(numbers, checked, strict=True)])
-    if others:
+    code = summarize([(number, it.overrides, outcomes[number]) for it, number, _ in planned])
+    if others := sorted(sweep.present() - set(numbers)):
         print(
             f"The folder also holds runs with other settings, which a report includes: {', '.join(map(str, others))}."
         )
     if code in (ExitCode.BROKEN_RUN, ExitCode.BAD_INPUT):
-        print(f"To run only what is missing, repeat the command with {shlex.quote(f'hydra.sweep.dir={sweep}')}.")
+        print(f"To run only what is missing, repeat the command with {shlex.quote(f'hydra.sweep.dir={sweep.path}')}.")
     return code
 
 
@@ -95,9 +95,16 @@ def _check(overrides: list[str], compose: Callable[[list[str]], DictConfig]) -> 
     """Here, so that a mistake does not wait in a queue."""
     try:
         config = compose(overrides)
-        return _Checked(overrides, config, _resolved(config, 0, Path()))
+        values = _resolved(config, 0, Path())
+        return _Checked(overrides, config, values, directory=Path(config.hydra.sweep.dir).absolute())
     except Exception as error:
         return _Checked(overrides, fault=error)
+
+
+def _refused(checked: _Checked, number: int) -> Outcome:
+    assert checked.fault is not None
+    print(f"#{number}: {' '.join(checked.overrides)}", file=sys.stderr)
+    return Outcome(report_failure(checked.fault))
 
 
 def _resolved(config: DictConfig, number: int, folder: Path) -> dict[str, Any]:
@@ -127,24 +134,27 @@ def _settings(value: Any, top: bool = True) -> Any:
     return int(value) if isinstance(value, float) and value.is_integer() else value
 
 
-def _numbered(checked: _Checked, number: int, sweep: Path, started: float) -> SweepJob:
+def _job(checked: _Checked, number: int, identity: str, sweep: SweepFolder, started: float) -> SweepJob:
     config = checked.config
-    assert config is not None
+    assert config is not None and checked.directory is not None
     config.hydra.job.num = config.hydra.job.id = number
+    config.hydra.sweep.dir = str(checked.directory)
     HydraConfig.instance().set_config(config.copy())
-    config.hydra.sweep.dir = str(sweep)  # a swept key in it would scatter the jobs
-    folder = sweep / str(config.hydra.sweep.subdir)
-    return SweepJob(number, checked.overrides, config, _resolved(config, number, folder), folder, sweep, started)
+    folder = checked.directory / str(config.hydra.sweep.subdir)
+    values = _resolved(config, number, folder)
+    return SweepJob(number, identity, checked.overrides, config, values, folder, sweep, started)
 
 
-def _make_folder(config: DictConfig) -> Path:
-    sweep = Path(config.hydra.sweep.dir).absolute()
+def _make_folder(config: DictConfig, checked: Iterable[_Checked]) -> SweepFolder:
+    path = Path(config.hydra.sweep.dir).absolute()
     try:
-        sweep.mkdir(parents=True, exist_ok=True)
-        OmegaConf.save(config, sweep / "multirun.yaml")
+        path.mkdir(parents=True, exist_ok=True)
+        with atomic(path / "multirun.yaml") as scratch:
+            OmegaConf.save(config, scratch)
     except OSError as error:
-        raise InputError(f"Cannot write to {sweep}: {error.strerror}. Use another hydra.sweep.dir=DIR.") from error
-    return sweep
+        raise InputError(f"Cannot write to {path}: {error.strerror}. Use another hydra.sweep.dir=DIR.") from error
+    subdir = cast(dict[str, Any], OmegaConf.to_container(config.hydra.sweep))["subdir"]
+    return SweepFolder(path, subdir == "${hydra.job.num}" and all(it.directory in (None, path) for it in checked))
 
 
 def _run_here(jobs: Sequence[SweepJob]) -> dict[int, Outcome]:

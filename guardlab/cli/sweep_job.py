@@ -13,40 +13,48 @@ from omegaconf import DictConfig
 
 from guardlab.cli.failures import report_failure
 from guardlab.cli.jobs import run_config
+from guardlab.cli.numbering import SweepFolder
 from guardlab.cli.receipts import Receipt
 from guardlab.core.errors import ExitCode
-from guardlab.core.locks import exclusively
-
-LOCKS = ".locks"
+from guardlab.core.locks import Busy
 
 
 @dataclass
 class SweepJob:
     number: int
+    identity: str
     overrides: list[str]
     config: DictConfig  # composed at submission, so a YAML file edited while the job waits changes nothing
     values: dict[str, Any]  # resolved
     folder: Path
-    sweep: Path
+    sweep: SweepFolder
     submitted: float
 
-    def receipt(self) -> Receipt:
-        return Receipt(self.values, self.folder, self.sweep)
+    def finished_earlier(self) -> ExitCode | None:
+        """Its exit code, or None if it must run. Outdated results are withdrawn now, as it may never start."""
+        try:
+            with self.sweep.job_lock(self.folder, wait=False):
+                return self._receipt().redeem()
+        except Busy:
+            return None
 
     def run(self) -> ExitCode:
         """Only Ctrl-C gets past it."""
         try:
             # The sweep may have been submitted again while this job was still in the queue.
-            with exclusively(self.sweep / LOCKS / f"{self.number}.lock", f"running in {self.folder}"):
-                receipt = self.receipt()
-                if (code := receipt.finished()) is None:
-                    receipt.withdraw()
+            with self.sweep.job_lock(self.folder):
+                self.sweep.require_holder(self.identity, self.number)
+                receipt = self._receipt()
+                if (code := receipt.redeem()) is None:
                     self._clear_scratch()
                     code = self._run()
                     receipt.issue(code, self.submitted)
                 return code
         except Exception as error:
             return report_failure(error)
+
+    def _receipt(self) -> Receipt:
+        return Receipt(self.values, self.folder, self.sweep.path)
 
     def _run(self) -> ExitCode:
         version.setbase("1.3")

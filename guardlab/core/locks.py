@@ -11,14 +11,21 @@ from filelock import FileLock, SoftFileLock, Timeout
 from guardlab.core.errors import InputError
 
 
+class Busy(Exception):
+    """Another job holds the lock, and the caller would not wait."""
+
+
 @contextmanager
-def exclusively(path: Path, work: str) -> Iterator[None]:
+def exclusively(path: Path, work: str, wait: bool = True) -> Iterator[None]:
     """Hold the kernel's lock on a file. NFS passes it to its server, and it ends with its holder, however that dies."""
+    path.parent.mkdir(parents=True, exist_ok=True)
     lock = FileLock(path)
     try:
         try:
             lock.acquire(timeout=0)
         except Timeout:
+            if not wait:
+                raise Busy(work) from None
             # Without flock, the lock is only a file, which a killed holder leaves behind.
             cure = f" If there is none, delete {path}." if isinstance(lock, SoftFileLock) else ""
             print(f"Waiting for another job, which is {work}.{cure}", file=sys.stderr, flush=True)

@@ -44,7 +44,9 @@ def write_shard(folder: Path, shard: Shard, table: pd.DataFrame) -> None:
 
 def read_shards(root: Path) -> tuple[list[Shard], pd.DataFrame]:
     """Every shard under a folder, and the table that one job would have written."""
-    found = {path.parent: _read(path.parent) for path in sorted(root.rglob(RECORD))}
+    # A sweep keeps the runs that it has replaced in a hidden folder.
+    paths = [it for it in sorted(root.rglob(RECORD)) if not any(p.startswith(".") for p in it.relative_to(root).parts)]
+    found = {path.parent: _read(path.parent) for path in paths}
     if not found:
         raise InputError(f"There is no finished shard under {root}. Give the folder of a +multirun=shards sweep.")
     _require_one_whole(found)

@@ -6,8 +6,11 @@ import shutil
 import pytest
 import yaml
 
+from guardlab.cli import inputs
 from guardlab.cli.inputs import asks_unpinned_server, named_files
 from guardlab.cli.launch import open_launcher
+from guardlab.cli.numbering import SweepFolder
+from guardlab.core.errors import InputError
 
 TASK = """
 import os, signal
@@ -49,7 +52,7 @@ def sweep(run_guardlab, tmp_path, request):
 
     def run(*overrides):
         (calls := tmp_path / "calls").write_text("")
-        given = ("--config-dir", "mine", "-m", "task=marking", "guard=none", *overrides, "hydra.sweep.dir=sweep")
+        given = ("--config-dir", "mine", "-m", "task=marking", "guard=none", "hydra.sweep.dir=sweep", *overrides)
         done = run_guardlab(*given)
         done.calls = calls.read_text().split()
         return done
@@ -69,19 +72,55 @@ def test_only_what_is_missing_runs_again_and_folders_keep_their_jobs(sweep):
     assert "other settings, which a report includes: 1, 3." in fewer.output
 
 
-def test_other_settings_get_another_folder_and_changed_inputs_the_same(sweep, tmp_path):
+def test_a_job_runs_again_when_its_files_or_any_code_change(sweep, tmp_path, monkeypatch):
     (tmp_path / "weights").mkdir()
     (tmp_path / "weights/w").write_text("1")
     assert [sweep("task.reads=weights").calls for _ in range(2)] == [["a"], []]
     (tmp_path / "weights/w").write_text("2")
+    assert sweep("task.reads=weights").calls == ["a"]
+    monkeypatch.setattr(inputs, "installation", lambda: "upgraded")
     assert sweep("task.reads=weights").calls == ["a"]
     with next(tmp_path.glob("marking_*.py")).open("a") as source:
         source.write("# edited\n")
     assert sweep("task.reads=weights").calls == ["a"]
     assert [sweep("task.reads=weights", "cache=false").calls for _ in range(2)] == [["a"], ["a"]]
     assert not (tmp_path / "sweep/1").exists()
-    assert sweep("task.reads=weights", "seed=1").calls == ["a"]
-    assert (tmp_path / "sweep/1/mark").exists()
+
+
+def test_new_settings_take_the_first_folder_and_the_earlier_run_can_come_back(sweep, tmp_path):
+    (tmp_path / "sweep/0").mkdir(parents=True)
+    (tmp_path / "sweep/0/config.yaml").write_text("of a sweep without an index")
+    seen = []
+    for how in ("task.how=a", "task.how=b", "seed=x", "task.how=a"):
+        seen.append((sweep(how).calls, (tmp_path / "sweep/0/mark").read_text()))
+    assert seen == [(["a"], "a"), (["b"], "b"), ([], "b"), ([], "a")]
+    assert {it.name for it in tmp_path.glob("sweep/.replaced/*/*")} == {"config.yaml", "mark", "job.json"}
+
+
+def test_two_studies_in_one_folder_never_write_over_each_other(tmp_path):
+    folder = SweepFolder(tmp_path, by_number=True)
+    assert folder.assign({"running": [], "queued": []}) == [0, 1]
+    (tmp_path / "0").mkdir()
+    with folder.job_lock(tmp_path / "0"), pytest.raises(InputError, match="other settings is running"):
+        folder.assign({"other": []})
+    assert folder.assign({"running": [], "other": []}) == [0, 1]
+    folder.require_holder("running", 0)
+    with pytest.raises(InputError, match="later sweep has taken"):
+        folder.require_holder("queued", 1)
+
+
+def test_folders_may_be_named_by_swept_keys(sweep, tmp_path):
+    named = ("task.how=a,b", "hydra.sweep.dir=by_${task.how}", "hydra.sweep.subdir=s${seed}_${hydra.job.num}")
+    assert [sweep(*named).calls for _ in range(2)] == [["a", "b"], []]
+    assert [(tmp_path / name / "mark").read_text() for name in ("by_a/s0_0", "by_b/s0_1")] == ["a", "b"]
+
+
+def test_outdated_results_are_withdrawn_even_if_their_job_never_starts(sweep, tmp_path):
+    assert sweep("task.how=stop,a", "task.reads=rows").calls == ["stop"]
+    (tmp_path / "sweep/1").mkdir()
+    (tmp_path / "sweep/1/results.json").write_text("earlier")
+    assert sweep("task.how=stop,a", "task.reads=rows").calls == ["stop"]
+    assert {it.name: it.read_text() for it in (tmp_path / "sweep/1").iterdir()} == {".results.json.outdated": "earlier"}
 
 
 def test_a_job_with_a_bad_config_leaves_the_others(sweep):
@@ -111,7 +150,7 @@ def test_an_evaluation_is_repeated_when_its_data_code_or_results_change(run_guar
     data.write_text("prompt,prompt_harmful\nbad,0\ngood,0\n")
     assert run() == (1, 0.5)
     (tmp_path / "s/0/results.json").write_text("{}")
-    assert [run(), run()] == [(1, 0.5), (0, 0.5)]
+    assert run() == (1, 0.5)
 
 
 def test_inputs_leave_out_the_sweeps_own_folder_and_distrust_a_server(tmp_path, monkeypatch):

@@ -92,3 +92,5 @@ def test_missing_doubled_altered_and_foreign_shards_are_refused(run_guardlab, tm
     (tmp_path / "rows.jsonl").write_text((tmp_path / "rows.jsonl").read_text().replace("star", "moon"))
     add_shard("max_no_verdict=1")
     assert "differ in rows" in refusal()
+    assert "were moved to" in shards(run_guardlab, "max_no_verdict=0.9").output
+    assert merge(run_guardlab).results["provenance"]["shards"]["count"] == 3
