@@ -23,7 +23,10 @@ class Download(Task):
 
     def run(self, job: Job) -> ExitCode:
         job.build("guard", "dataset", "train")
-        fetches = {"guard": partial(_fetch_guard, job.guard), "dataset": partial(self._fetch_dataset, job)}
+        fetches: dict[str, Callable[[], str]] = {
+            "guard": partial(_fetch_guard, job.guard),
+            "dataset": partial(self._fetch_dataset, job),
+        }
         if job.train is not None:
             fetches["train"] = partial(_fetch_train, job)
         fetches |= dict(_attack_fetches(job))
