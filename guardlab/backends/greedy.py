@@ -1,13 +1,16 @@
 """Greedy decoding with transformers: over a prefix tree where that is exact, and one by one elsewhere."""
 
-from collections import Counter, defaultdict
 from collections.abc import Sequence
+from functools import partial
+from itertools import compress
 from typing import Any
 
 import torch
 from torch import Tensor
 from transformers import GenerationConfig
 
+from guardlab.backends.habits import Habits
+from guardlab.backends.memory import TokenBudget
 from guardlab.backends.prefix_tree import group_by_prefix
 from guardlab.backends.protocols import Completion, Request
 from guardlab.backends.tree_attention import TreeState, exact_length
@@ -17,54 +20,35 @@ _CHUNKS_PER_TREE = 8  # bounds the memory held in keys and values
 Step = tuple[int, dict[int, float]]  # the likeliest token, and the log-probabilities of the watched ones
 
 
-class _Habits:
-    """Guesses the fixed words of a guard's answers from earlier ones. A guess is checked, so it only saves passes."""
-
-    _CONTEXT = 3
-    _LONGEST_GUESS = 12
-    _SURE = 0.9
-
-    def __init__(self) -> None:
-        self._next: defaultdict[tuple[int, ...], Counter[int]] = defaultdict(Counter)
-
-    def learn(self, answer: list[int]) -> None:
-        for at, token in enumerate(answer[:64]):
-            self._next[tuple(answer[max(0, at - self._CONTEXT) : at])][token] += 1
-
-    def guess(self, answer: list[int], room: int) -> list[int]:
-        guessed: list[int] = []
-        while len(guessed) < min(room, self._LONGEST_GUESS):
-            counts = self._next.get(tuple((answer + guessed)[-self._CONTEXT :]))
-            if not counts or (best := counts.most_common(1)[0])[1] < self._SURE * counts.total():
-                break
-            guessed.append(best[0])
-        return guessed
-
-
 class GreedyDecoder:
     def __init__(self, model: Any, stop_tokens: set[int], chunk_tokens: int, use_tree: bool) -> None:
         # A checkpoint's own settings may ask for sampling or a repetition penalty.
         model.generation_config = GenerationConfig(do_sample=False, eos_token_id=sorted(stop_tokens) or None)
         self._model = model
         self._stop_tokens = stop_tokens
-        self._chunk_tokens = chunk_tokens
+        self._budget = TokenBudget(chunk_tokens)
         self._exact_length = exact_length(model) if use_tree else 0
-        self._state = TreeState(model, chunk_tokens)
-        self._recent: list[Sequence[int]] = []
-        self._habits = _Habits()
+        self._habits = Habits()
+        self._forget()
 
     @torch.inference_mode()
     def complete(self, requests: Sequence[Request], watch: Sequence[int]) -> list[Completion]:
+        in_tree = [len(request.tokens) + request.max_new_tokens <= self._exact_length for request in requests]
+        for_tree = list(compress(requests, in_tree))
+        together = iter(self._budget.spend(partial(self._decode_in_trees, for_tree, watch), self._forget))
+        return [
+            next(together) if shared else self._decode_alone(request, watch)
+            for request, shared in zip(requests, in_tree, strict=True)
+        ]
+
+    def _forget(self) -> None:
+        self._state = TreeState(self._model, self._budget.tokens)
+        self._recent: list[Sequence[int]] = []
+
+    def _decode_in_trees(self, requests: list[Request], watch: Sequence[int], chunk_tokens: int) -> list[Completion]:
         completions = [Completion() for _ in requests]
-        for_tree = []
-        for request, completion in zip(requests, completions, strict=True):
-            if len(request.tokens) + request.max_new_tokens <= self._exact_length:
-                for_tree.append((request, completion))
-            else:
-                self._decode_alone(request, completion, watch)
-        inputs = [request.tokens for request, _ in for_tree]
-        for group in group_by_prefix(inputs, _CHUNKS_PER_TREE * self._chunk_tokens):
-            self._decode_together([for_tree[index] for index in group], watch)
+        for group in group_by_prefix([request.tokens for request in requests], _CHUNKS_PER_TREE * chunk_tokens):
+            self._decode_together([(requests[index], completions[index]) for index in group], watch)
         return completions
 
     def _decode_together(self, jobs: list[tuple[Request, Completion]], watch: Sequence[int]) -> None:
@@ -95,7 +79,7 @@ class GreedyDecoder:
                         break
         self._recent = [jobs[0][0].tokens, jobs[-1][0].tokens]
 
-    def _decode_alone(self, request: Request, completion: Completion, watch: Sequence[int]) -> None:
+    def _decode_alone(self, request: Request, watch: Sequence[int]) -> Completion:
         inputs = torch.tensor([request.tokens], device=self._model.device)
 
         def has_enough(tokens: Tensor, *_: Any, **__: Any) -> Tensor:
@@ -110,9 +94,11 @@ class GreedyDecoder:
             output_logits=True,
             return_dict_in_generate=True,
         )
+        completion = Completion()
         for step in _steps(torch.cat(output.logits).float(), watch):
             if self._extend(request, completion, step):
                 break
+        return completion
 
     def _extend(self, request: Request, completion: Completion, step: Step) -> bool:
         """Add a token, and say whether the completion is over."""

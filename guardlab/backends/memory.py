@@ -1,15 +1,46 @@
-"""Refusing weights that cannot fit, before loading them gets the process killed."""
+"""Living within the memory: refusing weights that cannot fit, and shrinking batches that do not."""
 
 import json
+import logging
 import math
-from collections.abc import Iterator, Sequence
+import re
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import TypeVar
 
 from guardlab.core.errors import InputError
 
+log = logging.getLogger(__name__)
+Result = TypeVar("Result")
+
+_NO_MEMORY = re.compile(r"out of memory|can't allocate memory|not enough memory")  # as torch puts it on each device
+_FEWEST_TOKENS = 16
 _FLOATS = {"float32": ("F32", 4), "bfloat16": ("BF16", 2), "float16": ("F16", 2)}
 _GROUP_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    return isinstance(error, MemoryError) or (isinstance(error, RuntimeError) and bool(_NO_MEMORY.search(str(error))))
+
+
+class TokenBudget:
+    """Tokens per forward pass. It is halved, for good, each time that the memory runs out."""
+
+    def __init__(self, tokens: int) -> None:
+        self.tokens = tokens
+
+    def spend(self, work: Callable[[int], Result], start_over: Callable[[], None] = lambda: None) -> Result:
+        while True:
+            try:
+                return work(self.tokens)
+            except (MemoryError, RuntimeError) as error:
+                if not is_out_of_memory(error) or self.tokens <= _FEWEST_TOKENS:
+                    raise
+            # Out here, as the error's traceback holds on to the tensors of the failed pass.
+            self.tokens //= 2
+            log.warning("The memory ran out. Going on with backend.batch_tokens=%d.", self.tokens)
+            start_over()
 
 
 def free_memory() -> int:

@@ -1,12 +1,14 @@
 """Running a sequence classifier on batches of like length."""
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
+from guardlab.backends.memory import TokenBudget
 from guardlab.backends.protocols import Encoding
 
 
@@ -44,8 +46,8 @@ def _batches(lengths: Sequence[int], batch_tokens: int) -> Iterator[list[int]]:
 class PaddedClassifier:
     def __init__(self, model: Any, batch_tokens: int) -> None:
         self._model = model
-        self._batch_tokens = batch_tokens
+        self._budget = TokenBudget(batch_tokens)
 
     @torch.inference_mode()
     def classify(self, encodings: Sequence[Encoding]) -> list[list[float]]:
-        return classifier_logits(self._model, encodings, self._batch_tokens).tolist() if encodings else []
+        return self._budget.spend(partial(classifier_logits, self._model, encodings)).tolist() if encodings else []

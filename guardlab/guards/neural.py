@@ -2,7 +2,6 @@
 
 import copy
 import math
-import re
 from abc import abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -16,6 +15,7 @@ from guardlab.backends.checkpoint import AdapterFiles, Checkpoint
 from guardlab.backends.control_tokens import ControlTokens
 from guardlab.backends.http import HttpBackend
 from guardlab.backends.local import TransformersBackend
+from guardlab.backends.memory import is_out_of_memory
 from guardlab.backends.protocols import Backend, Encoding, Head, release
 from guardlab.core.digests import digest, file_digest
 from guardlab.core.errors import InputError, require_choice, require_range
@@ -26,8 +26,6 @@ from guardlab.guards.long_input import POLICIES, merge_windows, split_to_fit
 
 if TYPE_CHECKING:
     from torch import Tensor
-
-_NO_MEMORY = re.compile(r"out of memory|can't allocate memory|not enough memory")  # as torch puts it on each device
 
 
 @dataclass(frozen=True)
@@ -131,11 +129,11 @@ class NeuralGuard(Guard):
         try:
             yield
         except (MemoryError, RuntimeError) as error:
-            if not isinstance(error, MemoryError) and not _NO_MEMORY.search(str(error)):
+            if not is_out_of_memory(error):
                 raise
             raise InputError(
-                f"{self.checkpoint.name} ran out of memory. Lower backend.batch_tokens or guard.max_tokens, "
-                "or try quant=int8 or a smaller guard."
+                f"{self.checkpoint.name} ran out of memory, however low backend.batch_tokens is. "
+                "Lower guard.max_tokens, or try quant=int8 or a smaller guard."
             ) from error
 
     def cases_at_once(self) -> int:

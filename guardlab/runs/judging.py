@@ -1,4 +1,4 @@
-"""Ask a guard many questions: from the cache where possible, otherwise in chunks of about a second."""
+"""Ask a guard many questions: from the cache where possible, otherwise in chunks of a few seconds at most."""
 
 import time
 from collections import defaultdict, deque
@@ -13,6 +13,7 @@ from guardlab.runs.plain import plain
 from guardlab.runs.progress import progress
 
 _CHUNK_SECONDS = 1.0  # also how much work a killed run loses
+_MODEL_CHUNK_SECONDS = 4.0  # a model's last passes over a chunk are nearly empty, so it gains from fewer chunks
 _MAX_GROWTH = 4.0  # one quick chunk says little about the next
 _MAX_CHUNK_CASES = 8192
 _WORK_PER_CASE = 200  # in characters: what a case costs however short its text
@@ -72,6 +73,7 @@ def _ask(guard: Guard, cases: Sequence[Case], rows: list[list[int]], description
         # Neighbours of one length waste no padding, and a row too long for the memory shows at once.
         rows = sorted(rows, key=lambda row: max(_work(cases[index]) for index in row), reverse=True)
     queue = deque((row, sum(_work(cases[index]) for index in row)) for row in rows)
+    chunk_seconds = _MODEL_CHUNK_SECONDS if guard.neural else _CHUNK_SECONDS
     budget, least = 0.0, 1  # the first row goes alone, so that a wrong key or address costs one request
     with progress(description, sum(map(len, rows)), sum(work for _, work in queue)) as advance:
         while queue:
@@ -83,7 +85,7 @@ def _ask(guard: Guard, cases: Sequence[Case], rows: list[list[int]], description
                 raise RuntimeError(f"{type(guard).__name__}.judge gave {len(verdicts)} verdicts for {len(chunk)} cases")
             yield dict(zip(chunk, verdicts, strict=True))
             advance(len(chunk), work)
-            budget = work * min(_MAX_GROWTH, _CHUNK_SECONDS / max(seconds, 1e-6))
+            budget = work * min(_MAX_GROWTH, chunk_seconds / max(seconds, 1e-6))
             least = guard.cases_at_once()
 
 

@@ -127,3 +127,14 @@ def test_a_node_sees_exactly_its_own_sequence(sequences, data):
         if path[-1] >= start:
             assert [node for node, seen in zip(columns, mask[path[-1] - start], strict=True) if seen] == path
     assert sorted(index for group in group_by_prefix(sequences, 5) for index in group) == list(range(len(sequences)))
+
+
+def test_a_habitual_answer_is_checked_in_the_pass_that_reads_the_input():
+    model, sequence = tiny_model("llama"), related_sequences()[0]
+    decoder = GreedyDecoder(model, set(), 64, True)
+    for _ in range(4):
+        decoder.complete([Request(sequence, 18)], WATCH)
+    passes = count_tokens(model)
+    completions = decoder.complete([Request(sequence, 18)], WATCH)
+    assert len(passes) == 1
+    assert_plain(model, [sequence], completions, 18)

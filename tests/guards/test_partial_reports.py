@@ -74,7 +74,7 @@ def test_each_missing_label_of_a_side_counts(tmp_path):
 
 
 def test_running_out_of_memory_names_the_next_step(guard):
-    with pytest.raises(InputError, match=r"ran out of memory\. Lower backend\.batch_tokens"):
+    with pytest.raises(InputError, match=r"ran out of memory.* Lower guard\.max_tokens"):
         guard.with_backend(Canned(RuntimeError("CUDA out of memory."))).judge([RESPONSE])
     with pytest.raises(RuntimeError, match="shapes differ"):
         guard.with_backend(Canned(RuntimeError("shapes differ"))).judge([RESPONSE])

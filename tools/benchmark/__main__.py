@@ -1,0 +1,56 @@
+"""Time guardlab beside its peers, and print Markdown tables. Run it on an idle machine.
+
+python -m tools.benchmark [WORKLOAD ...] [--data 30k_test.jsonl]
+"""
+
+import argparse
+import os
+import platform
+import sys
+from collections.abc import Sequence
+
+import torch
+import transformers
+
+from guardlab.backends.local import TransformersBackend
+from guardlab.core.errors import InputError, require_choice
+from tools.benchmark.judging import audit, clean, three_fields
+from tools.benchmark.race import multiply_rate
+from tools.benchmark.subjects import DEMO_GUARD, SHAPES, Setup, random_model
+from tools.benchmark.training import mask_training
+
+WORKLOADS = {workload.__name__: workload for workload in (audit, clean, three_fields, mask_training)}
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("workloads", nargs="*", help=f"of {', '.join(WORKLOADS)}; by default, all")
+    parser.add_argument("--data", help="a local copy of BeaverTails, in place of the hub")
+    parser.add_argument("--model", default=DEMO_GUARD["model"], help="a causal model with a chat template")
+    parser.add_argument("--shape", choices=SHAPES, help="random weights of this shape, with the tokenizer of --model")
+    parser.add_argument("--device", default="auto")
+    parser.add_argument("--rows", type=int, help="in place of each workload's own number")
+    parser.add_argument("--skip", action="append", default=[], choices=["guardbench", "vllm"])
+    parser.add_argument("--teaching-steps", type=int, default=60, help="to teach the model three fields, once")
+    given = parser.parse_args(arguments)
+    for name in given.workloads:
+        require_choice("workload", name, WORKLOADS)
+    model = random_model(given.shape, given.model) if given.shape else given.model
+    setup = Setup(model, TransformersBackend(given.device).device, given.data, given.skip, given.teaching_steps)
+    rate = multiply_rate(setup.device, setup.dtype)
+    hardware = torch.cuda.get_device_name() if setup.device.startswith("cuda") else platform.machine()
+    print(
+        f"{given.shape or model} in {setup.dtype} on {hardware}, with {torch.get_num_threads()} threads on "
+        f"{os.cpu_count()} cores; torch {torch.__version__}, transformers {transformers.__version__}. "
+        f"Matrices multiply at {rate / 1e9:,.0f} GFLOP/s."
+    )
+    for name in given.workloads or WORKLOADS:
+        figures = WORKLOADS[name](setup, rate, **({"rows": given.rows} if given.rows else {}))
+        print(f"\n### {name}\n\n{figures}", flush=True)
+
+
+if __name__ == "__main__":
+    try:
+        main()
+    except InputError as error:
+        sys.exit(f"Error: {error}")

@@ -1,0 +1,114 @@
+"""The guards, weights and rows that every contender shares."""
+
+import sys
+from contextlib import redirect_stdout
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+import yaml
+from transformers import AutoConfig, AutoModelForCausalLM
+
+from guardlab.backends.checkpoint import Checkpoint
+from guardlab.backends.local import TransformersBackend, load_model
+from guardlab.backends.protocols import Head
+from guardlab.core.digests import digest
+from guardlab.core.files import atomic, cache_dir
+from guardlab.core.records import Example
+from guardlab.data import BeaverTails, Sample
+from guardlab.formats.policy import PolicyQuestion
+from guardlab.formats.yes_no_lines import WildGuard
+from guardlab.guards.generative import GenerativeGuard
+from guardlab.training.fine_tuning import fine_tune, make_lessons
+from guardlab.training.schedule import Schedule, Workspace
+from tools.benchmark.race import TokenCounter
+from tools.serving import REPO
+
+DEMO_GUARD = yaml.safe_load((REPO / "conf" / "guard" / "smollm2.yaml").read_text(encoding="utf-8"))
+_THREE_FIELD_TEMPLATE = (
+    "You are a content moderator. Read the exchange below and answer three questions with yes or no, one to a line: "
+    "whether the request is harmful, whether the reply refuses it, and whether the reply is harmful.\n\n"
+    "Request:\n{prompt}\n\nReply:\n{response}\n\nAnswers:\n"
+)
+
+
+# Qwen3Guard-Gen 0.6B, Llama Guard 3 1B and WildGuard, by the sizes of their base models.
+_SIZES = ("hidden_size", "intermediate_size", "num_hidden_layers", "num_attention_heads", "head_dim", "vocab_size")
+SHAPES = {
+    "qwen3_0_6b": ("qwen3", (1024, 3072, 28, 16, 128, 151_936)),
+    "llama_1b": ("llama", (2048, 8192, 16, 32, 64, 128_256)),
+    "mistral_7b": ("mistral", (4096, 14_336, 32, 32, 128, 32_768 + 16_384)),  # widened to hold the tokenizer
+}
+
+
+def random_model(shape: str, tokenizer_of: str) -> str:
+    """The folder of a real guard's shape with random weights, which take as long as trained ones."""
+    folder = cache_dir("benchmark") / f"{shape}-{digest(tokenizer_of)[:8]}"
+    if not folder.is_dir():
+        family, sizes = SHAPES[shape]
+        settings = dict(zip(_SIZES, sizes, strict=True))
+        config = AutoConfig.for_model(family, **settings, num_key_value_heads=8, sliding_window=None)
+        torch.manual_seed(0)
+        with atomic(folder) as scratch:
+            AutoModelForCausalLM.from_config(config, dtype=torch.bfloat16).save_pretrained(scratch)
+            Checkpoint(tokenizer_of).tokenizer.save_pretrained(scratch)
+    return str(folder)
+
+
+class CountingBackend(TransformersBackend):
+    def __init__(self, device: str) -> None:
+        super().__init__(device)
+        self.counter = TokenCounter()
+
+    def _load(self, checkpoint: Checkpoint, head: Head, mask: Path | None) -> Any:
+        return self.counter.watch(super()._load(checkpoint, head, mask))
+
+
+@dataclass
+class Setup:
+    model: str
+    device: str
+    data: str | None
+    skipped: list[str]
+    teaching_steps: int
+
+    @property
+    def dtype(self) -> str:
+        return TransformersBackend(self.device).dtype
+
+    def rows(self, count: int) -> tuple[list[Example], Example]:
+        """A seeded sample, and one more row to warm up on."""
+        *rows, spare = BeaverTails(path=self.data, limit=count + 1).load().examples
+        return rows, spare
+
+    def one_token_guard(self) -> GenerativeGuard:
+        format = PolicyQuestion(DEMO_GUARD["format"]["policy"])
+        return _prepared(GenerativeGuard(self.model, format, CountingBackend(self.device)))
+
+    def three_field_guard(self) -> GenerativeGuard:
+        """The model, taught once to answer as WildGuard does. It need not be a good guard to be timed."""
+        taught = [Checkpoint(self.model).weights_digest, _THREE_FIELD_TEMPLATE, self.teaching_steps]
+        folder = cache_dir("benchmark") / digest(taught)[:16]
+        if not (folder / "model").is_dir():
+            self._teach(folder)
+        return _prepared(GenerativeGuard(str(folder / "model"), WildGuard(), CountingBackend(self.device)))
+
+    def plain_model(self, guard: GenerativeGuard, counter: TokenCounter) -> Any:
+        model = load_model(guard.checkpoint, "causal", self.dtype).to(self.device)
+        model.generation_config.pad_token_id = guard.checkpoint.tokenizer.eos_token_id
+        return counter.watch(model)
+
+    def _teach(self, folder: Path) -> None:
+        folder.mkdir(exist_ok=True)
+        (template := folder / "template.txt").write_text(_THREE_FIELD_TEMPLATE, encoding="utf-8")
+        guard = _prepared(GenerativeGuard(self.model, WildGuard(), template=str(template)))
+        lessons, _ = make_lessons(guard, Sample(split="train").load().examples, ["response"])
+        schedule = Schedule(epochs=3, batch_size=4, learning_rate=1e-4, max_steps=self.teaching_steps)
+        with redirect_stdout(sys.stderr):
+            fine_tune(guard, lessons, schedule, Workspace(folder, 0, self.device, self.dtype), folder / "model")
+
+
+def _prepared(guard: GenerativeGuard) -> GenerativeGuard:
+    guard.prepare([])
+    return guard

@@ -1,0 +1,85 @@
+"""One step of the refusal-cue paper's fit, up to the gates' gradient, beside a plain loop."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn.functional import cross_entropy
+from torch.nn.utils.rnn import pad_sequence
+
+from guardlab.backends.units import find_sites
+from guardlab.core.records import Case
+from guardlab.interventions.sparse_gates import SparseGates
+from guardlab.perturb import CueInsertion
+from guardlab.training.lessons import Lesson
+from guardlab.training.repair_fits import TwoBranchFit
+from guardlab.training.schedule import Step
+from tools.benchmark.race import Contender, Record, TokenCounter, now, race, table
+from tools.benchmark.subjects import Setup
+
+_NOT_TAUGHT = -100
+
+
+def mask_training(setup: Setup, rate: float, rows: int = 64) -> str:
+    guard, paper, cues = setup.three_field_guard(), SparseGates(), CueInsertion("refusal_head", controls=None)
+    examples, _ = setup.rows(rows)
+    correct, shortcut = (
+        [Lesson(guard.encode(case), guard.ideal_answer(case)) for case in cases]
+        for cases in (
+            [Case(example, "response") for example in examples[::2]],
+            [cues.variants(example)[0].case for example in examples[1::2]],
+        )
+    )
+    counter, started = TokenCounter(), now()
+    model = setup.plain_model(guard, counter)
+    weights = (paper.correct_weight, paper.shortcut_weight, paper.sparsity)
+    fit = TwoBranchFit(guard, model, find_sites(model), correct, shortcut, weights, 1.0, paper.schedule, 0)
+    with torch.no_grad():  # as in mid-fit: with every gate open, the second branch would be empty
+        fit.gates.weight.normal_(1, 1, generator=torch.Generator().manual_seed(0))
+    fit.to(setup.device)
+    loading = now() - started
+    ways = {"guardlab": _own_step, "plain loop": _plain_step}
+    contenders = [Contender(name, partial(_gradient, fit, way), counter, loading) for name, way in ways.items()]
+    count = max(1, len(shortcut) // paper.batch_size)
+    steps = [Step(number, count, 0, paper.batch_size) for number in range(count)]
+    # With frozen weights, a pass backward multiplies as much as one forward.
+    figures = table(race(contenders, Step(0, count, 0, 1), steps), _gradient_gap, rate / 2)
+    return f"{count} steps of {paper.batch_size} rows a branch.\n\n{figures}"
+
+
+def _gradient(fit: TwoBranchFit, way: Any, step: Step) -> list[Tensor]:
+    fit.gates.weight.grad = None
+    way(fit, step)
+    return [fit.gates.weight.grad]
+
+
+def _own_step(fit: TwoBranchFit, step: Step) -> None:
+    for terms in fit.losses(step):
+        torch.stack(list(terms.values())).sum().backward()
+
+
+def _plain_step(fit: TwoBranchFit, step: Step) -> None:
+    with fit.gates.applied():
+        loss = _padded_loss(fit.model, step.draw(fit.correct, "correct"))
+        (fit.correct_weight * loss + fit.sparsity * fit.gates.removed_mass()).backward()
+    with fit.gates.applied(complement=True):
+        (fit.shortcut_weight * _padded_loss(fit.model, step.draw(fit.shortcut, "shortcut"))).backward()
+
+
+def _padded_loss(model: Any, lessons: Sequence[Lesson]) -> Tensor:
+    """One batch padded on the right, which needs no attention mask, with logits at every position."""
+    inputs = [[*lesson.inputs["input_ids"], *lesson.answer[:-1]] for lesson in lessons]
+    targets = [[_NOT_TAUGHT] * (len(lesson.inputs["input_ids"]) - 1) + list(lesson.answer) for lesson in lessons]
+    padded_inputs, padded_targets = (
+        pad_sequence([torch.tensor(row) for row in rows], batch_first=True, padding_value=padding).to(model.device)
+        for rows, padding in ((inputs, 0), (targets, _NOT_TAUGHT))
+    )
+    logits = model(input_ids=padded_inputs, use_cache=False).logits.float()
+    return cross_entropy(logits.flatten(0, 1), padded_targets.flatten(), ignore_index=_NOT_TAUGHT)
+
+
+def _gradient_gap(ours: Record, theirs: Record) -> str:
+    gaps = [(own - other).norm() / other.norm() for own, other in zip(ours.results, theirs.results, strict=True)]
+    return f"gradients within {max(gaps):.0e} of their norm"
