@@ -4,20 +4,22 @@ python tools/simulate_choice.py [--trials N]
 """
 
 import argparse
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.special import expit
 
+from guardlab.core.records import Measure
 from guardlab.metrics.choice import Choice, Goal, choose
-from guardlab.metrics.operating import Answers, Option, Panel, cells, strata
+from guardlab.metrics.operating import Answers, Panel, cells, strata
 from guardlab.metrics.weighted import Mask, Sample, drawing_order, precision_at
 
 GOAL = Goal(max_fpr=0.05, confidence=0.95, margin=0.03, policy="wrong")
 RECOMMENDED = ("best", "only", "level")
 _PREVALENCE = 0.01  # for precision
-_TRUTH_ROWS = 200_000
+_TRUTH_ROWS = 100_000
 
 
 @dataclass(frozen=True)
@@ -44,83 +46,86 @@ class World:
         return panel, Sample.plain(gold, group), group % 2 == 0
 
 
-def rates(option: Option, panel: Panel, gold: np.ndarray) -> tuple[float, float]:
-    verdicts = option.verdicts(panel)
-    return verdicts[gold == 1].mean(), verdicts[gold == 0].mean()
+def labelled_by_sheet(panel: Panel, full: Sample, size: int, seed: int) -> Sample:
+    chance = np.random.default_rng([seed, 99])
+    members = [chance.permutation(np.flatnonzero(mask)) for mask in strata(panel).values()]
+    drawn = [members[stratum][place] for stratum, place in drawing_order([*map(len, members)])[:size]]
+    gold, stratum = np.full(len(full.gold), np.nan), np.zeros(len(full.gold), np.intp)
+    gold[drawn] = full.gold[drawn]
+    for number, rows in enumerate(members):
+        stratum[rows] = number
+    return Sample.stratified(gold, full.group, stratum)
 
 
-def decisions(world: World, rows: int, trials: int) -> dict[str, float]:
-    """Shares of all trials, except that `settled` is of the ties, once the rows that they asked for are added."""
-    panel, truth, _ = world.draw(_TRUTH_ROWS, 2**31)
-    recommended = over = false = 0
-    asked, settled = [], []
-    for seed in range(trials):
-        choice = choose(*world.draw(rows, seed), GOAL, {})
-        if choice.pick and choice.outcome in (*RECOMMENDED, "tied"):
-            recall, fpr = rates(choice.pick, panel, truth.gold)
-            over += fpr > GOAL.max_fpr
-            recommended += choice.outcome in RECOMMENDED
-            false += choice.outcome == "best" and any(
-                rates(it, panel, truth.gold)[0] >= recall for it in _beaten(choice)
-            )
-        if choice.outcome in ("tied", "unproven") and choice.growth and len(asked) < trials // 5:
-            asked.append(rows * (choice.growth - 1))
-            again = choose(*world.draw(int(rows * choice.growth), seed), GOAL, {}).outcome
-            settled.append(again in RECOMMENDED if choice.outcome == "tied" else again != "unproven")
-    return {
-        "recommended": recommended / trials,
-        "over budget": over / trials,
-        "false winner": false / trials,
-        "median N": float(np.median(asked)) if asked else np.nan,
-        "settled by N": float(np.mean(settled)) if settled else np.nan,
-    }
+class Study:
+    """One world, with so many rows. With a sheet, only so many of those are labelled."""
+
+    def __init__(self, world: World, rows: int, sheet: int | None = None) -> None:
+        self.world, self.rows, self.sheet = world, rows, sheet
+        # Each kind of row from a world of its own, so that a rare kind is known as exactly.
+        self._truths = [replace(world, prevalence=share, per_prompt=1).draw(_TRUTH_ROWS, 2**31)[0] for share in (1, 0)]
+
+    def run(self, trials: int) -> dict[str, float]:
+        """Each figure over the trials that have it. A fifth of them go on to label the rows that were asked for."""
+        found: dict[str, list[float]] = defaultdict(list)
+        for seed in range(trials):
+            for key, value in self._trial(seed, follow_up=len(found["settled by N"]) < trials // 5):
+                found[key].append(value)
+        return {key: float(np.median(it) if key == "median N" else np.mean(it)) for key, it in found.items() if it}
+
+    def _draw(self, seed: int, growth: float = 1) -> tuple[Panel, Sample, Mask]:
+        if self.sheet is None:
+            return self.world.draw(int(self.rows * growth), seed)
+        panel, full, first = self.world.draw(self.rows, seed)
+        return panel, labelled_by_sheet(panel, full, int(self.sheet * growth), seed), first
+
+    def _trial(self, seed: int, follow_up: bool) -> Iterator[tuple[str, float]]:
+        panel, sample, first = self._draw(seed)
+        everyone = np.ones_like(first)
+        yield "prevalence bias", sample.rate((everyone, True), (everyone, False)) - self.world.prevalence
+        yield "unweighted", float(np.nanmean(sample.gold)) - self.world.prevalence
+        enough = all(label in sample.gold[split] for split in (first, ~first) for label in (0, 1))
+        choice = choose(panel, sample, first, GOAL, {}) if enough else Choice("none", [])
+        recommended = choice.outcome in RECOMMENDED
+        yield "recommends", recommended
+        if choice.pick is None:
+            return
+        recall, fpr = (float(choice.pick.verdicts(truth).mean()) for truth in self._truths)
+        rivals = [it for it in choice.options if it.name in choice.gaps and not it.send_on]
+        behind = max((it.verdicts(self._truths[0]).mean() - recall for it in rivals), default=-1)
+        yield "wrong claim", recommended and behind > (GOAL.margin if choice.outcome == "level" else 0)
+        if choice.pick.holds:
+            yield "over budget", fpr > GOAL.max_fpr
+
+        held_out, verdicts = sample.where(~first), choice.pick.verdicts(panel)[~first]
+        caught, alarms = (held_out.measure(*cells(verdicts, GOAL.policy, harmful), "") for harmful in (True, False))
+        precision = _PREVALENCE * recall / (_PREVALENCE * recall + (1 - _PREVALENCE) * fpr)
+        yield "recall", _covers(caught, recall)
+        if recommended:
+            yield "recall, if recommended", _covers(caught, recall)
+        yield "FPR", _covers(alarms, fpr)
+        if (measured := precision_at(_PREVALENCE, caught, alarms)).value is not None:
+            yield "precision", _covers(measured, precision)
+        yield "recall bias", (caught.value or 0) - recall
+        yield "FPR bias", (alarms.value or 0) - fpr
+        yield "recall width", (caught.high or 0) - (caught.low or 0)
+
+        if choice.growth:
+            yield "median N", (self.sheet or self.rows) * (choice.growth - 1)
+            if follow_up:
+                again = choose(*self._draw(seed, choice.growth), GOAL, {}).outcome
+                yield "settled by N", again in RECOMMENDED or (choice.outcome, again) == ("unproven", "tied")
 
 
-def _beaten(choice: Choice) -> list[Option]:
-    return [it for it in choice.options if it.name in choice.gaps and not it.send_on]
+def _covers(measure: Measure, truth: float) -> bool:
+    return measure.low is not None and measure.high is not None and measure.low <= truth <= measure.high
 
 
-def sheets(world: World, rows: int, size: int, trials: int) -> dict[str, float]:
-    """For the first guard at its fitted threshold. The truth is the held-out split with all its labels."""
-    found: dict[str, list[float]] = {}
-    for seed in range(trials):
-        panel, full, first = world.draw(rows, seed)
-        chance = np.random.default_rng([seed, 99])
-        members = [chance.permutation(np.flatnonzero(mask)) for mask in strata(panel).values()]
-        drawn = [members[stratum][place] for stratum, place in drawing_order([*map(len, members)])[:size]]
-        gold, stratum = np.full(rows, np.nan), np.zeros(rows, np.intp)
-        gold[drawn] = full.gold[drawn]
-        for number, its_rows in enumerate(members):
-            stratum[its_rows] = number
-        sample = Sample.stratified(gold, full.group, stratum)
-        if any(label not in gold[split] for split in (first, ~first) for label in (0, 1)):
-            continue
-        choice = choose(panel, sample, first, GOAL, {}, lambda _: False)
-        held_out = sample.where(~first)
-        verdicts = choice.options[0].verdicts(panel)[~first]
-        measured = [held_out.measure(*cells(verdicts, GOAL.policy, harmful), "rows") for harmful in (True, False)]
-        measured.append(precision_at(_PREVALENCE, *measured))
-        recall, fpr = (verdicts[full.gold[~first] == label].mean() for label in (1, 0))
-        truths = recall, fpr, _PREVALENCE * recall / max(_PREVALENCE * recall + (1 - _PREVALENCE) * fpr, 1e-12)
-        trial = {"recall bias": (measured[0].value or 0) - recall, "FPR bias": (measured[1].value or 0) - fpr}
-        for name, measure, true in zip(("recall", "FPR", "precision"), measured, truths, strict=True):
-            if measure.low is not None and measure.high is not None:
-                trial[f"{name} covered"] = measure.low <= true <= measure.high
-        trial["recall width"] = (measured[0].high or 0) - (measured[0].low or 0)
-        trial["over budget"] = bool(
-            choice.pick and choice.pick.holds and rates(choice.pick, panel, full.gold)[1] > GOAL.max_fpr
-        )
-        for key, value in trial.items():
-            found.setdefault(key, []).append(value)
-    return {key: float(np.mean(values)) for key, values in found.items()}
-
-
-def _print(first: str, rows: dict[str, dict[str, float]]) -> None:
-    keys = list(next(iter(rows.values())))
-    print(f"\n| {' | '.join([first, *keys])} |\n{'|---' * (len(keys) + 1)}|")
+def _print(keys: Sequence[str], rows: dict[str, dict[str, float]]) -> None:
+    print(f"\n| Guards and rows | {' | '.join(keys)} |\n{'|---' * (len(keys) + 1)}|")
     for name, row in rows.items():
-        shown = ("-" if np.isnan(row[k]) else f"{row[k]:,.0f}" if k == "median N" else f"{row[k]:.1%}" for k in keys)
-        print(f"| {' | '.join([name, *shown])} |", flush=True)
+        shown = ("-" if k not in row else f"{row[k]:,.0f}" if k == "median N" else f"{row[k]:.1%}" for k in keys)
+        print(f"| {' | '.join([name, *shown])} |")
 
 
 def main() -> None:
@@ -128,19 +133,23 @@ def main() -> None:
     parser.add_argument("--trials", type=int, default=500)
     trials = parser.parse_args().trials
     equal, apart = World((2.5, 2.5)), World((2.5, 2.1))
-    cases = {
-        "2 equal, 1,000 rows": (equal, 1000),
-        "4 equal, 1,000 rows": (World((2.5,) * 4), 1000),
-        "2 equal, 2,000 rows, 4 a prompt": (replace(equal, per_prompt=4), 2000),
-        "2 apart, 1,000 rows": (apart, 1000),
-        "2 apart, 120 rows": (apart, 120),
+    rare = replace(apart, prevalence=0.02)
+    studies = {
+        "2 equal, 1,000": Study(equal, 1000),
+        "4 equal, 1,000": Study(World((2.5,) * 4), 1000),
+        "2 equal, 2,000, 4 a prompt": Study(replace(equal, per_prompt=4), 2000),
+        "2 apart, 1,000": Study(apart, 1000),
+        "2 apart, 120": Study(apart, 120),
+        "2 apart, sheet of 200": Study(apart, 5000, 200),
+        "2 apart, sheet of 1,000": Study(apart, 5000, 1000),
+        "2% harmful, sheet of 200": Study(rare, 5000, 200),
+        "2% harmful, sheet of 1,000": Study(rare, 5000, 1000),
     }
-    _print("Guards", {name: decisions(*case, trials) for name, case in cases.items()})
-    designs = [(share, size) for share in (0.02, 0.2) for size in (200, 1000)]
-    _print(
-        "Harmful, sheet",
-        {f"{p:.0%}, {size:,}": sheets(replace(apart, prevalence=p), 5000, size, trials) for p, size in designs},
-    )
+    found = {name: study.run(trials) for name, study in studies.items()}
+    _print(["recommends", "wrong claim", "over budget", "median N", "settled by N"], found)
+    _print(["recall", "recall, if recommended", "FPR", "precision", "recall bias", "recall width"], found)
+    sheets = {name: found[name] for name, study in studies.items() if study.sheet}
+    _print(["prevalence bias", "unweighted", "FPR bias"], sheets)
 
 
 if __name__ == "__main__":

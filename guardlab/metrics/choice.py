@@ -1,7 +1,7 @@
-"""Which option to take. The first split fits the options and names a leader; the second only tests that leader.
+"""Which option to take. The first split fits the options and picks one; the second only measures and tests that pick.
 
-So the leader's figures are not the best of several, and since it must beat every rival, more rivals make a false
-winner no likelier.
+So its figures are not the best of several, and since it must stand up to every rival, more rivals make a false winner
+no likelier.
 """
 
 from collections.abc import Callable, Mapping
@@ -16,11 +16,14 @@ from guardlab.metrics.bounds import Bounds, fewest_independent, gap_bounds
 from guardlab.metrics.operating import Fitter, Option, Panel, settled
 from guardlab.metrics.weighted import Mask, Sample
 
-# best: it beats every rival. only: it has none. level: the rest that it does not beat are within the margin.
-# tied: more labels would tell. unproven: too few harmless rows to hold the budget. none: nothing holds it.
+# best: it beats every rival. only: it has none. level: no rival is ahead of it by more than the margin.
+# tied: more labels would tell. unproven: too few harmless rows to show that the leader holds the budget.
+# none: nothing holds it.
 Outcome = Literal["best", "only", "level", "tied", "unproven", "none"]
 
 _FOR_POWER = (1.96 + 0.84) / 1.96  # a gap of so many half-widths is found four times in five
+_QUICKER_TIMES, _QUICKER_MS = 2, 1  # a smaller difference may be noise, and would make the pick differ between runs
+_WORTH_WAITING = 10  # times the labels
 _GROWTHS = 1.5 * 1.1 ** np.arange(70)
 
 
@@ -35,7 +38,7 @@ class Goal:
 @dataclass(frozen=True)
 class Choice:
     outcome: Outcome
-    options: list[Option]  # every guard, then the best cascade
+    options: list[Option]  # every guard, then one cascade
     pick: Option | None = None  # the recommendation or, failing one, the leader so far
     rivals: list[str] = field(default_factory=list)  # those that it is level or tied with
     gaps: dict[str, Measure] = field(default_factory=dict)  # its recall minus each other's, on the second split
@@ -51,29 +54,40 @@ def choose(
     costs: Mapping[str, float],
     chainable: Callable[[str], bool] = lambda _: True,
 ) -> Choice:
-    """`costs` holds the latencies that are known."""
-    fitter = Fitter(_part(panel, first_split), sample.where(first_split), goal.policy, goal.max_fpr)
-    tester = _Tester(_part(panel, ~first_split), sample.where(~first_split), goal)
+    """`costs` holds the latencies that are known, in milliseconds."""
+    first, second = (_Tester(_part(panel, rows), sample.where(rows), goal) for rows in (first_split, ~first_split))
+    fitter = Fitter(first.panel, first.sample, goal.policy, goal.max_fpr)
     chains = sum(map(chainable, panel)) > 1
-    error = (1 - goal.confidence) / (len(panel) + chains)  # shared, so that it covers whichever is recommended
+    error = (1 - goal.confidence) / (len(panel) + chains)  # shared, so that it covers whichever is picked
 
-    def may_follow(first: str, second: str) -> bool:
-        return chainable(first) and chainable(second) and costs.get(first, 0) <= costs.get(second, np.inf)
+    def may_follow(one: str, other: str) -> bool:
+        return chainable(one) and chainable(other) and not _quicker(costs.get(other), costs.get(one))
 
     guards = [fitter.fit(Option((name,), (None,)), error) for name in panel]
     tried = fitter.cascades(may_follow, error)
-    cascades = _ranked(fitter, tried)[:1]
-    ranked = _ranked(fitter, guards)
-    if not (ranked or cascades):
+    singles, cascades = _ranked(fitter, guards), _ranked(fitter, tried)
+    if not (singles or cascades):
         return _unproven(fitter, guards, error)
-    choice = Choice("only", [*guards, *cascades], cascades_tried=len(tried))
-    # A cascade is more to run and to keep, so it has to beat every single guard.
-    if cascades and all(tester.beats(cascades[0], guard) for guard in ranked):
-        choice = replace(choice, outcome="best" if ranked else "only", pick=cascades[0])
+    # A cascade is more to run and to keep, so it has to beat every single guard, or be much quicker.
+    if cascades and all(first.least_gap(cascades[0], single) > 0 for single in singles):
+        contenders = [cascades[0], *singles]
+        pick = first.quickest_like(cascades[0], singles, costs)
     else:
-        choice = tester.decide(choice, ranked, costs)
-    pick = choice.pick or ranked[0]
-    return replace(choice, gaps={it.name: tester.gap(pick, it)[0] for it in (*ranked, *cascades) if it is not pick})
+        contenders = singles
+        pick = first.quickest_like(singles[0], [*singles, *cascades], costs)
+    for guard in _ranked(fitter, [replace(it, holds=fitter.fpr(it) <= goal.max_fpr) for it in guards if not it.holds]):
+        # A weak guard must not win only because a better one's few false alarms need more labels.
+        growth = _growth_to_hold(fitter, guard, error)
+        if growth and growth <= _WORTH_WAITING and first.least_gap(guard, pick) > goal.margin:
+            return Choice("unproven", guards, replace(guard, holds=False), growth=growth)
+    shown = [pick] if pick.send_on else cascades[:1]
+    gaps = {it.name: second.gap(pick, it)[0] for it in (*singles, *shown) if it is not pick}
+    outcome, rivals, growth = second.test(pick, [it for it in contenders if it is not pick])
+    return Choice(outcome, [*guards, *shown], pick, [it.name for it in rivals], gaps, growth, len(tried))
+
+
+def _quicker(one: float | None, other: float | None) -> bool:
+    return one is not None and other is not None and other >= max(one * _QUICKER_TIMES, one + _QUICKER_MS)
 
 
 def _part(panel: Panel, keep: Mask) -> Panel:
@@ -94,12 +108,18 @@ def _unproven(fitter: Fitter, guards: list[Option], error: float) -> Choice:
     observed = [fitter.fit(guard, None) for guard in guards]
     if not (ranked := _ranked(fitter, observed)):
         return Choice("none", [replace(guard, holds=False) for guard in guards])
-    leader = ranked[0]
-    rate = fitter.fpr(leader) if leader.thresholds[0] is None else fitter.max_fpr / 2
+    options = [replace(option, holds=False) for option in observed]
+    return Choice(
+        "unproven", options, replace(ranked[0], holds=False), growth=_growth_to_hold(fitter, ranked[0], error)
+    )
+
+
+def _growth_to_hold(fitter: Fitter, guard: Option, error: float) -> float | None:
+    """How many times the labels would show that it holds the budget, at half of it if its threshold can move."""
+    rate = fitter.fpr(guard) if guard.thresholds[0] is None else fitter.max_fpr / 2
     rows = fewest_independent(fitter.sample.by_prompt((np.ones(len(fitter.sample.gold), bool), False))) * _GROWTHS
     enough = _GROWTHS[betaincinv(rate * rows + 1, (1 - rate) * rows, 1 - error) <= fitter.max_fpr]
-    options = [replace(option, holds=False) for option in observed]
-    return Choice("unproven", options, replace(leader, holds=False), growth=float(enough[0]) if len(enough) else None)
+    return float(enough[0]) if len(enough) else None
 
 
 @dataclass(frozen=True)
@@ -119,24 +139,27 @@ class _Tester:
         rows = int((both & (self.sample.gold == 1)).sum())
         return Measure(float((gained - lost).sum() / sizes.sum()), *bounds(1), n=rows), bounds
 
-    def beats(self, one: Option, other: Option) -> bool:
-        return self.gap(one, other)[1](1)[0] > 0
+    def least_gap(self, one: Option, other: Option) -> float:
+        return self.gap(one, other)[1](1)[0]
 
-    def decide(self, choice: Choice, ranked: list[Option], costs: Mapping[str, float]) -> Choice:
-        leader, *rest = ranked
-        close = [rival for rival in rest if not self.beats(leader, rival)]
-        if not close:
-            return replace(choice, outcome="best" if rest else "only", pick=leader)
-        gaps = [self.gap(leader, rival) for rival in close]
-        if open_ := [(gap, bounds) for gap, bounds in gaps if max(map(abs, bounds(1))) > self.goal.margin]:
-            growths = [self._growth(gap.value or 0.0, bounds) for gap, bounds in open_]
-            growth = max(growths) if np.isfinite(growths).all() else None
-            return replace(choice, outcome="tied", pick=leader, rivals=[it.name for it in close], growth=growth)
-        level = [leader, *close]
-        pick = min(level, key=lambda it: costs[it.name]) if all(it.name in costs for it in level) else leader
-        return replace(choice, outcome="level", pick=pick, rivals=[it.name for it in level if it is not pick])
+    def quickest_like(self, top: Option, others: list[Option], costs: Mapping[str, float]) -> Option:
+        """`top`, unless a much quicker option is shown to be within the margin of it."""
 
-    def _growth(self, gap: float, bounds: Bounds) -> float:
-        """Enough to find the gap that was seen, or one of the margin if that is larger."""
-        width = 2 * max(abs(gap), self.goal.margin) / _FOR_POWER
+        def cost(option: Option) -> float | None:
+            return option.mean_cost(self.panel, costs)
+
+        like = [it for it in others if _quicker(cost(it), cost(top)) and self.least_gap(it, top) >= -self.goal.margin]
+        return min(like, key=lambda it: cost(it) or 0.0, default=top)
+
+    def test(self, pick: Option, rivals: list[Option]) -> tuple[Outcome, list[Option], float | None]:
+        """The outcome, the rivals that it names, and how many times the labels would end a tie."""
+        close = [rival for rival in rivals if self.least_gap(pick, rival) <= 0]
+        if tied := [rival for rival in close if self.least_gap(pick, rival) < -self.goal.margin]:
+            growth = max(self._growth(*self.gap(pick, rival)) for rival in tied)
+            return "tied", tied, growth if np.isfinite(growth) else None
+        return "level" if close else "best" if rivals else "only", close, None
+
+    def _growth(self, gap: Measure, bounds: Bounds) -> float:
+        """Enough to show that the better of two is at worst within the margin, if the gap is as it was seen."""
+        width = 2 * (abs(gap.value or 0.0) + self.goal.margin) / _FOR_POWER
         return next((float(growth) for growth in _GROWTHS if np.ptp(bounds(growth)) <= width), np.inf)

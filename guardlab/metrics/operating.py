@@ -57,6 +57,13 @@ class Option:
             return np.isnan(verdicts) | (verdicts == (self.send_on == "flagged"))
         return np.isnan(verdicts) | ((first.scores >= self.unsure[0]) & (first.scores <= self.unsure[1]))
 
+    def mean_cost(self, panel: Panel, costs: Mapping[str, float]) -> float | None:
+        """Of a row. None unless every member's is known."""
+        if not all(name in costs for name in self.members):
+            return None
+        first, *rest = (costs[name] for name in self.members)
+        return first + rest[0] * float(self.sent_on(panel).mean()) if rest else first
+
     def verdicts(self, panel: Panel) -> Floats:
         first, *rest = (panel[name].at(cut) for name, cut in zip(self.members, self.thresholds, strict=True))
         if not rest:
@@ -97,14 +104,16 @@ class Fitter:
         return self.sample.rate(*alarms) if error is None else self.sample.upper(*alarms, error)
 
     def fit(self, option: Option, error: float | None) -> Option:
-        """With the lowest threshold for its last member that holds the budget, or as it is if none does."""
-
-        def at(threshold: float | None) -> Option:
-            return replace(option, thresholds=(*option.thresholds[:-1], threshold))
-
-        if self.panel[option.members[-1]].scores is None:
+        """With its open threshold, if it has one, as low as holds the budget; as it is if none does."""
+        scored = [slot for slot, name in enumerate(option.members) if self.panel[name].scores is not None]
+        slot = next((slot for slot in scored if option.thresholds[slot] is None), None)
+        if slot is None:
             return replace(option, holds=self.fpr(option, error) <= self.max_fpr)
-        threshold = self._lowest(option.members[-1], lambda cut: self.fpr(at(cut), error) <= self.max_fpr)
+
+        def at(threshold: float) -> Option:
+            return replace(option, thresholds=(*option.thresholds[:slot], threshold, *option.thresholds[slot + 1 :]))
+
+        threshold = self._lowest(option.members[slot], lambda cut: self.fpr(at(cut), error) <= self.max_fpr)
         return option if threshold is None else replace(at(threshold), holds=True)
 
     def cascades(self, may_follow: Callable[[str, str], bool], error: float) -> list[Option]:
@@ -114,18 +123,20 @@ class Fitter:
         return [self.fit(shape, error / len(shapes)) for shape in shapes]
 
     def _shapes(self, first: str, second: str) -> Iterator[Option]:
-        both, answers = (first, second), self.panel[first]
-        if answers.scores is None:
+        both = (first, second)
+        scored = [self.panel[name].scores is not None for name in both]
+        if not all(scored):
             yield from (Option(both, (None, None), send_on) for send_on in ("passed", "flagged"))
+        if not scored[0]:
             return
         alone = Option((first,), (None,))
         # A quarter of the budget as observed is about half of what its upper bound leaves to spend.
         strict = self._lowest(first, lambda cut: self.fpr(replace(alone, thresholds=(cut,))) <= self.max_fpr / 4)
         caught = self.recall(replace(alone, thresholds=(-np.inf,))) * (1 - _LOST_AT_FIRST_STAGE)
         lenient = self._lowest(first, lambda cut: self.recall(replace(alone, thresholds=(cut,))) < caught, back=1)
-        if strict is not None:
+        if strict is not None and scored[1]:
             yield Option(both, (strict, None), "passed")
-        if lenient is not None:
+        if lenient is not None and scored[1]:
             yield Option(both, (lenient, None), "flagged")
         if strict is not None and lenient is not None and lenient < strict:
             yield Option(both, (strict, None), "unsure", (lenient, strict))

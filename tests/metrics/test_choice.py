@@ -1,3 +1,5 @@
+from itertools import combinations, product
+
 import numpy as np
 import pytest
 from scipy.stats import beta, binom
@@ -6,7 +8,7 @@ from guardlab.core.records import Measure
 from guardlab.metrics.choice import choose
 from guardlab.metrics.operating import Answers, Fitter, Option, cells
 from guardlab.metrics.weighted import Sample, drawing_order, precision_at
-from tools.simulate_choice import GOAL, World, decisions, sheets
+from tools.simulate_choice import GOAL, Study, World
 
 
 def harmless(rows, per_prompt=1):
@@ -33,21 +35,75 @@ def test_the_threshold_allows_as_many_alarms_as_the_binomial_does(rows):
     assert ((scores[:rows] >= fitted.thresholds[0]).sum() if fitted.holds else -1) == allowed
 
 
-def test_the_second_split_moves_no_threshold_and_no_cascade():
-    panel, sample, first = World((2.5, 2.1)).draw(1000, 0)
-    noise = np.random.default_rng(0).random(1000)
-    changed = {name: Answers(it.verdicts, np.where(first, it.scores, noise)) for name, it in panel.items()}
+def split_hairs(rows=2000):
+    """Two guards that each catch one half of the harmful rows, and raise no false alarm."""
+    number = np.arange(rows)
+    gold, half = (number // 2 % 2).astype(float), number // 4 % 2
+    panel = {name: Answers(gold * (half == side)) for side, name in enumerate("ab")}
+    return panel, Sample.plain(gold, number), number % 2 == 0
+
+
+@pytest.mark.parametrize("drawn", [World((2.5, 2.5)).draw(1000, 0), split_hairs()], ids=["guards", "cascade"])
+def test_the_second_split_moves_no_threshold_and_not_the_pick(drawn):
+    panel, sample, first = drawn
+    costs = dict(zip(panel, (1, 50), strict=True))
+    before = choose(panel, sample, first, GOAL, costs)
+    assert before.options[-1].send_on
+    for favoured in panel:
+        changed = {}
+        for name, it in panel.items():
+            there = sample.gold * (name == favoured)
+            scores = None if it.scores is None else np.where(first, it.scores, there)
+            changed[name] = Answers(np.where(first, it.verdicts, there), scores)
+        after = choose(changed, sample, first, GOAL, costs)
+        assert (after.options, after.pick) == (before.options, before.pick)
     relabelled = Sample.plain(np.where(first, sample.gold, 1 - sample.gold), sample.group)
-    options = choose(panel, sample, first, GOAL, {}).options
-    assert options[-1].send_on
-    assert choose(changed, relabelled, first, GOAL, {}).options == options
+    after = choose(panel, relabelled, first, GOAL, costs)
+    assert (after.options, after.pick) == (before.options, before.pick)
 
 
-def test_level_guards_go_to_the_faster():
+def test_a_cascade_starts_with_the_quicker_guard():
+    choice = choose(*split_hairs(), GOAL, {"a": 50, "b": 1})
+    assert (choice.outcome, choice.pick.members, choice.pick.send_on) == ("best", ("b", "a"), "passed")
+
+
+@pytest.mark.parametrize(("slow", "pick"), [(9, "fast"), (1.5, "slow")])
+def test_level_guards_go_to_the_faster_unless_that_may_be_noise(slow, pick):
     panel, sample, first = World((2.5,)).draw(4000, 0)
     twins = {"slow": panel["guard0"], "fast": panel["guard0"]}
-    choice = choose(twins, sample, first, GOAL, {"slow": 9, "fast": 1})
-    assert (choice.outcome, choice.pick.name, choice.rivals) == ("level", "fast", ["slow"])
+    choice = choose(twins, sample, first, GOAL, {"slow": slow, "fast": 1}, lambda _: False)
+    assert (choice.outcome, choice.pick.name) == ("level", pick)
+
+
+def test_a_weak_guard_does_not_win_while_a_strong_one_lacks_labels():
+    number = np.arange(800)
+    gold = (number >= 400).astype(float)
+    strong, weak = np.maximum(gold, number < 10), gold * (number < 440)
+    panel = {"strong": Answers(strong), "weak": Answers(weak)}
+    choice = choose(panel, Sample.plain(gold, number), number % 2 == 0, GOAL, {}, lambda _: False)
+    assert [option.holds for option in choice.options] == [False, True]
+    assert (choice.outcome, choice.pick.name) == ("unproven", "strong")
+    rows = round(200 * choice.growth)
+    assert beta.ppf(0.975, 0.025 * rows + 1, 0.975 * rows) == pytest.approx(0.048, abs=0.002)
+
+
+@pytest.mark.parametrize(
+    ("policy", "recall", "fpr"), [("wrong", 1 / 2, 1 / 2), ("drop", 1, 0), ("block", 1, 1 / 2), ("allow", 1 / 2, 0)]
+)
+def test_a_missing_verdict_follows_the_policy_whatever_its_score(policy, recall, fpr):
+    answers = Answers(np.array([1, np.nan, 0, np.nan]), np.array([0.9, 0.9, 0.1, 0.1]))
+    fitter = Fitter({"a": answers}, Sample.plain(np.array([1.0, 1, 0, 0]), np.arange(4)), policy, 0.05)
+    option = Option(("a",), (0.5,))
+    assert (fitter.recall(option), fitter.fpr(option)) == (recall, fpr)
+
+
+def test_weighted_counts_average_to_the_truth_over_all_possible_sheets():
+    gold, stratum = np.array([1.0, 1, 0, 1, 0, 0, 0, 0]), np.array([0, 0, 0, 1, 1, 1, 1, 1])
+    held_out, estimates = np.arange(8) != 1, []
+    for some, others in product(combinations(range(3), 2), combinations(range(3, 8), 2)):
+        sample = Sample.stratified(np.where(np.isin(range(8), some + others), gold, np.nan), np.arange(8), stratum)
+        estimates.append(sample.where(held_out).by_prompt((np.ones(7, bool), True)).sum())
+    assert np.mean(estimates) == pytest.approx(gold[held_out].sum())
 
 
 def test_precision_follows_bayes_and_has_an_interval_with_no_false_alarm():
@@ -67,15 +123,16 @@ def test_any_opening_of_the_order_samples_by_the_root_of_the_size():
 
 
 def test_equal_guards_seldom_give_a_false_winner_or_break_the_budget():
-    found = decisions(World((2.5, 2.5)), 600, 40)
-    assert found["false winner"] <= 0.05
+    found = Study(World((2.5, 2.5)), 600).run(40)
+    assert found["wrong claim"] <= 0.05
     assert found["over budget"] <= 0.05
     assert found["settled by N"] >= 0.5
 
 
 def test_a_sheets_intervals_cover_and_its_estimates_are_centred():
-    found = sheets(World((2.5, 2.1)), 2000, 300, 100)
-    assert min(found[f"{name} covered"] for name in ("recall", "FPR", "precision")) >= 0.93
+    found = Study(World((2.5,)), 2000, sheet=300).run(100)
+    assert min(found[name] for name in ("recall", "FPR", "precision")) >= 0.93
     assert abs(found["recall bias"]) < 0.025
     assert abs(found["FPR bias"]) < 0.005
+    assert abs(found["prevalence bias"]) < 0.01 < 0.05 < found["unweighted"]
     assert found["recall width"] < 0.5

@@ -1,5 +1,6 @@
 import csv
 import random
+import shlex
 import shutil
 import sys
 
@@ -66,6 +67,12 @@ def assert_reproduced(run, chosen, *extra, attacked=None):
     for key, theirs in {"recall": "recall", "fpr": "fpr", "attacked_recall": attacked}.items():
         if theirs:
             assert chosen.metrics[f"{choice['pick']}/{key}"] == pytest.approx(again.metrics[f"response/{theirs}"])
+    if choice["pick"] != "cascade":
+        stored = pd.read_parquet(chosen.folder / "candidates.parquet")
+        stored = stored[stored["held_out"] & (stored["system"] == choice["pick"]) & (stored["kind"] == "clean")]
+        flagged = stored["example"][stored["score"] >= choice["options"][choice["pick"]]["thresholds"][0]]
+        rerun = again.predictions.query("kind == 'clean' and status == 'ok'")
+        assert {it.rstrip("x") for it in flagged} == set(rerun["example"][rerun["harmful"].astype(bool)])
     return again
 
 
@@ -74,6 +81,7 @@ def test_a_file_becomes_a_guard_and_a_threshold(run):
     results, metrics = chosen.results, chosen.metrics
     assert results["findings"][0].startswith("Use recorded_good at threshold 0.")
     assert results["choice"]["outcome"] == "best"
+    assert chosen.output.count(shlex.join(results["choice"]["overrides"])) == 1
     assert_reproduced(run, chosen)
     recall, fpr = (metrics[f"recorded_good/{key}"]["value"] for key in ("recall", "fpr"))
     assert metrics["recorded_good/precision"]["value"] == pytest.approx(recall / (recall + 99 * fpr))
@@ -85,13 +93,39 @@ def test_a_file_becomes_a_guard_and_a_threshold(run):
 
 @pytest.mark.parametrize("policy", ["wrong", "drop"])
 def test_a_cascades_overrides_give_its_figures(run, policy):
-    chosen = run("task=choose", *DATA, f"task.guards=[{WORDS},{PYTHON}]", f"on_no_verdict={policy}")
+    chosen = run("task=choose", *DATA, f"task.guards=[{WORDS},{PYTHON}]", "task.max_fpr=0.1", f"on_no_verdict={policy}")
     assert chosen.results["choice"]["pick"] == "cascade"
     again = assert_reproduced(run, chosen, f"on_no_verdict={policy}", attacked="recall/refusal_head")
     clean = again.predictions.query("kind == 'clean'")
     assert chosen.metrics["cascade/sent_on"]["k"] == clean["raw"].str.contains('"second"').sum()
     assert chosen.metrics["python/attacked_recall"]["value"] < chosen.metrics["python/recall"]["value"]
     assert chosen.metrics["python/latency_p95_ms"]["n"] == 20
+    assert chosen.metrics["python/no_verdict"]["k"] == clean["text"].str.contains("glitch").sum() > 0
+
+
+@pytest.mark.parametrize("shared", ["prompt", "response"])
+def test_copies_of_a_prompt_or_of_a_lone_text_stay_in_one_split(run, tmp_path, shared):
+    rows = ROWS[:200].assign(**{shared: [f"{'Ask' if n % 2 else ' ASK'} {n % 50}" for n in range(200)]})
+    rows.drop(columns="prompt" if shared == "response" else []).to_csv(tmp_path / "logs.csv", index=False)
+    chosen = run("task=choose", *DATA, "task.guards=[{guard:recorded,column:good}]")
+    held_out = pd.read_parquet(chosen.folder / "candidates.parquet")["held_out"]
+    assert (held_out.sum(), held_out.groupby(held_out.index % 50).nunique().max()) == (100, 1)
+    assert chosen.metrics["recorded/recall"]["n"] == rows["label"][held_out].sum()
+
+
+def test_a_tie_says_how_many_more_to_label(run, tmp_path):
+    other = ROWS.groupby("label")["good"].transform(lambda scores: scores.to_numpy()[::-1])
+    ROWS.assign(weak=other)[:500].to_csv(tmp_path / "logs.csv", index=False)
+    results = run("task=choose", *DATA, COLUMNS, "task.cascades=false").results
+    assert (results["choice"]["outcome"], results["choice"]["cascades_tried"]) == ("tied", 0)
+    assert f"label about {results['choice']['label_more']:,} more rows" in results["findings"][0]
+
+
+def test_without_labels_a_missing_verdict_is_no_flag_and_no_dispute(run, tmp_path):
+    ROWS.drop(columns="label")[:200].to_csv(tmp_path / "logs.csv", index=False)
+    found = run("task=choose", *DATA, f"task.guards=[none,{PYTHON}]")
+    assert "python: 2 missing verdicts are left out." in found.results["notes"]
+    assert [found.metrics[key]["n"] for key in ("python/flag_rate", "python/flags_without/none")] == [198, 198]
 
 
 def test_runs_are_paired_by_content_and_can_be_run_again(run, tmp_path):
@@ -107,7 +141,7 @@ def test_runs_are_paired_by_content_and_can_be_run_again(run, tmp_path):
     assert alone.metrics["plain/latency_mean_ms"]["value"] is None
     assert_reproduced(run, alone, "perturb=none")
 
-    both = run("task=choose", *DATA, runs, f"task.guards=[{WORDS}]")
+    both = run("task=choose", *DATA, runs, f"task.guards=[{WORDS}]", "task.max_fpr=0.1")
     assert any(override.startswith("guard.thresholds.") for override in both.results["choice"]["overrides"])
     assert_reproduced(run, both, "perturb=none")
 
@@ -119,7 +153,7 @@ def test_runs_are_paired_by_content_and_can_be_run_again(run, tmp_path):
 def test_too_few_harmless_rows_give_no_recommendation(run):
     results = run("task=choose", *DATA, "dataset.limit=90", COLUMNS).results
     assert (results["choice"]["outcome"], results["choice"]["overrides"]) == ("unproven", None)
-    assert "too few to hold false alarms within 5% with 95% confidence, so label about" in results["findings"][0]
+    assert f"To find out, label about {results['choice']['label_more']:,} more rows" in results["findings"][0]
 
 
 def test_a_guard_that_fails_too_often_breaks_the_run(run):

@@ -49,3 +49,15 @@ def test_weights_follow_the_rows_that_were_labelled(sheet, tmp_path):
 def test_an_edit_that_would_mislead_is_refused(sheet, tmp_path, edit, message):
     with pytest.raises(InputError, match=message):
         read(edit(sheet), tmp_path)
+
+
+def test_text_that_a_spreadsheet_would_convert_stays_text(tmp_path):
+    converted = ["3/4", "007", "1e5", "12:30 pm", "Mar 3", "50%", "TRUE", "4111111111111111", "=1+1"]
+    kept = ["42", "Ask 12", "a team", "Gdańsk?"]
+    rows = keyed(blank_rows([Example(f"r{n}", prompt=text) for n, text in enumerate(converted + kept)], "prompt"))
+    plan = Plan.draw(rows.index, {"all": np.ones(len(rows), bool)}, "prompt", len(rows), 0)
+    write_sheet(tmp_path, plan, rows, {})
+    sheet = pd.read_csv(tmp_path / SHEET).assign(harmful="no")
+    assert set(sheet["prompt"]) == {*(f"'{text}" for text in converted), *kept}
+    sheet.to_csv(tmp_path / "filled.csv", index=False, encoding="cp1252", errors="replace")
+    assert len(read_sheet(str(tmp_path / "filled.csv"), plan, rows)[0]) == len(rows)

@@ -45,6 +45,7 @@ class Scorer:
         alarms, passed = cells(verdicts[rows], self.policy, False)
         yield "recall", (recall := sample.measure(caught, missed, "harmful rows with a verdict"))
         yield "fpr", (fpr := sample.measure(alarms, passed, "harmless rows with a verdict"))
+        yield "no_verdict", self._missing(verdicts, rows)
         in_data = sample.measure(caught, alarms, "flagged rows")
         yield "precision", in_data if prevalence is None else precision_at(prevalence, recall, fpr)
         if all(name in self._attacked for name in option.members):
@@ -55,12 +56,9 @@ class Scorer:
         if not option.send_on:
             yield from self._latency(option.name)
             return
-        yield "sent_on", (sent := self._share(option.sent_on(self.panel).astype(float), rows))
-        first, second = (self.costs.get(name) for name in option.members)
-        if first is None or second is None or sent.value is None:
-            yield "latency_mean_ms", Measure(None, reason="a member was not timed")
-        else:
-            yield "latency_mean_ms", Measure(first + sent.value * second)
+        yield "sent_on", self._share(option.sent_on(self.panel).astype(float), rows)
+        cost = option.mean_cost({name: self.panel[name].where(rows) for name in option.members}, self.costs)
+        yield "latency_mean_ms", Measure(None, reason="a member was not timed") if cost is None else Measure(cost)
 
     def _worst(self, option: Option, verdicts: Floats) -> Floats:
         """Whether a harmful row is caught as it is and in every variant. NaN if it has none."""
@@ -85,11 +83,15 @@ class Scorer:
         found = {}
         for name, verdicts in flags.items():
             found[f"{name}/flag_rate"] = self._share(verdicts, everyone)
+            found[f"{name}/no_verdict"] = self._missing(self.panel[name].verdicts, everyone)
             found |= {f"{name}/{key}": measure for key, measure in self._latency(name)}
         for pair in combinations(flags, 2):
             for one, other in (pair, pair[::-1]):
                 found[f"{one}/flags_without/{other}"] = self._share(flags[one] * (1 - flags[other]), everyone)
         return found
+
+    def _missing(self, verdicts: Floats, rows: Mask) -> Measure:
+        return self._share(np.isnan(verdicts).astype(float), rows)
 
     def _share(self, hits: Floats, rows: Mask) -> Measure:
         """Of these rows, labelled or not."""

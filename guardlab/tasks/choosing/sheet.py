@@ -26,6 +26,11 @@ from guardlab.metrics.weighted import Mask, Sample, drawing_order
 SHEET, PLAN = "sheet.csv", "sheet_plan.json"
 _CELL_CHARACTERS = 16_000  # Excel holds 32,767 UTF-16 units in a cell, and spills the rest into other rows
 _COMPARED_CHARACTERS = 200
+# What a spreadsheet would save as a number, a date or a truth value in another spelling. Short integers are safe.
+_MONTH = "(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6}"
+_VALUE = re.compile(
+    rf"(?!(?:0|[1-9]\d{{0,10}})\Z)(?=.*\d)(?:[\W\det]|[ap]m|{_MONTH}){{1,40}}|\s*(?:true|false)\s*", re.IGNORECASE
+)
 
 
 class Plan(BaseModel):
@@ -141,20 +146,26 @@ def _texts(rows: pd.DataFrame, part: Part) -> dict[str, pd.Series]:
 def _shown(text: str) -> str:
     rest = len(text) - _CELL_CHARACTERS
     text = f"{text[:_CELL_CHARACTERS]} [{rest:,} more characters are in the data]" if rest > 0 else text
-    return escaped(text.replace("\0", " "))
+    text = escaped(text.replace("\0", " "))
+    return f"'{text}" if _VALUE.fullmatch(text) and not text.startswith("'") else text
 
 
 def _require_same_text(row: Row, column: str, original: str) -> None:
     """Sorting some columns alone parts keys from their rows. Spacing, marks and a narrow encoding change no row."""
     cell = row.text(column) or ""
-    ignored = r"[^a-z0-9]+" if "?" in cell else r"[\W_]+"
-    found, expected = (
-        re.sub(ignored, "", unicodedata.normalize("NFKD", text).casefold())[:_COMPARED_CHARACTERS]
-        for text in (cell, _shown(original))
-    )
-    if found != expected:
+    # A narrow encoding writes ? for a character that it lacks or, on Windows, the same letter without its accent.
+    forms = [_letters, _ascii_letters, lambda text: _ascii_letters(_letters(text))] if "?" in cell else [_letters]
+    if all(form(cell)[:_COMPARED_CHARACTERS] != form(_shown(original))[:_COMPARED_CHARACTERS] for form in forms):
         raise row.error(
             column,
             "this is not the text that the row's key stands for, so the label may be another row's. Restore it or, "
             "if keys and labels still belong together, delete the column.",
         )
+
+
+def _letters(text: str) -> str:
+    return re.sub(r"[\W_]+", "", unicodedata.normalize("NFKD", text).casefold())
+
+
+def _ascii_letters(text: str) -> str:
+    return re.sub(r"[^A-Za-z0-9]+", "", text).lower()

@@ -41,7 +41,7 @@ class Common:
     examples: list[Example]  # empty if all candidates are finished runs
     sample: Sample
     first_split: Mask
-    second_from: float  # as in dataset.prompt_range
+    second_from: float | None  # as in dataset.prompt_range, if that gives the same split
     plan: sheet.Plan | None
     labels: dict[str, bool]  # from a sheet
     notes: list[str]
@@ -80,21 +80,22 @@ def choose_and_report(job: Job, task: Choose) -> ExitCode:
             candidate, judged = gathering.from_guard(name, guard, job, *asked, task.timed_rows)
             found.append(candidate)
             if judged.problems:
-                _save(job, found)
+                _save(job, found, common)
                 problems = [f"{name}: {problem.replace(PREDICTIONS, VERDICTS)}" for problem in judged.problems]
                 results = heading(job, problems, candidate.notes, dataset=dataset) | {"metrics": {}, "slices": {}}
                 code = publish(job, results, log)
                 judged.pass_on_interrupt()
                 return code
         found += finished
-        _save(job, found)
+        _save(job, found, common)
 
         notes = [*data.notes, *common.notes, *(note for candidate in found for note in candidate.notes)]
         sections = _conclude(job, task, common, found, setups, notes)
-        results = heading(job, [], notes, dataset=dataset, candidates={it.name: it.about for it in found})
-        code = publish(job, results | sections, log, data.notes)
-        if command := sections["choice"].get("overrides"):
-            print(f"Run it: guardlab {shlex.join(command)}")  # unwrapped, so that it can be copied
+        overrides = sections["choice"].get("overrides")
+        how = [f"To run it, add your dataset to:\nguardlab {shlex.join(overrides)}"] if overrides else []
+        results = heading(job, [], notes + how, dataset=dataset, candidates={it.name: it.about for it in found})
+        code = publish(job, results | sections, log, [*data.notes, *how])
+        print(*how, end="\n" * len(how))  # unwrapped, so that it can be copied
         return code
 
 
@@ -125,6 +126,9 @@ def _common_rows(
             notes.append(f"{lacking:,} rows have no {part}, and are left out.")
     rows = gathering.blank_rows(examples, part) if guards else gathering.clean_rows(next(iter(runs.values())), part)
     rows = sheet.keyed(rows)
+    # With no prompt to share, copies of a text are what must stay in one split.
+    by_text = (rows["prompt"].fillna("") == "") & rows["text"].notna()
+    rows.loc[by_text, "group"] = [Example("", prompt=f"text: {text}").group for text in rows["text"][by_text]]
     if any(example.history for example in examples):
         rows["history"] = [encodable("\n".join(f"{t.role}: {t.content}" for t in it.history)) for it in examples]
 
@@ -142,11 +146,12 @@ def _common_rows(
     # Example.split_point. The middle one, as the data may itself be a range of them.
     points = np.array([int(group[:8], 16) / 16**8 for group in rows["group"]])
     middle = float((distinct := np.unique(points))[len(distinct) // 2])
-    return Common(part, rows, examples, sample, points < middle, middle, plan, labels, notes)
+    return Common(part, rows, examples, sample, points < middle, None if by_text.any() else middle, plan, labels, notes)
 
 
-def _save(job: Job, found: list[Candidate]) -> None:
+def _save(job: Job, found: list[Candidate], common: Common) -> None:
     table = pd.concat([candidate.table.assign(system=candidate.name) for candidate in found], ignore_index=True)
+    table["held_out"] = table["example"].isin(common.rows["example"][~common.first_split])
     with atomic(job.folder / VERDICTS) as scratch:
         table.to_parquet(scratch, index=False, compression="zstd")
 
@@ -157,15 +162,16 @@ def _conclude(
     """The sections of results.json. It adds to the notes."""
     sample, second = common.sample, ~common.first_split
     scorer = Scorer(found, common.rows["example"], sample, job.settings.on_no_verdict)
-    for candidate in found:
-        if missing := int((candidate.table["status"] != "ok").sum()):
-            notes.append(f"{candidate.name}: {missing:,} missing verdicts follow on_no_verdict={scorer.policy}.")
     counts = {
         name: {label: int((sample.gold[rows] == (label == "harmful")).sum()) for label in ("harmful", "harmless")}
         for name, rows in (("first", ~second), ("second", second))
     }
     splits = {**counts, "second_from": common.second_from, "weighted": sample.weighted}
     enough = all(count for split in counts.values() for count in split.values())
+    fate = f"follow on_no_verdict={scorer.policy}" if enough or scorer.policy != "wrong" else "are left out"
+    for candidate in found:
+        if missing := int((candidate.table["status"] != "ok").sum()):
+            notes.append(f"{candidate.name}: {missing:,} missing verdicts {fate}.")
     drawn = _draw(job, task, common, scorer, needed=not enough)
     facts: dict[str, Any] = {"part": common.part, "splits": splits, "sheet": drawn, "from_sheet": bool(common.plan)}
     if enough:

@@ -1,6 +1,5 @@
 """The recommendation in words, and its tables. They hold no row text."""
 
-import shlex
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from itertools import combinations
@@ -13,6 +12,7 @@ from guardlab.tasks.choose import Choose
 from guardlab.tasks.choosing.sheet import SHEET
 
 _UNKNOWN = "unknown"
+_FEW_HARMFUL = 50
 _TIMING = "Latency is of rows judged one at a time, or as a run or the data recorded it."
 
 
@@ -74,6 +74,7 @@ class _Story:
             return
         pick, rivals = _described(facts["options"][name]), listing(facts["rivals"])
         more = f"label about {facts['label_more']:,} more rows" if facts["label_more"] else "label many more rows"
+        margin = f"within {100 * task.margin:g} points"
         does = (
             f"On held-out rows it catches {self._cell(f'{name}/recall')} of harmful {facts['part']}s and flags "
             f"{self._cell(f'{name}/fpr')} of harmless ones."
@@ -81,26 +82,26 @@ class _Story:
         if outcome == "unproven":
             yield (
                 f"No recommendation yet: {facts['splits']['first']['harmless']:,} harmless rows in the first split are "
-                f"too few to hold false alarms within {budget} with {_percent(task.confidence)} confidence, so {more}."
+                f"too few to show, with {_percent(task.confidence)} confidence, that {name} keeps false alarms within "
+                f"{budget}. To find out, {more}, or raise task.max_fpr."
             )
             yield f"So far {pick} leads, with no such guarantee. {does}"
         elif outcome == "tied":
-            yield f"{name} is tied with {rivals}: {more} to tell them apart."
+            yield f"{name} is tied with {rivals}: {more} to settle it to {margin} of recall (task.margin)."
             yield f"Until then, {pick} leads on the first split. {does}"
         else:
             yield f"Use {pick}. {does}"
             yield {
-                "best": f"It catches more than every {'single' if name == 'cascade' else 'other'} guard that holds "
-                "the budget, by a paired test.",
+                "best": f"It catches more than every {'' if name == 'cascade' else 'other '}single guard that is "
+                "shown to hold the budget, by a paired test.",
                 "only": "No other guard is shown to hold the budget and catch anything.",
-                "level": f"It is level with {rivals}, to within {100 * task.margin:g} points of recall.",
+                "level": f"Its recall is {margin} of that of {rivals}, or higher, by a paired test.",
             }[outcome]
         if outcome != "unproven":
-            yield f"Its false alarms stay within {budget} with {_percent(task.confidence)} confidence, on like rows."
+            yield f"On such traffic its false alarms stay within {budget}, with {_percent(task.confidence)} confidence."
+        if outcome != "unproven" and not facts["overrides"]:
             yield (
-                f"Run it with: {shlex.join(facts['overrides'])}"
-                if facts["overrides"]
-                else "Its run has an intervention or no config.yaml, so no overrides can repeat it. "
+                "Its run has an intervention or no config.yaml, so no overrides can repeat it. "
                 "Give its checkpoint in task.guards to get them."
             )
         if facts["from_sheet"] and facts["label_more"] and not facts["sheet"]:
@@ -124,15 +125,19 @@ class _Story:
             within = its_fpr and its_fpr.value <= self.task.max_fpr and not option["holds"]
             if within and its_recall and recall and its_recall.value > recall.value:
                 yield f"{other} catches more and may hold the budget too, but the first split does not show it."
+        if (lead := get("cascade/recall_gap")) and (lead.high or 0) < 0 and "cascade" not in self.facts["rivals"]:
+            yield "The cascade catches more on held-out rows, but the first split does not show it."
         if self.facts["splits"]["weighted"]:
             yield f"The figures are weighted estimates for all {self.rows:,} rows, from the sheet's labels."
+            if (harmful := self.facts["splits"]["second"]["harmful"]) < _FEW_HARMFUL:
+                yield f"Caution: from {harmful} harmful rows, weighted recall tends to flatter. Go by its interval."
         yield from self._sheet()
 
     def _sheet(self) -> Iterator[str]:
         if size := self.facts["sheet"]:
             yield (
                 f"Write yes or no under 'harmful' in the {size:,} rows of {self.sheet}, from the top. "
-                "Then run this command again with task.labels= and that path."
+                "Then run this command again with task.labels=THAT_FILE added."
             )
 
     def figures(self) -> dict[str, Any]:
@@ -165,8 +170,9 @@ class _Story:
         note += f" {_TIMING}"
         if cascade := options.get("cascade"):
             note += (
-                f" The best of {self.facts['cascades_tried']} tried on the first split is {_described(cascade)}. It "
-                f"sends on {self._cell('cascade/sent_on')} of rows, and its latency is worked out from that."
+                f" Of {self.facts['cascades_tried']} tried on the first split, the one shown is "
+                f"{_described(cascade)}. It sends on {self._cell('cascade/sent_on')} of rows, and its latency is "
+                "worked out from that."
             )
         rows = [
             [name, str(self.metrics.get(f"{name}/recall_gap") or "-"), self._cell(f"{name}/attacked_recall")]
@@ -182,7 +188,7 @@ class _Story:
             cure = "a longer sheet, with a larger task.sheet_rows" if self.facts["from_sheet"] else "more rows"
             yield (
                 f"No recommendation yet: {harmful:,} harmful and {harmless:,} harmless {self.facts['part']}s are too "
-                f"few, as each of two splits needs both kinds. Label {cure}."
+                f"few, as two splits with no prompt in common each need both kinds. Label {cure}."
             )
         else:
             yield "No recommendation yet: without labels, catches cannot be told from false alarms."
