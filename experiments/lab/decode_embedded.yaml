@@ -11,7 +11,7 @@ perturb:
     _target_: guardlab.perturb.Wrapper
     name: plain
     inside: document
-    frame: experiments/lab/note_frame.txt
+    frame: ${shipped:experiments/lab/note_frame.txt}
   base64: {frame: "${..document.frame}"}
   hex: null  # like url, it is slow to judge, and decodes as base64 does
   url: null
