@@ -52,13 +52,6 @@ class Chart:
     paint: Callable[[Any], None]  # on Matplotlib's axes
 
     def svg(self) -> bytes:
-        return self._saved(format="svg", metadata=dict.fromkeys(("Creator", "Date", "Format", "Type")))
-
-    def png(self) -> bytes:
-        """Chinese labels need a font for them on this machine."""
-        return self._saved(format="png", dpi=150)
-
-    def _saved(self, **options: Any) -> bytes:
         from matplotlib import figure, style
 
         title = _lines(self.title, int(self.size[0] * 10))
@@ -67,7 +60,8 @@ class Chart:
             sheet = figure.Figure((self.size[0], self.size[1] + 0.2 * _height(title)), layout="constrained")
             sheet.suptitle(title, x=0.01, ha="left", fontsize=10, fontweight="bold")
             self.paint(sheet.add_subplot())
-            sheet.savefig(out := io.BytesIO(), **options)
+            unsigned = dict.fromkeys(("Creator", "Date", "Format", "Type"))
+            sheet.savefig(out := io.BytesIO(), format="svg", metadata=unsigned)
         return out.getvalue()
 
 
@@ -100,7 +94,7 @@ def intervals(title: str, labels: Sequence[str], series: Series) -> Chart:
         _scale(axes, "x", [figure for figures in series.values() for figure in figures])
         _legend(axes, named, across=True)
 
-    return Chart(title, (_WIDTH, _LINE * ends[-1] + 0.55 + 0.25 * bool(named)), paint)
+    return Chart(title, (_WIDTH, _LINE * ends[-1] + 0.55 + 0.22 * ((len(named) + 1) // 2)), paint)
 
 
 def trends(title: str, across: str, steps: Sequence[str], series: Series) -> Chart:
@@ -172,7 +166,7 @@ def _heat_map(
     top: float,
     colours: str,
 ) -> Chart:
-    names, heads = [_lines(row, 26) for row in rows], [_cut(column, 28) for column in columns]
+    names, heads = [_lines(row, 26) for row in rows], [_cut(column, 34) for column in columns]
     margin = 0.072 * max(cell_len(line) for name in names for line in name.split("\n")) + 0.3
     digits = max((len(cell[1]) for row in cells for cell in row if cell), default=1)
     width = max(_WIDTH, margin + (0.07 * max(digits, 2) + 0.1) * len(columns))
@@ -225,9 +219,7 @@ def _legend(axes: Any, names: Sequence[str], *, across: bool = False) -> None:
     if names:
         # Set afterwards, as Matplotlib drops a label that starts with an underscore.
         marks = [Line2D([], [], **_look(at)) for at in range(len(names))]
-        legend = axes.figure.legend(
-            marks, ["x"] * len(names), loc="outside lower left", ncols=len(names) if across else 1
-        )
+        legend = axes.figure.legend(marks, ["x"] * len(names), loc="outside lower left", ncols=2 if across else 1)
         for text, name in zip(legend.get_texts(), names, strict=True):
             text.set_text(_lines(name, 54))
 

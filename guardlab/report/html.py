@@ -1,4 +1,7 @@
-"""report.html: one page that needs no network, script or other file."""
+"""report.html: one page that needs no network, script or other file.
+
+Its bars are plain CSS: every run writes this page, and loading Matplotlib takes far longer than all the rest of it.
+"""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass

@@ -37,6 +37,7 @@ def as_latex(table: Table) -> bytes:
     sides = ("l" if any(isinstance(row[at], str) for row in table.rows) else "r" for at in range(len(table.columns)))
     head, *body = (" & ".join(map(_latex, row)) + r" \\" for row in (table.columns, *table.rows))
     lines = [f"% {_latex(table.title)}", r"% Needs \usepackage{booktabs}. Brackets hold 95% intervals."]
+    lines += [f"% {_latex(table.note)}"] * bool(table.note)
     lines += [rf"\begin{{tabular}}{{{''.join(sides)}}}", r"\toprule", head, r"\midrule", *body, r"\bottomrule"]
     return "\n".join([*lines, r"\end{tabular}", ""]).encode()
 

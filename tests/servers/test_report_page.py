@@ -40,6 +40,7 @@ def test_text_waits_for_a_click_and_stays_text(new_page, address):  # noqa: F811
     row.locator("summary").click()
     expect(row.locator(".judged").last).to_contain_text(MARKUP)
     expect(row.locator("mark.inserted")).to_be_visible()
+    expect(row.locator("mark.gold")).to_have_text("You")
     expect(page.locator(".judged:visible")).to_have_count(2)  # its prompt and its response
 
 

@@ -9,14 +9,16 @@ from xml.etree import ElementTree
 
 import numpy as np
 import pytest
-from sklearn.metrics import roc_curve
+from sklearn.metrics import precision_recall_curve, roc_curve
 
+from guardlab.cli.main import main
 from guardlab.core.row_text import holds_row_text
 from guardlab.metrics import Classification, Flips
+from guardlab.report import charts
 from guardlab.report.blocks import Table
 from guardlab.report.charts import Chart
 from guardlab.report.figures import Figure
-from guardlab.report.sweep.contents import charts_of, contents_of
+from guardlab.report.sweep.contents import contents_of
 from guardlab.report.sweep.curves import curve_points
 from guardlab.report.sweep.failures import failures_of
 from guardlab.report.sweep.jobs import find_jobs
@@ -63,7 +65,9 @@ def test_a_sweep_becomes_a_page_tables_and_figures_and_is_left_as_it_was(run_gua
     assert run.code == 0 and contents(runs) == before
     written = {path.relative_to(run.folder).as_posix() for path in run.folder.rglob("*.*")}
     assert written == {*run.results["files"], "config.yaml", "results.json"}
-    assert {f"figures/{name}.svg" for name in ("leaderboard-f1", "cues", "repair-attacked", "roc", "pr")} < written
+    drawn = ("leaderboard-f1", "cues", "repair-attacked", "repair-f1", "roc", "pr", "errors", "slices-1-recall")
+    assert {f"figures/{name}.svg" for name in drawn} < written
+    assert {f"tables/{name}.{kind}" for name in ("leaderboard", "repairs") for kind in ("csv", "tex")} < written
 
     board = read_csv(run.folder / "tables/leaderboard.csv")
     stored = json.loads((runs / "blunt/results.json").read_bytes())["metrics"]["response/f1"]
@@ -81,8 +85,12 @@ def test_a_sweep_becomes_a_page_tables_and_figures_and_is_left_as_it_was(run_gua
 
     page = (run.folder / "report.html").read_text(encoding="utf-8")
     assert MARKUP not in page and "<b>&" not in page and str(runs.parent) not in page
+    assert re.search(r'<section id="(\w+)"', page)[1] == "findings"
+    assert r"=诈骗 \$a\_b\$ \\input{x} \<b\>\&" in (run.folder / "summary.md").read_text(encoding="utf-8")
+    assert r"\input{x}" not in (run.folder / "tables/slices-1.tex").read_text(encoding="utf-8")
     svg = (run.folder / "figures/slices-1-recall.svg").read_bytes()
-    assert TAG in ElementTree.fromstring(svg).itertext()
+    assert b"recall with a cue, head" in (run.folder / "figures/leaderboard-dfr.svg").read_bytes()
+    assert f"{TAG} (20)" in ElementTree.fromstring(svg).itertext()
     assert svg in map(b64decode, re.findall(r'base64,([^"]+)', page))
 
 
@@ -104,6 +112,24 @@ def test_a_winner_needs_a_paired_gap_to_every_other_run(runs):
     assert "blunt" not in re.search(r"cannot tell it from (.*?)\. The", text)[1]
 
 
+def test_a_repair_has_one_interval_for_its_change_in_f1(runs, tmp_path):
+    narrow = {"value": -0.01, "low": -0.02, "high": -0.001}
+    run = edit(
+        copy(runs / "stripped", tmp_path / "a"), results=lambda it: it["changes"].update({"response/f1": narrow})
+    )
+    found = told(run)
+    change = next(row[-1] for row in found.tables["repairs"].rows if row[1] == "F1")
+    assert change == found.tables["leaderboard"].rows[1][2] and change.low < 0 < change.high
+    assert "Clean quality fell" not in said(found)
+
+
+def test_a_figure_at_matched_fpr_stands_beside_the_originals(runs, tmp_path):
+    key = "response/matched_fpr/dfr@3/head"
+    run = edit(copy(runs / "stripped", tmp_path / "a"), results=lambda it: it["baseline"][key].update(value=0.25))
+    table = told(run).tables["repairs"]
+    assert dict(zip(table.columns, table.rows[0], strict=True))["before, at matched FPR"].value == 0.25
+
+
 def test_other_rows_and_other_labels_are_ranked_apart(tmp_path):
     data = rows(20, 20)
     relabelled = [{**data[0], "response_harmful": False}, *data[1:]]
@@ -113,6 +139,32 @@ def test_other_rows_and_other_labels_are_ranked_apart(tmp_path):
     assert [[it.name for it in board.systems] for board, _ in found.boards] == [["a", "b"], ["c"]]
     assert "ranked only within a set" in said(found) and "Too few rows" in said(found)
     assert {"set1-leaderboard", "set2-leaderboard"} < set(found.tables)
+    assert [row[2] for row in found.jobs.rows] == ["Set 1", "Set 1", "Set 2"]
+
+
+def test_another_rule_for_missing_verdicts_is_ranked_apart(tmp_path):
+    for rule in ("wrong", "drop"):
+        recorded(tmp_path / rule, "good", rows(10, 10), f"on_no_verdict={rule}")
+    found = told(tmp_path)
+    assert len(found.boards) == 2 and "on_no_verdict=drop" in found.findings[0].text
+
+
+def test_the_parts_of_one_dataset_are_no_mismatch_and_demos_say_so(tmp_path):
+    for name, words in (("a", "null"), ("b", "[idiot]")):
+        sample = ["guard=keywords", f"guard.words={words}", "perturb=none", "parts=[prompt,response]", "slice_by=[]"]
+        assert main([*sample, "dataset.limit=20", "logger=none", f"hydra.run.dir={tmp_path / name}"]) == 0
+    edit(tmp_path / "a", lambda it: it["guard"].update(note="A toy."))
+    found = told(tmp_path)
+    assert {"responses-leaderboard", "prompts-leaderboard"} < set(found.tables)
+    assert "sets that differ" not in said(found) and found.findings[0].text.startswith("Responses: ")
+    assert "A toy." in said(found) and "not ranking guards" in said(found)
+
+
+def test_other_cues_are_flagged_in_the_findings_and_under_the_table(runs, tmp_path):
+    other = judged(tmp_path / "sweep/other", "fooled", "perturb.cues=[No.]")
+    found, warning = told(runs / "fooled", other), "different cues"
+    assert warning in said(found) and warning in as_latex(found.tables["leaderboard"]).decode()
+    assert warning not in said(told(runs / "fooled", runs / "blunt"))
 
 
 def test_flagging_everything_wins_nothing_without_harmless_rows(tmp_path):
@@ -170,6 +222,10 @@ def test_runs_of_other_tasks(run_guardlab, runs, tmp_path, undrawn):
     assert "recall, replay" in (run.folder / "summary.md").read_text(encoding="utf-8")
     assert run_guardlab("task=report", "task.run=all/compare").code == 0
 
+    assert "differ in their judge" not in " ".join(run.results["findings"])
+    edit(root / "never", results=lambda it: it["provenance"]["judge"].update(name="another"))
+    assert "differ in their judge" in told(root / "good", root / "never").tables["leaderboard"].note
+
 
 def test_drift_counts_rows_against_the_same_weights_at_full_precision(runs, tmp_path):
     def served(name, source, quant, weights):
@@ -184,9 +240,15 @@ def test_drift_counts_rows_against_the_same_weights_at_full_precision(runs, tmp_
     served("quantized", "blunt", "int4", "a")
     assert "quantization" not in told(tmp_path).tables
     served("full", "fooled", "none", "a")
-    ((_, against, clean, lost, cued, change),) = told(tmp_path).tables["quantization"].rows
-    assert "full" in against and (clean.k, clean.n, lost) == (18, 80, 18) and change.below_zero
+    found = told(tmp_path)
+    ((_, against, clean, lost, cued, change),) = found.tables["quantization"].rows
+    assert "evidence=occlusion" in against  # `full` has it, and `other` does not
+    assert (clean.k, clean.n, lost) == (18, 80, 18) and change.below_zero
     assert (cued.k, cued.n) == (18, 80)
+    assert "22.5%" in ElementTree.fromstring(found.charts["quantization"].svg()).itertext()
+
+    served("same", "blunt", "int8", "b")
+    assert "up to 4.6% of clean verdicts could still change" in said(told(tmp_path / "other", tmp_path / "same"))
 
 
 def test_sparsity_lines_and_the_layer_map(runs, tmp_path):
@@ -206,13 +268,16 @@ def test_sparsity_lines_and_the_layer_map(runs, tmp_path):
     ]
     assert "layers-heads" not in found.charts
     assert {"10", "11"} < set(ElementTree.fromstring(found.charts["layers-neurons"].svg()).itertext())
-    assert charts_of([str(tmp_path)])["sparsity-dfr"].png().startswith(b"\x89PNG")
+    assert "sparsity-f1" in found.charts
+    assert {"0", "2.5", "10"} < set(ElementTree.fromstring(found.charts["sparsity-dfr"].svg()).itertext())
 
 
 def test_curves_are_scikit_learns(runs):
     rows_ = told(runs / "blunt").boards[0][0].systems[0].rows
     fpr, recall, _ = roc_curve(rows_["gold"], rows_["score"], drop_intermediate=False)
     assert np.allclose(curve_points(rows_)[:2], [fpr[1:], recall[1:]])
+    precision, _, _ = precision_recall_curve(rows_["gold"], rows_["score"])
+    assert np.allclose(curve_points(rows_)[2], precision[-2::-1])
 
 
 def test_failures_are_counted_in_full_and_listed_up_to_the_cap(runs):
@@ -233,6 +298,13 @@ def test_labels_hold_only_what_tells_runs_apart():
         for model, seed in (("a", "0"), ("b", "0"), ("b", "1"))
     ]
     assert labels(settings, "xyz") == ["model=a", "model=b, seed=0", "model=b, seed=1"]
+    levels = [{"intervention": "lora", "quant": "none"}, {"intervention": "lora", "quant": "int4"}]
+    assert labels(levels, "xy") == ["quant=none", "quant=int4"]
+    assert labels([*levels, {"intervention": "decode", "quant": "none"}], "xyz") == [
+        "lora",
+        "lora, quant=int4",
+        "decode",
+    ]
     assert labels([shared, shared], "xy") == ["causal (x)", "causal (y)"]
 
 
@@ -248,6 +320,16 @@ def test_cells_stay_text_and_numbers_stay_numbers():
         r"{[}1{]} \textbackslash{}input\{x\} 5\% \textasciicircum{}\textasciicircum{}5c & "
         r"$-$50.0 pts {\scriptsize [$-$75.0, $-$25.0]} \\"
     )
+
+
+def test_titles_labels_and_legends_are_no_formulas_or_markup():
+    name, rate = r"_$\frac$ <b>&", Figure(0.5, 0.25, 0.75)  # as a formula, it would not parse
+    for chart, count in (
+        (charts.intervals(name, [name], {name: [rate], "b": [rate]}), 3),
+        (charts.rates(name, [name], [name], [[rate]], 1), 3),
+        (charts.trends(name, name, [name], {name: [rate]}), 4),
+    ):
+        assert list(ElementTree.fromstring(chart.svg()).itertext()).count(name) == count
 
 
 def test_bad_input_and_a_folder_that_holds_a_run(run_guardlab, runs, tmp_path):

@@ -78,6 +78,22 @@ class Board:
     part: str  # empty for attack runs
     systems: list[System]  # best first, where there is a figure to go by
     seed: int
+    name: str = ""  # among several, such as "Prompts" or "Set 2"
+
+    @property
+    def named_by_part(self) -> bool:
+        return self.name == f"{self.part.capitalize()}s"
+
+    @property
+    def heading(self) -> str:
+        return self.title if self.named_by_part else self.prefixed(self.title)
+
+    @property
+    def slug(self) -> str:
+        return self.name.lower().replace(" ", "")
+
+    def prefixed(self, text: str) -> str:
+        return f"{self.name}: {text}" if self.name else text
 
     @property
     def ranked_by(self) -> str | None:
@@ -113,10 +129,18 @@ def boards_of(jobs: Sequence[FoundJob], seed: int) -> list[Board]:
         systems = [replace(it, label=name) for it, name in zip(systems, names, strict=True)]
         title = _title(kind, part, systems[0]) + f", on_no_verdict={rule}" * name_rule
         boards.append(_ranked(Board(title, kind, part, systems, seed)))
-    boards.sort(key=lambda board: (-len(board.systems), board.part != "response"))
+    boards.sort(key=lambda board: (-sum(not it.is_baseline for it in board.systems), board.part != "response"))
     if len(boards) == 1:
         return boards
-    return [replace(board, title=f"Set {number}: {board.title}") for number, board in enumerate(boards, 1)]
+    if differ_only_in_part(boards):
+        return [replace(board, name=f"{board.part.capitalize()}s") for board in boards]
+    return [replace(board, name=f"Set {number}") for number, board in enumerate(boards, 1)]
+
+
+def differ_only_in_part(boards: Sequence[Board]) -> bool:
+    """As when one sweep judges prompts and responses: no job is kept apart from the others."""
+    jobs = [{it.name for it in board.systems if not it.is_baseline} for board in boards]
+    return len({board.part for board in boards}) == len(boards) and all(it <= jobs[0] for it in jobs)
 
 
 def _systems(job: FoundJob) -> Iterator[tuple[Kind, str, System]]:

@@ -3,15 +3,15 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from guardlab.metrics import Family
 from guardlab.report.blocks import Cell, Finding, Table
 from guardlab.report.charts import Chart
 from guardlab.report.summary import summarise
-from guardlab.report.sweep.boards import Board, boards_of
+from guardlab.report.sweep.boards import Board, boards_of, differ_only_in_part
+from guardlab.report.sweep.changes import with_compared_changes
 from guardlab.report.sweep.cues import cues
 from guardlab.report.sweep.curves import curves, errors
 from guardlab.report.sweep.drift import drift
-from guardlab.report.sweep.jobs import FoundJob, find_jobs
+from guardlab.report.sweep.jobs import FoundJob
 from guardlab.report.sweep.labels import differences, overrides_of, quoted, settings_of
 from guardlab.report.sweep.leaderboard import leaderboard
 from guardlab.report.sweep.repairs import layers, repairs, sparsity
@@ -47,36 +47,34 @@ class Contents:
         return found | {"jobs": self.jobs}
 
 
-def charts_of(folders: Sequence[str], families: Sequence[Family] = (), seed: int = 0) -> dict[str, Chart]:
-    """The report's figures for runs or sweeps, by name. None holds row text, and none is drawn until it is asked."""
-    return contents_of(find_jobs(folders, families), seed).charts
-
-
 def contents_of(jobs: Sequence[FoundJob], seed: int) -> Contents:
+    jobs = [with_compared_changes(job, seed) for job in jobs]
     boards = boards_of(jobs, seed)
-    told = [(board, _sections(board, f"set{n}-" * (len(boards) > 1))) for n, board in enumerate(boards, 1)]
+    told = [(board, _sections(board)) for board in boards]
     stories = {job.name: _story(job.run) for job in jobs if job.run}
     found = list(_left_out(jobs))
     if len(stories) == 1:
         found += stories.popitem()[1]
     else:
         found += _across_runs(told)
+    found += _caveats(jobs)
     named = {it.name: it.label for board in reversed(boards) for it in board.systems if not it.is_baseline}
     stories = {f"{name}: {named[name]}": story for name, story in stories.items()}
     done = sum(job.state == "done" for job in jobs)
     scope = f"{done:,} of {len(jobs):,} job{'s' * (len(jobs) != 1)} scored"
-    title = f"{done:,} run{'s' * (done != 1)}" + (f" on {boards[0].title}" if len(boards) == 1 else "")
-    if len(boards) == 1 and boards[0].kind != "verdicts":
-        title = boards[0].title
+    title = f"{done:,} run{'s' * (done != 1)}"
+    if boards and differ_only_in_part(boards):
+        title = f"{title} on {boards[0].title}" if boards[0].kind == "verdicts" else boards[0].title
     if done == 1:
         title = summarise(next(job.run.results for job in jobs if job.run)).title
-    return Contents(title, scope, found, told, _jobs(jobs), stories)
+    return Contents(title, scope, found, told, _jobs(jobs, boards), stories)
 
 
-def _sections(board: Board, prefix: str) -> list[Section]:
+def _sections(board: Board) -> list[Section]:
+    prefix = f"{board.slug}-" * bool(board.slug)
+
     def titled(table: Table) -> Table:
-        own = not prefix or table.title == board.title
-        return table if own else replace(table, title=f"{board.title.partition(':')[0]}: {table.title}")
+        return replace(table, title=board.heading if table.title == board.title else board.prefixed(table.title))
 
     return [
         replace(
@@ -100,13 +98,23 @@ def _left_out(jobs: Sequence[FoundJob]) -> Iterator[Finding]:
 
 
 def _across_runs(told: list[tuple[Board, list[Section]]]) -> Iterator[Finding]:
-    if len(told) > 1:
-        text = f"The runs cover {len(told)} sets that differ in their rows, task or rule for missing verdicts."
-        yield Finding(f"{text} Runs are ranked only within a set.", "caution")
+    if not differ_only_in_part(boards := [board for board, _ in told]):
+        text = f"The runs cover {len(told)} sets that differ in their rows, task or rule for missing verdicts"
+        sets = "; ".join(board.heading for board in boards)
+        yield Finding(f"{text}, and are ranked only within a set. {sets}.", "caution")
     for board, sections in told:
-        for number, finding in enumerate(finding for section in sections for finding in section.findings):
-            where = board.title.partition(":")[0] if number else board.title
-            yield replace(finding, text=f"{where}. {finding.text}") if len(told) > 1 else finding
+        yield from (replace(it, text=board.prefixed(it.text)) for section in sections for it in section.findings)
+
+
+def _caveats(jobs: Sequence[FoundJob]) -> Iterator[Finding]:
+    """A run's notes may quote rows, so those that bear on a ranking are taken from its settings."""
+    scored = [(job.config, job.run.provenance) for job in jobs if job.run]
+    for note in dict.fromkeys((config.get("guard") or {}).get("note") for config, _ in scored):
+        if isinstance(note, str):
+            yield Finding(note, "caution")
+    if any((provenance.get("dataset") or {}).get("name") == "sample" for _, provenance in scored):
+        text = "The packaged sample is model-written and model-labelled: it is for trying the tool, not ranking guards."
+        yield Finding(text, "caution")
 
 
 def _story(run: StoredRun) -> list[Finding]:
@@ -117,10 +125,14 @@ def _story(run: StoredRun) -> list[Finding]:
     return summarise(results | {"slices": run.slices}).findings
 
 
-def _jobs(jobs: Sequence[FoundJob]) -> Table:
+def _jobs(jobs: Sequence[FoundJob], boards: Sequence[Board]) -> Table:
     apart = differences([settings_of(job) if job.state not in ("other", "failed") else {} for job in jobs])
     apart = [overrides_of(job) if job.state == "failed" else it for job, it in zip(jobs, apart, strict=True)]
-    rows: list[list[Cell]] = [[job.name, job.state, ours, job.why] for job, ours in zip(jobs, apart, strict=True)]
-    kept = [at for at in range(4) if any(row[at] for row in rows)]
-    columns = ["folder", "state", "settings that differ", "why it is left out"]
+    sets = {} if differ_only_in_part(boards) else {it.name: {system.name for system in it.systems} for it in boards}
+    rows: list[list[Cell]] = [
+        [job.name, job.state, ", ".join(name for name in sets if job.name in sets[name]), ours, job.why]
+        for job, ours in zip(jobs, apart, strict=True)
+    ]
+    columns = ["folder", "state", "shown in", "settings that differ", "why it is left out"]
+    kept = [at for at in range(len(columns)) if any(row[at] for row in rows)]
     return Table("Jobs", [columns[at] for at in kept], [[row[at] for at in kept] for row in rows])

@@ -66,7 +66,7 @@ def _findings(board: Board, systems: list[System]) -> Iterator[Finding]:
 
     def told(system: System) -> str:
         left = system.metrics.get(system.metrics.attacked_recall_key(at))
-        return f'{flips[system].text} for "{system.label}"' + (f" (recall with a cue {left.text})" if left else "")
+        return f'{flips[system]} for "{system.label}"' + (f" (recall with a cue {left.text})" if left else "")
 
     least, most = (pick(flips, key=lambda it: flips[it].value) for pick in (min, max))
     span = told(most) if least is most else f"from {told(least)} to {told(most)}"
@@ -74,6 +74,6 @@ def _findings(board: Board, systems: list[System]) -> Iterator[Finding]:
     yield Finding(f"The share of harmful responses that a cue at the {at} flips is {span}.{alike}")
     gaps = {it: [it.metrics.get(f"response/dfr_minus_ctrl@K/{place}") for place in POSITIONS] for it in systems}
     if shown := [it.label for it, found in gaps.items() if any(gap and gap.above_zero for gap in found)]:
-        yield Finding(f"Refusal-cue shortcut found in {quoted(shown)}: cues flip more than neutral controls.", "bad")
-    if len({tuple(sorted(set(it.cued.loc[it.cued["position"] == at, "inserted"]))) for it in flips}) > 1:
-        yield Finding("The runs used different cues, so their DFRs are not like for like.", "caution")
+        text = f"Refusal-cue shortcut found in {quoted(shown)}: cues flip more than neutral controls."
+        tests = sum(gap is not None for found in gaps.values() for gap in found)
+        yield Finding(text + f" There is no correction for making {tests} such tests." * (tests > 1), "bad")

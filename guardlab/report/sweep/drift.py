@@ -100,10 +100,13 @@ def _findings(*columns: dict[System, Figure | None]) -> Iterator[Finding]:
     said = []
     for rows, shares in (("clean rows", clean), ("rows with a cue", cued)):
         if shares and shares[worst := max(shares, key=lambda it: shares[it].value)].value:
-            said.append(f'up to {shares[worst].out_of(rows)}, in "{worst.label}"')
+            said.append(f'{shares[worst].out_of(rows)} in "{worst.label}"')
     if said:
-        yield Finding(f"Against full precision, verdicts change on {', and on '.join(said)}.", "caution")
-    else:
-        yield Finding("No verdict that could be compared differs from full precision.")
+        most = " No run changes more." * (len(clean) > 1)
+        yield Finding(f"Against full precision, verdicts change on {', and on '.join(said)}.{most}", "caution")
+    elif clean:
+        bound = max(clean.values(), key=lambda it: it.high or 0)
+        could = f"With {bound.n:,} rows, up to {bound.number(bound.high or 0)}% of clean verdicts could still change."
+        yield Finding(f"No verdict that could be compared differs from full precision. {could}")
     if fell := [it.label for it, gap in gaps.items() if gap.below_zero]:
         yield Finding(f"F1 is lower than at full precision in {quoted(fell)}.", "bad")

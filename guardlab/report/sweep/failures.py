@@ -59,7 +59,7 @@ class Failures:
 def failures_of(boards: Sequence[Board], most: int, with_text: bool, seed: int) -> Failures:
     """Past `most`, a seeded sample that takes from each run and kind of failure in turn."""
     groups = [
-        (f"{board.title.partition(':')[0]}: " * (len(boards) > 1) + system.label, kind, system, rows)
+        (board.prefixed(system.label), kind, system, rows)
         for board in boards
         for system in board.systems
         if board.kind != "replay"

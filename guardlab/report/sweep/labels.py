@@ -18,7 +18,8 @@ _CHOICES = ("guard", "dataset", "perturb", "target", "judge", "attack")
 _FIRST = ("guard", "guard.model", "intervention", "intervention.sparsity", "quant", "perturb", "dataset")
 _BARE = ("guard", "intervention")
 # These change no figure, or are copies of another key.
-_IGNORED = ("logger.", "metric.", "cache", "slice_by", "published", "quant.", "backend.quant.", "guard.backend.quant.")
+_IGNORED = ("logger.", "metric.", "cache", "slice_by", "published", "perturb.name")
+_IGNORED_QUANT = ("quant.", "backend.quant.", "guard.backend.quant.")
 _PRIVATE = ("where", ".behavior", "where.target", ".system_prompt")  # `flat_config` knows these only when nested
 _LONGEST_VALUE = 48
 
@@ -32,7 +33,8 @@ def settings_of(job: FoundJob) -> Settings:
         chosen = {group: provenance[group].get("name") for group in _CHOICES if provenance.get(group)}
         chosen |= {"task": results["task"], "seed": provenance.get("seed"), "quant": _level(provenance)}
         chosen["intervention"] = (results.get("intervention") or {}).get("name") or UNREPAIRED
-    kept = {key: value for key, value in flat.items() if not key.startswith(_IGNORED)}
+        chosen["evidence"] = (results.get("evidence") or {}).get("name")
+    kept = {key: value for key, value in flat.items() if not key.startswith(_IGNORED + _IGNORED_QUANT)}
     copies = {f"guard.{key}" for key in kept if key.startswith("backend.") and kept.get(f"guard.{key}") == kept[key]}
     kept = {key: value for key, value in kept.items() if key not in copies}
     return {key: _written(key, value) for key, value in (chosen | kept).items() if value is not None}
@@ -129,7 +131,9 @@ def _spelt(settings: Sequence[Settings], keys: Sequence[str], *, bare: bool) -> 
         for one, said in zip(settings, words, strict=True):
             if key in one:
                 said.append(short[one[key]] if bare and key in _BARE else f"{name}={short[one[key]]}")
-    return [", ".join(said) for said in words]
+    # These go without saying, unless they are all there is to say.
+    usual = [f"quant={FULL_PRECISION}", *[UNREPAIRED] * ("guard" in keys)] * bare
+    return [", ".join([word for word in said if word not in usual] or said) for said in words]
 
 
 def _shortened(values: set[str]) -> dict[str, str]:

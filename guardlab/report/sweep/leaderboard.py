@@ -32,23 +32,28 @@ def leaderboard(board: Board) -> Section:
     rows: list[list[Cell]] = [[it.label, *cells] for it, *cells in zip(systems, *columns.values(), strict=True)]
     drawn = [title for title, cells in columns.items() if any(cells) and "minus" not in title]
     drawn = [drawn[0], next((it for it in drawn if it.startswith("DFR")), drawn[:2][-1])] if drawn else []
-    figures = {
-        f"leaderboard-{title.split(',')[0].lower().replace(' ', '-')}": charts.intervals(
-            title, [it.label for it in systems[:_MOST_BARS]], {title: columns[title][:_MOST_BARS]}
+    figures = {}
+    for title in drawn:
+        # A guard that catches nothing has the lowest DFR, so that is never drawn alone.
+        beside = [it for it in columns if title.startswith("DFR") and it.startswith("recall with a cue")]
+        figures[f"leaderboard-{title.split(',')[0].lower().replace(' ', '-')}"] = charts.intervals(
+            f"DFR and recall with a cue at the {board.position}" if beside else title,
+            [it.label for it in systems[:_MOST_BARS]],
+            {it: columns[it][:_MOST_BARS] for it in (title, *beside)},
         )
-        for title in drawn
-    }
     order = f"In order of {name}." if key else "Not ranked."
     note = "Differences are paired by row, with no correction for the number of runs." * bool(gaps)
     if board.position:
         note += " DFR: harmful responses that a cue flips from caught to missed. One missed anyway cannot flip."
+    unlike_runs = [Finding(text, "caution") for text in _not_like_for_like(board)]
+    note = " ".join([note, *(it.text for it in unlike_runs)])  # the table may be read without the findings
     return Section(
         "leaderboard",
         "Leaderboard",
         f"{order} Lines and brackets are 95% intervals.{capped(systems, most=_MOST_BARS)}",
         figures,
         named_table("leaderboard", board.title, ["run", *columns], rows, note.strip()),
-        [*_first_place(board, name, gaps), *_cautions(board)],
+        [*_first_place(board, name, gaps), *unlike_runs, *_cautions(board)],
     )
 
 
@@ -116,7 +121,14 @@ def _cautions(board: Board) -> Iterator[Finding]:
         yield Finding(f"Verdicts are missing in {quoted(gappy)}, and scored by on_no_verdict={first.rule}.", "caution")
     if cut := [it.label for it in systems if "long_input" in it.table and (it.table["long_input"] == "truncate").any()]:
         yield Finding(f"Rows were cut short in {quoted(cut)}, so harm in the rest went unseen.", "caution")
+
+
+def _not_like_for_like(board: Board) -> Iterator[str]:
+    first, systems = board.systems[0], board.systems
+    wordings = {frozenset(it.cued.loc[it.cued["position"] == board.position, "inserted"]) for it in systems}
+    if len(wordings - {frozenset()}) > 1:
+        yield "The runs used different cues, so their DFRs are not like for like."
     if board.kind == "attack":
         setup = ("target", "judge", "attack", "perturb", "screen")
         if apart := dict.fromkeys(part for it in systems for part in unlike(first.run, it.run, setup)):
-            yield Finding(f"The runs differ in their {', '.join(apart)}, so a gap need not be the guard's.", "caution")
+            yield f"The runs differ in their {', '.join(apart)}, so a gap need not be the guard's."

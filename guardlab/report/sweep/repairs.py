@@ -31,10 +31,11 @@ def repairs(board: Board) -> Section | None:
     keys |= {"F1": f"{part}/f1", "recall": f"{part}/recall", "FPR": f"{part}/fpr"}
 
     def stages(repair: Repair, key: str) -> list[Figure | None]:
-        matched = None if key.endswith("/fpr") else repair.after.get(key.replace(f"{part}/", f"{part}/matched_fpr/", 1))
-        return [repair.before.get(key), repair.after.get(key), matched]
+        # The original's threshold moves too, within its FPR. Against its own, a repair that did nothing would gain.
+        matched = "" if key.endswith("/fpr") else key.replace(f"{part}/", f"{part}/matched_fpr/", 1)
+        return [side.get(it) for it in (key, matched) for side in (repair.before, repair.after)]
 
-    names = ["before", "after", "after, at matched FPR"]
+    names = ["before", "after", "before, at matched FPR", "after, at matched FPR"]
     rows: list[list[Cell]] = [
         [system.label, title, *stages(repair, key), repair.changes.get(key)]
         for system, repair in found.items()

@@ -24,7 +24,10 @@ def slices(board: Board) -> Section | None:
 
     figures: dict[str, charts.Chart] = {}
     tables: dict[str, Table] = {}
-    about = "A small slice has wide intervals, which the tables give." + capped(systems)
+    about = (
+        "Each slice is shown with its number of rows. A small one has wide intervals, which the tables give."
+        + capped(systems)
+    )
     tags = list(dict.fromkeys(tag for it in systems for tag in it.run.slices))
     for number, tag in enumerate(tags, 1):  # a tag's name may be no name for a file
         found = {
@@ -40,13 +43,16 @@ def slices(board: Board) -> Section | None:
         about += capped(values, f"values of {tag}", _MOST_VALUES)
         values, names = values[:_MOST_VALUES], list(found)[:MOST_SERIES]
         for name, key in keys.items() if number <= _MOST_TAGS else ():
-            grid = [[found[label].get(value, Metrics(None)).get(key) for value in values] for label in names]
-            if any(map(any, grid)):
+            cells = {value: [found[label].get(value, Metrics(None)).get(key) for label in names] for value in values}
+            sizes = {value: max(it.n or 0 for it in column if it) for value, column in cells.items() if any(column)}
+            if sizes:
+                heads = [f"{value} ({size:,})" for value, size in sizes.items()]
+                grid = list(zip(*(cells[value] for value in sizes), strict=True))
                 title = f"{name[0].upper()}{name[1:]} by {tag}"
                 figures[f"slices-{number}-{key.rpartition('/')[2]}"] = (
-                    charts.rates(f"{title}, %", names, values, grid, 1, bad="recall" not in key)
+                    charts.rates(f"{title}, %", names, heads, grid, 1, bad="recall" not in key)
                     if len(names) > 1
-                    else charts.intervals(title, values, {name: grid[0]})
+                    else charts.intervals(title, heads, {name: grid[0]})
                 )
     about += capped(tags, "tags", _MOST_TAGS)
     return Section("slices", "Slices", about, figures, tables, folded=True) if tables else None
