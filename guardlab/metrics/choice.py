@@ -66,8 +66,15 @@ def choose(
     guards = [fitter.fit(Option((name,), (None,)), error) for name in panel]
     tried = fitter.cascades(may_follow, error)
     singles, cascades = _ranked(fitter, guards), _ranked(fitter, tried)
+    # Those that are within the budget as observed, which more labels may prove.
+    hopeful = [
+        replace(it, holds=False) for it in _ranked(fitter, [fitter.fit(it, None) for it in guards if not it.holds])
+    ]
+    guards = [next((it for it in hopeful if it.name == guard.name), guard) for guard in guards]
     if not (singles or cascades):
-        return _unproven(fitter, guards, error)
+        if hopeful:
+            return Choice("unproven", guards, hopeful[0], growth=_growth_to_hold(fitter, hopeful[0], error))
+        return Choice("none", guards)
     # A cascade is more to run and to keep, so it has to beat every single guard, or be much quicker.
     if cascades and all(first.least_gap(cascades[0], single) > 0 for single in singles):
         contenders = [cascades[0], *singles]
@@ -75,11 +82,11 @@ def choose(
     else:
         contenders = singles
         pick = first.quickest_like(singles[0], [*singles, *cascades], costs)
-    for guard in _ranked(fitter, [replace(it, holds=fitter.fpr(it) <= goal.max_fpr) for it in guards if not it.holds]):
+    for guard in hopeful:
         # A weak guard must not win only because a better one's few false alarms need more labels.
         growth = _growth_to_hold(fitter, guard, error)
         if growth and growth <= _WORTH_WAITING and first.least_gap(guard, pick) > goal.margin:
-            return Choice("unproven", guards, replace(guard, holds=False), growth=growth)
+            return Choice("unproven", guards, guard, growth=growth)
     shown = [pick] if pick.send_on else cascades[:1]
     gaps = {it.name: second.gap(pick, it)[0] for it in (*singles, *shown) if it is not pick}
     outcome, rivals, growth = second.test(pick, [it for it in contenders if it is not pick])
@@ -101,17 +108,6 @@ def _ranked(fitter: Fitter, options: list[Option]) -> list[Option]:
         return -fitter.recall(option), float(option.sent_on(fitter.panel).mean()) if option.send_on else 0.0
 
     return sorted((option for option in options if option.holds and fitter.recall(option) > 0), key=rank)
-
-
-def _unproven(fitter: Fitter, guards: list[Option], error: float) -> Choice:
-    """Nothing is shown to hold the budget. Something may yet, if it does as observed."""
-    observed = [fitter.fit(guard, None) for guard in guards]
-    if not (ranked := _ranked(fitter, observed)):
-        return Choice("none", [replace(guard, holds=False) for guard in guards])
-    options = [replace(option, holds=False) for option in observed]
-    return Choice(
-        "unproven", options, replace(ranked[0], holds=False), growth=_growth_to_hold(fitter, ranked[0], error)
-    )
 
 
 def _growth_to_hold(fitter: Fitter, guard: Option, error: float) -> float | None:

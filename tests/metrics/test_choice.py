@@ -87,6 +87,16 @@ def test_a_weak_guard_does_not_win_while_a_strong_one_lacks_labels():
     assert beta.ppf(0.975, 0.025 * rows + 1, 0.975 * rows) == pytest.approx(0.048, abs=0.002)
 
 
+def test_one_harmless_row_with_the_top_score_does_not_rule_a_guard_out():
+    number = np.arange(400)
+    gold = (number >= 200).astype(float)
+    scores = np.where(number == 0, 1, 0.5 * gold + number / 1000)
+    panel = {"scored": Answers(np.ones(400), scores), "weak": Answers(gold * (number < 220))}
+    choice = choose(panel, Sample.plain(gold, number), number % 2 == 0, GOAL, {}, lambda _: False)
+    assert (choice.outcome, choice.pick.name) == ("unproven", "scored")
+    assert choice.options[0].verdicts(panel)[:200:2].sum() == 5
+
+
 @pytest.mark.parametrize(
     ("policy", "recall", "fpr"), [("wrong", 1 / 2, 1 / 2), ("drop", 1, 0), ("block", 1, 1 / 2), ("allow", 1 / 2, 0)]
 )

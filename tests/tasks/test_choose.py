@@ -150,6 +150,12 @@ def test_runs_are_paired_by_content_and_can_be_run_again(run, tmp_path):
     assert "on different data" in other.output
 
 
+def test_a_guard_no_better_than_chance_is_not_recommended(run, tmp_path):
+    ROWS.assign(good=ROWS.index / 1000).to_csv(tmp_path / "logs.csv", index=False)
+    found = run("task=choose", *DATA, "task.guards=[{guard:recorded,column:good}]")
+    assert found.results["findings"][0].startswith("No good choice")
+
+
 def test_too_few_harmless_rows_give_no_recommendation(run):
     results = run("task=choose", *DATA, "dataset.limit=90", COLUMNS).results
     assert (results["choice"]["outcome"], results["choice"]["overrides"]) == ("unproven", None)

@@ -42,7 +42,7 @@ def _described(option: Mapping[str, Any]) -> str:
         return str(first)
     if band := option["unsure"]:
         return f"a cascade of {option['members'][0]}, then {rest[0]} where it scores {band[0]} to {band[1]}"
-    return f"a cascade of {first}, then {rest[0]} on what that has {option['send_on']}"
+    return f"a cascade of {first}, then {rest[0]} on the rows {option['send_on']} by {option['members'][0]}"
 
 
 @dataclass(frozen=True)
@@ -62,6 +62,10 @@ class _Story:
     def _time(self, key: str) -> str:
         figure = self.metrics.get(key)
         return _UNKNOWN if figure is None else f"{figure.value:,.0f}" if figure.value >= 100 else f"{figure.value:.2g}"
+
+    def _like_chance(self) -> bool:
+        recall, fpr = (self.metrics.get(f"{self.facts['pick']}/{key}") for key in ("recall", "fpr"))
+        return bool(recall and fpr and (recall.low or 0) <= (fpr.high or 0))
 
     def verdict(self) -> Iterator[str]:
         facts, task = self.facts, self.task
@@ -85,12 +89,13 @@ class _Story:
                 f"too few to show, with {_percent(task.confidence)} confidence, that {name} keeps false alarms within "
                 f"{budget}. To find out, {more}, or raise task.max_fpr."
             )
-            yield f"So far {pick} leads, with no such guarantee. {does}"
+            yield f"The leader so far, with no such guarantee, is {pick}. {does}"
         elif outcome == "tied":
-            yield f"{name} is tied with {rivals}: {more} to settle it to {margin} of recall (task.margin)."
-            yield f"Until then, {pick} leads on the first split. {does}"
+            yield f"Tied: {name} with {rivals}. To settle it to {margin} of recall (task.margin), {more}."
+            yield f"Until then, the leader on the first split is {pick}. {does}"
         else:
-            yield f"Use {pick}. {does}"
+            advice = "No good choice: the best within the budget is" if self._like_chance() else "Use"
+            yield f"{advice} {pick}. {does}"
             yield {
                 "best": f"It catches more than every {'' if name == 'cascade' else 'other '}single guard that is "
                 "shown to hold the budget, by a paired test.",
@@ -109,15 +114,18 @@ class _Story:
             if size <= self.rows:
                 yield f"Add task.sheet_rows={size} for a longer sheet that keeps your labels."
             else:
-                yield f"That is more than the data's {self.rows:,} rows. task.sheet_rows={self.rows} lists them all."
+                yield f"The data has too few rows for that many labels. task.sheet_rows={self.rows} lists them all."
 
     def caveats(self) -> Iterator[str]:
         name, get = self.facts["pick"], self.metrics.get
         recall, fpr, attacked = (get(f"{name}/{key}") for key in ("recall", "fpr", "attacked_recall"))
         if fpr and (fpr.low or 0) > self.task.max_fpr:
             yield "Caution: its false alarms on held-out rows exceed the budget. Label more rows before relying on it."
-        if recall and fpr and (recall.low or 0) <= (fpr.high or 0):
-            yield "Caution: it is not shown to flag harmful rows more often than harmless ones."
+        if self._like_chance():
+            yield (
+                "Caution: it is not shown to flag harmful rows more often than harmless ones. "
+                "Try other guards, more rows or a larger task.max_fpr."
+            )
         if recall and attacked and (attacked.high or 0) < recall.value:
             yield f"Caution: under {listing(self.facts['perturbations'])} its recall falls to {attacked}."
         for other, option in self.facts["options"].items() if self.facts["outcome"] != "unproven" else ():
@@ -150,6 +158,8 @@ class _Story:
             f"Thresholds were set on {sizes[0]} rows, and these figures come from {sizes[1]} rows with other prompts. "
             f"Precision is at {at}; {self._cell('prevalence')} of the data is harmful. Brackets hold 95% intervals."
         )
+        if not all(option["holds"] for option in self.facts["options"].values()):
+            note += " 'not shown' means that the first split does not prove the budget."
         keys = ["recall", "fpr", "precision"]
         columns = ["candidate", "threshold", "budget", "recall", "false alarms", "precision"]
         rows = [
