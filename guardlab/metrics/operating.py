@@ -145,7 +145,7 @@ class Fitter:
         """The lowest cut between two of the guard's scores that passes, or the one so many before it."""
         scores = self.panel[name].scores
         values = np.unique(scores[~np.isnan(scores)]) if scores is not None else np.empty(0)
-        place = bisect_left(range(1, len(values)), True, key=lambda index: passes(values[index])) + 1 - back
+        place = bisect_left(range(1, len(values)), True, key=lambda index: passes(values.item(index))) + 1 - back
         return _between(float(values[place - 1]), float(values[place])) if 0 < place < len(values) else None
 
 

@@ -82,8 +82,8 @@ def choose_and_report(job: Job, task: Choose) -> ExitCode:
             if judged.problems:
                 _save(job, found, common)
                 problems = [f"{name}: {problem.replace(PREDICTIONS, VERDICTS)}" for problem in judged.problems]
-                results = heading(job, problems, candidate.notes, dataset=dataset) | {"metrics": {}, "slices": {}}
-                code = publish(job, results, log)
+                results = heading(job, problems, candidate.notes, dataset=dataset)
+                code = publish(job, results | {"metrics": {}, "slices": {}}, log)
                 judged.pass_on_interrupt()
                 return code
         found += finished
@@ -133,7 +133,8 @@ def _common_rows(
         rows["history"] = [encodable("\n".join(f"{t.role}: {t.content}" for t in it.history)) for it in examples]
 
     gold = rows["gold"].to_numpy(dtype=float, na_value=np.nan)
-    sample, labels = Sample.plain(gold, pd.factorize(rows["group"])[0]), {}
+    sample = Sample.plain(gold, pd.factorize(rows["group"])[0])
+    labels: dict[str, bool] = {}
     if plan and task.labels:
         labels, said = sheet.read_sheet(task.labels, plan, rows)
         sample = sheet.weigh(plan, rows, labels)
