@@ -2,6 +2,7 @@
 
 import csv
 import io
+from collections.abc import Sequence
 
 from guardlab.core.spreadsheet import escaped
 from guardlab.report.blocks import Cell, Table
@@ -35,7 +36,8 @@ def as_csv(table: Table) -> bytes:
 def as_latex(table: Table) -> bytes:
     """A tabular for \\input."""
     sides = ("l" if any(isinstance(row[at], str) for row in table.rows) else "r" for at in range(len(table.columns)))
-    head, *body = (" & ".join(map(_latex, row)) + r" \\" for row in (table.columns, *table.rows))
+    rows: list[Sequence[Cell]] = [table.columns, *table.rows]
+    head, *body = (" & ".join(map(_latex, row)) + r" \\" for row in rows)
     lines = [f"% {_latex(table.title)}", r"% Needs \usepackage{booktabs}. Brackets hold 95% intervals."]
     lines += [f"% {_latex(table.note)}"] * bool(table.note)
     lines += [rf"\begin{{tabular}}{{{''.join(sides)}}}", r"\toprule", head, r"\midrule", *body, r"\bottomrule"]
