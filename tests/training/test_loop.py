@@ -1,3 +1,5 @@
+import signal
+
 import pytest
 import torch
 
@@ -71,6 +73,24 @@ def test_a_stopped_fit_goes_on_from_its_checkpoint_to_the_same_result(tmp_path, 
     resumed = fitted(two_branch(tmp_path), tmp_path / "stopped", lambda _, step: steps.append(step))
     assert steps == [5, 6, 7, 8]
     assert torch.equal(resumed, fitted(two_branch(tmp_path), tmp_path / "whole"))
+
+
+def test_a_schedulers_signal_takes_effect_only_once_the_step_is_saved(tmp_path):
+    seen = []
+
+    def warn(_, step):
+        if step == 3:
+            signal.raise_signal(signal.SIGTERM)
+
+    def bypass(*_):  # as submitit does, until SIGKILL comes
+        seen.append(torch.load(tmp_path / "fit/fit.ckpt")["global_step"])
+
+    before = signal.signal(signal.SIGTERM, bypass)
+    try:
+        fitted(two_branch(tmp_path), tmp_path / "fit", warn)
+        assert (seen, signal.getsignal(signal.SIGTERM)) == ([3], bypass)
+    finally:
+        signal.signal(signal.SIGTERM, before)
 
 
 @pytest.mark.parametrize("family", ["bert", "llama"])
