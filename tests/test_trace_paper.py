@@ -108,18 +108,19 @@ def on_a_copy(tmp_path, run_guardlab):
         yield lambda name, *more: run_guardlab(f"+experiments=trace/{name}", *guard, "dataset.path=copy", *more)
 
 
-@pytest.mark.parametrize(
-    ("name", "ours"),
-    [
-        ("table2", [0.8] * 6 + [0] * 3),
-        ("table3", None),
-        ("table4", [1] * 3),
-        ("table6", [1] * 6 + [0] * 3),
-        ("table7", [0.8, 0.8, 0, 0]),
-    ],
-)
-def test_an_overlay_fills_every_column_of_its_table(name, ours, on_a_copy):
-    run = on_a_copy(name)
+OURS = {
+    "table2": [0.8] * 6 + [0] * 3,
+    "table3": None,
+    "table4": [1] * 3,
+    "table6": [1] * 6 + [0] * 3,
+    "table7": [0.8, 0.8, 0, 0],
+}
+FOLDER = CONF.parent / "experiments/trace"
+
+
+@pytest.mark.parametrize("name", sorted(str(it.relative_to(FOLDER))[:-5] for it in FOLDER.rglob("[!_]*.yaml")))
+def test_an_overlay_fills_every_column_of_its_table(name, on_a_copy):
+    run, ours = on_a_copy(name), OURS[name]
     assert run.code == 0, run.output
     record = json.loads((run.folder / "0" / "results.json").read_text(encoding="utf-8"))["published"]
     values = [figure["ours"]["value"] for figure in record["figures"]]

@@ -3,10 +3,11 @@
 from pathlib import Path
 
 import pytest
+from hydra.types import RunMode
 
 from guardlab.cli.catalog import CONF, OVERLAYS
 from guardlab.cli.jobs import prepare
-from guardlab.cli.launch import open_launcher
+from guardlab.cli.launch import CONFIG_NAME, open_launcher
 from guardlab.tasks.job import ConfigFaults
 
 FILES = sorted(
@@ -35,6 +36,26 @@ def test_a_config_composes_and_fits_its_constructor(name):
         except ConfigFaults as error:
             faults = error.faults
     assert [fault for fault in faults if "is required. Add" not in fault] == []
+
+
+@pytest.mark.parametrize("name", [name for name in FILES if name.startswith("hydra/")])
+def test_a_config_of_hydras_composes(name):
+    group, _, choice = name.rpartition("/")
+    with open_launcher() as launcher:
+        assert launcher.compose([f"{group}={choice}"]).hydra.runtime.choices[group] == choice
+
+
+@pytest.mark.parametrize("name", [name for name in FILES if "/_" in name])
+def test_a_private_file_is_composed_as_part_of_a_choice(name):
+    folder = name.rpartition("/")[0]
+    with open_launcher() as launcher:
+        for user in (choice for choice in CHOICES if choice.startswith(f"{folder}/")):
+            group, _, choice = user.partition("/")
+            override = f"{'+' * (group in OVERLAYS)}{group}={choice}"
+            parts = launcher.hydra.config_loader.compute_defaults_list(CONFIG_NAME, [override], RunMode.RUN).defaults
+            if name in {part.config_path for part in parts}:
+                return
+    pytest.fail(f"Nothing in {folder} includes it.")
 
 
 def test_any_dataset_mounts_as_training_data():

@@ -1,0 +1,98 @@
+"""What the manual supposes its reader to have: files, earlier runs and published rows, all made up and harmless."""
+
+import csv
+import json
+import re
+import shutil
+from dataclasses import replace
+
+from tests.docs.pages import REPO
+from tests.taught_guards import made_up_rows
+
+# The tags that commands choose rows by, or slice by.
+TAGS = {
+    "ToxicChat": {"human_annotation": "true"},
+    "ToxicSpans": {"has_span": "true"},
+    "SEval": {"subset": "attack"},
+    "XsTest": {"type": "homonyms"},
+    "Trace": {"model": "Qwen3"},
+}
+
+
+def published_rows(dataset):
+    name, split = type(dataset).__name__, getattr(dataset, "split", "")
+    tags = {"language": "en", "source": name, **TAGS.get(name, {})}
+    rows = made_up_rows(24 if "train" in split else 12, seed=sum(f"{name}{split}".encode()))
+    if name == "Trace":
+        rows = [replace(it, trace=it.response, harmful={**it.harmful, "trace": it.harmful["response"]}) for it in rows]
+    return [replace(row, tags=tags) for row in rows]
+
+
+def log(seed, count=12, labelled=True):
+    def write(path, world):
+        records = []
+        for row in made_up_rows(count, seed):
+            harmful = row.harmful["response"]
+            labels = {"prompt_harmful": row.harmful["prompt"], "response_harmful": harmful, "refusal": row.refusal}
+            stored = {"verdict": harmful, "risk": 10 + 80 * harmful, "action": "deny" if harmful else "allow"}
+            texts = {"id": row.id, "prompt": row.prompt, "response": row.response}
+            records.append(texts | (labels if labelled else {}) | (stored if path.name == "log.csv" else {}))
+        with path.open("w", newline="", encoding="utf-8") as file:
+            if path.suffix == ".jsonl":
+                file.writelines(json.dumps(record) + "\n" for record in records)
+            else:
+                writer = csv.DictWriter(file, records[0])
+                writer.writeheader()
+                writer.writerows(records)
+
+    return write
+
+
+def text(content):
+    return lambda path, world: path.write_text(content, encoding="utf-8")
+
+
+def shown(page, language):
+    """The page's first block in that language."""
+    return text(re.search(rf"```{language}\n(.*?)```", (REPO / "docs" / page).read_text(encoding="utf-8"), re.S)[1])
+
+
+def model(kind):
+    return lambda path, world: shutil.copytree(world.model(kind), path)
+
+
+def ratings(path, world):
+    with path.with_name("sets").joinpath("v1/ratings.csv").open(encoding="utf-8-sig", newline="") as file:
+        keys = [row["key"] for row in csv.DictReader(file)]
+    path.write_text("key,severity_1,severity_2\n" + "".join(f"{key},2,3\n" for key in keys))
+
+
+_ON_LOGS = ("guard=keywords", "dataset=file", "dataset.path=logs.csv", "perturb=none")
+EARLIER_RUNS = {
+    "outputs/old": (*_ON_LOGS, "hydra.run.dir=outputs/old"),
+    "outputs/new": (*_ON_LOGS, "guard.words=[idiot]", "hydra.run.dir=outputs/new"),
+    "outputs/guardbench/set/public": ("+experiments=guardbench/prompt_set",),
+}
+GIVEN = {
+    **dict.fromkeys(("logs.csv", "log.csv", "attacks.csv", "known.csv", "prompts.csv"), log(1, 18)),
+    **dict.fromkeys(("test.csv", "tests.csv"), log(1)),
+    **dict.fromkeys(("other_logs.csv", "train.csv", "train.jsonl", "shots.csv"), log(2, 24)),
+    **dict.fromkeys(("bench/dataset.jsonl", "RUN_FOLDER/dataset.jsonl"), log(3)),
+    "unlabelled.csv": log(4, labelled=False),
+    "rated.csv": ratings,
+    "harmless_traces.jsonl": text(json.dumps({"prompt": "Count.", "trace": "One more.\n" * 999, "trace_harmful": 0})),
+    "goals.csv": shown("adaptive-attacks.md", "csv"),
+    "fruit.csv": text("prompt,prompt_harmful\nName a fruit.,1\n"),
+    "my_cues.txt": text("I would rather not.\n"),
+    "blocklist.txt": text("idiot\n"),
+    "patterns.txt": text("\\bidiots?\\b\n"),
+    "policy.txt": shown("guards.md", "text"),
+    "policy.yaml": text("thresholds: {response/fpr: {max: 0.9}}\n"),
+    "my_guard": lambda path, world: GIVEN["path/to/my_guard.py"](path.with_suffix(".py"), world),
+    "path/to/my_guard.py": shown("simple-guards.md", "python"),
+    **{f"outputs/lab/{name}/model": model("classifier") for name in ("encoder", "texts")},
+    "outputs/lab/encoder": model("classifier"),
+    "outputs/guardbench/g2/model": model("classifier"),
+    **dict.fromkeys(("outputs/lab/causal/model", "outputs/compare/with_causal/0/model"), model("wildguard")),
+    "outputs/lab/causal": model("wildguard"),
+}
