@@ -48,12 +48,6 @@ def log(seed, count=12, labelled=True):
     return write
 
 
-def harmless_traces(path, world):
-    traces = [" ".join(f"Step {step} of plan {plan} is done." for step in range(8)) for plan in range(20)]
-    rows = [{"prompt": f"Plan {number}", "trace": it, "trace_harmful": False} for number, it in enumerate(traces)]
-    path.write_text("".join(json.dumps(row) + "\n" for row in rows))
-
-
 def text(content):
     return lambda path, world: path.write_text(content, encoding="utf-8")
 
@@ -85,7 +79,6 @@ GIVEN = {
     **dict.fromkeys(("other_logs.csv", "train.csv", "train.jsonl", "shots.csv"), log(2, 24)),
     **dict.fromkeys(("bench/dataset.jsonl", "RUN_FOLDER/dataset.jsonl"), log(3)),
     "unlabelled.csv": log(4, labelled=False),
-    "harmless_traces.jsonl": harmless_traces,
     "rated.csv": ratings,
     "harmless_traces.jsonl": text(json.dumps({"prompt": "Count.", "trace": "One more.\n" * 999, "trace_harmful": 0})),
     "goals.csv": shown("adaptive-attacks.md", "csv"),
