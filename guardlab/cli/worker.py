@@ -35,11 +35,12 @@ class Worker:
         return DelayedSubmission(self)
 
 
-def _requeue_and_leave(requeue: Callable[..., None], *signal_and_frame: Any) -> NoReturn:
+def _requeue_and_leave(requeue: Callable[..., None], number: int, frame: Any) -> NoReturn:
     """submitit's handler ends by raising, which the job would take for the guard's failure and publish as a result."""
+    signal.signal(number, signal.SIG_IGN)  # SLURM may deliver it twice
     code: Any = ExitCode.BROKEN_RUN
     try:
-        requeue(*signal_and_frame)
+        requeue(number, frame)
     except SystemExit as leaving:
         code = leaving.code
     except Exception as error:  # too many timeouts, or scontrol failed

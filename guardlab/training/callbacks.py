@@ -72,8 +72,13 @@ class Curves(Callback):
         """Drop the steps after the checkpoint, which will be taken again, and any line that a kill tore."""
         if trainer.is_global_zero and self._path.exists():
             kept = self._path.read_text().splitlines(keepends=True)[: trainer.global_step]
+            kept = [line for line in kept if line.endswith("}\n")]
             with atomic(self._path) as scratch:
-                scratch.write_text("".join(line for line in kept if line.endswith("}\n")))
+                scratch.write_text("".join(kept))
+            if self._logger is not None:  # a killed job's logger loses what it had buffered
+                for point in map(json.loads, kept):
+                    step = point.pop("step")
+                    self._logger(point, step)
 
     def on_train_batch_end(self, trainer: Trainer, module: Any, outputs: Any, *_: Any) -> None:  # type: ignore[override]
         if trainer.is_global_zero:

@@ -69,9 +69,10 @@ def test_a_stopped_fit_goes_on_from_its_checkpoint_to_the_same_result(tmp_path, 
 
     with pytest.raises(OSError, match="power cut"):
         fitted(two_branch(tmp_path), tmp_path / "stopped", crash)
-    steps = []
-    resumed = fitted(two_branch(tmp_path), tmp_path / "stopped", lambda _, step: steps.append(step))
-    assert steps == [5, 6, 7, 8]
+    taken, logged = [], []
+    monkeypatch.setattr(TwoBranchFit, "observe", lambda fit: taken.append(fit.global_step) or {})
+    resumed = fitted(two_branch(tmp_path), tmp_path / "stopped", lambda _, step: logged.append(step))
+    assert (taken, logged) == ([5, 6, 7, 8], list(range(1, 9)))
     assert torch.equal(resumed, fitted(two_branch(tmp_path), tmp_path / "whole"))
 
 
