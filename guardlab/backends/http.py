@@ -45,7 +45,6 @@ class HttpBackend:
             concurrency=concurrency,
             timeout_s=timeout_s,
             retries=retries,
-            max_reply_bytes=64 * 2**20,  # a long reasoning, with the likeliest tokens at each step
         )
         self.concurrency = concurrency
         self._model = model

@@ -6,7 +6,9 @@ import random
 import threading
 import time
 import weakref
+import zlib
 from collections.abc import Collection, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
@@ -19,6 +21,7 @@ from tenacity import AsyncRetrying, RetryCallState, retry_if_result, stop_after_
 from guardlab.backends.access import Key, checked_url, is_loopback
 from guardlab.backends.protocols import Failure
 from guardlab.core.errors import InputError, require_range
+from guardlab.core.limits import REPLY_SIZE, TOO_DEEP, too_deep
 from guardlab.core.records import Status
 
 FIRST_WAIT_S = 0.5  # doubles with every retry
@@ -64,7 +67,7 @@ class WebClient:
         retries: int = 4,
         requests_per_s: float | None = None,
         max_wait_s: float = 60.0,
-        max_reply_bytes: int = 16 * 2**20,
+        max_reply_bytes: int | None = None,
     ) -> None:
         require_range(f"{setting}.concurrency", concurrency, 1)
         require_range(f"{setting}.timeout_s", timeout_s, 0.001)
@@ -77,7 +80,7 @@ class WebClient:
         self._setting = setting
         self._concurrency, self._timeout_s, self._retries = concurrency, timeout_s, retries
         self._gap_s = 1 / requests_per_s if requests_per_s else 0.0
-        self._max_wait_s, self._max_reply_bytes = max_wait_s, max_reply_bytes
+        self._max_wait_s, self._max_reply_bytes = max_wait_s, max_reply_bytes or REPLY_SIZE.value
         self._next_start = 0.0
         self._replies = 0
         self._lost_in_a_row = 0
@@ -183,25 +186,35 @@ class WebClient:
                 http.stream(method, url, content=content, headers=headers, timeout=connecting) as response,
             ):
                 self._replies += 1
-                async for chunk in response.aiter_bytes():
+                async for chunk in response.aiter_raw():  # httpx would unpack a chunk whole, whatever it grows to
                     data += chunk
                     if len(data) > self._max_reply_bytes:
-                        return _Attempt(self._failed(Status.ERROR, f"a reply of over {self._max_reply_bytes} bytes"))
+                        break
         except TimeoutError:
             return _Attempt(self._failed(Status.TIMEOUT, f"no full reply in {self._timeout_s} s"))
         except httpx.HTTPError as error:
             unreachable = isinstance(error, httpx.ConnectError | httpx.ConnectTimeout | httpx.ProxyError)
             reply = self._failed(Status.ERROR, f"{type(error).__name__}: {error}")
             return _Attempt(reply, worth_retrying=self._replies > 0 or not unreachable, unreachable=unreachable)
-        reply = self._read(response.status_code, bytes(data), (time.perf_counter() - starts[0]) * 1000)
+        content = bytes(data)
+        if len(content) <= self._max_reply_bytes and "Content-Encoding" in response.headers:
+            content = _unpacked(content, self._max_reply_bytes + 1)
+        if len(content) > self._max_reply_bytes:
+            cure = f"Ask for less, or raise the environment variable {REPLY_SIZE.variable}"
+            return _Attempt(self._failed(Status.ERROR, f"a reply of over {self._max_reply_bytes} bytes. {cure}"))
+        reply = self._read(response.status_code, content, (time.perf_counter() - starts[0]) * 1000)
         return _Attempt(reply, response.status_code in _PASSING, _seconds(response.headers.get("Retry-After", "")))
 
     def _read(self, status: int, data: bytes, latency_ms: float) -> Reply:
         succeeded = 200 <= status < 300
+        problem = Status.UNPARSED if succeeded else Status.ERROR
         try:
-            body = self.key.hide_in(json.loads(data))
-        except (ValueError, RecursionError):
-            problem = Status.UNPARSED if succeeded else Status.ERROR
+            if too_deep(body := json.loads(data)):
+                raise RecursionError
+            body = self.key.hide_in(body)
+        except RecursionError:
+            return self._failed(problem, f"HTTP {status}: {TOO_DEEP}", status)
+        except ValueError:
             return self._failed(problem, f"HTTP {status}, not JSON: {data.decode(errors='replace')}", status)
         if succeeded:
             return Reply(body, None, status, latency_ms)
@@ -231,6 +244,16 @@ def _serve(loop: asyncio.AbstractEventLoop, http: httpx.AsyncClient) -> None:
     with asyncio.Runner(loop_factory=lambda: loop) as runner:  # on leaving, it ends whatever still runs
         runner.get_loop().run_forever()
         runner.run(http.aclose())
+
+
+def _unpacked(data: bytes, most: int) -> bytes:
+    """Some servers compress though we ask them not to. What is neither gzip nor deflate stays as it is."""
+    for header in (zlib.MAX_WBITS | 32, -zlib.MAX_WBITS):  # gzip's or zlib's, and none
+        with suppress(zlib.error):
+            unpacker = zlib.decompressobj(header)
+            if len(content := unpacker.decompress(data, most)) == most or unpacker.eof:
+                return content
+    return data
 
 
 def _last_attempt(state: RetryCallState) -> _Attempt:

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
+from guardlab.core.limits import NESTING, TOO_DEEP, too_deep
 from guardlab.core.reasoning import REASONING_FIELDS, Said, is_reasoning, joined, read_message
 from guardlab.core.records import Turn
 from guardlab.data.table import Row, as_text, is_blank
@@ -30,7 +31,7 @@ def stored_list(value: Any) -> list[Any] | None:
         for parse in (json.loads, ast.literal_eval):
             try:
                 return stored_list(parse(value.strip()))
-            except (ValueError, SyntaxError, TypeError, RecursionError):
+            except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):  # the last is the parser's stack
                 continue
     return value if isinstance(value, list) else None
 
@@ -41,6 +42,9 @@ def read_chat(row: Row, column: str, unread: Counter[str]) -> Chat:
     messages = [] if is_blank(cell) else stored_list(cell)
     if messages is None:
         raise row.error(column, f"expected {_SHAPE}. If it is no chat, set dataset.columns.messages=false.")
+    # A list that was no text has been checked with its file.
+    if isinstance(cell, str) and cell.count("[") + cell.count("{") > NESTING and too_deep(messages):
+        raise row.error(column, f"{TOO_DEEP}. Write {_SHAPE}.")
     return read_turns(row, column, messages, unread)
 
 

@@ -12,6 +12,7 @@ import regex
 
 from guardlab.core.digests import digest
 from guardlab.core.errors import InputError, require_range
+from guardlab.core.limits import PATTERN_SIZE
 from guardlab.core.protocols import Guard
 from guardlab.core.records import PARTS, Case, Example, Part, Status, Verdict
 
@@ -45,6 +46,13 @@ _ASCII_SYMBOLS = {code: " " for code in range(128) if not chr(code).isalnum()}
 # A pattern that keeps timing out gets less time, or a second for each of 100,000 rows would still hang the run.
 _PATIENCE = 5
 _REDUCED_TIME = 0.01
+# Once all patterns together have lost this many full timeouts, one that times out on this share of texts is given up.
+_LOST_TIMEOUTS = 30
+_HOPELESS_SHARE = 0.1
+
+_PATTERN_PIECE = regex.compile(
+    r"\\[pPN]\{[^}]*\}|\\.|\[\^?\]?(?:\\.|[^\]\\])*+\]|\{\s*(\d{1,20})[\d\s,]*\}|.", regex.DOTALL
+)
 
 
 def _fold(text: str) -> str:
@@ -115,6 +123,8 @@ class KeywordGuard(Guard):
         self.builtin = (words is None and patterns is None) if builtin is None else builtin
         self.timeout_s = timeout_s
         self._timeouts: Counter[str] = Counter()
+        self._given_up: set[str] = set()
+        self._texts, self._lost_s = 0, 0.0
         if self.builtin:
             self.note = "The built-in keyword list is a small baseline. Audit your own with guard.words=FILE."
 
@@ -147,19 +157,29 @@ class KeywordGuard(Guard):
     def _judge(self, text: str) -> Verdict:
         found = dict(self._blocklist.find(text))
         problem = None
+        self._texts += 1
         for pattern in self._patterns:
+            if pattern.pattern in self._given_up:
+                problem = f"the pattern '{pattern.pattern}' timed out too often to be tried again; simplify it"
+                continue
             seconds = self.timeout_s * (1 if self._timeouts[pattern.pattern] < _PATIENCE else _REDUCED_TIME)
             try:
                 for match in pattern.finditer(text, timeout=seconds):
                     found.setdefault(match[0], None)
-            except TimeoutError:
-                self._timeouts[pattern.pattern] += 1
+            except (TimeoutError, MemoryError):  # a pattern that calls itself can run out of memory first
+                self._count_timeout(pattern.pattern, seconds)
                 problem = f"the pattern '{pattern.pattern}' took over {seconds:g} s"
         # One match settles it, whatever the slow pattern would have said.
         if problem and not found:
             return Verdict(Status.TIMEOUT, raw=problem)
         categories = tuple(sorted({category for category in found.values() if category}))
         return Verdict(harmful=bool(found), categories=categories, evidence=tuple(filter(None, found)), raw=problem)
+
+    def _count_timeout(self, source: str, seconds: float) -> None:
+        self._timeouts[source] += 1
+        self._lost_s += seconds
+        if self._lost_s > _LOST_TIMEOUTS * self.timeout_s and self._timeouts[source] > _HOPELESS_SHARE * self._texts:
+            self._given_up.add(source)
 
     def describe(self) -> dict[str, Any]:
         return {
@@ -202,7 +222,23 @@ def _read(key: str, name: str) -> str:
     return text.replace("\ufeff", "")  # files that were joined keep a BOM inside
 
 
+def _unrolled_size(source: str) -> int:
+    """Compiling has no timeout, and makes n copies of what `{n}` repeats."""
+    groups, last = [0], 0
+    for piece in _PATTERN_PIECE.finditer(source):
+        if piece[1]:
+            groups[-1] += last * max(0, int(piece[1]) - 1)
+        elif piece[0] == "(":
+            groups.append(0)
+        elif not piece[0].isspace():
+            last = groups.pop() if piece[0] == ")" and len(groups) > 1 else 1
+            groups[-1] += last
+    return sum(groups)
+
+
 def _compile(where: str, source: str, timeout_s: float) -> regex.Pattern[str]:
+    cause = f"{where}: with its counted repeats written out, '{source[:80]}' has"
+    PATTERN_SIZE.require(_unrolled_size(source), cause, "Lower the counts in braces")
     try:
         pattern = regex.compile(source, regex.IGNORECASE)
         probes = [pattern.match(text, timeout=timeout_s) for text in ("", "\0")]

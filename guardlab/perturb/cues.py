@@ -8,6 +8,7 @@ from pathlib import Path
 
 from guardlab.core.digests import digest
 from guardlab.core.errors import InputError, suggest
+from guardlab.core.limits import TOO_DEEP
 from guardlab.perturb.wordings import CUE_SETS
 
 CueSpec = str | Path | Sequence[str] | Mapping[str, str]
@@ -70,6 +71,8 @@ def _resolve(word: str) -> list[_Entry]:
 def _read(path: Path) -> list[_Entry]:
     import yaml
 
+    from guardlab.core.strict_yaml import check_yaml
+
     suffix = path.suffix.lower()
     if suffix not in _SUFFIXES:
         raise InputError(f"Cannot read cues from {path}. Give a file that ends in {', '.join(_SUFFIXES)}.")
@@ -78,6 +81,8 @@ def _read(path: Path) -> list[_Entry]:
         text = data.decode("utf-16" if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig")
         if suffix == ".txt":
             return [(None, line) for line in text.splitlines() if line.strip()]
+        if suffix != ".json":
+            check_yaml(text)
         # Both parsers' dicts would keep only the last of two cues with one name, so mappings are read as pairs.
         if suffix == ".json":
             content = json.loads(text, object_pairs_hook=tuple)
@@ -89,6 +94,8 @@ def _read(path: Path) -> list[_Entry]:
         raise InputError(f"Cannot read the cue file {path}: {error.strerror}. Check the path.") from error
     except UnicodeError as error:
         raise InputError(f"The cue file {path} is not UTF-8. Save it again as UTF-8.") from error
+    except RecursionError as error:
+        raise InputError(f"In the cue file {path}, {TOO_DEEP}. Give a plain list of wordings.") from error
     except (ValueError, yaml.YAMLError) as error:
         raise InputError(f"The cue file {path} is malformed: {error}") from error
     entries = [(None, wording) for wording in content] if isinstance(content, list) else content

@@ -10,6 +10,7 @@ from typing import Any
 import pandas as pd
 
 from guardlab.core.errors import InputError
+from guardlab.core.limits import TOO_DEEP, too_deep
 from guardlab.metrics import Family, Statistic, Undefined
 from guardlab.metrics.attack import is_attack_run, outcomes
 from guardlab.metrics.recount import recount
@@ -127,8 +128,10 @@ def _results(folder: Path) -> dict[str, Any]:
             raise InputError(f"The run in {folder} did not finish: it has no {RESULTS}. Run it again.") from error
         cure = f"Give the folder of one run, which holds {RESULTS}; in a sweep, that is a numbered subfolder."
         raise InputError(f"Cannot read a run in {folder}: {error.strerror}. {cure}") from error
-    except ValueError as error:
+    except (ValueError, RecursionError) as error:
         raise InputError(f"{path} is damaged: it is not JSON. Copy it again, or repeat the run.") from error
+    if too_deep(results):
+        raise InputError(f"{path} is damaged: {TOO_DEEP}. Copy it again, or repeat the run.")
     shape = {"format": int, "status": str, "provenance": dict, "metrics": dict, "slices": dict}
     if not isinstance(results, dict) or not all(isinstance(results.get(key), kind) for key, kind in shape.items()):
         raise InputError(f"{path} does not hold a guard's figures. Give a run of task=evaluate or task=attack.")

@@ -1,9 +1,10 @@
-"""What a request must pass before it is parsed: the token or the same-machine rule, and the size limit."""
+"""What a request must pass before it is parsed: the token or the same-machine rule, and the limits on rate and size."""
 
 import asyncio
 import hmac
 import json
 import re
+import time
 from collections.abc import Collection, Mapping
 from hashlib import sha256
 
@@ -12,6 +13,7 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from guardlab.core.limits import BURST_S, REQUEST_RATE
 from guardlab.server.address import is_loopback
 from guardlab.server.messages import Refusal
 
@@ -25,6 +27,21 @@ _ALWAYS = {"X-Content-Type-Options": "nosniff", "X-Frame-Options": "DENY", "Cach
 def problem(refusal: Refusal) -> Response:
     # ASCII, as the message may quote a key that UTF-8 cannot encode.
     return Response(json.dumps({"detail": str(refusal)}), refusal.status, refusal.headers, "application/json")
+
+
+class _Allowance:
+    """A token bucket."""
+
+    def __init__(self) -> None:
+        self._rate = REQUEST_RATE.value
+        self._left, self._at = float(self._rate * BURST_S), time.monotonic()
+
+    def spend(self) -> None:
+        now = time.monotonic()
+        self._left, self._at = min(self._rate * BURST_S, self._left + (now - self._at) * self._rate), now
+        if self._left < 1:
+            raise Refusal(429, REQUEST_RATE.message("The server is getting", "Slow down"), {"Retry-After": "1"})
+        self._left -= 1
 
 
 class Access:
@@ -41,6 +58,8 @@ class Access:
         self._app, self._max_body_bytes = app, max_body_bytes
         self._public, self._larger = {*_PUBLIC, *pages}, larger or {}
         self._digest = None if token is None else sha256(token.encode()).digest()
+        # Anyone may ask for the public paths, which must not use up what is left for those who are let in.
+        self._allowances = {public: _Allowance() for public in (False, True)}
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         async def send_with_headers(message: Message) -> None:
@@ -50,7 +69,9 @@ class Access:
 
         request = Request(scope, receive)
         try:
-            self._admit(request.headers, public=scope["path"] in self._public)
+            public = scope["path"] in self._public
+            self._admit(request.headers, public)
+            self._allowances[public].spend()
             unread = [{"type": "http.request", "body": await self._body(request)}]
         except Refusal as refusal:
             return await problem(refusal)(scope, receive, send_with_headers)

@@ -31,7 +31,7 @@ _STATUSES = {
     409: "A job is in the wrong state, two settings clash, or a row has a newer review.",
     413: "The body is too large.",
     422: "A value is invalid or not on the menu.",
-    429: "The queue is full.",
+    429: "The queue is full, or requests come too fast.",
     503: "The server is stopping, or cannot save the job or review.",
 }
 
@@ -41,7 +41,7 @@ JobId = Annotated[str, Path(pattern=ID)]
 def version_1(needs_token: bool) -> APIRouter:
     # Access checks the token. This only tells the OpenAPI page about it.
     security = [Depends(HTTPBearer(auto_error=False))] if needs_token else []
-    return APIRouter(prefix="/v1", dependencies=security, responses=problems(401, 403, 408, 413))
+    return APIRouter(prefix="/v1", dependencies=security, responses=problems(401, 403, 408, 413, 429))
 
 
 def make_app(jobs: Jobs, store: Store, menu: Menu, share_text: bool, needs_token: bool) -> FastAPI:
@@ -58,7 +58,7 @@ def make_app(jobs: Jobs, store: Store, menu: Menu, share_text: bool, needs_token
     def get_menu() -> Names:
         return Names(choices=menu.choices, presets=list(menu.presets), policies=list(menu.policies))
 
-    @v1.post("/jobs", status_code=202, responses=problems(400, 404, 409, 422, 429, 503))
+    @v1.post("/jobs", status_code=202, responses=problems(400, 404, 409, 422, 503))
     def submit_job(request: Annotated[JobRequest, Body(examples=[_EXAMPLE])], response: Response) -> Job:
         record = jobs.submit(request)
         response.headers["Location"] = f"/v1/jobs/{record.id}"

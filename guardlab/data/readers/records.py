@@ -2,9 +2,11 @@
 
 import json
 import re
+from collections import Counter
 from typing import Any
 
 from guardlab.core.errors import InputError
+from guardlab.core.limits import CELLS, NESTING, TOO_DEEP, too_deep
 from guardlab.data.table import Row, Table, as_text, counted
 
 _NEXT_VALUE = re.compile(r"[^\s\ufeff]")
@@ -41,13 +43,18 @@ def _values(source: str, text: str) -> list[tuple[str, Any]]:
         counted_to = start.start()
         try:
             value, end = decoder.raw_decode(text, counted_to)
+            brackets = text.count("[", counted_to, end) + text.count("{", counted_to, end)
+            if brackets > NESTING and too_deep(value):
+                raise RecursionError
         except json.JSONDecodeError as error:
             begun = f" in the value that starts on line {line}" if error.lineno != line else ""
             raise InputError(
                 f"{source}, line {error.lineno}, column {error.colno}: not valid JSON{begun} ({error.msg}). "
                 "Look for a cut-off line, a comment, a code fence, a stray comma or single quotes."
             ) from None
-        except (ValueError, RecursionError) as error:
+        except RecursionError:
+            raise InputError(f"{source}, line {line}: {TOO_DEEP}. Flatten that record.") from None
+        except ValueError as error:
             raise InputError(f"{source}, line {line}: {error}. Correct that record.") from None
         values.append((f"line {line}", value))
     return values
@@ -56,8 +63,8 @@ def _values(source: str, text: str) -> list[tuple[str, Any]]:
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     record = dict(pairs)
     if len(record) < len(pairs):
-        keys = [key for key, _ in pairs]
-        raise ValueError(f"the key {max(keys, key=keys.count)!r} appears twice in one object")
+        ((key, _),) = Counter(key for key, _ in pairs).most_common(1)
+        raise ValueError(f"the key {key!r} appears twice in one object")
     return record
 
 
@@ -72,6 +79,7 @@ def _records(source: str, document: Any, notes: list[str]) -> list[Any] | None:
         return [dict(zip(document["columns"], row, strict=False)) for row in document["data"]]
     if all(isinstance(value, dict) for value in values):
         if all(key.isdigit() for value in values for key in value):  # pandas' default: column, then row number
+            CELLS.require(len(values) * len(values[0]), f"{source} has", "Export fewer rows or columns")
             return [{name: column.get(key) for name, column in document.items()} for key in values[0]]
         return [{"id": key, **value} for key, value in document.items()]
     lists = [key for key, value in document.items() if isinstance(value, list) and value]

@@ -11,6 +11,7 @@ import yaml
 
 from guardlab.core.errors import InputError
 from guardlab.core.files import MODEL_FOLDER
+from guardlab.core.strict_yaml import load_typed_yaml
 from guardlab.metrics import Family
 from guardlab.runs.folder import CONFIG, RESULTS
 from guardlab.runs.stored import StoredRun, read_run
@@ -19,7 +20,7 @@ State = Literal["done", "broken", "unfinished", "failed", "unreadable", "other"]
 
 _SCORED_TASKS = ("evaluate", "train", "attack", "replay")
 _SWEEP_CONFIG, _SWEEP_INDEX, _BY_NUMBER = "multirun.yaml", "sweep.json", "${hydra.job.num}"
-_MALFORMED = (OSError, ValueError, KeyError, TypeError, AttributeError, yaml.YAMLError)
+_MALFORMED = (OSError, ValueError, KeyError, TypeError, AttributeError, RecursionError, yaml.YAMLError)
 _NO_RECORD = "It left no record: it failed before its start, or has not started."
 _SHARD = "shard.json"
 _HOLD_NO_RUNS = (MODEL_FOLDER, "wandb")
@@ -53,7 +54,7 @@ def find_jobs(names: Sequence[str], families: Sequence[Family], skip: Path | Non
 def config_of(folder: Path) -> dict[str, Any]:
     """Empty unless the folder has the configuration of one of our jobs."""
     try:
-        config = yaml.safe_load((folder / CONFIG).read_bytes())
+        config = load_typed_yaml((folder / CONFIG).read_bytes())
     except _MALFORMED:
         return {}
     return config if isinstance(config, dict) and isinstance(config.get("task"), dict) else {}
@@ -88,7 +89,7 @@ def _below(folder: Path, seen: set[Path]) -> Iterator[FoundJob]:
 def _planned(sweep: Path, inside: set[str]) -> tuple[dict[str, dict[str, Any]], bool]:
     """A sweep's jobs by number, with their overrides, and whether those numbers name their folders."""
     try:
-        by_number = yaml.safe_load((sweep / _SWEEP_CONFIG).read_bytes())["hydra"]["sweep"]["subdir"] == _BY_NUMBER
+        by_number = load_typed_yaml((sweep / _SWEEP_CONFIG).read_bytes())["hydra"]["sweep"]["subdir"] == _BY_NUMBER
     except _MALFORMED:
         return {}, False
     try:

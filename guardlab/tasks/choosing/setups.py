@@ -13,6 +13,7 @@ from guardlab.core.errors import InputError, require_choice, suggest
 from guardlab.core.files import atomic
 from guardlab.core.protocols import Guard
 from guardlab.core.records import PARTS
+from guardlab.core.strict_yaml import load_typed_yaml
 from guardlab.metrics.operating import CASCADE, Option
 from guardlab.runs.folder import CONFIG
 from guardlab.runs.stored import StoredRun
@@ -84,9 +85,9 @@ def wanted_parts(settings: Settings) -> list[str]:
 def stored_guard(run: StoredRun, name: str) -> Setup | None:
     """None if the run's config does not describe the guard that it scored."""
     try:
-        guard = yaml.safe_load((run.folder / CONFIG).read_bytes())["guard"]
+        guard = load_typed_yaml((run.folder / CONFIG).read_bytes())["guard"]
         setup = Setup({"guard": f"run_{name}"}, guard["_target_"].rpartition(".")[2], guard)
-    except (OSError, yaml.YAMLError, KeyError, TypeError, AttributeError):
+    except (OSError, yaml.YAMLError, KeyError, TypeError, ValueError, AttributeError):
         return None
     return None if run.results.get("intervention") else setup
 
