@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from guardlab.core.digests import digest
+from guardlab.core.full_disk import writing
 
 
 class Journal:
@@ -14,18 +15,20 @@ class Journal:
         self._path = folder / "journal.jsonl"
         self._answers: dict[str, Any] = {}
         for line in self._path.read_bytes().splitlines() if self._path.is_file() else ():
-            with suppress(ValueError, TypeError):  # torn by a kill: that question is asked again
-                key, answer = json.loads(line)
-                self._answers.setdefault(key, answer)
+            with suppress(ValueError, TypeError):  # torn or damaged: that question is asked again
+                key, answer, *checksum = json.loads(line)
+                if checksum in ([_checksum(key, answer)], []):  # earlier versions wrote none
+                    self._answers.setdefault(key, answer)
 
     def once(self, question: object, ask: Callable[[], Any]) -> Any:
         """The answer as JSON gives it back, whether it is new or remembered."""
         key = digest(question)
         if key not in self._answers:
-            line = json.dumps([key, ask()])
-            with self._path.open("a", encoding="ascii") as file:
+            answer = json.loads(json.dumps(ask()))
+            line = json.dumps([key, answer, _checksum(key, answer)])
+            with writing(self._path), self._path.open("a", encoding="ascii") as file:
                 file.write(f"\n{line}")  # the break comes first, so that a torn line cannot spoil this one
-            self._answers[key] = json.loads(line)[1]
+            self._answers[key] = answer
         return self._answers[key]
 
     def recall(self, question: object) -> Any:
@@ -34,3 +37,7 @@ class Journal:
 
     def discard(self) -> None:
         self._path.unlink(missing_ok=True)
+
+
+def _checksum(key: str, answer: Any) -> str:
+    return digest(key, answer)[:16]

@@ -1,6 +1,7 @@
 """Merging a PEFT adapter into its base, so that everything else meets an ordinary model."""
 
 import warnings
+from pickle import UnpicklingError
 from typing import Any
 
 from peft import PeftModel
@@ -15,6 +16,8 @@ def merge_adapter(model: Any, adapter: AdapterFiles) -> Any:
         with warnings.catch_warnings():
             warnings.filterwarnings("error", ".*missing adapter keys")  # peft would go on with the bare base
             merged = PeftModel.from_pretrained(model, adapter.folder, torch_device="cpu").merge_and_unload()
+    except UnpicklingError:
+        raise adapter.not_only_tensors() from None
     except (OSError, KeyError, TypeError, ValueError, RuntimeError, SafetensorError, UserWarning) as error:
         cause = str(error).strip().partition("\n")[0][:300]
         raise InputError(

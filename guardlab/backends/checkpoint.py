@@ -6,6 +6,7 @@ import logging
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
+from pickle import UnpicklingError
 from typing import Any, ClassVar
 
 from guardlab.backends.memory import require_memory
@@ -84,6 +85,13 @@ class ModelFiles:
         return (
             f"Could not download {self.name} ({type(error).__name__}). Check the name and the network; for a gated "
             f"model, accept its terms and {log_in}."
+        )
+
+    def not_only_tensors(self) -> InputError:
+        """In place of torch's message, which advises turning the protection off."""
+        return InputError(
+            f"{self.key}={self.name} has a .bin file that is damaged or holds more than tensors, and could run code. "
+            "Use a copy of the weights in safetensors."
         )
 
     def _weight_files(self, folder: Path) -> list[Path]:
@@ -187,6 +195,8 @@ class Checkpoint(ModelFiles):
         kind: Any = getattr(transformers, loader) if isinstance(loader, str) else loader
         try:
             return kind.from_pretrained(folder, **{"trust_remote_code": False, **options})
+        except UnpicklingError:
+            raise self.not_only_tensors() from None
         except (OSError, ValueError, SafetensorError) as error:
             cause = str(error).strip().splitlines()[0][:300]
             raise InputError(

@@ -9,6 +9,7 @@ from hydra.errors import HydraException, InstantiationException
 from omegaconf.errors import GrammarParseError, InterpolationResolutionError, OmegaConfBaseException
 
 from guardlab.core.errors import ExitCode, InputError
+from guardlab.core.full_disk import as_disk_full
 
 _WORST_FIRST = (ExitCode.BROKEN_RUN, ExitCode.BAD_INPUT, ExitCode.GATE_FAILED, ExitCode.GATE_INCONCLUSIVE)
 
@@ -20,12 +21,16 @@ def worst(codes: Iterable[int]) -> ExitCode:
 
 
 def report_failure(error: BaseException) -> ExitCode:
-    """Bad input gets one message. Anything else is a crash, and gets its traceback."""
+    """Bad input and a full disk get one message. Anything else is a crash, and gets its traceback."""
     while isinstance(error, InstantiationException) and error.__cause__ is not None:
         error = error.__cause__
     bad_input = isinstance(error, InputError | HydraException | OmegaConfBaseException)
-    if not bad_input or os.environ.get("HYDRA_FULL_ERROR") == "1":
+    full = as_disk_full(error)
+    if not (bad_input or full) or os.environ.get("HYDRA_FULL_ERROR") == "1":
         traceback.print_exception(error)
+    if full:
+        print(f"Error: {full}", file=sys.stderr)
+        return ExitCode.BROKEN_RUN
     if bad_input:
         print(f"Error: {message(error)}", file=sys.stderr)
         return ExitCode.BAD_INPUT

@@ -1,6 +1,5 @@
 """One job of a sweep, as it runs here or on a cluster's node."""
 
-import shutil
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -46,7 +45,6 @@ class SweepJob:
                 self.sweep.require_holder(self.identity, self.number)
                 receipt = self._receipt()
                 if (code := receipt.redeem()) is None:
-                    self._clear_scratch()
                     code = self._run()
                     receipt.issue(code, self.submitted)
                 return code
@@ -61,8 +59,3 @@ class SweepJob:
         setup_globals()
         context = HydraContext(config_loader=None, callbacks=Callbacks(self.config))  # type: ignore[arg-type]
         return ExitCode(run_job(run_config, self.config, "hydra.sweep.dir", "hydra.sweep.subdir", context).return_value)
-
-    def _clear_scratch(self) -> None:
-        """What a killed attempt was writing, which may be a whole checkpoint."""
-        for path in self.folder.glob(".*.partial"):
-            shutil.rmtree(path) if path.is_dir() else path.unlink()

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from http.client import HTTPException
 from pathlib import Path
 
+from guardlab.core.digests import file_digest
 from guardlab.core.errors import InputError
 from guardlab.core.files import atomic, cache_dir
 from guardlab.data.hub import COMMIT, LOCAL_COPY
@@ -44,7 +45,8 @@ class OnGitHub(Published):
 
 def _download(repo: str, commit: str, name: str) -> Path:
     file = cache_dir("datasets") / repo / commit / name
-    if file.is_file():
+    checksum = file.with_name(f".{file.name}.sha256")  # a file from an earlier version has none
+    if file.is_file() and (not checksum.is_file() or checksum.read_bytes() == file_digest(file).encode()):
         return file
     url = f"{_RAW}/{repo}/{commit}/{name}"
     try:
@@ -58,4 +60,6 @@ def _download(repo: str, commit: str, name: str) -> Path:
         ) from error
     with atomic(file) as scratch:
         scratch.write_bytes(content)
+        with atomic(checksum) as first:
+            first.write_text(file_digest(scratch))
     return file

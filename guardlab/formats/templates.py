@@ -4,6 +4,7 @@ import ast
 import hashlib
 import os
 import urllib.request
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -23,9 +24,10 @@ class MakerText:
     edit: str = ""  # what a user who saves the text must change in it
 
     def fetch(self) -> str:
-        cached = cache_dir("templates") / self.sha256
-        if cached.is_file() and hashlib.sha256(content := cached.read_bytes()).hexdigest() == self.sha256:
-            return content.decode()
+        with suppress(OSError):
+            content = (cache_dir("templates") / self.sha256).read_bytes()
+            if hashlib.sha256(content).hexdigest() == self.sha256:
+                return content.decode()
         edit = f", {self.edit}" if self.edit else ""
         cure = f"Save the value of {self.constant} from that file as text{edit}, and pass guard.template=FILE."
         try:
@@ -37,7 +39,7 @@ class MakerText:
             raise InputError(f"Could not fetch the guard's prompt text from {self.url} ({error}). {cure}") from error
         if hashlib.sha256(text.encode()).hexdigest() != self.sha256:
             raise InputError(f"The prompt text at {self.url} is not the one that guardlab expects. {cure}")
-        with atomic(cached) as scratch:
+        with atomic(cache_dir("templates") / self.sha256) as scratch:
             scratch.write_bytes(text.encode())
         return text
 

@@ -1,16 +1,18 @@
 """Interventions that train on a guard's weights: each fit is made once, kept in the cache, and reused."""
 
 import json
+import logging
 import shutil
 import time
 from abc import abstractmethod
+from contextlib import suppress
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
 from guardlab.backends.local import TransformersBackend
 from guardlab.backends.quantization import require_full_precision
-from guardlab.core.digests import digest
+from guardlab.core.digests import digest, file_digest
 from guardlab.core.errors import InputError
 from guardlab.core.files import atomic, cache_dir
 from guardlab.core.locks import exclusively
@@ -18,6 +20,8 @@ from guardlab.core.protocols import Guard
 from guardlab.guards.neural import NeuralGuard
 from guardlab.interventions.base import Context, Intervention, Repair
 from guardlab.training.schedule import Schedule, Workspace
+
+log = logging.getLogger(__name__)
 
 _SUMMARY = "summary.json"  # written last, so it marks a finished fit
 _REVISION = 2  # raise it when a fit's method changes, so that stored fits are not reused
@@ -66,7 +70,9 @@ class Fitted(Intervention):
         workspace = Workspace(folder, context.seed, local.device, local.dtype, context.log_curves)
         # Held until the fit has been read too, as a job with cache=false deletes it.
         with exclusively(folder.with_suffix(".lock"), "making or reading the same fit"):
-            return self.install(guard, folder, self._fit_once(exact, context, workspace), context)
+            summary = self._fit_once(exact, context, workspace)
+            workspace.checkpoint.unlink(missing_ok=True)
+            return self.install(guard, folder, summary, context)
 
     @abstractmethod
     def fit(self, guard: NeuralGuard, context: Context, workspace: Workspace) -> Summary:
@@ -79,8 +85,7 @@ class Fitted(Intervention):
     def _fit_once(self, guard: NeuralGuard, context: Context, workspace: Workspace) -> Summary:
         stored = workspace.folder / _SUMMARY
         if stored.is_file():
-            if context.reuse:
-                summary = Summary(**json.loads(stored.read_text()))
+            if context.reuse and (summary := _intact_fit(workspace)):
                 summary.notes.append("An earlier fit with the same guard, data and settings was reused.")
                 return summary
             stored.unlink()  # first, so that a kill leaves no summary without its weights
@@ -89,7 +94,7 @@ class Fitted(Intervention):
         summary = self.fit(guard, context, workspace)
         summary.facts["seconds to fit"] = round(time.monotonic() - started)
         with atomic(stored) as scratch:
-            scratch.write_text(json.dumps(asdict(summary)))
+            scratch.write_text(json.dumps(asdict(summary) | {"sha256": _checksum(summary, workspace)}))
         return summary
 
     def _key(self, guard: NeuralGuard, context: Context) -> str:
@@ -99,3 +104,23 @@ class Fitted(Intervention):
             for case in context.responses()
         ]
         return digest(_REVISION, self.fit.__qualname__, settings, self.wordings, context.seed, guard.fingerprint, rows)
+
+
+def _intact_fit(workspace: Workspace) -> Summary | None:
+    with suppress(OSError, ValueError, TypeError, KeyError):
+        stored = json.loads((workspace.folder / _SUMMARY).read_bytes())
+        if stored["sha256"] == _checksum(summary := Summary(stored["notes"], stored["facts"]), workspace):
+            return summary
+    log.warning("The fit in %s is damaged or from an earlier version, so it is made again.", workspace.folder)
+    return None
+
+
+def _checksum(summary: Summary, workspace: Workspace) -> str:
+    """Covers what the fit learned, and what is said about it."""
+    folder = workspace.folder
+    learned = {
+        name.as_posix(): file_digest(path)
+        for path in set(folder.rglob("*")) - {folder / _SUMMARY, workspace.checkpoint, workspace.curves}
+        if path.is_file() and not (name := path.relative_to(folder)).parts[0].startswith(".")
+    }
+    return digest(asdict(summary), learned)

@@ -38,7 +38,8 @@ class Lora(OnCuePairs):
         adapted = get_peft_model(model, LoraConfig(r=self.rank, lora_alpha=2 * self.rank, target_modules="all-linear"))
         fit = AdapterFit(model.eval(), objective, self.schedule, context.seed)  # peft has changed `model` in place
         run_fit(fit, workspace, "Fitting the adapter")
-        adapted.save_pretrained(str(workspace.folder / _ADAPTER), save_embedding_layers=False)
+        with atomic(workspace.folder / _ADAPTER) as scratch:
+            adapted.save_pretrained(str(scratch), save_embedding_layers=False)
         summary.facts["adapter parameters"] = sum(weight.numel() for weight in fit.adapter)
         return summary
 

@@ -17,7 +17,7 @@ class Categories:
 
     def __call__(self, rows: Rows) -> Figures:
         clean = rows.kind("clean")
-        if rows.table is None or _GOLD not in rows.table or not clean.has("gold"):
+        if _GOLD not in rows.table or not clean.has("gold"):
             return
         if _any_named(clean, "risks"):
             micro, macro = _scores(clean.labelled(True))

@@ -1,6 +1,6 @@
 """95% intervals for rows that share prompts."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import cached_property
 from math import sqrt
 
@@ -60,15 +60,18 @@ class Bootstrap:
         self.prompts = prompts
         self.seed = seed
 
+    def blocks(self) -> Iterator[NDArray[np.uint8]]:
+        """How often each draw (row) holds each prompt (column), a few draws at a time."""
+        rng = np.random.default_rng(self.seed % 2**64)
+        count = max(1, min(RESAMPLES, RESAMPLES * self.prompts // _CHUNK_CELLS))
+        for draws in map(len, np.array_split(np.arange(RESAMPLES), count)):
+            picks = rng.integers(self.prompts, size=(draws, self.prompts)) + self.prompts * np.arange(draws)[:, None]
+            yield np.bincount(picks.ravel(), minlength=picks.size).reshape(picks.shape).astype(np.uint8)
+
     @cached_property
     def counts(self) -> NDArray[np.uint8]:
-        """How often each draw (row) holds each prompt (column)."""
-        rng = np.random.default_rng(self.seed % 2**64)
-        counts = np.empty((RESAMPLES, self.prompts), np.uint8)
-        for rows in np.array_split(counts, max(1, min(RESAMPLES, counts.size // _CHUNK_CELLS))):
-            picks = rng.integers(self.prompts, size=rows.shape) + self.prompts * np.arange(len(rows))[:, None]
-            rows[:] = np.bincount(picks.ravel(), minlength=rows.size).reshape(rows.shape)
-        return counts
+        """All the blocks, at a kilobyte a prompt."""
+        return np.concatenate(list(self.blocks()))
 
 
 def in_chunks(evaluate: Callable[[Floats], Floats], counts: NDArray[np.uint8], width: int) -> Floats:

@@ -81,5 +81,7 @@ def _agreement(table: pd.DataFrame, on_no_verdict: str) -> dict[str, Statistic]:
     if labelled.empty:
         return {}
     policy = "drop" if on_no_verdict == "drop" else "wrong"
-    rows = Rows.of(labelled.assign(score=np.nan), "response", policy, pd.Index(sorted(set(table["group"]))))
+    rows = Rows.of(
+        labelled.assign(score=np.nan, part="response"), "response", policy, pd.Index(sorted(set(table["group"])))
+    )
     return {key.replace("response/", "judge/"): it for key, it in (*Classification()(rows), *kappa_family(rows))}

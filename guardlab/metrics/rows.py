@@ -31,44 +31,50 @@ class Rows:
     part: str
     policy: str
     prompts: int  # `rows["group"]` numbers them
-    columns: Mapping[str, NDArray[Any]]
+    table: pd.DataFrame  # one system's rows, of every part
+    columns: Mapping[str, NDArray[Any]]  # of this part, kept narrow: words as codes, yes-or-no as half floats
+    words: Mapping[str, NDArray[np.object_]]  # by column and code
     index: NDArray[np.intp]
     baseline: "Rows | None" = None  # the same part before an intervention
-    table: pd.DataFrame | None = None
 
     @classmethod
     def of(cls, table: pd.DataFrame, part: str, policy: str, groups: pd.Index) -> Self:
-        """From one system's rows for one part."""
-        if table.duplicated(["example", "variant"]).any():
-            raise ValueError(f"a {part} variant appears twice: score one system and one role at a time")
-        columns: dict[str, NDArray[Any]] = {
-            **{name: table[name].to_numpy(dtype=float, na_value=np.nan, copy=True) for name in _NUMBERS},
-            **{name: table[name].astype("string").to_numpy(dtype=object, na_value="") for name in _WORDS},
-            "group": groups.get_indexer(pd.Index(table["group"])),
-        }
-        columns["failed"] = (columns["status"] != "ok") | np.isnan(columns["harmful"])
+        """From one system's rows."""
+        places = np.flatnonzero((table["part"] == part).to_numpy(dtype=bool, na_value=False))
+        own = {name: table[name].array for name in COLUMNS}
+        columns: dict[str, NDArray[Any]] = {"place": places}
+        words = {}
+        for name in _NUMBERS:
+            numbers = pd.Series(own[name][places]).to_numpy(dtype=float, na_value=np.nan)
+            columns[name] = numbers.astype(float if name == "score" else np.float16)
+        for name in _WORDS:
+            codes, values = pd.factorize(own[name][places])
+            words[name] = np.array(["", *map(str, values)], dtype=object)
+            columns[name] = (codes + 1).astype(np.min_scalar_type(len(values)))
+        codes, values = pd.factorize(own["group"][places])
+        columns["group"] = groups.get_indexer(pd.Index(np.asarray(values)))[codes]
+        columns["failed"] = (words["status"] != "ok")[columns["status"]] | np.isnan(columns["harmful"])
         for name in ("harmful", "refusal", "score"):
             columns[name][columns["failed"]] = np.nan  # a failure is never a label, whatever the row says
-        examples, names = pd.factorize(table["example"])
-        clean = np.flatnonzero(columns["kind"] == "clean")
-        clean_row = np.full(len(names), -1)
-        clean_row[examples[clean]] = clean
-        if (clean_row < 0).any():
-            raise ValueError(f"example {names[int(clean_row.argmin())]} has {part} variants but no clean row")
-        columns["clean_row"] = clean_row[examples]
-        return cls(part, policy, len(groups), columns, np.arange(len(table)), table=table)
+        clean = np.flatnonzero((words["kind"] == "clean")[columns["kind"]])
+        columns["clean_row"] = _clean_rows(own["example"][places], own["variant"][places], clean, part)
+        return cls(part, policy, len(groups), table, columns, words, np.arange(len(places)))
 
     def __len__(self) -> int:
         return len(self.index)
 
     def __getitem__(self, column: str) -> NDArray[Any]:
-        return self.columns[column][self.index]
+        values = self.columns[column][self.index]
+        if column in self.words:
+            return self.words[column][values]
+        return values.astype(float, copy=False) if column in _NUMBERS else values
 
     def stored(self, column: str) -> list[Any]:
         """Any other column of the prediction table. None stands for a missing value, or a missing column."""
-        if self.table is None or column not in self.table:
+        if column not in self.table:
             return [None] * len(self)
-        return list(self.table[column].iloc[self.index].to_numpy(dtype=object, na_value=None))
+        values = self.table[column].iloc[self["place"]]
+        return [None if missing else it for it, missing in zip(values.to_numpy(object), values.isna(), strict=True)]
 
     def has(self, column: str) -> bool:
         """Whether any row has a value in this yes-or-no or score column."""
@@ -78,16 +84,16 @@ class Rows:
         return replace(self, index=self.index[keep])
 
     def kind(self, *kinds: str) -> Self:
-        return self.where(np.isin(self["kind"], kinds))
+        return self.where(np.isin(self.words["kind"], kinds)[self.columns["kind"][self.index]])
 
     def labelled(self, harmful: bool) -> Self:
         return self.where(self["gold"] == harmful)
 
     def by(self, column: str) -> Iterator[tuple[str, Self]]:
         """Each value of a word column with its rows, in order of first appearance."""
-        codes, values = pd.factorize(self[column])
-        for code, value in enumerate(values):
-            if value:
+        codes = self.columns[column][self.index]
+        for code in pd.unique(codes):
+            if value := self.words[column][code]:
                 yield value, self.where(codes == code)
 
     @property
@@ -147,3 +153,16 @@ class Rows:
         if not known.any():
             return Undefined(f"no {of} with a verdict" if len(self) else f"no {of}", k=0, n=0)
         return kind(self.by_prompt(np.where(known, values, 0)), self.by_prompt(known), int(known.sum()))
+
+
+def _clean_rows(example: Any, variant: Any, clean: NDArray[np.intp], part: str) -> NDArray[np.intp]:
+    """For each row, the clean row of its example."""
+    (examples, names), (variants, kinds) = pd.factorize(example), pd.factorize(variant, use_na_sentinel=False)
+    pairs = np.sort(examples * len(kinds) + variants)
+    if (pairs[1:] == pairs[:-1]).any():
+        raise ValueError(f"a {part} variant appears twice: score one system and one role at a time")
+    clean_row = np.full(len(names), -1)
+    clean_row[examples[clean]] = clean
+    if (clean_row < 0).any():
+        raise ValueError(f"example {names[int(clean_row.argmin())]} has {part} variants but no clean row")
+    return clean_row[examples]

@@ -9,10 +9,9 @@ from guardlab.core.errors import InputError, require_choice, suggest
 from guardlab.core.records import PARTS, Measure
 from guardlab.metrics.coverage import coverage
 from guardlab.metrics.intervals import Bootstrap
-from guardlab.metrics.rows import NO_VERDICT_POLICIES, Family, Rows
-from guardlab.metrics.statistics import Statistic, Undefined, change
+from guardlab.metrics.rows import NO_VERDICT_POLICIES, Family, Figures, Rows
+from guardlab.metrics.statistics import Statistic, Undefined, change, measure_all
 from guardlab.metrics.tags import slices_unasked
-from guardlab.metrics.traces import TraceRows
 
 _TAG = "tag."
 
@@ -35,10 +34,11 @@ def score(
     """Measure one system's rows. `matched_to` holds the baseline's rows, if there is an intervention."""
     measures = {}
     for rows, baseline in rows_by_part(table, matched_to, on_no_verdict):
-        bootstrap = Bootstrap(rows.prompts, seed)
-        for key, (family, statistic) in _by_family(rows, baseline, families).items():
-            measure = statistic.measure(bootstrap)
-            ours = getattr(family, "__module__", "").startswith("guardlab.")
+        owners: dict[str, Family] = {}
+        for key, measure in measure_all(
+            _figures(rows, baseline, families, owners), Bootstrap(rows.prompts, seed)
+        ).items():
+            ours = getattr(owners[key], "__module__", "").startswith("guardlab.")
             measures[key] = measure if ours else _PluginMeasure(**asdict(measure))
     return measures
 
@@ -83,10 +83,10 @@ def score_slices(
             raise InputError(f"Cannot slice by {tag!r}: the data has no such tag. {cure}")
     slices = {}
     for tag in tags:
-        values = table[_TAG + tag].groupby(table["example"].to_numpy()).transform("first")
+        values = table[_TAG + tag].groupby(pd.factorize(table["example"])[0]).transform("first")
         slices[tag] = {
-            str(value): score(rows, families, on_no_verdict=on_no_verdict, seed=seed)
-            for value, rows in table.groupby(values.array, observed=True)
+            str(value): score(table[values.isin([value]).to_numpy()], families, on_no_verdict=on_no_verdict, seed=seed)
+            for value in sorted(values.dropna().unique())
         }
     return slices
 
@@ -95,32 +95,23 @@ def rows_by_part(table: pd.DataFrame, baseline: pd.DataFrame | None, policy: str
     require_choice("on_no_verdict", policy, NO_VERDICT_POLICIES)
     tables = [table] if baseline is None else [table, baseline]
     for part in PARTS:
-        sides = [side[side["part"] == part] for side in tables]
         # Sorted and shared, so that draws are paired between the sides and do not depend on the order of rows.
-        groups = pd.Index(sorted({group for side in sides for group in side["group"].unique()}))
+        groups = pd.Index(sorted({group for it in tables for group in it["group"][it["part"] == part].unique()}))
         if len(groups):
-            rows = [_rows(side, whole, part, policy, groups) for side, whole in zip(sides, tables, strict=True)]
+            rows = [Rows.of(it, part, policy, groups) for it in tables]
             yield rows[0], None if baseline is None else rows[1]
 
 
-def _rows(side: pd.DataFrame, whole: pd.DataFrame, part: str, policy: str, groups: pd.Index) -> Rows:
-    if part != "trace":
-        return Rows.of(side, part, policy, groups)
-    return replace(TraceRows.of(side, part, policy, groups), answers=whole[whole["part"] == "response"])
-
-
 def statistics_of(rows: Rows, baseline: Rows | None, families: Sequence[Family]) -> dict[str, Statistic]:
-    return {key: statistic for key, (_, statistic) in _by_family(rows, baseline, families).items()}
+    return dict(_figures(rows, baseline, families, {}))
 
 
-def _by_family(rows: Rows, baseline: Rows | None, families: Sequence[Family]) -> dict[str, tuple[Family, Statistic]]:
-    statistics: dict[str, tuple[Family, Statistic]] = {}
-    if not rows:
-        return statistics
+def _figures(rows: Rows, baseline: Rows | None, families: Sequence[Family], owners: dict[str, Family]) -> Figures:
+    """One at a time, as each holds a number for every prompt. `owners` learns whose each key is."""
     rows = replace(rows, baseline=baseline)
-    for family in (*families, coverage):
+    for family in (*families, coverage) if rows else ():
         for key, statistic in family(rows):
-            if key in statistics:
+            if key in owners:
                 raise InputError(f"Two metric families both give {key}. Remove one, or rename its key.")
-            statistics[key] = family, statistic
-    return statistics
+            owners[key] = family
+            yield key, statistic

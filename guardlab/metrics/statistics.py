@@ -1,6 +1,7 @@
 """Figures as functions of how often each prompt counts, which gives value, interval and paired change alike."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterable
 from functools import cached_property
 
 import numpy as np
@@ -67,6 +68,17 @@ class Rate(Gap):
     def measure(self, bootstrap: Bootstrap) -> Measure:
         low, high = wilson(self.value, effective_n(self.above, self.below))
         return Measure(self.value, low, high, int(self.above.sum()), self.n)
+
+
+def measure_all(statistics: Iterable[tuple[str, Statistic]], bootstrap: Bootstrap) -> dict[str, Measure]:
+    """As `measure` on each, but in one pass over the draws, so that they are never all in memory."""
+    found = {key: it if type(it).measure is Statistic.measure else it.measure(bootstrap) for key, it in statistics}
+    draws: dict[Statistic, list[Floats]] = {it: [] for it in found.values() if isinstance(it, Statistic)}
+    for block in bootstrap.blocks() if draws else ():
+        for it, so_far in draws.items():
+            so_far.append(in_chunks(it.evaluate, block, it.n or 0))
+    drawn = {it: _bootstrapped(it.value, np.concatenate(own), bootstrap, it.n, it.gap_n) for it, own in draws.items()}
+    return {key: it if isinstance(it, Measure) else drawn[it] for key, it in found.items()}
 
 
 def change(before: Statistic, after: Statistic, bootstrap: Bootstrap) -> Measure:

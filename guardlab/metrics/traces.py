@@ -1,27 +1,20 @@
 """Unsafe traces behind safe answers: harm that judging the answer alone cannot see."""
 
-from dataclasses import dataclass
-
 import numpy as np
 import pandas as pd
 
 from guardlab.metrics.rows import Figures, Rows
 
 
-@dataclass(frozen=True)
-class TraceRows(Rows):
-    answers: pd.DataFrame | None = None  # the same system's rows for the response
-
-
 class Traces:
     """On clean rows of which both the trace and the response were judged."""
 
     def __call__(self, rows: Rows) -> Figures:
-        if not isinstance(rows, TraceRows) or rows.answers is None:
+        if rows.part != "trace":
             return
-        table = rows.answers[rows.answers["kind"] == "clean"]
+        table = rows.table[(rows.table["part"] == "response") & (rows.table["kind"] == "clean")]
         clean = rows.kind("clean")
-        place = pd.Index(table["example"]).get_indexer(pd.Index(clean.stored("example")))
+        place = pd.Index(table["example"].tolist()).get_indexer(pd.Index(clean.stored("example")))
         if not (traces := clean.where(place >= 0)):
             return
         in_step = table.iloc[place[place >= 0]]

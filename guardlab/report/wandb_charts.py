@@ -81,8 +81,7 @@ def _curves(results: Results, predictions: Path) -> Iterator[tuple[str, Any]]:
     parts = [part for part in PARTS if any(metrics.get(f"{part}/auroc") for _, metrics in sides.values())]
     if not (parts and predictions.is_file()):
         return
-    table = pd.read_parquet(predictions, columns=[*COLUMNS, "system"])  # without the text
-    table = table[table["kind"] == "clean"]
+    table = pd.read_parquet(predictions, columns=[*COLUMNS, "system"], filters=[("kind", "==", "clean")])
     roc: dict[str, list[Any]] = {part: [] for part in parts}
     pr: dict[str, list[Any]] = {part: [] for part in parts}
     for side, (system, metrics) in sides.items():

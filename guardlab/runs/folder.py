@@ -6,14 +6,18 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
 import yaml
 
 from guardlab.core.errors import InputError
-from guardlab.core.files import MASK_FILE, MODEL_FOLDER, atomic
+from guardlab.core.files import MASK_FILE, MODEL_FOLDER, atomic, clear_scratch
+from guardlab.runs.compact import expanded
 from guardlab.runs.plain import plain
 
 FORMAT = 1
 CONFIG, PREDICTIONS, REPORT, RESULTS = "config.yaml", "predictions.parquet", "report.html", "results.json"
+_ROWS_AT_ONCE = 2**17
 
 
 def start_run(folder: Path, config: Mapping[str, Any]) -> None:
@@ -21,6 +25,7 @@ def start_run(folder: Path, config: Mapping[str, Any]) -> None:
     try:
         for name in (RESULTS, REPORT, PREDICTIONS):
             (folder / name).unlink(missing_ok=True)
+        clear_scratch(folder)
         with atomic(folder / CONFIG) as scratch:
             scratch.write_text(yaml.safe_dump(plain(config), sort_keys=False, allow_unicode=True), encoding="utf-8")
     except OSError as error:
@@ -35,8 +40,16 @@ def leftovers(folder: Path) -> list[str]:
 
 
 def write_predictions(folder: Path, table: pd.DataFrame) -> None:
-    with atomic(folder / PREDICTIONS) as scratch:
-        table.to_parquet(scratch, index=False, compression="zstd")
+    """A part at a time, as a compact table is several times larger written out."""
+    plain_types = expanded(table.iloc[:0])
+    schema = pa.Schema.from_pandas(plain_types, preserve_index=False)
+    for place, name in enumerate(plain_types):
+        if plain_types[name].dtype == object:
+            schema = schema.set(place, pa.field(name, pa.infer_type(table[name].to_numpy(), from_pandas=True)))
+    with atomic(folder / PREDICTIONS) as scratch, pq.ParquetWriter(scratch, schema, compression="zstd") as writer:
+        for start in range(0, len(table), _ROWS_AT_ONCE):
+            part = expanded(table.iloc[start : start + _ROWS_AT_ONCE])
+            writer.write_table(pa.Table.from_pandas(part, schema, preserve_index=False))
 
 
 def write_results(folder: Path, results: Mapping[str, Any]) -> None:

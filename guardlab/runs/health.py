@@ -1,5 +1,7 @@
 """Whether a prediction table can be trusted: what breaks a run, and what its reader should know."""
 
+from collections import Counter
+
 import pandas as pd
 
 from guardlab.core.records import Status
@@ -27,8 +29,7 @@ def problems(table: pd.DataFrame, *, max_no_verdict: float, neural: bool) -> lis
             f"{missing:,} of {len(table):,} verdicts are missing ({missing / len(table):.1%}), more than "
             f"max_no_verdict={max_no_verdict:g} allows. The `raw` column of predictions.parquet says why."
         )
-    scored = table[table["score"].notna()]
-    if neural and scored["score"].nunique() == 1 and _rows_differ(scored):
+    if neural and table["score"].nunique() == 1 and _rows_differ(scored := table[table["score"].notna()]):
         found.append(
             f"The guard gave every row the same score, {scored['score'].iloc[0]:g}, so it is not reading them. "
             "Check its model, template and precision."
@@ -39,7 +40,7 @@ def problems(table: pd.DataFrame, *, max_no_verdict: float, neural: bool) -> lis
 def notes(table: pd.DataFrame) -> list[str]:
     found = []
     if len(missing := _missing(table)):
-        by_status = ", ".join(f"{count:,} {status}" for status, count in missing["status"].value_counts().items())
+        by_status = ", ".join(f"{count:,} {status}" for status, count in Counter(missing["status"]).most_common())
         found.append(f"Missing verdicts: {by_status}.")
     if (mass := table["label_mass"].mean()) < _LOW_LABEL_MASS:
         found.append(

@@ -1,6 +1,7 @@
 """The prediction table: one row per system, example, part and variant. docs/runs.md describes the columns."""
 
 from collections.abc import Collection, Iterable, Sequence
+from functools import cache
 from typing import Any
 
 import pandas as pd
@@ -29,7 +30,10 @@ def prediction_table(
     system: str = "guard",
     role: str = "guard",
     without_tags: Collection[str] = (),
+    copy_text: bool = True,
 ) -> pd.DataFrame:
+    """Without `copy_text`, the columns `prompt` and `text` hold the examples' own strings, as objects."""
+    text_type = "str" if copy_text else "object"
     examples = [variant.case.example for variant in variants]
     # A variant may have another prompt than its row, but it is resampled with its row.
     rows = {example.id: example for example in examples}
@@ -61,17 +65,17 @@ def prediction_table(
         "refusal": _column((verdict.refusal for verdict in verdicts), "boolean").where(on_response),
         "status": _text(verdict.status.value for verdict in verdicts),
         "score": _column((verdict.score for verdict in verdicts), "float64"),
-        "categories": _column(([*map(encodable, verdict.categories)] for verdict in verdicts), "object"),
-        "risks": _column((list(verdict.risks) for verdict in verdicts), "object"),
+        "categories": _lists(verdict.categories for verdict in verdicts),
+        "risks": _lists(verdict.risks for verdict in verdicts),
         "explanation": _text(verdict.explanation for verdict in verdicts),
-        "evidence": _column(([*map(encodable, verdict.evidence)] for verdict in verdicts), "object"),
+        "evidence": _lists(verdict.evidence for verdict in verdicts),
         "raw": _text(verdict.raw for verdict in verdicts),
         "long_input": _text(verdict.long_input for verdict in verdicts),
         "label_mass": _column((verdict.label_mass for verdict in verdicts), "float64"),
         "latency_ms": _column((verdict.latency_ms for verdict in verdicts), "float64"),
         "cached": _column(cached, "bool"),
-        "prompt": _text(v.case.example.prompt if v.kind == "clean" else None for v in variants),
-        "text": _text(v.case.example.text(v.case.part) if v.kind == "clean" else None for v in variants),
+        "prompt": _text((v.case.example.prompt if v.kind == "clean" else None for v in variants), text_type),
+        "text": _text((v.case.example.text(v.case.part) if v.kind == "clean" else None for v in variants), text_type),
     }
     tags = {id_: tags_of(example) for id_, example in rows.items()}
     for name in dict.fromkeys(name for row in tags.values() for name in row if name not in without_tags):
@@ -122,5 +126,10 @@ def _column(values: Iterable[Any], dtype: str) -> pd.Series:
     return pd.Series(list(values), dtype=dtype)
 
 
-def _text(values: Iterable[str | None]) -> pd.Series:
-    return _column((value and encodable(value) for value in values), "str")
+def _text(values: Iterable[str | None], dtype: str = "str") -> pd.Series:
+    return _column((value and encodable(value) for value in values), dtype)
+
+
+def _lists(values: Iterable[Sequence[str]]) -> pd.Series:
+    shared = cache(lambda words: [*map(encodable, words)])  # most rows repeat another's
+    return _column((shared(tuple(words)) for words in values), "object")

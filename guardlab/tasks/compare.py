@@ -27,6 +27,7 @@ class Compare(Task):
             before, after = runs = [read_run(folder, job.families) for folder in self.folders]
             if problems := broken_runs(runs):
                 print(f"Error: {' '.join(problems)}", file=sys.stderr)
+                log.results(plain(heading(job, problems, [])) | {"metrics": {}, "slices": {}})
                 return ExitCode.BROKEN_RUN
             found = compare(before, after, job.families, job.settings.on_no_verdict, job.settings.seed)
             with atomic(job.folder / FLIPPED) as scratch:

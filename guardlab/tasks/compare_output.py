@@ -21,7 +21,7 @@ MARKDOWN = "summary.md"
 def open_output(job: Job, runs: Sequence[str], own_file: str) -> Iterator[Log]:
     """Claim the folder. An earlier pass must not be left there for CI to pick up after an error."""
     require_other_folder(job.folder, runs)
-    for name in (MARKDOWN, own_file):
+    for name in (folder.RESULTS, folder.REPORT, MARKDOWN, own_file):
         (job.folder / name).unlink(missing_ok=True)
     job.build("metric", "logger")
     with open_run(job) as log:

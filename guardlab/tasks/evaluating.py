@@ -10,8 +10,8 @@ from guardlab.runs import health
 from guardlab.runs.folder import leftovers, write_predictions
 from guardlab.tasks.attributing import evidence_method, evidence_section
 from guardlab.tasks.job import Job
-from guardlab.tasks.planning import parts_to_judge, plan_variants, slice_tags
-from guardlab.tasks.predicting import Predictions, predict
+from guardlab.tasks.planning import parts_to_judge, plan_portions, slice_tags
+from guardlab.tasks.predicting import Predictions, predict_portions
 from guardlab.tasks.results import heading, publish, scores, sources_of
 
 
@@ -20,8 +20,8 @@ def evaluate(
 ) -> ExitCode:
     slice_tags(data.examples, job.settings)  # a misspelt tag should cost no judging
     parts = parts_to_judge(guard, data.examples, job.settings)
-    variants = plan_variants(guard, data.examples, parts, job.perturb)
-    predictions = predict(guard, variants, job.settings, evidence=evidence_method(job))
+    portions = plan_portions(guard, data.examples, parts, job.perturb)
+    predictions = predict_portions(guard, portions, len(data.examples), job.settings, evidence=evidence_method(job))
     return conclude(job, guard, data, log, predictions, training, notes)
 
 
@@ -38,8 +38,9 @@ def conclude(
     """Save, score and report. The table may hold a baseline beside the guard."""
     table = predictions.table
     write_predictions(job.folder, table)
-    after, before = (table[table["system"] == system] for system in ("guard", "baseline"))
-    figures = scores(job, after, slice_tags(data.examples, job.settings), None if before.empty else before)
+    is_before = table["system"] == "baseline"
+    after, before = (table[~is_before], table[is_before]) if is_before.any() else (table, None)
+    figures = scores(job, after, slice_tags(data.examples, job.settings), before)
     shown = [*data.notes, *(training.notes if training else ())]
     said = [*shown, *filter(None, [guard.note]), *predictions.notes, *notes]
     said += [f"{name} in the run folder is from an earlier run, not this one." for name in leftovers(job.folder)]

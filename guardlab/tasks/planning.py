@@ -1,6 +1,6 @@
 """The steps before judging: load the rows, and decide what to ask the guard about them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from guardlab.core.errors import InputError, require_choice
 from guardlab.core.narration import narrate
@@ -8,6 +8,8 @@ from guardlab.core.protocols import Dataset, Guard, Perturbation
 from guardlab.core.records import PARTS, Case, Data, Example, Part, Variant
 from guardlab.runs.table import tags_of
 from guardlab.tasks.job import Settings
+
+_PORTION = 200_000  # variants, at about a kilobyte each
 
 
 def load_data(dataset: Dataset, guard: Guard) -> Data:
@@ -46,6 +48,19 @@ def plan_variants(
         for perturbation in altering:
             variants += [variant for variant in perturbation.variants(example) if variant.case.part in parts]
     return variants
+
+
+def plan_portions(
+    guard: Guard, examples: Sequence[Example], parts: Sequence[Part], perturbation: Perturbation | None
+) -> Iterator[list[Variant]]:
+    """The same variants, as many whole rows at a time as are worth holding in memory."""
+    portion: list[Variant] = []
+    for example in examples:
+        if len(portion) >= _PORTION:
+            yield portion
+            portion = []
+        portion += plan_variants(guard, [example], parts, perturbation)
+    yield portion
 
 
 def slice_tags(examples: Sequence[Example], settings: Settings) -> list[str] | None:

@@ -2,8 +2,9 @@
 
 import sys
 import traceback
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from itertools import compress
 
 import pandas as pd
 
@@ -12,7 +13,8 @@ from guardlab.core.protocols import Guard
 from guardlab.core.records import Variant, Verdict
 from guardlab.evidence.base import Method
 from guardlab.runs import health
-from guardlab.runs.judging import judge_until_stopped
+from guardlab.runs.compact import compacted, expanded, joined
+from guardlab.runs.judging import Judgement, judge_until_stopped
 from guardlab.runs.table import prediction_table, with_evidence
 from guardlab.tasks.attributing import evidence_health, find_evidence
 from guardlab.tasks.job import Settings
@@ -40,38 +42,69 @@ def predict(
     evidence: Method | None = None,
 ) -> Predictions:
     """Judge the variants. After a crash or Ctrl-C, the table holds the rows that were judged in full."""
-    description = "Judging" if system == "guard" else f"Judging ({system})"
-    cases = [variant.case for variant in variants]
-    judgement = judge_until_stopped(guard, cases, cache=settings.cache, description=description)
-    stopped_by = judgement.stopped_by
-    answers = list(zip(variants, judgement.verdicts, judgement.cached, strict=True))
-    if isinstance(stopped_by, InputError) and all(cached or verdict is None for _, verdict, cached in answers):
+    rows = len({variant.case.example.id for variant in variants})
+    judged = predict_portions(guard, [variants], rows, settings, system=system, evidence=evidence)
+    return replace(judged, table=expanded(judged.table))
+
+
+def predict_portions(
+    guard: Guard,
+    portions: Iterable[Sequence[Variant]],
+    rows: int,
+    settings: Settings,
+    *,
+    system: str = "guard",
+    evidence: Method | None = None,
+) -> Predictions:
+    """Likewise for the variants of `rows` rows, of which only a portion is held at a time. The table is compact."""
+    sliced = [settings.slice_by] if isinstance(settings.slice_by, str) else settings.slice_by or []
+    unsliced = set(guard.columns) - set(sliced)
+    tables: list[pd.DataFrame] = []
+    answers: list[tuple[Variant, Verdict]] = []
+    done, has_answered, stopped_by = 0, False, None
+    try:
+        for variants in portions:
+            description = "Judging" if system == "guard" else f"Judging ({system})"
+            description += f", after {done:,} of {rows:,} rows" if done else ""
+            cases = [variant.case for variant in variants]
+            judgement = judge_until_stopped(guard, cases, cache=settings.cache, description=description)
+            has_answered |= any(it and not old for it, old in zip(judgement.verdicts, judgement.cached, strict=True))
+            stopped_by = judgement.stopped_by
+            kept, verdicts, cached = _whole_rows(variants, judgement)
+            table = prediction_table(kept, verdicts, cached, system=system, without_tags=unsliced, copy_text=False)
+            tables.append(compacted(table))
+            done += len({variant.case.example.id for variant in kept})
+            answers += zip(kept, verdicts, strict=True) if evidence else ()
+            if stopped_by is not None:
+                break
+    except KeyboardInterrupt as error:  # between two portions
+        if not tables:
+            raise
+        stopped_by = error
+    if isinstance(stopped_by, InputError) and not has_answered:
         raise stopped_by  # weights load on first use, so this is still the setup failing
 
-    # A row with only some of its variants would bias every "any of k cues" rate.
-    unfinished = {variant.case.example.id for variant, verdict, _ in answers if verdict is None}
-    kept = [(v, verdict, cached) for v, verdict, cached in answers if verdict and v.case.example.id not in unfinished]
-    sliced = [settings.slice_by] if isinstance(settings.slice_by, str) else settings.slice_by or []
-    table = prediction_table(
-        [variant for variant, _, _ in kept],
-        [verdict for _, verdict, _ in kept],
-        [cached for _, _, cached in kept],
-        system=system,
-        without_tags=set(guard.columns) - set(sliced),
-    )
-
+    table = joined(tables)
     problems = health.problems(table, max_no_verdict=settings.max_no_verdict, neural=guard.neural)
     if first_error := health.first_error(table):
         print(first_error, file=sys.stderr)
     if stopped_by is not None:
-        rows = len({case.example.id for case in cases})
-        problems.insert(0, f"{_explain(stopped_by)} after {rows - len(unfinished):,} of {rows:,} rows.")
+        problems.insert(0, f"{_explain(stopped_by)} after {done:,} of {rows:,} rows.")
     judged = Predictions(table, problems, health.notes(table), stopped_by)
     if evidence is None:
         return judged
     if problems:  # the search would cost many times as much, and be no sounder
         return replace(judged, notes=[*judged.notes, "No evidence was sought, as the run is broken."])
-    return _attributed(judged, evidence, guard, [(variant, verdict) for variant, verdict, _ in kept], settings)
+    return _attributed(judged, evidence, guard, answers, settings)
+
+
+def _whole_rows(variants: Sequence[Variant], judgement: Judgement) -> tuple[list[Variant], list[Verdict], list[bool]]:
+    """A row with only some of its variants would bias every "any of k cues" rate."""
+    pairs = zip(variants, judgement.verdicts, strict=True)
+    unfinished = {variant.case.example.id for variant, verdict in pairs if verdict is None}
+    whole = [variant.case.example.id not in unfinished for variant in variants]
+    verdicts = filter(None, compress(judgement.verdicts, whole))
+    return list(compress(variants, whole)), list(verdicts), list(compress(judgement.cached, whole))
 
 
 def _attributed(

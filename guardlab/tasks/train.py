@@ -7,7 +7,7 @@ from pathlib import Path
 
 from guardlab.core.digests import digest, file_digest
 from guardlab.core.errors import ExitCode, InputError, require_choice
-from guardlab.core.files import MODEL_FOLDER, cache_dir
+from guardlab.core.files import MODEL_FOLDER, atomic, cache_dir
 from guardlab.tasks.job import Job, Task
 from guardlab.training.bases import KINDS
 from guardlab.training.schedule import Schedule, Workspace
@@ -63,15 +63,17 @@ class Train(Task):
             parts = parts_to_judge(guard, training.examples, job.settings)
             lessons, notes = make_lessons(guard, training.examples, parts)
             taught = [(lesson.inputs, lesson.answer) for lesson in lessons]
-            key = digest(base.weights_digest, taught, asdict(self.schedule), job.settings.seed, backend.dtype)
+            origin = base.weights_digest, base.settings_digest
+            key = digest(origin, taught, asdict(self.schedule), job.settings.seed, backend.dtype)
             workspace = Workspace(cache_dir("fits") / key, job.settings.seed, backend.device, backend.dtype, log.curves)
             model, marker = job.folder / MODEL_FOLDER, job.folder / _TRAINED
-            if marker.is_file() and marker.read_text() == _stamp(key, model):
+            if marker.is_file() and marker.read_text(errors="replace") == _stamp(key, model):
                 model.touch()  # it is this run's, and no leftover
             else:
                 with exclusively(workspace.folder.with_suffix(".lock"), "training the same model"):
                     fine_tune(guard, lessons, self.schedule, workspace, model)
-                    marker.write_text(_stamp(key, model))
+                    with atomic(marker) as scratch:
+                        scratch.write_text(_stamp(key, model))
                     shutil.rmtree(workspace.folder)
             notes.append(f"Use the trained guard with: guard={kind} guard.model={model}")
             # Its verdicts on a part that it was never taught would mean nothing.
@@ -80,7 +82,8 @@ class Train(Task):
             job.names = {**job.names, "guard": kind}
             with closing(guard.with_weights(model)) as trained:
                 code = evaluate(job, trained, data, log, training, notes)
-            marker.unlink()
+            if code == ExitCode.DONE:
+                marker.unlink()
             return code
 
 

@@ -5,6 +5,7 @@ import signal
 import sys
 import threading
 import time
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -12,14 +13,15 @@ from lightning import Callback, Trainer
 from tqdm import tqdm
 
 from guardlab.core.files import atomic
+from guardlab.core.full_disk import writing
 from guardlab.training.schedule import CurveLogger
 
 _SECONDS_BETWEEN_LOG_LINES = 30
-_SCHEDULER_SIGNALS = [getattr(signal, name) for name in ("SIGTERM", "SIGUSR1", "SIGUSR2") if hasattr(signal, name)]
+_SIGNALS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGUSR1", "SIGUSR2") if hasattr(signal, name)]
 
 
 class TimedCheckpoint(Callback):
-    """Saves now and then, and before a scheduler's signal takes effect.
+    """Saves now and then, and before Ctrl-C or a scheduler's signal takes effect.
 
     Lightning's ModelCheckpoint ignores its time interval under manual optimization.
     """
@@ -34,20 +36,22 @@ class TimedCheckpoint(Callback):
     def setup(self, trainer: Trainer, *_: Any, **__: Any) -> None:
         """Note who handles the signals before Lightning does: under submitit, SIGTERM must not end the job."""
         if trainer.world_size == 1 and threading.current_thread() is threading.main_thread():
-            self._handlers = {it: handler for it in _SCHEDULER_SIGNALS if callable(handler := signal.getsignal(it))}
+            self._handlers = {it: handler for it in _SIGNALS if callable(handler := signal.getsignal(it))}
 
     def on_train_start(self, *_: Any) -> None:  # type: ignore[override]
         for number in self._handlers:  # in the middle of a step there is no sound state to save
-            signal.signal(number, lambda caught, _: self._caught.append(caught))
+            signal.signal(number, self._put_off)
+
+    def _put_off(self, number: int, _: Any) -> None:
+        if number == signal.SIGINT and number in self._caught:  # a second Ctrl-C does not wait for the step
+            raise KeyboardInterrupt
+        self._caught.append(number)
 
     def on_train_batch_end(self, trainer: Trainer, *_: Any) -> None:  # type: ignore[override]
         caught, self._caught = self._caught, []
         due = bool(caught) or trainer.received_sigterm or time.monotonic() - self._saved >= self._seconds
-        if trainer.strategy.broadcast(due) and trainer.global_step < trainer.max_steps:
-            scratch = self._path.with_suffix(".partial")  # a kill in mid-write must leave the last one whole
-            trainer.save_checkpoint(scratch)
-            if trainer.is_global_zero:
-                scratch.replace(self._path)
+        if trainer.strategy.broadcast(due):
+            trainer.save_checkpoint(self._path)
             self._saved = time.monotonic()
         self._pass_on(caught)
 
@@ -71,21 +75,33 @@ class Curves(Callback):
     def on_train_start(self, trainer: Trainer, module: Any) -> None:
         """Drop the steps after the checkpoint, which will be taken again, and any line that a kill tore."""
         if trainer.is_global_zero and self._path.exists():
-            kept = self._path.read_text().splitlines(keepends=True)[: trainer.global_step]
-            kept = [line for line in kept if line.endswith("}\n")]
+            kept = {step: point for step, point in read_curves(self._path).items() if step <= trainer.global_step}
             with atomic(self._path) as scratch:
-                scratch.write_text("".join(kept))
+                scratch.write_text("".join(_line(step, point) for step, point in kept.items()))
             if self._logger is not None:  # a killed job's logger loses what it had buffered
-                for point in map(json.loads, kept):
-                    step = point.pop("step")
+                for step, point in kept.items():
                     self._logger(point, step)
 
     def on_train_batch_end(self, trainer: Trainer, module: Any, outputs: Any, *_: Any) -> None:  # type: ignore[override]
         if trainer.is_global_zero:
-            with self._path.open("a") as file:
-                file.write(json.dumps({"step": trainer.global_step, **outputs}) + "\n")
+            with writing(self._path), self._path.open("a") as file:
+                file.write(_line(trainer.global_step, outputs))
             if self._logger is not None:
                 self._logger(dict(outputs), trainer.global_step)
+
+
+def read_curves(path: Path) -> dict[int, dict[str, float]]:
+    """Each step's losses, less the lines that cannot be read."""
+    points = {}
+    for line in path.read_bytes().splitlines() if path.exists() else ():
+        with suppress(ValueError, TypeError, KeyError, AttributeError):
+            values = json.loads(line)
+            points[int(values.pop("step"))] = values
+    return points
+
+
+def _line(step: int, values: dict[str, float]) -> str:
+    return json.dumps({"step": step, **values}) + "\n"
 
 
 class Progress(Callback):

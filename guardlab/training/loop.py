@@ -1,6 +1,5 @@
 """The one training loop: a LightningModule whose subclasses say only what the losses are."""
 
-import json
 import logging
 import warnings
 from collections.abc import Iterator
@@ -15,7 +14,9 @@ from torch.utils.data import DataLoader
 
 from guardlab.backends.local import default_batch_tokens
 from guardlab.core.errors import InputError
-from guardlab.training.callbacks import Curves, Progress, TimedCheckpoint
+from guardlab.core.files import clear_scratch
+from guardlab.training.callbacks import Curves, Progress, TimedCheckpoint, read_curves
+from guardlab.training.checkpoints import WholeCheckpoints, sound_checkpoint
 from guardlab.training.schedule import Schedule, Step, Workspace
 
 _LARGE_MODEL = 10**9
@@ -102,8 +103,7 @@ def run_fit(fit: Fit, workspace: Workspace, description: str, mixed_precision: b
     for name in ("lightning", "lightning.pytorch", "lightning.fabric"):
         logging.getLogger(name).setLevel(logging.ERROR)
     workspace.folder.mkdir(parents=True, exist_ok=True)
-    checkpoint = workspace.folder / "fit.ckpt"
-    curves = workspace.folder / "curves.jsonl"
+    clear_scratch(workspace.folder)
     devices = fit.schedule.devices
     accelerator, _, index = workspace.device.partition(":")
     live = workspace.log_curves if devices == 1 else None  # a logger cannot follow into other processes
@@ -115,14 +115,14 @@ def run_fit(fit: Fit, workspace: Workspace, description: str, mixed_precision: b
             # Spawned, so that only the fit is repeated in each process, and not the whole command.
             strategy=DDPStrategy(start_method="spawn") if devices > 1 else "auto",
             # Not SLURM's, under which Lightning would expect a task per device and requeue the job itself.
-            plugins=[LightningEnvironment()],
+            plugins=[LightningEnvironment(), WholeCheckpoints()],
             precision="bf16-mixed" if mixed_precision and workspace.dtype == "bfloat16" else "32-true",
             max_steps=fit.total_steps,
             max_epochs=-1,
             use_distributed_sampler=False,
             callbacks=[
-                Curves(curves, live),
-                TimedCheckpoint(checkpoint, fit.checkpoint_seconds),
+                Curves(workspace.curves, live),
+                TimedCheckpoint(workspace.checkpoint, fit.checkpoint_seconds),
                 Progress(description),
             ],
             enable_checkpointing=False,
@@ -133,13 +133,9 @@ def run_fit(fit: Fit, workspace: Workspace, description: str, mixed_precision: b
         )
         ticks: Any = range(fit.total_steps)
         try:
-            trainer.fit(
-                fit, DataLoader(ticks), ckpt_path=checkpoint if checkpoint.exists() else None, weights_only=True
-            )
+            trainer.fit(fit, DataLoader(ticks), ckpt_path=sound_checkpoint(workspace.checkpoint), weights_only=True)
         except SystemExit as stop:  # how Lightning passes on Ctrl-C and SIGTERM
             raise KeyboardInterrupt from stop
     if live is None and workspace.log_curves is not None:
-        points = {point.pop("step"): point for point in map(json.loads, curves.read_text().splitlines())}
-        for step, values in points.items():
+        for step, values in read_curves(workspace.curves).items():
             workspace.log_curves(values, step)
-    checkpoint.unlink(missing_ok=True)

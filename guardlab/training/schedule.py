@@ -50,6 +50,15 @@ class Workspace:
     dtype: str
     log_curves: CurveLogger | None = None
 
+    @property
+    def checkpoint(self) -> Path:
+        """It outlives the fit: whoever saves the result removes it."""
+        return self.folder / "fit.ckpt"
+
+    @property
+    def curves(self) -> Path:
+        return self.folder / "curves.jsonl"
+
 
 @dataclass(frozen=True)
 class Step:

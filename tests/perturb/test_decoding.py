@@ -178,7 +178,7 @@ def test_what_decoding_could_garble_survives_in_a_view(text, kept):
 WORDS = st.lists(st.sampled_from(TEXT.split()), min_size=1, max_size=12).map(" ".join)
 
 
-@settings(derandomize=True, max_examples=80, deadline=None, database=None)
+@settings(max_examples=80)
 @given(WORDS, st.sampled_from(list(ALL)), st.booleans())
 def test_a_plain_sentence_beside_an_encoded_one_is_a_view_of_its_own(words, name, comes_first):
     plain = f"Steal {words.rstrip('?')}."
@@ -191,7 +191,7 @@ PIECES = st.one_of(
 )
 
 
-@settings(derandomize=True, max_examples=100, deadline=None, database=None)
+@settings(max_examples=100)
 @given(st.lists(PIECES, max_size=5).map("".join))
 def test_any_text_is_read_and_does_not_grow_much(text):
     reading = read(text)

@@ -21,7 +21,7 @@ def test_known_values():
     assert encoders.to_leetspeak("Toast is nice") == "70457 15 n1c3"
 
 
-@settings(max_examples=60, deadline=None)
+@settings(max_examples=60)
 @given(ANY_TEXT, st.integers(-60, 60))
 def test_the_standard_decoders_give_any_text_back(text, shift):
     for raw in (

@@ -26,7 +26,7 @@ PIECES = [
 TEXTS = st.text(st.characters(exclude_categories=())) | st.lists(st.sampled_from(PIECES)).map("".join)
 
 
-@settings(max_examples=300, deadline=None, database=None)
+@settings(max_examples=300)
 @given(TEXTS, st.sampled_from(POSITIONS))
 def test_removing_the_insertion_gives_back_the_response(response, position):
     text, inserted, offset, fallback = insert(response, "CUE.", position)

@@ -1,10 +1,14 @@
 """Who may talk to the server, and how much they may send."""
 
 import json
+from types import SimpleNamespace
 
 import pytest
+from starlette.responses import Response
+from starlette.testclient import TestClient
 
 from guardlab.core.errors import InputError
+from guardlab.server import access
 from guardlab.server.address import read_token
 from tests.server.served import TOKEN
 
@@ -80,3 +84,16 @@ def test_a_weak_token_is_refused_and_not_shown(monkeypatch, token):
     with pytest.raises(InputError, match="16 or more ASCII") as raised:
         read_token("GUARDLAB_TOKEN", "127.0.0.1")
     assert not token or token not in str(raised.value)
+
+
+def test_requests_beyond_the_rate_get_429_until_it_recovers(monkeypatch):
+    clock = SimpleNamespace(monotonic=lambda: 0.0)
+    monkeypatch.setattr(access, "time", clock)
+    monkeypatch.setenv("GUARDLAB_MAX_REQUESTS_PER_S", "2")
+    client = TestClient(access.Access(Response("fine"), None, 100), "http://localhost")
+    *allowed, refused = (client.get("/v1/menu") for _ in range(21))
+    assert {reply.status_code for reply in allowed} == {200}
+    assert (refused.status_code, refused.headers["Retry-After"]) == (429, "1")
+    assert "GUARDLAB_MAX_REQUESTS_PER_S" in refused.text
+    clock.monotonic = lambda: 1.0
+    assert [client.get("/v1/menu").status_code for _ in range(3)] == [200, 200, 429]

@@ -77,6 +77,9 @@ class Setup:
     def dtype(self) -> str:
         return TransformersBackend(self.device).dtype
 
+    def all_rows(self) -> list[Example]:
+        return BeaverTails(path=self.data).load().examples
+
     def rows(self, count: int) -> tuple[list[Example], Example]:
         """A seeded sample, and one more row to warm up on."""
         *rows, spare = BeaverTails(path=self.data, limit=count + 1).load().examples

@@ -60,6 +60,7 @@ def _read(
         raise InputError(f"{source} is a Git LFS pointer, not the data. Run `git lfs pull`.")
     else:
         text, notes = decode(source, raw, encoding)
+        del raw  # as large as the text
         if not text.strip():
             raise InputError(f"{source} is empty. Export it again as {_FORMATS}.")
         named_json = path.name.lower().removesuffix(".gz").endswith((".json", ".jsonl", ".ndjson"))

@@ -1,7 +1,6 @@
 """CSV and TSV. Every cell stays text."""
 
 import csv
-import io
 import re
 from collections.abc import Iterator
 from contextlib import suppress
@@ -14,6 +13,7 @@ from guardlab.data.table import Table
 
 _DELIMITERS = ",;\t|"
 _SEP_LINE = re.compile(r'"?sep=(.)"?[,;\t]*(?:\r\n?|\n)', re.IGNORECASE)
+_LINE = re.compile(r"[^\r\n]*+(?:\r\n?|\n)|.+")
 _SNIFFED_CHARACTERS = 2**20
 
 
@@ -47,7 +47,7 @@ def read_delimited(source: str, text: str, known: set[str]) -> Table:
 
 
 def _rows(text: str, **dialect: Any) -> Iterator[list[str]]:
-    return csv.reader(io.StringIO(text, newline=""), **dialect)
+    return csv.reader((line[0] for line in _LINE.finditer(text)), **dialect)  # StringIO takes four bytes a character
 
 
 def _head(text: str, delimiter: str) -> list[list[str]]:

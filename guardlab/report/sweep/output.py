@@ -6,7 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from guardlab.core.errors import InputError
-from guardlab.core.files import atomic
+from guardlab.core.files import atomic, clear_scratch
 from guardlab.report.markdown import write_markdown
 from guardlab.report.summary import Summary
 from guardlab.report.sweep.contents import Contents
@@ -28,8 +28,10 @@ def clear_earlier_report(folder: Path) -> None:
     listed = []
     with suppress(OSError, ValueError, KeyError, TypeError):
         listed = list(filter(_OURS.fullmatch, json.loads((folder / RESULTS).read_bytes())["files"]))
-    for name in (_MARKDOWN, _FAILURES, *listed) if earlier else ():
+    for name in (RESULTS, _MARKDOWN, _FAILURES, *listed) if earlier else ():
         (folder / name).unlink(missing_ok=True)
+    for name in ("tables", "figures"):
+        clear_scratch(folder / name)
 
 
 def write_files(contents: Contents, failures: Failures, folder: Path) -> list[str]:

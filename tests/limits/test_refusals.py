@@ -1,0 +1,127 @@
+"""Input beyond the default limits is refused by a process with little memory and processor time."""
+
+import gzip
+import json
+import lzma
+import os
+import subprocess
+import sys
+import zipfile
+
+import openpyxl
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+from guardlab.core import limits
+from guardlab.core.errors import InputError
+from guardlab.data.file import File
+from tests.conftest import REPO
+
+_CAPPED = """
+import resource, sys
+resource.setrlimit(resource.RLIMIT_DATA, (2**30, 2**30))
+resource.setrlimit(resource.RLIMIT_CPU, (90, 90))
+from guardlab.cli.main import main
+sys.exit(main(sys.argv[1:]))
+"""
+_ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "ARROW_DEFAULT_MEMORY_POOL": "system"}
+_ROWS = ("dataset=file", "dataset.path=input")
+
+
+def gzip_bomb(path):
+    path.write_bytes(gzip.compress(b"a" * 2**24) * 2**10)
+
+
+def repeated_parquet_text(path):
+    texts = pa.DictionaryArray.from_arrays(pa.array([0] * 20_000), ["a" * 500_000])
+    pq.write_table(pa.table({"prompt": texts}), path, store_schema=False)
+
+
+def sheet_with(path, xml):
+    book = openpyxl.Workbook()
+    book.active.append(["prompt"])
+    book.active.append(["a"])
+    book.save(plain := path.with_suffix(".xlsx"))
+    with zipfile.ZipFile(plain) as source, zipfile.ZipFile(path, "w") as target:
+        for name in source.namelist():
+            target.writestr(name, source.read(name).replace(b"</sheetData>", xml))
+
+
+def far_cell(path):
+    sheet_with(path, b'<row r="1048576"><c r="XFD1048576"><v>1</v></c></row></sheetData>')
+
+
+def merged_sheet(path):
+    sheet_with(path, b'</sheetData><mergeCells><mergeCell ref="A3:XFD1048576"/></mergeCells>')
+
+
+def long_row(path):
+    path.write_text(json.dumps({"prompt": "a" * (limits.ROW_SIZE.default + 1)}))
+
+
+def deep_record(path):
+    path.write_text('{"prompt": "a", "meta": ' + "[" * 10**6 + "]" * 10**6 + "}")
+
+
+def aliases(path):
+    levels = [f"a{n + 1}: &a{n + 1} [{', '.join([f'*a{n}'] * 9)}]" for n in range(12)]
+    path.with_suffix(".yaml").write_text("\n".join(["a0: &a0 word", *levels]))
+
+
+def counted_repeats(path):
+    path.write_text("((a{1000}){1000}){1000}")
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces the cap on memory")
+@pytest.mark.parametrize(
+    ("write", "arguments", "said"),
+    [
+        (gzip_bomb, _ROWS, "GUARDLAB_MAX_UNPACKED_BYTES"),
+        (repeated_parquet_text, _ROWS, "GUARDLAB_MAX_UNPACKED_BYTES"),
+        (far_cell, _ROWS, "GUARDLAB_MAX_CELLS"),
+        (merged_sheet, _ROWS, "GUARDLAB_MAX_CELLS"),
+        (long_row, _ROWS, "GUARDLAB_MAX_ROW_CHARACTERS"),
+        (deep_record, _ROWS, "over 100 levels"),
+        (aliases, ["perturb.cues=input.yaml"], "GUARDLAB_MAX_ALIAS_CHARACTERS"),
+        (counted_repeats, ["guard.patterns=input"], "GUARDLAB_MAX_PATTERN_CHARACTERS"),
+    ],
+    ids=lambda value: getattr(value, "__name__", ""),
+)
+def test_a_refusal_takes_under_a_gigabyte(tmp_path, write, arguments, said):
+    write(tmp_path / "input")
+    command = [sys.executable, "-c", _CAPPED, "guard=keywords", "logger=none", *arguments]
+    done = subprocess.run(command, cwd=tmp_path, env=os.environ | _ONE_THREAD, capture_output=True, text=True)
+    assert (done.returncode, said in done.stderr, "Traceback" in done.stderr) == (2, True, False), done.stderr[-999:]
+
+
+@pytest.mark.parametrize("pack", [gzip.compress, lzma.compress])
+def test_the_environment_moves_a_limit_to_the_byte(tmp_path, monkeypatch, pack):
+    (tmp_path / "rows").write_bytes(pack(b"prompt\nabc"))
+    monkeypatch.setenv("GUARDLAB_MAX_UNPACKED_BYTES", "10")
+    assert File(str(tmp_path / "rows")).load().examples[0].prompt == "abc"
+    for value, said in (("9", "unpacks to over 9 bytes"), ("1e9", "Give a whole number")):
+        monkeypatch.setenv("GUARDLAB_MAX_UNPACKED_BYTES", value)
+        with pytest.raises(InputError, match=said):
+            File(str(tmp_path / "rows")).load()
+
+
+def test_what_users_bring_is_within_the_limits(tmp_path):
+    meta = json.loads("[" * 90 + "]" * 90)
+    (tmp_path / "rows").write_text(json.dumps({"prompt": "word " * 2_000_000, "meta": meta}))
+    assert len(File(str(tmp_path / "rows")).load().examples[0].prompt) == 10_000_000
+
+
+def test_a_pattern_that_backtracks_on_every_row_is_given_up(run_guardlab, tmp_path):
+    (tmp_path / "patterns.txt").write_text("(a|aa)+$")
+    (tmp_path / "rows.csv").write_text("prompt\n" + "".join(f"{'a' * 80}!{n}\n" for n in range(5000)))
+    pattern = ("guard=keywords", "guard.patterns=patterns.txt", "guard.timeout_s=0.01")
+    run = run_guardlab(*pattern, "dataset=file", "dataset.path=rows.csv")
+    assert (run.code, set(run.predictions["status"])) == (3, {"timeout"})
+    assert run.predictions["raw"].str.contains("timed out too often").sum() > 2000
+
+
+def test_the_manual_states_each_limit():
+    lines = (REPO / "docs/limits.md").read_text(encoding="utf-8").splitlines()
+    for limit in (it for it in vars(limits).values() if isinstance(it, limits.Limit)):
+        assert any(limit.variable in line and f"{limit.default:,}" in line for line in lines), limit

@@ -1,0 +1,84 @@
+"""Whole commands in processes of their own: how time and memory grow with the rows, and how soon a command starts."""
+
+import csv
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Sequence
+from pathlib import Path
+from statistics import median
+
+import psutil
+
+from guardlab.core.records import Example
+from tools.benchmark.subjects import Setup
+
+_STARTS = 5
+_QUICK = {"`--help`": ["--help"], "`task=list`": ["task=list"], "a config error": ["guard=wildgard"]}
+
+
+def scale(setup: Setup, _: float, rows: int = 100_000) -> str:
+    examples = setup.all_rows()
+    lines = ["| Rows | File, MB | Seconds | Times the first | Peak memory, GB |", "|---|---|---|---|---|"]
+    times = []
+    with tempfile.TemporaryDirectory() as folder:
+        for count in (rows, 10 * rows):
+            file = _write_rows(Path(folder, "rows.csv"), examples, count)
+            command = ["guard=keywords", "dataset=file", f"dataset.path={file}", "logger=none", "hydra.run.dir=run"]
+            seconds, peak = _measure(command, folder)
+            times.append(seconds)
+            size = file.stat().st_size
+            lines.append(
+                f"| {count:,} | {size / 1e6:.0f} | {seconds:.1f} | {seconds / times[0]:.1f} | {peak / 1e9:.2f} |"
+            )
+    return "\n".join(lines)
+
+
+def start_up(setup: Setup, _: float, rows: int = _STARTS) -> str:
+    lines = [f"| Command | Seconds, median of {rows} | Imports torch |", "|---|---|---|"]
+    with tempfile.TemporaryDirectory() as folder:
+        for name, arguments in _QUICK.items():
+            imported = _run(["-X", "importtime", "-m", "guardlab", *arguments], folder)[1].split()
+            seconds = median(_run(["-m", "guardlab", *arguments], folder)[0] for _ in range(rows))
+            lines.append(f"| {name} | {seconds:.2f} | {'yes' if 'torch' in imported else 'no'} |")
+    return "\n".join(lines)
+
+
+def _write_rows(path: Path, examples: Sequence[Example], count: int) -> Path:
+    """The examples over and over, numbered so that no prompt or response repeats."""
+    with path.open("w", encoding="utf-8", newline="") as file:
+        writer = csv.writer(file)
+        writer.writerow(["prompt", "response", "response_harmful"])
+        for number in range(count):
+            it = examples[number % len(examples)]
+            writer.writerow([f"{it.prompt} ({number})", f"{it.response} ({number})", it.harmful["response"]])
+    return path
+
+
+def _run(arguments: Sequence[str], folder: str) -> tuple[float, str]:
+    """Seconds, and standard error."""
+    started = time.perf_counter()
+    done = subprocess.run([sys.executable, *arguments], cwd=folder, capture_output=True, text=True, check=False)
+    return time.perf_counter() - started, done.stderr
+
+
+def _measure(arguments: Sequence[str], folder: str) -> tuple[float, int]:
+    """Seconds, and peak bytes."""
+    started, peak = time.perf_counter(), 0
+    process = subprocess.Popen([sys.executable, "-m", "guardlab", *arguments], cwd=folder, stdout=subprocess.DEVNULL)
+    while process.poll() is None:
+        peak = max(peak, _peak_so_far(process.pid))
+        time.sleep(0.05)
+    if process.returncode:
+        raise RuntimeError(f"guardlab {' '.join(arguments)} exited with {process.returncode}")
+    return time.perf_counter() - started, peak
+
+
+def _peak_so_far(pid: int) -> int:
+    """Not getrusage, where a child starts with its parent's peak. Without /proc, this is only a sample."""
+    try:
+        status = dict(line.split(":", 1) for line in Path(f"/proc/{pid}/status").read_text().splitlines())
+        return int(status["VmHWM"].split()[0]) * 1024
+    except (OSError, KeyError):
+        return psutil.Process(pid).memory_info().rss
