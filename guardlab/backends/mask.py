@@ -11,7 +11,7 @@ from torch import Tensor
 
 from guardlab.backends.checkpoint import Checkpoint
 from guardlab.backends.units import find_sites
-from guardlab.core.errors import InputError
+from guardlab.core.errors import InputError, refuse_later_format
 from guardlab.core.files import atomic
 
 FORMAT = "1"
@@ -33,7 +33,8 @@ class Mask:
         try:
             with safe_open(path, "pt") as file:
                 metadata = file.metadata() or {}
-                if metadata.get("guardlab_mask") != FORMAT:
+                if (found := metadata.get("guardlab_mask", "")) != FORMAT:
+                    refuse_later_format(path, {"format": found.isdecimal() and int(found[:9])}, int(FORMAT))
                     raise InputError(f"{path} is not a guardlab mask of format {FORMAT}. {cure}")
                 keep = {name: file.get_tensor(name).bool() for name in file.keys()}  # noqa: SIM118
         except (OSError, SafetensorError) as error:

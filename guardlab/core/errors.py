@@ -36,3 +36,10 @@ def require_range(key: str, value: float, low: float, high: float = float("inf")
     if not low <= value <= high:
         allowed = f"of at least {low}" if high == float("inf") else f"from {low} to {high}"
         raise InputError(f"{key} cannot be {value}. Give a number {allowed}.")
+
+
+def refuse_later_format(where: object, content: object, known: int) -> None:
+    """Comes before any other check of a stored record, as a later format may have any shape."""
+    found = content.get("format") if isinstance(content, dict) else None
+    if type(found) is int and found > known:
+        raise InputError(f"{where} has format {found}, and this guardlab reads {known}. Upgrade guardlab.")

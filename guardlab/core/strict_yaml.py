@@ -39,11 +39,12 @@ def check_yaml(text: bytes | str) -> None:
             copied += size
         else:
             continue
+        mark: Any = event.start_mark
         if len(inside) - 1 + depth > NESTING:
-            raise yaml.MarkedYAMLError(problem=f"{TOO_DEEP}; flatten them", problem_mark=event.start_mark)
+            raise yaml.MarkedYAMLError(problem=f"{TOO_DEEP}; flatten them", problem_mark=mark)
         if copied > ALIAS_SIZE.value:
             problem = ALIAS_SIZE.message("its aliases stand for", "Use fewer").removesuffix(".")
-            raise yaml.MarkedYAMLError(problem=problem, problem_mark=event.start_mark)
+            raise yaml.MarkedYAMLError(problem=problem, problem_mark=mark)
         anchors[anchor] = size, depth
         outer, outer_size, outer_depth = inside[-1]
         inside[-1] = outer, outer_size + size, max(outer_depth, depth)

@@ -13,7 +13,7 @@ from typing import Any
 
 from filelock import FileLock
 
-from guardlab.core.errors import InputError
+from guardlab.core.errors import InputError, refuse_later_format
 from guardlab.core.files import atomic
 from guardlab.core.records import PARTS, Part
 from guardlab.core.taxonomy import NO_RISK
@@ -36,6 +36,23 @@ def replace_build(folder: Path, rows: Iterable[Voted]) -> dict[str, int]:
         _write_lines(folder / BUILD_FILE, [{"format": FORMAT}])
         _write_lines(folder / VOTED_FILE, voted.values())
         return write_merged(folder, voted, reviews)
+
+
+def require_build(folder: Path) -> None:
+    try:
+        content = json.loads((folder / BUILD_FILE).read_bytes())
+    except (OSError, ValueError):
+        content = None
+    refuse_later_format(folder / BUILD_FILE, content, FORMAT)
+    if not isinstance(content, dict) or content.get("format") != FORMAT:
+        raise InputError(f"{folder} has no readable {BUILD_FILE}. Set task.review to the run folder of a task=build.")
+
+
+def require_replaceable(folder: Path) -> None:
+    """A fault in what an earlier build left should cost no generating."""
+    with suppress(OSError, ValueError):
+        refuse_later_format(folder / BUILD_FILE, json.loads((folder / BUILD_FILE).read_bytes()), FORMAT)
+    read_reviews(folder / REVIEWS_FILE)
 
 
 def locked(folder: Path) -> FileLock:

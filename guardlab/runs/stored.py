@@ -9,7 +9,7 @@ from typing import Any
 
 import pandas as pd
 
-from guardlab.core.errors import InputError
+from guardlab.core.errors import InputError, refuse_later_format
 from guardlab.core.limits import TOO_DEEP, too_deep
 from guardlab.metrics import Family, Statistic, Undefined
 from guardlab.metrics.attack import is_attack_run, outcomes
@@ -132,11 +132,10 @@ def _results(folder: Path) -> dict[str, Any]:
         raise InputError(f"{path} is damaged: it is not JSON. Copy it again, or repeat the run.") from error
     if too_deep(results):
         raise InputError(f"{path} is damaged: {TOO_DEEP}. Copy it again, or repeat the run.")
+    refuse_later_format(path, results, FORMAT)
     shape = {"format": int, "status": str, "provenance": dict, "metrics": dict, "slices": dict}
     if not isinstance(results, dict) or not all(isinstance(results.get(key), kind) for key, kind in shape.items()):
         raise InputError(f"{path} does not hold a guard's figures. Give a run of task=evaluate or task=attack.")
-    if results["format"] != FORMAT:
-        raise InputError(f"{path} has format {results['format']}, and this guardlab reads {FORMAT}. Upgrade guardlab.")
     return results
 
 

@@ -8,8 +8,7 @@ from typing import Any, TypeVar
 from guardlab.core.digests import digest
 from guardlab.core.errors import ExitCode, InputError, require_range
 from guardlab.core.records import PARTS, Example
-from guardlab.data.built import DATASET_FILE, REVIEWS_FILE, replace_build
-from guardlab.data.reviews import read_reviews
+from guardlab.data.built import DATASET_FILE, replace_build, require_replaceable
 from guardlab.tasks.building.annotating import Annotator
 from guardlab.tasks.building.asking import Model, Speaker
 from guardlab.tasks.building.generating import Generator
@@ -41,7 +40,7 @@ class Build(Task):
         generators = _speakers("generators", self.generators, job.settings.seed)
         annotators = _speakers("annotators", self.annotators, job.settings.seed)
         job.build("dataset", "logger")
-        read_reviews(job.folder / REVIEWS_FILE)  # a fault in them should cost no generating
+        require_replaceable(job.folder)
         data = job.dataset.load()
         strata = [self.strata] if isinstance(self.strata, str) else self.strata
         sample = draw(data.examples, strata, self.share, self.count, job.settings.seed)

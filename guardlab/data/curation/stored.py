@@ -10,7 +10,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from guardlab.core.errors import InputError
+from guardlab.core.errors import InputError, refuse_later_format
 from guardlab.core.files import atomic
 from guardlab.data.readers import read_file
 from guardlab.data.table import first_few
@@ -116,8 +116,7 @@ def _read_manifest(path: Path) -> dict[str, Any]:
         raise InputError(f"{path} is not valid JSON ({error}). {_RESTORE}") from None
     if not isinstance(manifest, dict) or type(manifest.get("format")) is not int:
         raise InputError(f"{path} has no format number, so it is no prompt set's manifest. {_RESTORE}")
-    if manifest["format"] != FORMAT:
-        raise InputError(f"{path} has format {manifest['format']}, and this guardlab reads {FORMAT}. Upgrade guardlab.")
+    refuse_later_format(path, manifest, FORMAT)
     if manifest.get("sha256") != content_hash({key: value for key, value in manifest.items() if key != "sha256"}):
         raise InputError(f"{path} was changed after it was written: its sha256 does not match. {_RESTORE}")
     try:

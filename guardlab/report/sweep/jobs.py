@@ -9,11 +9,11 @@ from typing import Any, Literal
 
 import yaml
 
-from guardlab.core.errors import InputError
+from guardlab.core.errors import InputError, refuse_later_format
 from guardlab.core.files import MODEL_FOLDER
 from guardlab.core.strict_yaml import load_typed_yaml
 from guardlab.metrics import Family
-from guardlab.runs.folder import CONFIG, RESULTS
+from guardlab.runs.folder import CONFIG, FORMAT, RESULTS
 from guardlab.runs.stored import StoredRun, read_run
 
 State = Literal["done", "broken", "unfinished", "failed", "unreadable", "other"]
@@ -110,7 +110,10 @@ def _read(job: FoundJob, families: Sequence[Family]) -> FoundJob:
         return job
     try:
         results = json.loads((job.folder / RESULTS).read_bytes())
+        refuse_later_format(f"Its {RESULTS}", results, FORMAT)
         task, status = results["task"], results["status"]
+    except InputError as error:
+        return replace(job, state="unreadable", why=str(error))
     except FileNotFoundError:
         if (job.folder / _SHARD).is_file():
             return replace(job, state="other", why="It is a shard, which counts once task=merge has joined them all.")

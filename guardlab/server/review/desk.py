@@ -1,6 +1,5 @@
 """A build's folder under review. The files are the only state, so a rebuild or a second server is seen at once."""
 
-import json
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
@@ -24,7 +23,7 @@ T = TypeVar("T")
 
 class Desk:
     def __init__(self, folder: Path) -> None:
-        _require_build(folder)
+        built.require_build(folder)
         self._folder = folder
         self._cache: dict[str, tuple[object, Any]] = {}
         self._behind: str | None = None
@@ -113,17 +112,6 @@ class Desk:
                 f"Safe in one row and unsafe in another: {counted(len(disputed), 'prompt')}. Under “All rows”, give "
                 f"the prompt of rows {', '.join(map(str, disputed[0]))} one label."
             )
-
-
-def _require_build(folder: Path) -> None:
-    try:
-        content = json.loads((folder / built.BUILD_FILE).read_bytes())
-    except (OSError, ValueError):
-        raise InputError(
-            f"{folder} has no readable {built.BUILD_FILE}. Set task.review to the run folder of a task=build."
-        ) from None
-    if not isinstance(content, dict) or content.get("format") != built.FORMAT:
-        raise InputError(f"{folder / built.BUILD_FILE} is not of format {built.FORMAT}. Upgrade guardlab.")
 
 
 def _find(voted: dict[str, Voted], row_id: str) -> Voted:
