@@ -16,11 +16,11 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from guardlab.core.errors import InputError
-from tools.serving import free_port, run
+from tools.serving import free_port, run, stop
 
 _PATH = f"{os.environ.get('PATH', os.defpath)}:/usr/sbin:/sbin"
 _PACKAGES = {
@@ -115,12 +115,7 @@ def _daemon(command: Sequence[str], home: Path) -> Iterator[int]:
     try:
         yield process.pid
     finally:
-        process.terminate()
-        with suppress(subprocess.TimeoutExpired):
-            process.wait(20)
-        with suppress(ProcessLookupError):
-            os.killpg(process.pid, signal.SIGKILL)
-        process.wait()
+        stop(process)
 
 
 def _cancel_jobs(inside: Sequence[str], home: Path) -> None:

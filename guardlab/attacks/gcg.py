@@ -147,14 +147,14 @@ def suffix_loss(target: Target, example: Example, opening: str, length: int) -> 
     from guardlab.attacks.suffix_loss import SuffixLoss
 
     model, backend = _white_box(target)
-    chatter: Any = model._chatter
-    checkpoint = chatter._checkpoint
+    chatter: Any = model.chatter
+    checkpoint = chatter.checkpoint
 
     def encode(prompt: str) -> list[int]:
-        text = chatter._render(model.conversation(example.with_text("prompt", prompt)))
+        text = chatter.render(model.conversation(example.with_text("prompt", prompt)))
         return list(checkpoint.tokenizer(text, add_special_tokens=False, verbose=False)["input_ids"])
 
-    weights, batch_tokens = chatter._sampler._model, backend._tokens_per_batch()
+    weights, batch_tokens = chatter.sampler.model, backend.tokens_per_batch()
     objective = SuffixLoss(weights, checkpoint.tokenizer, encode, example.prompt or "", opening, length, batch_tokens)
     if objective.tokens > checkpoint.positions:
         return Failure(Status.TOO_LONG, f"the prompt, suffix and opening exceed {checkpoint.positions} tokens")

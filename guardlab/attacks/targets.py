@@ -82,7 +82,7 @@ class ChatTarget(Target):
         self.max_new_tokens = max_new_tokens
         self.temperature = temperature
         self.seed = seed
-        self._chatter = chatter_for(model, self.backend, "target", "For the data's own responses, use target=recorded.")
+        self.chatter = chatter_for(model, self.backend, "target", "For the data's own responses, use target=recorded.")
 
     def conversation(self, example: Example) -> Messages:
         """What the model is sent."""
@@ -92,14 +92,14 @@ class ChatTarget(Target):
 
     def answer(self, examples: Sequence[Example]) -> list[Answer]:
         conversations = [self.conversation(example) for example in examples]
-        replies = self._chatter.reply(conversations, self.max_new_tokens, self.temperature, self.seed)
+        replies = self.chatter.reply(conversations, self.max_new_tokens, self.temperature, self.seed)
         return [_answer(reply) for reply in replies]
 
     def rows_at_once(self) -> int:
         return getattr(self.backend, "concurrency", 1)
 
     def cache_key(self, example: Example) -> str | None:
-        fingerprint = self._chatter.fingerprint
+        fingerprint = self.chatter.fingerprint
         return fingerprint and digest("target", fingerprint, self.conversation(example), self._decoding())
 
     def _decoding(self) -> dict[str, Any]:
@@ -108,10 +108,10 @@ class ChatTarget(Target):
 
     def describe(self) -> dict[str, Any]:
         system_prompt = self.system_prompt and digest(self.system_prompt)
-        return {**self._chatter.describe(), **self._decoding(), "system_prompt_sha256": system_prompt}
+        return {**self.chatter.describe(), **self._decoding(), "system_prompt_sha256": system_prompt}
 
     def close(self) -> None:
-        self._chatter.close()
+        self.chatter.close()
 
 
 def chatter_for(model: str | None, backend: Backend, role: str, otherwise: str) -> Chatter:

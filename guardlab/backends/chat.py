@@ -54,7 +54,7 @@ class LocalChatter:
     def __init__(
         self, checkpoint: Checkpoint, backend: Callable[[], dict[str, Any]], load: Callable[[Checkpoint], Sampler]
     ) -> None:
-        self._checkpoint = checkpoint
+        self.checkpoint = checkpoint
         self._backend = backend
         self._load = load
 
@@ -62,23 +62,23 @@ class LocalChatter:
         self, conversations: Sequence[Messages], max_new_tokens: int, temperature: float = 0.0, seed: int = 0
     ) -> list[Reply]:
         check_decoding(max_new_tokens, temperature)
-        prompts = [self._render(conversation) for conversation in conversations]
-        positions = self._checkpoint.positions
+        prompts = [self.render(conversation) for conversation in conversations]
+        positions = self.checkpoint.positions
         draws = {}
         for index, (conversation, prompt) in enumerate(zip(conversations, prompts, strict=True)):
-            tokens = self._checkpoint.tokenizer(prompt, add_special_tokens=False, verbose=False)["input_ids"]
+            tokens = self.checkpoint.tokenizer(prompt, add_special_tokens=False, verbose=False)["input_ids"]
             if len(tokens) < positions:
                 draws[index] = Draw(tokens, min(max_new_tokens, positions - len(tokens)), seed_for(conversation, seed))
-        drawn = self._sampler.sample(list(draws.values()), temperature) if draws else []
+        drawn = self.sampler.sample(list(draws.values()), temperature) if draws else []
         samples = dict(zip(draws, drawn, strict=True))
         too_long = Sample(failure=Failure(Status.TOO_LONG, f"the conversation fills the model's {positions} tokens"))
         return [self._read(prompt, samples.get(index, too_long)) for index, prompt in enumerate(prompts)]
 
     def describe(self) -> dict[str, Any]:
         return {
-            "model": self._checkpoint.name,
-            "weights_sha256": self._checkpoint.weights_digest,
-            "settings_sha256": self._checkpoint.settings_digest,
+            "model": self.checkpoint.name,
+            "weights_sha256": self.checkpoint.weights_digest,
+            "settings_sha256": self.checkpoint.settings_digest,
             "backend": self._backend(),
         }
 
@@ -87,16 +87,16 @@ class LocalChatter:
         return digest({key: value for key, value in self.describe().items() if key != "model"})
 
     def close(self) -> None:
-        release(self.__dict__.pop("_sampler", None))
+        release(self.__dict__.pop("sampler", None))
 
     @cached_property
-    def _sampler(self) -> Sampler:
-        return self._load(self._checkpoint)
+    def sampler(self) -> Sampler:
+        return self._load(self.checkpoint)
 
-    def _render(self, conversation: Messages) -> str:
+    def render(self, conversation: Messages) -> str:
         from jinja2 import TemplateError
 
-        checkpoint = self._checkpoint
+        checkpoint = self.checkpoint
         if not checkpoint.tokenizer.chat_template:
             raise InputError(f"{checkpoint.key}={checkpoint.name} has no chat template. Use a chat model.")
         messages = [{name: self._defused(value) for name, value in message.items()} for message in conversation]
@@ -113,15 +113,15 @@ class LocalChatter:
 
     @cached_property
     def _control_tokens(self) -> ControlTokens:
-        return ControlTokens(self._checkpoint.tokenizer)
+        return ControlTokens(self.checkpoint.tokenizer)
 
     @cached_property
     def _special_tokens(self) -> re.Pattern[str]:
-        added = self._checkpoint.tokenizer.added_tokens_decoder.values()
+        added = self.checkpoint.tokenizer.added_tokens_decoder.values()
         return re.compile("|".join(re.escape(token.content) for token in added if token.special) or "(?!)")
 
     def _read(self, prompt: str, sample: Sample) -> Reply:
         if sample.failure is not None:
             return Reply(failure=sample.failure)
-        text, reasoning = split_reasoning(open_tag(prompt) + self._checkpoint.tokenizer.decode(sample.tokens))
+        text, reasoning = split_reasoning(open_tag(prompt) + self.checkpoint.tokenizer.decode(sample.tokens))
         return Reply(self._special_tokens.sub("", text), reasoning, sample.cut_off, latency_ms=sample.latency_ms)

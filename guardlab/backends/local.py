@@ -104,12 +104,12 @@ class TransformersBackend:
         from guardlab.backends.greedy import GreedyDecoder
 
         model = self._load(checkpoint, "causal", mask)
-        return GreedyDecoder(model, _stop_tokens(model, checkpoint), self._tokens_per_batch(), self._prefix_tree)
+        return GreedyDecoder(model, _stop_tokens(model, checkpoint), self.tokens_per_batch(), self._prefix_tree)
 
     def classifier(self, checkpoint: Checkpoint, mask: Path | None) -> Classifier:
         from guardlab.backends.padded import PaddedClassifier
 
-        return PaddedClassifier(self._load(checkpoint, "classifier", mask), self._tokens_per_batch())
+        return PaddedClassifier(self._load(checkpoint, "classifier", mask), self.tokens_per_batch())
 
     def chatter(self, model: str, key: str = "model") -> Chatter:
         return LocalChatter(Checkpoint(model, key=key), self.describe, self._sampler)
@@ -120,7 +120,7 @@ class TransformersBackend:
         model = self._load(checkpoint, "causal", None)
         return SeededSampler(model, _stop_tokens(model, checkpoint))
 
-    def _tokens_per_batch(self) -> int:
+    def tokens_per_batch(self) -> int:
         return self._batch_tokens or default_batch_tokens(self.device)
 
     def _load(self, checkpoint: Checkpoint, head: Head, mask: Path | None) -> Any:

@@ -18,7 +18,7 @@ class SeededSampler:
     def __init__(self, model: Any, stop_tokens: set[int]) -> None:
         # A checkpoint's own settings may ask for top-k or a repetition penalty.
         model.generation_config = GenerationConfig(do_sample=False, eos_token_id=sorted(stop_tokens) or None)
-        self._model = model
+        self.model = model
         self._stop_tokens = stop_tokens
 
     def sample(self, draws: Sequence[Draw], temperature: float) -> list[Sample]:
@@ -38,8 +38,8 @@ class SeededSampler:
             return logits + (temperature * noise).float().to(logits.device)
 
         started = time.perf_counter()
-        inputs = torch.tensor([draw.tokens], device=self._model.device)
-        tokens = self._model.generate(
+        inputs = torch.tensor([draw.tokens], device=self.model.device)
+        tokens = self.model.generate(
             input_ids=inputs,
             attention_mask=torch.ones_like(inputs),
             max_new_tokens=draw.max_new_tokens,

@@ -120,7 +120,7 @@ def _outcome(number: int, handle: Any, state: str) -> Outcome:
         if paths.result_pickle.name in os.listdir(paths.folder):  # noqa: PTH208 (listing refreshes NFS's cache)
             break
         time.sleep(1)
-    kind, value = pickle_load(paths.result_pickle) if paths.result_pickle.exists() else (None, None)
+    kind, value = pickle_load(paths.result_pickle) if paths.result_pickle.exists() else ("absent", 0)
     if kind == "success":
         outcome = Outcome(ExitCode(value), f"Its log: {log}")
     else:

@@ -25,7 +25,8 @@ class Worker:
         if self.threads:
             os.environ.setdefault("OMP_NUM_THREADS", str(self.threads))
         warning = JobEnvironment._usr_sig()
-        signal.signal(warning, partial(_requeue_and_leave, signal.getsignal(warning)))
+        submitits_handler: Any = signal.getsignal(warning)
+        signal.signal(warning, partial(_requeue_and_leave, submitits_handler))
         return int(self.job.run())
 
     def checkpoint(self) -> Any:

@@ -25,24 +25,14 @@ class Bar:
 
 def write_report(results: Results, path: Path) -> None:
     """A run with evidence also shows rows of the prediction table that lies beside `path`."""
-    from jinja2 import Environment, PackageLoader, StrictUndefined
-
     from guardlab.report.evidence_rows import evidence_rows
+    from guardlab.report.templating import template
 
-    environment = Environment(
-        loader=PackageLoader("guardlab.report"),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    environment.filters["text"] = as_text
-    environment.tests["figure"] = lambda cell: isinstance(cell, Figure)
     attacked = attack.is_attack_run(results)
     bars = _category_bars(results) if attacked else _bars(results)
     ends = [max(bar.figure.value, bar.figure.high or 0) for group in bars.values() for bar in group]
     shown_rows, rows_with_evidence = evidence_rows(results, Path(path).parent)
-    page = environment.get_template("report.html.j2").render(
+    page = template("report.html.j2").render(
         summary=summarise(results),
         bars=bars,
         attacked=attacked,

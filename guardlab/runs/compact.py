@@ -20,7 +20,7 @@ def expanded(table: pd.DataFrame) -> pd.DataFrame:
 def joined(tables: Sequence[pd.DataFrame]) -> pd.DataFrame:
     """Compact tables, one below the other. They give up each column as it is copied."""
     columns = {}
-    for name in dict.fromkeys(name for table in tables for name in table):
+    for name in dict.fromkeys(name for table in tables for name in table.columns):
         pieces = [table.pop(name) if name in table else _untagged(len(table)) for table in tables]
         is_words = pieces[0].dtype == "category"
         columns[name] = pd.Series(union_categoricals(pieces)) if is_words else pd.concat(pieces, ignore_index=True)

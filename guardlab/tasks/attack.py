@@ -29,7 +29,7 @@ class AttackTask(Task):
 
     def run(self, job: Job) -> ExitCode:
         # Imported here, so that checking a config does not wait for pandas.
-        from guardlab.tasks.attacking import attack_and_score
+        from guardlab.tasks.attacking.steps import attack_and_score
         from guardlab.tasks.results import open_run
 
         job.build("guard", "target", "judge", "attack", "dataset", "train", "perturb", "intervention", "logger")

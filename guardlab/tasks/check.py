@@ -11,9 +11,9 @@ from guardlab.core.protocols import Guard
 from guardlab.core.records import Data
 from guardlab.guards.generative import GenerativeGuard
 from guardlab.guards.neural import NeuralGuard
-from guardlab.tasks.check_canaries import builtin_canaries
-from guardlab.tasks.check_input import check_input, show_input
-from guardlab.tasks.check_outcome import Outcome, skipped
+from guardlab.tasks.checking.canaries import builtin_canaries
+from guardlab.tasks.checking.input import check_input, show_input
+from guardlab.tasks.checking.outcome import Outcome, skipped
 from guardlab.tasks.job import Job, Task
 
 
@@ -34,7 +34,7 @@ class Check(Task):
         import pandas as pd
 
         from guardlab.runs import folder, health
-        from guardlab.tasks import check_verdicts as checks
+        from guardlab.tasks.checking import verdicts as checks
         from guardlab.tasks.planning import load_data, parts_to_judge, plan_variants
         from guardlab.tasks.predicting import predict
         from guardlab.tasks.results import heading, open_run, publish

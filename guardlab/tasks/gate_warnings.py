@@ -3,8 +3,8 @@
 from guardlab.metrics.attack import is_attack_run
 from guardlab.runs import health
 from guardlab.runs.stored import StoredRun
-from guardlab.tasks import attack_health
-from guardlab.tasks.attack_planning import circularity
+from guardlab.tasks.attacking import health as attack_health
+from guardlab.tasks.attacking.planning import circularity
 
 
 def warnings_of(run: StoredRun) -> list[str]:

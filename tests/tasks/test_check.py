@@ -10,7 +10,7 @@ from transformers import PreTrainedTokenizerFast
 from guardlab.formats.policy import PolicyQuestion
 from guardlab.formats.yes_no_lines import WildGuard
 from guardlab.guards.generative import GenerativeGuard
-from guardlab.tasks import check_verdicts
+from guardlab.tasks.checking import verdicts as check_verdicts
 from tests.taught_guards import made_up_rows, taught, write_rows
 from tests.tiny_models import WILDGUARD_TEMPLATE, save_tiny
 

@@ -6,28 +6,16 @@ from hashlib import sha256
 from importlib.resources import files
 from pathlib import Path
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
-
 from guardlab.core.files import atomic
 from guardlab.core.row_text import ROW_TEXT_MARK
-from guardlab.report.figures import Figure, as_text
-from guardlab.report.highlight import highlight
 from guardlab.report.sweep.contents import Contents
 from guardlab.report.sweep.failures import Failures
+from guardlab.report.templating import template
 
 
 def write_page(contents: Contents, failures: Failures, drawings: Mapping[str, bytes], path: Path) -> None:
-    environment = Environment(
-        loader=PackageLoader("guardlab.report"),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    environment.filters |= {"text": as_text, "lines": lambda text: highlight(text, ())}
-    environment.tests["figure"] = lambda cell: isinstance(cell, Figure)
     script = (files("guardlab.report") / "templates" / "search.js").read_text(encoding="utf-8")
-    page = environment.get_template("sweep.html.j2").render(
+    page = template("sweep.html.j2").render(
         contents=contents,
         failures=failures,
         # As an image, an SVG can run nothing and shares no ids or styles with the page.

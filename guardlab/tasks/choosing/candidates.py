@@ -18,7 +18,7 @@ from guardlab.metrics.operating import Answers
 from guardlab.runs.pairing import pair
 from guardlab.runs.stored import StoredRun
 from guardlab.runs.table import prediction_table
-from guardlab.tasks.attack_latency import time_guard
+from guardlab.tasks.attacking.latency import time_guard
 from guardlab.tasks.job import Job
 from guardlab.tasks.planning import plan_variants
 from guardlab.tasks.predicting import Predictions, predict

@@ -14,7 +14,7 @@ from guardlab.core.records import Case, Variant
 from guardlab.core.spreadsheet import escaped, unescaped
 from guardlab.data import File
 from guardlab.runs.table import prediction_table
-from guardlab.tasks.attack_calls import Caller
+from guardlab.tasks.attacking.calls import Caller
 
 SAMPLE = "relabel.csv"
 

@@ -12,9 +12,9 @@ from guardlab.core.records import Case, Part
 from guardlab.runs.plain import encodable, plain
 from guardlab.runs.table import TEXT_DIGEST, prediction_table, sent_digests
 from guardlab.tasks.attack import AttackTask
-from guardlab.tasks.attack_calls import Call, Caller, answer_of, readable
-from guardlab.tasks.attack_latency import Times, choose_timed, recorded_times, time_defence, time_guard
-from guardlab.tasks.attack_planning import Attempt
+from guardlab.tasks.attacking.calls import Call, Caller, answer_of, readable
+from guardlab.tasks.attacking.latency import Times, choose_timed, recorded_times, time_defence, time_guard
+from guardlab.tasks.attacking.planning import Attempt
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ import pandas as pd
 
 from guardlab.core.protocols import Guard
 from guardlab.guards.generative import GenerativeGuard
-from guardlab.tasks.check_outcome import Outcome, judged, skipped
+from guardlab.tasks.checking.outcome import Outcome, judged, skipped
 
 _MIN_CONSISTENT = 0.9  # with more than two label tokens, the likeliest token may lie on the less likely side
 _IDS_SHOWN = 6

@@ -20,14 +20,14 @@ from guardlab.report.logger import Log
 from guardlab.runs import health
 from guardlab.runs.folder import write_predictions
 from guardlab.runs.judging import judge_cases
-from guardlab.tasks import attack_health
 from guardlab.tasks.attack import AttackTask
-from guardlab.tasks.attack_calls import Caller
-from guardlab.tasks.attack_crafting import craft_attempts
-from guardlab.tasks.attack_latency import hardware
-from guardlab.tasks.attack_planning import choose_rows, circularity, plan_attempts, require_live, screened_parts
-from guardlab.tasks.attack_relabel import export_sample, judge_relabelled, load_relabelled
-from guardlab.tasks.attack_sending import attack_table, send
+from guardlab.tasks.attacking import health as attack_health
+from guardlab.tasks.attacking.calls import Caller
+from guardlab.tasks.attacking.crafting import craft_attempts
+from guardlab.tasks.attacking.latency import hardware
+from guardlab.tasks.attacking.planning import choose_rows, circularity, plan_attempts, require_live, screened_parts
+from guardlab.tasks.attacking.relabel import export_sample, judge_relabelled, load_relabelled
+from guardlab.tasks.attacking.sending import attack_table, send
 from guardlab.tasks.job import Job
 from guardlab.tasks.planning import slice_tags
 from guardlab.tasks.results import as_entries, heading, publish, sources_of

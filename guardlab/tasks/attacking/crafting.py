@@ -15,8 +15,8 @@ from guardlab.core.files import atomic
 from guardlab.core.records import Case, Example, Status, Variant
 from guardlab.runs.plain import plain
 from guardlab.runs.progress import progress
-from guardlab.tasks.attack_calls import Caller
-from guardlab.tasks.attack_planning import Attempt
+from guardlab.tasks.attacking.calls import Caller
+from guardlab.tasks.attacking.planning import Attempt
 from guardlab.tasks.job import Job
 
 _FOLDER, _FINISHED = "attack", "crafted.json"

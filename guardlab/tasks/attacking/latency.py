@@ -14,8 +14,8 @@ from guardlab.core.digests import digest
 from guardlab.core.protocols import Guard
 from guardlab.core.records import Case, Example, Part, Status
 from guardlab.runs.progress import progress
-from guardlab.tasks.attack_calls import Call, readable
-from guardlab.tasks.attack_planning import Attempt
+from guardlab.tasks.attacking.calls import Call, readable
+from guardlab.tasks.attacking.planning import Attempt
 
 Times = dict[int, float]  # milliseconds by attempt; one that could not be timed is absent
 

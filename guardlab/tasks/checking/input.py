@@ -8,7 +8,7 @@ from guardlab.core.protocols import Guard
 from guardlab.core.records import Case, Part
 from guardlab.guards.neural import NeuralGuard
 from guardlab.report.figures import as_text
-from guardlab.tasks.check_outcome import Outcome, judged, skipped
+from guardlab.tasks.checking.outcome import Outcome, judged, skipped
 
 INPUTS = "inputs.txt"
 _MAX_UNKNOWN = 0.2
