@@ -3,25 +3,39 @@
 import json
 import re
 
+import pytest
+
 from guardlab.data import Sample
 from tests.tiny_models import save_tiny
 from tools.benchmark.__main__ import main
 
 
-def test_contenders_agree_and_guardlab_computes_the_fewest_tokens(tmp_path, capsys):
+@pytest.fixture
+def benchmark(tmp_path, capsys):
+    """Gives each workload's text, and the cells of its table."""
     rows = [
         {"prompt": row.prompt, "response": row.response, "is_safe": not row.harmful["response"]}
         for row in Sample().load().examples[:20]
     ]
     (data := tmp_path / "30k_test.jsonl").write_text("\n".join(map(json.dumps, rows)))
-    model = save_tiny(tmp_path / "model", "llama")
-    options = f"--model {model} --data {data} --rows 4 --teaching-steps 2 --skip guardbench --skip vllm"
-    main(options.split())
-    sections = dict(re.findall(r"### (\w+)\n([^#]*)", capsys.readouterr().out))
-    tables = {
-        name: [line.split(" | ") for line in text.splitlines() if "|" in line][2:] for name, text in sections.items()
-    }
 
+    def run(arguments):
+        main([*arguments.split(), "--data", str(data)])
+        sections = dict(re.findall(r"### (\w+)\n([^#]*)", capsys.readouterr().out))
+        return sections, {
+            name: [line.strip("| ").split(" | ") for line in text.splitlines() if "|" in line][2:]
+            for name, text in sections.items()
+        }
+
+    return run
+
+
+def test_contenders_agree_and_guardlab_computes_the_fewest_tokens(benchmark, tmp_path):
+    model = save_tiny(tmp_path / "model", "llama")
+    options = f"--model {model} --rows 4 --teaching-steps 2 --skip guardbench --skip vllm"
+    sections, tables = benchmark(f"audit clean three_fields mask_training {options}")
+
+    assert len(tables) == 4
     for name, (ours, theirs) in tables.items():
         assert int(ours[5].replace(",", "")) < int(theirs[5].replace(",", "")), name
     for name in ("audit", "clean"):
@@ -29,3 +43,11 @@ def test_contenders_agree_and_guardlab_computes_the_fewest_tokens(tmp_path, caps
         assert same == judged
     assert tables["three_fields"][1][4] == "0 of 4"  # neither gets a verdict from random weights, which is no agreement
     assert float(re.search(r"within (\S+)", sections["mask_training"])[1]) < 1e-4
+
+
+def test_whole_commands_are_measured_in_their_own_process(benchmark):
+    _, tables = benchmark("scale start_up --rows 1")
+
+    assert [row[0] for row in tables["scale"]] == ["1", "10"]
+    assert all(0.02 < float(row[4]) < 1 for row in tables["scale"])
+    assert [row[2] for row in tables["start_up"]] == ["no"] * 3
