@@ -16,6 +16,7 @@ FILES = sorted(
     for path in root.glob(pattern)
 )
 CHOICES = [name for name in FILES if not name.startswith("hydra/") and "/_" not in name]
+NEEDED = {"task/choose": ["task.guards=[keywords]"]}  # either of two keys will do, so neither is marked as required
 
 
 def test_the_catalog_describes_every_file():
@@ -28,7 +29,7 @@ def test_the_catalog_describes_every_file():
 def test_a_config_composes_and_fits_its_constructor(name):
     group, _, choice = name.partition("/")
     with open_launcher() as launcher:
-        config = launcher.compose([f"{'+' * (group in OVERLAYS)}{group}={choice}"])
+        config = launcher.compose([f"{'+' * (group in OVERLAYS)}{group}={choice}", *NEEDED.get(name, [])])
         faults = []
         try:
             _, job = prepare(config, config.hydra, Path())

@@ -111,13 +111,12 @@ def test_overlays_are_found_at_the_top_of_a_checkout(run_guardlab, ending, tmp_p
     checkout = tmp_path / "checkout"
     for folder in ("experiments/paper", "multirun", "docs"):
         (checkout / folder).mkdir(parents=True)
-    (checkout / "conf").symlink_to(catalog.CONF)
     (checkout / "docs/other.yaml").touch()
     (checkout / "experiments/paper/table.yaml").write_text("# @package _global_\n# A table.\ntask: {how: '4'}\n")
     (checkout / "multirun/seeds.yaml").write_text(
         "# @package _global_\nhydra: {mode: MULTIRUN, sweeper: {params: {seed: '5,6'}}}\n"
     )
-    monkeypatch.setattr(catalog, "CONF", checkout / "conf")
+    monkeypatch.setattr(catalog, "OVERLAY_ROOT", checkout)
 
     run = run_guardlab(*ending, "+experiments=paper/table", "+multirun=seeds")  # no -m
     assert run.code == 4
