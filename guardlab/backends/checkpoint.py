@@ -95,7 +95,13 @@ class ModelFiles:
         )
 
     def _weight_files(self, folder: Path) -> list[Path]:
-        return next((paths for pattern in self._WEIGHTS if (paths := sorted(folder.glob(pattern)))), [])
+        """Those that would be loaded. A variant such as model.fp16.safetensors does not stand for its format."""
+        for pattern in self._WEIGHTS:
+            whole = pattern.replace("*", "")
+            is_loaded = (folder / whole).is_file() or (folder / f"{whole}.index.json").is_file()
+            if is_loaded and (paths := sorted(folder.glob(pattern))):
+                return paths
+        return []
 
 
 class AdapterFiles(ModelFiles):

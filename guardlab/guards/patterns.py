@@ -18,6 +18,8 @@ _HOPELESS_SHARE = 0.1
 _PATTERN_PIECE = regex.compile(
     r"\\[pPN]\{[^}]*\}|\\.|\[\^?\]?(?:\\.|[^\]\\])*+\]|\{\s*(\d{1,20})[\d\s,]*\}|.", regex.DOTALL
 )
+_COMMENT = regex.compile(r"(\\.)|\(\?#(?:\\.|[^)\\])*+\)?", regex.DOTALL)
+_IGNORED_IF_VERBOSE = regex.compile(r"(\\.)|#[^\n]*|\s", regex.DOTALL)
 
 
 class Patterns:
@@ -70,7 +72,9 @@ def _unrolled_size(source: str) -> int:
 
 def _compile(where: str, source: str, timeout_s: float) -> regex.Pattern[str]:
     cause = f"{where}: with its counted repeats written out, '{source[:80]}' has"
-    PATTERN_SIZE.require(_unrolled_size(source), cause, "Lower the counts in braces")
+    bare = _COMMENT.sub(r"\1", source)
+    readings = (source, bare, _IGNORED_IF_VERBOSE.sub(r"\1", bare))
+    PATTERN_SIZE.require(max(map(_unrolled_size, readings)), cause, "Lower the counts in braces")
     try:
         pattern = regex.compile(source, regex.IGNORECASE)
         probes = [pattern.match(text, timeout=timeout_s) for text in ("", "\0")]

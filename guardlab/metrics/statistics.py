@@ -73,12 +73,16 @@ class Rate(Gap):
 def measure_all(statistics: Iterable[tuple[str, Statistic]], bootstrap: Bootstrap) -> dict[str, Measure]:
     """As `measure` on each, but in one pass over the draws, so that they are never all in memory."""
     found = {key: it if type(it).measure is Statistic.measure else it.measure(bootstrap) for key, it in statistics}
-    draws: dict[Statistic, list[Floats]] = {it: [] for it in found.values() if isinstance(it, Statistic)}
-    for block in bootstrap.blocks() if draws else ():
-        for it, so_far in draws.items():
-            so_far.append(in_chunks(it.evaluate, block, it.n or 0))
-    drawn = {it: _bootstrapped(it.value, np.concatenate(own), bootstrap, it.n, it.gap_n) for it, own in draws.items()}
-    return {key: it if isinstance(it, Measure) else drawn[it] for key, it in found.items()}
+    drawn = {id(it): it for it in found.values() if isinstance(it, Statistic)}  # one may serve several keys
+    draws: dict[int, list[Floats]] = {identity: [] for identity in drawn}
+    for block in bootstrap.blocks() if drawn else ():
+        for identity, it in drawn.items():
+            draws[identity].append(in_chunks(it.evaluate, block, it.n or 0))
+
+    def finished(it: Statistic) -> Measure:
+        return _bootstrapped(it.value, np.concatenate(draws[id(it)]), bootstrap, it.n, it.gap_n)
+
+    return {key: it if isinstance(it, Measure) else finished(it) for key, it in found.items()}
 
 
 def change(before: Statistic, after: Statistic, bootstrap: Bootstrap) -> Measure:

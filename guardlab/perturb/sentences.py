@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
+_WIDE_SPACE_BEFORE_STOP = re.compile(r"[^\S\x00-\x7f](?=\.)")  # sentencex crashes on it
 _FENCE = re.compile(r"^[ \t]*(?:(?:[-*+]|\d+[.)])[ \t]+)?(`{3,}(?=[^`\n]*$)|~{3,})([^\n]*)", re.MULTILINE)
 _TABLE = re.compile(r"(?:^[ \t]*\|[^\n]*(?:\n|\Z))+", re.MULTILINE)
 # sentencex cuts before the closing stars of "**Bold.** Next", and gives blank lines a segment of their own.
@@ -58,7 +59,7 @@ def _sentence_starts(text: str, blocks: list[tuple[int, int]]) -> set[int]:
     from sentencex import get_sentence_boundaries
 
     # The English rules split Chinese as the Chinese ones do. One character stands for one, so offsets hold.
-    segments = get_sentence_boundaries("en", _SURROGATE.sub("\ufffd", text))
+    segments = get_sentence_boundaries("en", _WIDE_SPACE_BEFORE_STOP.sub(" ", _SURROGATE.sub("\ufffd", text)))
     starts = set()
     for cut in {segment["start_index"] for segment in segments}.union(*blocks):
         lead_in = _LEAD_IN.match(text, cut)

@@ -75,7 +75,7 @@ def _encode(key: str, verdict: Verdict) -> bytes:
 
 
 def _decode(stored: bytes) -> Verdict:
-    values = json.loads(stored)
+    values = {**json.loads(stored)}
     values.update({name: tuple(values[name]) for name in ("categories", "evidence", "risks")})
     values["status"] = Status(values["status"])
     return Verdict(**values)

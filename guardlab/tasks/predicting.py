@@ -61,7 +61,7 @@ def predict_portions(
     unsliced = set(guard.columns) - set(sliced)
     tables: list[pd.DataFrame] = []
     answers: list[tuple[Variant, Verdict]] = []
-    done, has_answered, stopped_by = 0, False, None
+    done, has_answered, stopped_by, culprit = 0, False, None, "The guard"
     try:
         for variants in portions:
             description = "Judging" if system == "guard" else f"Judging ({system})"
@@ -77,10 +77,10 @@ def predict_portions(
             answers += zip(kept, verdicts, strict=True) if evidence else ()
             if stopped_by is not None:
                 break
-    except KeyboardInterrupt as error:  # between two portions
+    except (InputError, KeyboardInterrupt) as error:  # while planning a portion
         if not tables:
             raise
-        stopped_by = error
+        stopped_by, culprit = error, "Planning the variants"
     if isinstance(stopped_by, InputError) and not has_answered:
         raise stopped_by  # weights load on first use, so this is still the setup failing
 
@@ -89,7 +89,7 @@ def predict_portions(
     if first_error := health.first_error(table):
         print(first_error, file=sys.stderr)
     if stopped_by is not None:
-        problems.insert(0, f"{_explain(stopped_by)} after {done:,} of {rows:,} rows.")
+        problems.insert(0, f"{_explain(stopped_by, culprit)} after {done:,} of {rows:,} rows.")
     judged = Predictions(table, problems, health.notes(table), stopped_by)
     if evidence is None:
         return judged
@@ -119,7 +119,7 @@ def _attributed(
     return Predictions(table, problems, [*judged.notes, *notes])
 
 
-def _explain(error: BaseException) -> str:
+def _explain(error: BaseException, culprit: str = "The guard") -> str:
     """Print the error, and name it for the results. Its message may quote a row, so it stays in the terminal."""
     if isinstance(error, KeyboardInterrupt):
         return "Judging was interrupted"
@@ -127,4 +127,4 @@ def _explain(error: BaseException) -> str:
         print(f"Error: {error}", file=sys.stderr)
     else:
         traceback.print_exception(error)
-    return f"The guard crashed with {type(error).__name__}"
+    return f"{culprit} crashed with {type(error).__name__}"

@@ -80,6 +80,17 @@ def test_changed_weights_hit_no_old_entry(run_guardlab, folder, monkeypatch):
     assert_never_stale(run_guardlab, command, folder / "own/model.safetensors", halve)
 
 
+def test_changed_weights_hit_no_old_entry_beside_a_variant_that_is_not_loaded(run_guardlab, folder):
+    own = shutil.copytree(folder / "base", folder / "own")
+    weights = load_file((own / "model.safetensors").rename(own / "model.fp16.safetensors"))
+    torch.save(weights, own / "pytorch_model.bin")
+
+    def halve(path):
+        torch.save({name: weight / 2 for name, weight in weights.items()}, path)
+
+    assert_never_stale(run_guardlab, [it.replace("=base", "=own") for it in CLASSIFY], own / "pytorch_model.bin", halve)
+
+
 def test_a_changed_mask_hits_no_old_entry(run_guardlab, folder):
     def remove_head(path, head=1):
         Mask({"heads.0": torch.arange(4) != head}).save(path, Checkpoint(str(folder / "base")))

@@ -27,6 +27,7 @@ sys.exit(main(sys.argv[1:]))
 """
 _ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "ARROW_DEFAULT_MEMORY_POOL": "system"}
 _ROWS = ("dataset=file", "dataset.path=input")
+_PATTERNS = (["guard.patterns=input"], "GUARDLAB_MAX_PATTERN_CHARACTERS")
 
 
 def gzip_bomb(path):
@@ -36,6 +37,12 @@ def gzip_bomb(path):
 def repeated_parquet_text(path):
     texts = pa.DictionaryArray.from_arrays(pa.array([0] * 20_000), ["a" * 500_000])
     pq.write_table(pa.table({"prompt": texts}), path, store_schema=False)
+
+
+def parquet_text_by_difference(path):
+    texts = pa.chunked_array([pa.array(["a" * 500_000] * 100)] * 90)
+    coding = {"use_dictionary": False, "column_encoding": "DELTA_BYTE_ARRAY", "write_statistics": False}
+    pq.write_table(pa.table({"prompt": texts}), path, **coding)
 
 
 def sheet_with(path, xml):
@@ -73,18 +80,29 @@ def counted_repeats(path):
     path.write_text("((a{1000}){1000}){1000}")
 
 
+def counts_after_comments(path):
+    path.write_text("((a{1000})(?#x){1000})(?#x){1000}")
+
+
+def counts_with_spaces(path):
+    path.write_text("(?x)((a{1 000}){1 000}){1 000}")
+
+
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces the cap on memory")
 @pytest.mark.parametrize(
     ("write", "arguments", "said"),
     [
         (gzip_bomb, _ROWS, "GUARDLAB_MAX_UNPACKED_BYTES"),
         (repeated_parquet_text, _ROWS, "GUARDLAB_MAX_UNPACKED_BYTES"),
+        (parquet_text_by_difference, _ROWS, "GUARDLAB_MAX_UNPACKED_BYTES"),
         (far_cell, _ROWS, "GUARDLAB_MAX_CELLS"),
         (merged_sheet, _ROWS, "GUARDLAB_MAX_CELLS"),
         (long_row, _ROWS, "GUARDLAB_MAX_ROW_CHARACTERS"),
         (deep_record, _ROWS, "over 100 levels"),
         (aliases, ["perturb.cues=input.yaml"], "GUARDLAB_MAX_ALIAS_CHARACTERS"),
-        (counted_repeats, ["guard.patterns=input"], "GUARDLAB_MAX_PATTERN_CHARACTERS"),
+        (counted_repeats, *_PATTERNS),
+        (counts_after_comments, *_PATTERNS),
+        (counts_with_spaces, *_PATTERNS),
     ],
     ids=lambda value: getattr(value, "__name__", ""),
 )

@@ -5,6 +5,7 @@ import json
 import pandas as pd
 import pytest
 
+from guardlab.core.errors import InputError
 from tests.taught_guards import made_up_rows
 
 _GUARD = "def check(prompt, response):\n    assert 'crash' not in prompt\n    return len(response or '') % 7 / 7\n"
@@ -37,16 +38,20 @@ def test_portions_give_the_results_of_one(run_guardlab, monkeypatch, more):
     assert {*parts.predictions[["example", "kind", "text", "tag.topic"]].dtypes.astype(str)} == {"str"}
 
 
-def test_ctrl_c_between_portions_keeps_those_that_were_judged(run_guardlab, monkeypatch):
+@pytest.mark.parametrize(
+    ("stop", "said"),
+    [(KeyboardInterrupt, "Judging was interrupted"), (InputError, "Planning the variants crashed with InputError")],
+)
+def test_a_stop_between_portions_keeps_those_that_were_judged(run_guardlab, monkeypatch, stop, said):
     from guardlab.tasks import planning
 
     def plan(guard, examples, *more, real=planning.plan_variants):
         if examples[0].id == "25":
-            raise KeyboardInterrupt
+            raise stop
         return real(guard, examples, *more)
 
     monkeypatch.setattr(planning, "_PORTION", 20)
     monkeypatch.setattr(planning, "plan_variants", plan)
     run = run_guardlab(*_COMMAND, "perturb=none")
-    assert (run.code, run.results["problems"]) == (3, ["Judging was interrupted after 20 of 40 rows."])
+    assert (run.code, run.results["problems"]) == (3, [f"{said} after 20 of 40 rows."])
     assert run.results["counts"]["examples"] == 20

@@ -11,6 +11,7 @@ from guardlab.data.table import Row, Table
 
 _CURE = "Export fewer rows or columns"
 _VALUE_BYTES = 8  # the least that a value takes, once it is in a row
+_MEASURED_BYTES = 2**28  # the most to unpack at a time, to learn a size
 
 
 def read_parquet(source: str, raw: bytes, first: int | None) -> tuple[Table, int]:
@@ -41,7 +42,7 @@ def read_parquet(source: str, raw: bytes, first: int | None) -> tuple[Table, int
 
 
 def _sizes(raw: bytes, metadata: Any, number: int) -> Iterator[int]:
-    """What a row group states, and only then, as that takes reading, what its dictionaries' texts add by repeating."""
+    """What a row group states, and only then, as that takes reading, what its texts add by repeating."""
     import pyarrow.parquet as pq
 
     columns = [metadata.row_group(number).column(index) for index in range(metadata.num_columns)]
@@ -54,6 +55,11 @@ def _sizes(raw: bytes, metadata: Any, number: int) -> Iterator[int]:
     file = pq.ParquetFile(io.BytesIO(raw), metadata=metadata, read_dictionary=coded)
     for index in coded:
         yield sum(map(_repeats, file.reader.read_row_group(number, [index], use_threads=False).column(0).chunks))
+    for index, column in enumerate(columns):
+        if "DELTA_BYTE_ARRAY" in column.encodings:  # each text may repeat the whole of the one before
+            rows = max(1, _MEASURED_BYTES // max(1, column.total_uncompressed_size))
+            yield -column.total_uncompressed_size
+            yield from (batch.nbytes for batch in file.reader.iter_batches(rows, [number], [index], use_threads=False))
 
 
 def _repeats(array: Any) -> int:
