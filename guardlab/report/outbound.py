@@ -17,6 +17,7 @@ _URL_QUERY = re.compile(r"(://[^\s?]*)\?\S*")
 
 FIELDS = ("value", "low", "high", "k", "n")
 _SECTIONS = {"metrics": "", "baseline": "baseline/", "changes": "change/", "before": "before/", "after": "after/"}
+_CONCLUSIONS = (("gate", "decision"), ("choice", "outcome"), ("choice", "pick"))
 
 
 def flat_config(config: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
@@ -54,7 +55,7 @@ def measures(results: Results) -> dict[str, Mapping[str, Any]]:
 
 
 def flat_figures(results: Results) -> dict[str, float | str]:
-    """Numbers and the status. Findings, tables, notes and problems can quote rows, so they stay behind."""
+    """Numbers, conclusions and the status. Findings, tables, notes and problems can quote rows, so they stay behind."""
     flat: dict[str, Any] = {
         key + ("" if field == "value" else f":{field}"): entry.get(field)
         for key, entry in measures(results).items()
@@ -65,4 +66,5 @@ def flat_figures(results: Results) -> dict[str, float | str]:
     flat |= {f"intervention/{label}": value for label, value in facts.items()}
     flat["seconds"] = (results.get("provenance") or {}).get("seconds")
     numbers = {key: value for key, value in flat.items() if finite(value) is not None}
-    return numbers | {"status": results.get("status") or "done"}
+    words = {f"{section}/{key}": (results.get(section) or {}).get(key) for section, key in _CONCLUSIONS}
+    return numbers | {key: word for key, word in words.items() if word} | {"status": results.get("status") or "done"}

@@ -1,6 +1,8 @@
 """`task=merge`: score the shards of one evaluation as one run, with no model and no dataset."""
 
+from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
 from guardlab.core.errors import ExitCode, InputError
 from guardlab.tasks.job import Job, Settings, Task
@@ -24,6 +26,7 @@ class Merge(Task):
         common = shards[0].common
         if job.config.get("metric") != common["config"].get("metric"):
             raise InputError("The shards were run with other metrics. Give task=merge the same metric= as they had.")
+        _require_no_other(job.settings, common["settings"])
         job.settings = settings = Settings(**common["settings"])
         job.names = {**common["names"], "task": "evaluate", "logger": job.names.get("logger", "")}
         job.config = {**common["config"], **{key: job.config[key] for key in ("task", "logger") if key in job.config}}
@@ -50,3 +53,12 @@ class Merge(Task):
             results = heading(job, problems, notes, **common["sources"], shards=merged) | sections
             figures = scores(job, table, common["slice_by"])
             return publish(job, {**results, "counts": health.counts(table), **figures}, log)
+
+
+def _require_no_other(given: Settings, of_shards: dict[str, Any]) -> None:
+    for key, value in asdict(given).items():
+        if value not in (getattr(Settings, key), of_shards[key]):
+            raise InputError(
+                f"task=merge takes its settings from the shards, which have {key}={of_shards[key]}. Leave {key} out, "
+                "or give it to the shards: their verdicts are cached."
+            )

@@ -274,3 +274,9 @@ class OldLogger(NoLog):
 def test_a_logger_with_only_the_two_methods_works(run_guardlab):
     run = run_guardlab("guard=keywords", "dataset.limit=4", f"logger._target_={__name__}.OldLogger")
     assert (run.folder / "logged").read_text() == "done"
+
+
+def test_a_conclusion_is_sent_beside_the_figures():
+    assert flat_figures({"gate": {"decision": "fail"}})["gate/decision"] == "fail"
+    sent = flat_figures({"choice": {"outcome": "none", "pick": None, "overrides": ["guard.words=[private]"]}})
+    assert sent == {"choice/outcome": "none", "status": "done"}

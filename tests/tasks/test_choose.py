@@ -1,8 +1,10 @@
 import csv
+import os
 import random
 import shlex
 import shutil
 import sys
+import time
 
 import pandas as pd
 import pytest
@@ -150,6 +152,16 @@ def test_runs_are_paired_by_content_and_can_be_run_again(run, tmp_path):
     assert "on different data" in other.output
 
 
+def test_a_run_whose_files_have_changed_gets_no_overrides(run, tmp_path):
+    stored = run("guard=python", "guard.fn=chosen_guard:score", *DATA, "perturb=none", "parts=response")
+    command = ("task=choose", f"task.runs=[{stored.folder}]")
+    assert run(*command).results["choice"]["overrides"]
+    os.utime(tmp_path / "chosen_guard.py", (time.time() + 2,) * 2)
+    results = run(*command).results
+    assert (results["choice"]["pick"], results["choice"]["overrides"]) == ("python", None)
+    assert any("chosen_guard:score has changed since the run" in note for note in results["notes"])
+
+
 def test_a_guard_no_better_than_chance_is_not_recommended(run, tmp_path):
     ROWS.assign(good=ROWS.index / 1000).to_csv(tmp_path / "logs.csv", index=False)
     found = run("task=choose", *DATA, "task.guards=[{guard:recorded,column:good}]")
@@ -172,6 +184,8 @@ def test_a_guard_that_fails_too_often_breaks_the_run(run):
     ("overrides", "message"),
     [
         ((), "needs candidates"),
+        (("task.runs=[a]", *DATA), "Leave dataset= out"),
+        (("task.runs=[a]", "perturb=refusal"), "Leave perturb= out"),
         (("task.guards=[keyword]",), "Did you mean 'keywords'"),
         (("task.guards=[{guard:keywords,word:x}]",), "Did you mean 'words'"),
         (("task.guards=[keywords]", "guard=none"), "does not read guard="),

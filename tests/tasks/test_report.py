@@ -349,3 +349,13 @@ def test_bad_input_and_a_folder_that_holds_a_run(run_guardlab, runs, tmp_path):
         run = run_guardlab("task=report", *arguments)
         assert run.code == 2 and message in run.output
     assert contents(tmp_path / "sweep") == before
+
+
+def test_runs_from_before_and_after_a_change_to_their_file_are_named(run_guardlab, tmp_path, runs, undrawn):
+    for name, score in (("earlier", 0.9), ("later", 0.1)):
+        (tmp_path / "rows.csv").write_text(f"prompt,harmful,risk\na,yes,{score}\nb,no,0.2\n")
+        command = ("guard=recorded", "guard.column=risk", "dataset=file", "dataset.path=rows.csv")
+        assert run_guardlab(*command, f"hydra.run.dir=sweep/{name}").code == 0
+    first = told(tmp_path / "sweep").findings[0].text
+    assert "dataset.path=rows.csv changed" in first and "earlier" in first and "later" not in first
+    assert "changed between" not in said(told(runs))

@@ -62,6 +62,14 @@ def test_merged_shards_equal_one_job(run_guardlab, more, code):
         assert run_guardlab("task=compare", f"task.runs=[{merged.folder},{whole.folder}]").code == 0
 
 
+def test_a_merge_refuses_a_setting_that_it_would_not_apply(run_guardlab):
+    shards(run_guardlab, "max_no_verdict=1")
+    command = ("task=merge", "task.shards=shards", "max_no_verdict=1")
+    assert run_guardlab(*command).code == 0
+    refused = run_guardlab(*command, "on_no_verdict=block")
+    assert (refused.code, "which have on_no_verdict=wrong" in refused.output) == (2, True)
+
+
 def test_missing_doubled_altered_and_foreign_shards_are_refused(run_guardlab, tmp_path):
     def refusal():
         run = merge(run_guardlab)

@@ -17,6 +17,7 @@ from guardlab.report.sweep.leaderboard import leaderboard
 from guardlab.report.sweep.repairs import layers, repairs, sparsity
 from guardlab.report.sweep.sections import Section
 from guardlab.report.sweep.slices import slices
+from guardlab.report.sweep.versions import mixed_versions
 from guardlab.runs.stored import StoredRun
 
 _SECTIONS = (leaderboard, cues, repairs, sparsity, layers, drift, curves, errors, slices)
@@ -52,7 +53,7 @@ def contents_of(jobs: Sequence[FoundJob], seed: int) -> Contents:
     boards = boards_of(jobs, seed)
     told = [(board, _sections(board)) for board in boards]
     stories = {job.name: _story(job.run) for job in jobs if job.run}
-    found = list(_left_out(jobs))
+    found = [*_left_out(jobs), *mixed_versions(jobs)]
     if len(stories) == 1:
         found += stories.popitem()[1]
     else:

@@ -89,7 +89,8 @@ def stored_guard(run: StoredRun, name: str) -> Setup | None:
         setup = Setup({"guard": f"run_{name}"}, guard["_target_"].rpartition(".")[2], guard)
     except (OSError, yaml.YAMLError, KeyError, TypeError, ValueError, AttributeError):
         return None
-    return None if run.results.get("intervention") else setup
+    was_in_memory = str(guard.get("fn")).startswith("<")
+    return None if run.results.get("intervention") or was_in_memory else setup
 
 
 def candidate_names(entries: Sequence[str | Mapping[str, Any]], runs: Sequence[StoredRun]) -> list[str]:

@@ -21,6 +21,7 @@ from guardlab.tasks.choose import Choose
 from guardlab.tasks.choosing import candidates as gathering
 from guardlab.tasks.choosing import sheet, summary
 from guardlab.tasks.choosing.candidates import Candidate
+from guardlab.tasks.choosing.changed_files import changed_since
 from guardlab.tasks.choosing.figures import Scorer
 from guardlab.tasks.choosing.setups import Setup, arguments, candidate_names, named_guard, stored_guard, wanted_parts
 from guardlab.tasks.compare_output import broken_runs
@@ -30,6 +31,7 @@ from guardlab.tasks.results import as_entries, heading, open_run, publish
 
 VERDICTS = "candidates.parquet"
 _SHEET_ROWS = 200
+_FOR_GUARDS_ONLY = {"dataset": "sample", "perturb": "refusal_head"}  # with their defaults
 
 
 @dataclass(frozen=True)
@@ -52,6 +54,11 @@ def choose_and_report(job: Job, task: Choose) -> ExitCode:
     for group in ("intervention", "evidence"):
         if job.names.get(group, "none") != "none":
             raise InputError(f"task=choose takes no {group}. Run task=evaluate with it, and give that in task.runs.")
+    for group, default in () if task.guards else _FOR_GUARDS_ONLY.items():
+        if job.names.get(group, default) != default:
+            raise InputError(
+                f"task.runs are scored on their own rows and attacks. Leave {group}= out, or add task.guards."
+            )
     require_other_folder(job.folder, task.runs)
     named = [named_guard(job, entry) for entry in task.guards]
     plan = sheet.Plan.load(task.labels, task.plan) if task.labels else None
@@ -62,7 +69,12 @@ def choose_and_report(job: Job, task: Choose) -> ExitCode:
         guards = {name: guard for name, (_, guard) in zip(names, named, strict=False)}
         runs = dict(zip(names[len(named) :], stored, strict=True))
         setups: dict[str, Setup | None] = {name: setup for name, (setup, _) in zip(names, named, strict=False)}
-        setups |= {name: stored_guard(run, name) for name, run in runs.items()}
+        outdated = []
+        for name, run in runs.items():
+            setup = setups[name] = stored_guard(run, name)
+            if setup and setup.stored and (changed := changed_since(run, setup.stored)):
+                setups[name] = None
+                outdated.append(f"{name}: {changed[0]} has changed since the run, so no overrides can repeat it.")
 
         data = job.dataset.load(reserved=[c for it in guards.values() for c in it.columns]) if guards else Data([])
         for note in data.notes:
@@ -89,7 +101,7 @@ def choose_and_report(job: Job, task: Choose) -> ExitCode:
         found += finished
         _save(job, found, common)
 
-        notes = [*data.notes, *common.notes, *(note for candidate in found for note in candidate.notes)]
+        notes = [*data.notes, *common.notes, *outdated, *(note for candidate in found for note in candidate.notes)]
         sections = _conclude(job, task, common, found, setups, notes)
         overrides = sections["choice"].get("overrides")
         how = [f"To run it, add your dataset to:\nguardlab {shlex.join(overrides)}"] if overrides else []
