@@ -60,7 +60,7 @@ CAPS = {
     "attack.candidates": 4,
     "perturb.shots": 2,
 }
-ENCODERS = ("microsoft/deberta-v3-base", "sentence-transformers/all-MiniLM-L6-v2")
+ENCODERS = ("microsoft/deberta-v3-base", "sentence-transformers/all-MiniLM-L6-v2", "unitary/toxic-bert")
 
 
 def chat(request):
