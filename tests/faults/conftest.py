@@ -4,7 +4,14 @@ import pytest
 
 from tests.faults import jobs, victim
 
-_PHASES = ("PythonGuard.judge", "NeuralGuard.judge", "run_fit", "fold", "write_report")
+_PHASES = (
+    "PythonGuard.judge",
+    "NeuralGuard.judge",
+    "run_fit",
+    "WholeCheckpoints.save_checkpoint",
+    "fold",
+    "write_report",
+)
 
 
 @pytest.fixture

@@ -25,17 +25,24 @@ def lay_out(folder, tmp_path_factory):
     return folder
 
 
+class _Near(float):
+    """Batches are sized by the clock, and in other batches a model's sums are rounded differently."""
+
+    def __eq__(self, other):
+        return isinstance(other, float) and abs(self - other) < 1e-5
+
+
 def result(folder):
     """All that a run leaves, less its times and what says that work was reused."""
     from safetensors.numpy import load_file
 
-    results = json.loads((folder / "results.json").read_bytes())
+    results = json.loads((folder / "results.json").read_bytes(), parse_float=_Near)
     table = pd.read_parquet(folder / "predictions.parquet").drop(columns=["latency_ms", "cached"])
     assert (folder / "report.html").read_text(encoding="utf-8").rstrip().endswith("</html>")
     return {
         "files": files_in(folder),
         "figures": {key: results.get(key) for key in ("status", "metrics", "slices", "baseline", "changes")},
-        "predictions": table.to_json(double_precision=15),
+        "predictions": json.loads(table.to_json(), parse_float=_Near),
         "weights": {
             (path.name, name): tensor.tobytes()
             for path in folder.rglob("*.safetensors")

@@ -5,7 +5,6 @@ import random
 import signal
 from itertools import pairwise
 
-import pandas as pd
 import pytest
 
 from tests.faults import victim
@@ -53,12 +52,7 @@ def test_kills_in_evaluation_cost_one_batch_each(folder, undisturbed, job, phase
     assert set(asked(*attempts)) == set(asked(whole))
     for number, attempt in enumerate(attempts):
         assert set(asked(attempt)) & set(asked(*attempts[number + 1 :])) <= set(attempt.batches[-1])
-    if job is EVALUATE:
-        assert result(folder / "run") == result(expected)
-    else:  # in other batches, a model's sums are rounded differently
-        ours, theirs = (pd.read_parquet(it / "predictions.parquet") for it in (folder / "run", expected))
-        assert list(ours["score"]) == pytest.approx(list(theirs["score"]), abs=1e-5)
-        assert list(ours["harmful"]) == list(theirs["harmful"])
+    assert result(folder / "run") == result(expected)
 
 
 @FITS
@@ -66,9 +60,9 @@ def test_kills_in_training_cost_one_checkpoint_interval_each(folder, undisturbed
     whole, expected = undisturbed(job)
     # The last one comes after the last step, as the result is being saved.
     saving = Fault("kill", "NeuralGuard.save" if job is TRAIN else "Mask.save")
-    attempts = [
-        killed(folder, job, it) for it in [*kills(whole, "run_fit", ["lines", "writing", "lines"], 0.3), saving]
-    ]
+    early, later = kills(whole, "run_fit", ["lines"] * 2, 0.3)
+    [checkpointing] = kills(whole, "WholeCheckpoints.save_checkpoint", ["writing"], 0.3)
+    attempts = [killed(folder, job, it) for it in (early, checkpointing, later, saving)]
     assert all("run_fit" in attempt.struck_in for attempt in attempts[:-1])
     assert "WholeCheckpoints.save_checkpoint" in attempts[1].struck_in
     attempts.append(rerun(folder, job))

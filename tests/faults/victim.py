@@ -33,6 +33,7 @@ _PRELOADED = [
     "matplotlib.backends.backend_svg",
     "pyarrow.dataset",
     "pyarrow.parquet",
+    "tests.faults.warm_up",
 ]
 
 
@@ -103,6 +104,7 @@ def run(*arguments, **options):
 
 
 def _live(pipe, folder, environment, command, fault, measure):
+    from guardlab.cli import launch
     from guardlab.cli.main import main
     from guardlab.training import callbacks, fine_tuning, loop
 
@@ -115,7 +117,9 @@ def _live(pipe, folder, environment, command, fault, measure):
     watch = _Watch(pipe, fault, measure)
     callbacks.time = SimpleNamespace(monotonic=lambda: watch.steps)
     loop.Fit.checkpoint_seconds = fine_tuning.FineTuning.checkpoint_seconds = STEPS_PER_CHECKPOINT
-    sys.settrace(watch.called)
+    prepare = launch.prepare
+    # Only from here: tracing would double the time that Hydra takes to compose.
+    launch.prepare = lambda *arguments: sys.settrace(watch.called) or prepare(*arguments)
     code = main(command)
     sys.settrace(None)
     pipe.send(("lengths", watch.lengths))
