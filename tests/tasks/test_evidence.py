@@ -115,7 +115,7 @@ def test_an_explanation_is_taken_whole_and_costs_no_call():
 
 def test_explanations_from_rows_to_report(run_guardlab, monkeypatch):
     said = Verdict(harmful=True, explanation="It says <turnip>.")
-    monkeypatch.setattr("guardlab.guards.python.PythonGuard._read", lambda self, answer: said)
+    monkeypatch.setattr("guardlab.guards.python._read", lambda answer, threshold: said)
     run = run_guardlab(*setup(), "evidence=explanation", "perturb=none")
     assert run.metrics["response/token_f1"]["value"] == pytest.approx(2 / 5 / 3)
     assert run.metrics["response/token_f1/all_rows"]["value"] == pytest.approx(2 / 5 / 4)
