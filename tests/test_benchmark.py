@@ -36,7 +36,7 @@ def test_contenders_agree_and_guardlab_computes_the_fewest_tokens(benchmark, tmp
     sections, tables = benchmark(f"audit clean three_fields mask_training {options}")
 
     assert len(tables) == 4
-    for name, (ours, theirs) in tables.items():
+    for name, (ours, theirs, *_) in tables.items():
         assert int(ours[5].replace(",", "")) < int(theirs[5].replace(",", "")), name
     for name in ("audit", "clean"):
         same, judged = tables[name][1][4].split(" of ")

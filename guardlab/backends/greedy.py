@@ -57,11 +57,12 @@ class GreedyDecoder:
         shortest = min(len(request.tokens) for request, _ in jobs)
         state = self._state = self._state.restarted([tokens[: shortest - 1] for tokens in self._recent])
         self._recent = []
-        tips = [(request, completion, state.tree.add(request.tokens)[-1]) for request, completion in jobs]
+        tips: list[tuple[Request, Completion, int | None]] = [(*job, None) for job in jobs]
         while tips:
             trials = []
             for request, completion, tip in tips:
-                nodes = [tip]
+                # A guess comes right after its input, so that one chunk need not attend to every input.
+                nodes = [state.tree.add(request.tokens)[-1] if tip is None else tip]
                 for token in self._habits.guess(completion.tokens, request.max_new_tokens - len(completion.tokens) - 1):
                     nodes.append(state.tree.grow(nodes[-1], token))
                 trials.append((request, completion, nodes))

@@ -126,9 +126,13 @@ class TransformersBackend:
     def _load(self, checkpoint: Checkpoint, head: Head, mask: Path | None) -> Any:
         import torch
 
+        from guardlab.backends.cpu_kernels import prefers_onednn, use_onednn
+
         self._quant.check(checkpoint, mask)
         model = load_model(checkpoint, head, self.dtype, mask)
         self._quant.apply(model)  # after the mask: quantized weights can no longer be zeroed by slice
+        if self.device == "cpu" and prefers_onednn():
+            use_onednn(model)
         try:
             return model.to(self.device)
         except torch.OutOfMemoryError as error:

@@ -16,6 +16,7 @@ _EXACT_FAMILIES = frozenset(
     {"llama", "mistral", "mixtral", "qwen2", "qwen3", "qwen3_moe", "gemma2", "gemma3", "gemma3_text", "granite", "gpt2"}
 )
 _LENGTH_DEPENDENT_ROPE = ("dynamic", "longrope")
+_TILE = 32  # tokens; matrix kernels pad to such multiples
 
 
 def exact_length(model: Any) -> float:
@@ -81,7 +82,8 @@ class TreeState:
         """Compute every new node, in chunks, and yield the wanted ones with their logits."""
         while self._computed < len(self.tree):
             left = len(self.tree) - self._computed
-            size = math.ceil(left / math.ceil(left / self._chunk_tokens))  # even chunks: a tiny last one is slow
+            even = left / math.ceil(left / self._chunk_tokens)  # a tiny last chunk is slow
+            size = min(left, self._chunk_tokens, math.ceil(even / _TILE) * _TILE)
             span = range(self._computed, self._computed + size)
             earlier, visible = self.tree.visibility(span.start, span.stop)
             cache: Any = DynamicCache()

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from contextlib import ExitStack, closing
 
+from guardlab.backends.cpu_kernels import prefers_onednn, use_onednn
 from guardlab.backends.prefix_tree import PrefixTree
 from guardlab.core.protocols import Perturbation
 from guardlab.core.records import Case, Example
@@ -67,10 +68,20 @@ def _guardlab(guard: GenerativeGuard, warm_up: Sequence[Case]) -> Contender:
 
 
 def _peers(setup: Setup, guard: GenerativeGuard, methods: dict[str, str]) -> list[Contender]:
+    """With transformers as it comes. Where guardlab picks another kernel, the first peer also runs with that one."""
+    contenders = [_peer(setup, guard, name, method) for name, method in methods.items()]
+    if setup.device == "cpu" and prefers_onednn():
+        name, method = next(iter(methods.items()))
+        contenders.append(_peer(setup, guard, f"{name}, given oneDNN", method, onednn=True))
+    return contenders
+
+
+def _peer(setup: Setup, guard: GenerativeGuard, name: str, method: str, onednn: bool = False) -> Contender:
     counter, started = TokenCounter(), now()
-    peers = Peers(guard, setup.plain_model(guard, counter))
-    seconds = now() - started
-    return [Contender(name, getattr(peers, method), counter, seconds) for name, method in methods.items()]
+    model = setup.plain_model(guard, counter)
+    if onednn:
+        use_onednn(model)
+    return Contender(name, getattr(Peers(guard, model), method), counter, now() - started)
 
 
 def _report(guard: GenerativeGuard, blocks: Sequence[Sequence[Case]], records: Sequence[Record], rate: float) -> str:

@@ -8,6 +8,8 @@ from typing import Any
 
 import torch
 
+from guardlab.backends.cpu_kernels import has_onednn, onednn_linear
+
 
 def now() -> float:
     if torch.cuda.is_available():
@@ -66,13 +68,14 @@ def race(contenders: Sequence[Contender], warm_up: Any, blocks: Sequence[Any]) -
 
 
 def multiply_rate(device: str, dtype: str) -> float:
-    """Operations a second in a large matrix product: the best of several."""
+    """Operations a second in a large matrix product: the best of several, by the machine's best kernel."""
     size = 2048 if device == "cpu" else 8192
     matrix = torch.randn(size, size, device=device, dtype=getattr(torch, dtype))
+    kernels = [torch.mm, onednn_linear] if device == "cpu" and has_onednn() else [torch.mm]
     times = []
-    for _ in range(10):
+    for multiply in kernels * 10:
         started = now()
-        torch.mm(matrix, matrix)
+        multiply(matrix, matrix)
         times.append(now() - started)
     return 2 * size**3 / min(times)
 

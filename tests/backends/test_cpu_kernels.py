@@ -1,0 +1,64 @@
+import pytest
+import torch
+
+from guardlab.backends import cpu_kernels
+from guardlab.backends.checkpoint import Checkpoint
+from guardlab.backends.cpu_kernels import has_onednn, onednn_linear, use_onednn
+from guardlab.backends.local import TransformersBackend
+from guardlab.backends.quantization import Quantization
+from tests.tiny_models import save_tiny, tiny_model
+
+pytestmark = pytest.mark.skipif(not has_onednn(), reason="this build of torch lacks oneDNN")
+
+
+@pytest.fixture
+def row_counts():
+    """Of the products that reach oneDNN."""
+    counts = []
+
+    class Watching(torch.overrides.TorchFunctionMode):
+        def __torch_function__(self, function, types, args=(), kwargs=None):
+            if function is torch.ops.mkldnn._linear_pointwise:
+                counts.append(len(args[0]))
+            return function(*args, **kwargs or {})
+
+    with Watching():
+        yield counts
+
+
+def test_products_are_right_and_come_in_few_shapes(row_counts):
+    layer = torch.nn.Linear(8, 5).requires_grad_(False)
+    for count in range(1, 513):
+        inputs = torch.randn(8, count, 1).transpose(0, 2)
+        torch.testing.assert_close(onednn_linear(inputs, layer.weight, layer.bias), layer(inputs))
+    assert len(set(row_counts)) == 16 + 5 * 8
+
+
+@pytest.mark.parametrize("family", ["llama", "qwen3", "bert"])
+def test_a_model_keeps_its_logits_and_its_gradients(family, row_counts):
+    model, tokens = tiny_model(family), torch.arange(4, 115).view(3, 37)
+    expected = model(tokens).logits
+    use_onednn(model)
+    assert model(tokens).logits.requires_grad and not row_counts
+    with torch.inference_mode():
+        torch.testing.assert_close(model(tokens).logits, expected, atol=1e-4, rtol=0)
+    assert row_counts
+
+
+@pytest.mark.parametrize(
+    ("is_amd", "dtype", "quant", "products"),
+    [
+        (True, "float32", "none", "all"),
+        (True, "float32", "int8", "the head"),
+        (True, "bfloat16", "none", "none"),
+        (False, "float32", "none", "none"),
+    ],
+)
+def test_only_plain_float32_layers_on_amd_are_rerouted(
+    is_amd, dtype, quant, products, row_counts, monkeypatch, tmp_path
+):
+    monkeypatch.setattr(cpu_kernels, "prefers_onednn", lambda: is_amd)
+    backend = TransformersBackend("cpu", dtype, quant=Quantization(quant))
+    backend.classifier(Checkpoint(str(save_tiny(tmp_path, "bert"))), None).classify([{"input_ids": [4, 5, 6]}])
+    layers = sum(isinstance(layer, torch.nn.Linear) for layer in tiny_model("bert").modules())
+    assert len(row_counts) == {"all": layers, "the head": 1, "none": 0}[products]
