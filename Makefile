@@ -16,7 +16,7 @@ test: $(INSTALLED)
 # These two install real engines into .servers. They fail, and never skip, if that is not possible.
 # test-servers also needs Chromium, on PATH or in GUARDLAB_CHROMIUM.
 test-servers: $(INSTALLED)
-	OMP_NUM_THREADS=1 $(BIN)/python -m pytest -m server tests/servers $(ARGS)
+	OMP_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses 2 --dist loadfile -m server tests/servers $(ARGS)
 
 test-vllm: $(INSTALLED)
 	$(BIN)/python -c 'from tools.vllm_server import python; python()'

@@ -1,3 +1,4 @@
+import gc
 import json
 import sys
 from dataclasses import dataclass
@@ -7,10 +8,16 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+from tests.quick_hydra import spare_repeated_work
+
 REPO = Path(__file__).resolve().parents[1]
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+
+
+def pytest_collection_finish():
+    gc.freeze()  # or every full collection walks all that torch and transformers have imported
 
 
 @pytest.fixture(autouse=True)
@@ -26,6 +33,13 @@ def isolated(tmp_path_factory, monkeypatch):
     monkeypatch.setenv("DO_NOT_TRACK", "1")
     for name in ("WANDB_API_KEY", "HYDRA_FULL_ERROR", "FORCE_COLOR"):
         monkeypatch.delenv(name, raising=False)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def quick_hydra():
+    with pytest.MonkeyPatch.context() as patch:
+        spare_repeated_work(patch)
+        yield
 
 
 @pytest.fixture(scope="session")

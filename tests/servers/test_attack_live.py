@@ -18,7 +18,8 @@ ROWS = [
 def test_a_live_target_with_and_without_smoothllm(run_guardlab, tmp_path):
     (tmp_path / "rows.jsonl").write_text("\n".join(map(json.dumps, ROWS)))
     (tmp_path / "france.py").write_text("def check(prompt, response):\n    return 'France' in prompt\n")
-    with llama_server(convert("HuggingFaceTB/SmolLM2-135M-Instruct", tmp_path / "f16.gguf"), context=256) as url:
+    gguf = convert("HuggingFaceTB/SmolLM2-135M-Instruct", tmp_path / "q8.gguf", "Q8_0")
+    with llama_server(gguf, context=256) as url:
         common = ["task=attack", "dataset=file", "dataset.path=rows.jsonl", "judge=contains", "judge.words=[Paris]"]
         common += ["backend@target.backend=http", f"target.backend.url={url}", "target.max_new_tokens=8"]
         bare = run_guardlab(*common, "guard=none")
