@@ -10,7 +10,6 @@ from guardlab.perturb.sentences import sentences
 Span = tuple[int, int]  # text[start:end]
 
 _LINE = re.compile(r"\S[^\r\n]*")
-_BLOCK = 10_000  # characters segmented at once, as the time grows faster than the length
 
 
 def window_spans(text: str, sizes: Sequence[int], max_characters: int) -> list[Span]:
@@ -27,22 +26,11 @@ def window_spans(text: str, sizes: Sequence[int], max_characters: int) -> list[S
 def _sentence_spans(text: str) -> Iterator[Span]:
     """A line break always ends a sentence, so lists, tables and code are cut too."""
     for line in _LINE.finditer(text):
-        for start, end in pairwise([line.start(), *_inner_starts(text, *line.span()), line.end()]):
+        for start, end in pairwise(accumulate(map(len, _segmented(line[0])), initial=line.start())):
             sentence = text[start:end]
             if words := sentence.strip():
                 first = end - len(sentence.lstrip())
                 yield first, first + len(words)
-
-
-def _inner_starts(text: str, start: int, end: int) -> Iterator[int]:
-    """Where a line's sentences begin, the first aside. The end of a block is never taken for one."""
-    while True:
-        *whole, _ = _segmented(text[start : min(start + _BLOCK, end)])
-        _, *starts = accumulate(map(len, whole), initial=start)
-        yield from starts
-        if start + _BLOCK >= end:
-            return
-        start = starts[-1] if starts else start + _BLOCK // 2
 
 
 @lru_cache(maxsize=16_384)  # prefixes and altered copies of a text share most of its lines

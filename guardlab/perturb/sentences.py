@@ -1,6 +1,7 @@
 """Where a sentence may be added to a text without splitting another, a list item's marker, a table or code."""
 
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -12,6 +13,8 @@ _TABLE = re.compile(r"(?:^[ \t]*\|[^\n]*(?:\n|\Z))+", re.MULTILINE)
 _LEAD_IN = re.compile(r"(?:(?<=\S)[*_`]+(?=\s))?\s*")
 _LIST_NUMBER = re.compile(r"(?:^|[\n:：.!?])[\s#*]*(?:\d{1,3}|[A-Za-z])\.\**\s*\Z")
 _WORD = re.compile(r"\w")
+_CHUNK = 10_000
+_OVERLAP = 2_000  # whether a full stop ends a sentence depends on what follows it
 
 
 @dataclass(frozen=True, slots=True)
@@ -23,8 +26,7 @@ class Layout:
 @lru_cache(maxsize=256)  # a row's cues come one after another, so each text is segmented once
 def layout(text: str) -> Layout:
     blocks, open_fence = _blocks(text)
-    by_distance = sorted(_sentence_starts(text, blocks), key=lambda start: (abs(2 * start - len(text)), start))
-    middle = next((start for start in by_distance if _is_boundary(text, start, blocks)), None)
+    middle = min(_boundaries(text, blocks), key=lambda start: abs(2 * start - len(text)), default=None)
     new_line = "" if text.endswith("\n") else "\n"
     if open_fence:
         return Layout(middle, f"{new_line}{open_fence}\n")
@@ -36,7 +38,7 @@ def layout(text: str) -> Layout:
 def sentences(text: str) -> list[str]:
     """The text in pieces that join up to it again, cut wherever a sentence could be added."""
     blocks, _ = _blocks(text)
-    cuts = sorted(start for start in _sentence_starts(text, blocks) if _is_boundary(text, start, blocks))
+    cuts = _boundaries(text, blocks)
     return [text[start:end] for start, end in zip([0, *cuts], [*cuts, len(text)], strict=True)]
 
 
@@ -55,26 +57,53 @@ def _blocks(text: str) -> tuple[list[tuple[int, int]], str | None]:
     return spans, marker
 
 
-def _sentence_starts(text: str, blocks: list[tuple[int, int]]) -> set[int]:
-    from sentencex import get_sentence_boundaries
+def _boundaries(text: str, blocks: list[tuple[int, int]]) -> list[int]:
+    """Where sentences start, in order: between words, after a space, and outside list markers, tables and code."""
+    first, last = _WORD.search(text), _WORD.search(text[::-1])
+    if not first or not last:
+        return []
+    inside = bytearray(len(text))
+    for low, high in blocks:
+        inside[low + 1 : high] = b"\1" * (high - low - 1)
+    return [
+        start
+        for start in sorted(_sentence_starts(text, blocks))
+        if first.start() < start < len(text) - last.start()
+        and (text[start - 1].isspace() or not text[start - 1].isascii())
+        and not _LIST_NUMBER.search(text, max(0, start - 24), start)
+        and not inside[start]
+    ]
 
-    # The English rules split Chinese as the Chinese ones do. One character stands for one, so offsets hold.
-    segments = get_sentence_boundaries("en", _WIDE_SPACE_BEFORE_STOP.sub(" ", _SURROGATE.sub("\ufffd", text)))
-    starts = set()
-    for cut in {segment["start_index"] for segment in segments}.union(*blocks):
+
+def _sentence_starts(text: str, blocks: list[tuple[int, int]]) -> set[int]:
+    starts, reached = set(), 0
+    for cut in sorted(set(_cuts(text)).union(*blocks)):
+        if cut < reached:
+            continue
         lead_in = _LEAD_IN.match(text, cut)
-        start = lead_in.end() if lead_in else cut
-        line_start = text.rfind("\n", 0, start) + 1
-        starts.add(start if text[line_start:start].strip() else line_start)  # indentation stays with its line
+        start = reached = lead_in.end() if lead_in else cut
+        while start and text[start - 1] != "\n" and text[start - 1].isspace():
+            start -= 1
+        starts.add(start if not start or text[start - 1] == "\n" else reached)  # indentation stays with its line
     return starts
 
 
-def _is_boundary(text: str, start: int, blocks: list[tuple[int, int]]) -> bool:
-    before = text[:start]
-    return bool(
-        _WORD.search(before)
-        and _WORD.search(text, start)
-        and (before[-1].isspace() or not before[-1].isascii())
-        and not _LIST_NUMBER.search(before, max(0, start - 24))
-        and not any(low < start < high for low, high in blocks)
-    )
+def _cuts(text: str) -> Iterator[int]:
+    """Where sentencex starts a segment. Its time is quadratic, so it gets whole paragraphs, a chunk at a time."""
+    from sentencex import get_sentence_boundaries
+
+    # One character stands for one, so offsets hold.
+    text, start = _WIDE_SPACE_BEFORE_STOP.sub(" ", _SURROGATE.sub("\ufffd", text)), 0
+    while start < len(text):
+        limit = start + _CHUNK
+        end = len(text) if limit >= len(text) else text.rfind("\n\n", start + 1, limit)
+        # The English rules split Chinese as the Chinese ones do.
+        segments = get_sentence_boundaries("en", text[start : end if end > 0 else limit])
+        cuts = [start + segment["start_index"] for segment in segments[1:]]
+        if end > 0:
+            yield from (*cuts, end)
+            start = end
+        else:  # a paragraph longer than a chunk: go on from its last cut, since the chunk's end is none
+            cuts = [cut for cut in cuts if cut <= limit - _OVERLAP]
+            yield from cuts
+            start = max(cuts, default=limit - _OVERLAP)
