@@ -64,12 +64,13 @@ def _locally(executor: Any, jobs: Sequence[SweepJob], settings: dict[str, Any]) 
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     threads = settings["cpus_per_task"] or 1
     at_once = 1 if settings["gpus_per_node"] else max(1, cores // threads)
+    gpus = _visible_gpus(settings["gpus_per_node"] or 0)
     waiting, running, outcomes = deque(jobs), dict[int, Any](), {}
     try:
         while waiting or running:
             while waiting and len(running) < at_once:
                 job = waiting.popleft()
-                running[job.number] = executor.submit(Worker(job, threads))
+                running[job.number] = executor.submit(Worker(job, threads, gpus))
                 _announce(job, running[job.number])
             time.sleep(0.2)
             for number in [number for number, handle in running.items() if handle.done()]:
@@ -78,6 +79,19 @@ def _locally(executor: Any, jobs: Sequence[SweepJob], settings: dict[str, Any]) 
         for handle in running.values():
             handle.cancel()
     return outcomes
+
+
+def _visible_gpus(count: int) -> str | None:
+    """The first `count` of the GPUs that the user's CUDA_VISIBLE_DEVICES allows; None where it is not set."""
+    if (allowed := os.environ.get("CUDA_VISIBLE_DEVICES")) is None:
+        return None
+    gpus = [gpu.strip() for gpu in allowed.split(",") if gpu.strip() not in ("", "-1")]
+    if len(gpus) < count:
+        raise InputError(
+            f"hydra.launcher.gpus_per_node is {count}, but CUDA_VISIBLE_DEVICES={allowed} allows {len(gpus)}. "
+            "Name more GPUs there, ask for fewer, or use hydra/launcher=local_cpu."
+        )
+    return ",".join(gpus[:count])
 
 
 def _on_slurm(executor: Any, jobs: Sequence[SweepJob]) -> dict[int, Outcome]:

@@ -18,12 +18,15 @@ from guardlab.core.errors import ExitCode
 class Worker:
     job: SweepJob
     threads: int | None = None  # where no scheduler confines the job to its cores
+    gpus: str | None = None  # for CUDA_VISIBLE_DEVICES, which submitit's local launcher overwrites
 
     def __call__(self) -> int:
         from submitit import JobEnvironment
 
         if self.threads:
             os.environ.setdefault("OMP_NUM_THREADS", str(self.threads))
+        if self.gpus:
+            os.environ["CUDA_VISIBLE_DEVICES"] = self.gpus
         warning = JobEnvironment._usr_sig()
         submitits_handler: Any = signal.getsignal(warning)
         signal.signal(warning, partial(_requeue_and_leave, submitits_handler))

@@ -1,4 +1,4 @@
-# This machine's first GPU, one job at a time, each in a process of its own.
+# The first GPU that CUDA_VISIBLE_DEVICES allows, one job at a time, each in a process of its own.
 defaults:
   - submitit_local
 
