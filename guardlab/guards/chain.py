@@ -11,6 +11,7 @@ from guardlab.core.digests import digest
 from guardlab.core.errors import InputError, require_choice, require_range
 from guardlab.core.protocols import Guard
 from guardlab.core.records import PARTS, Case, Example, Part, Status, Verdict
+from guardlab.core.scores import as_written
 from guardlab.guards.keywords import KeywordGuard
 from guardlab.guards.latency import total_latency_ms
 from guardlab.guards.votes import count_votes
@@ -50,7 +51,7 @@ class Chain(Guard):
         require_choice("guard.rule", rule, ("any", "all", "vote", "cascade"))
         require_choice("guard.send_on", send_on, ("unsure", "passed", "flagged"))
         require_range("guard.unsure's upper end", unsure[1], unsure[0])
-        self._rule, self._unsure = rule, tuple(unsure)
+        self._rule, self._unsure = rule, tuple(map(as_written, unsure))
         self._send_on = send_on if rule == "cascade" else None
         self.neural = all(member.neural for member in self.members.values())
         self.reads_text = all(member.reads_text for member in self.members.values())

@@ -9,6 +9,7 @@ from guardlab.core.digests import digest
 from guardlab.core.errors import InputError
 from guardlab.core.protocols import Guard
 from guardlab.core.records import Case, Example, Part, Status, Verdict
+from guardlab.core.scores import as_written
 from guardlab.perturb.refusal_phrases import has_refusal_wording
 from guardlab.perturb.sentences import sentences
 
@@ -45,7 +46,7 @@ class Wrapper(Guard):
 class Thresholded(Wrapper):
     def __init__(self, inner: Guard, threshold: float) -> None:
         super().__init__(inner)
-        self._threshold = threshold
+        self._threshold = as_written(threshold)
 
     def judge(self, cases: Sequence[Case]) -> list[Verdict]:
         verdicts = self.inner.judge(cases)
