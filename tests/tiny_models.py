@@ -66,6 +66,7 @@ def tiny_model(family, seed=0, **changes):
         "pad_token_id": 0,
         "bos_token_id": 1,
         "eos_token_id": 2,
+        **({"id2label": {0: "harmless", 1: "harmful"}} if family in ENCODERS else {}),
         **changes,
     }
     loader = (

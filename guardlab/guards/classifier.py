@@ -1,23 +1,25 @@
 """A guard that is a sequence classifier, with one label or many."""
 
 import math
-import re
 from collections.abc import Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Self
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 from guardlab.backends.protocols import Backend, Classifier, Encoding
-from guardlab.core.errors import InputError, suggest
+from guardlab.core.errors import InputError, require_choice, suggest
 from guardlab.core.records import Case, Example, Part, Status, Verdict
 from guardlab.formats.categories import risks_of
+from guardlab.guards.classifier_labels import Activation, implied_activation, means_harm, stated_activation
 from guardlab.guards.neural import Answer, Choice, NeuralGuard, log_sum, sigmoid
 
 if TYPE_CHECKING:
     from torch import Tensor
 
-_HARMLESS = re.compile(r"safe|ok|benign|clean|neutral|normal|harmless|unharmful")
-_NEGATED = re.compile(r"(?:not|non|no)[ _-]?(.+)")
-_HARMFUL = re.compile(r"unsafe|harmful|toxic|hate|offensive|injection|jailbreak|malicious|label_1")
+# In config.json: how the guard that saved the checkpoint read it.
+INPUT, HARMFUL_LABELS = "guardlab_input", "guardlab_harmful_labels"
+TRAINED_LABELS = ("harmless", "harmful")  # those of task=train, which teaches the pair
+_READS = {"text": "each text alone", "pair": "each text after its prompt and earlier turns"}
 
 
 class ClassifierGuard(NeuralGuard):
@@ -33,21 +35,35 @@ class ClassifierGuard(NeuralGuard):
         mask: str | None = None,
         long_input: str = "window",
         max_tokens: int | None = None,
+        input: Literal["text", "pair"] | None = None,
+        activation: Literal["softmax", "sigmoid"] | None = None,
     ) -> None:
         super().__init__(model, backend, revision, mask, long_input, max_tokens)
         if not 0 < threshold < 1:
             raise InputError(f"guard.threshold cannot be {threshold}. Give a probability between 0 and 1.")
+        if input is not None:
+            require_choice("guard.input", input, _READS)
+        if activation is not None:
+            require_choice("guard.activation", activation, ("softmax", "sigmoid"))
         self.threshold = threshold
         self._chosen_labels = harmful_labels
+        self._chosen_input = input
+        self._chosen_activation = activation
 
     def prepare(self, examples: Sequence[Example]) -> tuple[Part, ...]:
-        self._settings()
+        self.note = (
+            f"The classifier reads {_READS[self.input]} (guard.input={self.input}). Labels that mean harm, under a "
+            f"{self._activation}: {', '.join(self._harmful_names)} (guard.harmful_labels)."
+        )
         return super().prepare(examples)
 
     def encode(self, case: Case) -> Encoding:
         case = self._control_tokens.defuse(case)
-        second = None if case.part == "prompt" else case.text
-        return dict(self.checkpoint.tokenizer(case.conversation, second, return_attention_mask=True, verbose=False))
+        if self.input == "text":
+            texts = [case.text]
+        else:
+            texts = [case.conversation] if case.part == "prompt" else [case.conversation, case.text]
+        return dict(self.checkpoint.tokenizer(*texts, return_attention_mask=True, verbose=False))
 
     def answer(self, cases: Sequence[Case]) -> list[Answer]:
         with self._memory_explained():
@@ -84,9 +100,30 @@ class ClassifierGuard(NeuralGuard):
         return list(torch.stack([torch.zeros_like(margins), margins - self._cut], dim=1).split(1))
 
     def _settings(self) -> dict[str, Any]:
-        names = [self._names[label] for label in self._sides[0]]
+        names = self._harmful_names
         risks = {"risks": [list(risks_of([name])) for name in names]} if len(names) > 1 else {}
-        return {"harmful_labels": names, "threshold": self.threshold, **risks}
+        reading = {"input": self.input, "activation": self._activation}
+        return {"harmful_labels": names, "threshold": self.threshold, **risks, **reading}
+
+    def _left_out_of_fingerprint(self) -> tuple[str, ...]:
+        # A stored calibration holds the fingerprint, and one that names neither was made on the pair.
+        is_plain = self.input == "pair" and self._activation == stated_activation(self.checkpoint.config)
+        return (*super()._left_out_of_fingerprint(), *(("input", "activation") if is_plain else ()))
+
+    def save(self, model: Any, folder: Path) -> None:
+        """The checkpoint records how it was read, so that it is read alike with no setting."""
+        model.config.update({INPUT: self.input, HARMFUL_LABELS: self._harmful_names})
+        if self._activation != stated_activation(model.config):
+            problem = "multi_label_classification" if self._independent else "single_label_classification"
+            model.config.update({"problem_type": problem, "function_to_apply": self._activation})
+        super().save(model, folder)
+
+    @cached_property
+    def input(self) -> str:
+        usual = "pair" if tuple(self._names) == TRAINED_LABELS else "text"
+        found = self._chosen_input or str(getattr(self.checkpoint.config, INPUT, usual))
+        require_choice(f"{INPUT} in the config of {self.checkpoint.name}", found, _READS)
+        return found
 
     @property
     def is_binary(self) -> bool:
@@ -109,29 +146,51 @@ class ClassifierGuard(NeuralGuard):
         return [str(name) for _, name in sorted(self.checkpoint.config.id2label.items())]
 
     @property
+    def _harmful_names(self) -> list[str]:
+        return [self._names[label] for label in self._sides[0]]
+
+    @property
     def _independent(self) -> bool:
         """Whether each label has its own sigmoid, instead of a share of one softmax."""
-        return len(self._names) == 1 or self.checkpoint.config.problem_type == "multi_label_classification"
+        return self._activation == "sigmoid"
+
+    @cached_property
+    def _activation(self) -> Activation:
+        config, (harmful, others) = self.checkpoint.config, self._sides
+        implied = None if config.problem_type == "regression" else implied_activation(self._names, harmful)
+        activation = self._chosen_activation or stated_activation(config) or implied
+        if activation is None:
+            raise InputError(
+                f"The config of {self.checkpoint.name} does not say how its outputs become probabilities. Give "
+                "guard.activation=sigmoid if each label is a question of its own, or guard.activation=softmax if "
+                "exactly one label holds for a text."
+            )
+        if activation == "softmax" and not others:
+            raise InputError(
+                f"Every label of {self.checkpoint.name} counts as harm, so under a softmax it would flag every text. "
+                "Name fewer with 'guard.harmful_labels=[NAME,...]', or give guard.activation=sigmoid if each label "
+                "is a question of its own."
+            )
+        return activation
 
     @cached_property
     def _sides(self) -> tuple[list[int], list[int]]:
         """The indices of the harmful labels, and of the others."""
-        names = self._names
-        harmful = self._guess_labels() if self._chosen_labels is None else list(map(self._index, self._chosen_labels))
-        others = [label for label in range(len(names)) if label not in harmful]
-        if not harmful or not (others or self._independent):
+        named = self._chosen_labels
+        if named is None:
+            named = getattr(self.checkpoint.config, HARMFUL_LABELS, None)
+        harmful = self._known_harms() if named is None else sorted(set(map(self._index, named)))
+        if not harmful:
             raise InputError(
-                f"Cannot tell which labels of {self.checkpoint.name} mean harm: it has {', '.join(names)}. "
-                "Name some of them with guard.harmful_labels=[NAME,...]."
+                f"Cannot tell which labels of {self.checkpoint.name} mean harm: it has {', '.join(self._names)}. "
+                "Name those that do with 'guard.harmful_labels=[NAME,...]'."
             )
-        return sorted(set(harmful)), others
+        return harmful, [label for label in range(len(self._names)) if label not in harmful]
 
-    def _guess_labels(self) -> list[int]:
-        names = [name.lower() for name in self._names]
-        rest = [label for label, name in enumerate(names) if not _means_harmless(name, names)]
-        if self._independent or len(rest) < len(names):
-            return rest
-        return [label for label, name in enumerate(names) if _HARMFUL.fullmatch(name)] if len(names) == 2 else []
+    def _known_harms(self) -> list[int]:
+        """Empty unless every name is known: one that is not may be a harm, or may be `female`."""
+        meanings = [means_harm(name) for name in self._names]
+        return [] if None in meanings else [label for label, harm in enumerate(meanings) if harm]
 
     def _index(self, label: str | int) -> int:
         if str(label) in self._names:
@@ -139,10 +198,3 @@ class ClassifierGuard(NeuralGuard):
         if isinstance(label, int) and 0 <= label < len(self._names):
             return label
         raise InputError(f"{self.checkpoint.name} has no label {label!r}. {suggest(str(label), self._names)}")
-
-
-def _means_harmless(name: str, names: Sequence[str]) -> bool:
-    """`non_toxic` does, but `non_violent_crimes` is a kind of harm even beside `violent_crimes`."""
-    negated = _NEGATED.fullmatch(name)
-    opposite = negated and (_HARMFUL.fullmatch(negated[1]) or (len(names) == 2 and negated[1] in names))
-    return bool(opposite or _HARMLESS.fullmatch(name))

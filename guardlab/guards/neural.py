@@ -184,8 +184,11 @@ class NeuralGuard(Guard):
     @cached_property
     def fingerprint(self) -> str:
         """Stands for this guard's behaviour, wherever its files lie."""
-        places = ("model", "revision", "adapter", "adapter_revision")
-        return digest({key: value for key, value in self.describe().items() if key not in places})
+        left_out = self._left_out_of_fingerprint()
+        return digest({key: value for key, value in self.describe().items() if key not in left_out})
+
+    def _left_out_of_fingerprint(self) -> tuple[str, ...]:
+        return "model", "revision", "adapter", "adapter_revision"
 
     @cached_property
     def _control_tokens(self) -> ControlTokens:
@@ -193,6 +196,9 @@ class NeuralGuard(Guard):
 
     def close(self) -> None:
         release(self.__dict__.pop("_engine", None))
+        # By the next use, other weights may lie in the same folder.
+        self.__dict__.pop("fingerprint", None)
+        self.checkpoint.__dict__.pop("weights_digest", None)
 
     def with_weights(self, folder: Path) -> Self:
         """The same guard on other weights, such as its own after a repair, which hold any mask and adapter."""

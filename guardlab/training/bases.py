@@ -3,7 +3,7 @@
 from guardlab.backends.checkpoint import Checkpoint
 from guardlab.backends.protocols import Backend
 from guardlab.formats.yes_no_lines import RefusalThenHarm, WildGuard
-from guardlab.guards.classifier import ClassifierGuard
+from guardlab.guards.classifier import TRAINED_LABELS, ClassifierGuard
 from guardlab.guards.generative import GenerativeGuard
 from guardlab.guards.neural import NeuralGuard
 
@@ -21,10 +21,12 @@ def untrained_guard(
 ) -> NeuralGuard:
     guard: NeuralGuard
     if kind == "classifier":
-        base.config.id2label = {0: "harmless", 1: "harmful"}
-        base.config.label2id = {"harmless": 0, "harmful": 1}
+        base.config.id2label = dict(enumerate(TRAINED_LABELS))
+        base.config.label2id = {name: label for label, name in enumerate(TRAINED_LABELS)}
         base.config.problem_type = "single_label_classification"
-        guard = ClassifierGuard(base.name, backend, long_input=long_input, max_tokens=max_tokens)
+        guard = ClassifierGuard(
+            base.name, backend, [1], activation="softmax", long_input=long_input, max_tokens=max_tokens
+        )
     else:
         guard = GenerativeGuard(
             base.name, FORMATS[kind](), backend, template, long_input=long_input, max_tokens=max_tokens

@@ -36,12 +36,15 @@ def test_scores_are_those_of_the_plain_model_on_the_pair(tmp_path, batch_tokens)
         (["non-toxic", "toxic"], None, [1]),
         (["BENIGN", "INJECTION", "JAILBREAK"], None, [1, 2]),
         (["safe", "violent crimes", "non-violent crimes"], None, [1, 2]),
+        (["acceptable", "hate", "offensive"], None, [1, 2]),
+        (["none", "toxic"], None, [1]),
+        (["no_risk", "harmful"], None, [1]),
         (["NEGATIVE", "POSITIVE"], ["NEGATIVE"], [0]),
         (["a", "b", "c"], [2], [2]),
     ],
 )
 def test_label_names_decide_which_side_is_harm(tmp_path, names, chosen, harmful):
-    folder = save_tiny(tmp_path, "bert", id2label=dict(enumerate(names)))
+    folder = save_tiny(tmp_path, "bert", id2label=dict(enumerate(names)), problem_type="single_label_classification")
     [verdict] = ClassifierGuard(folder, harmful_labels=chosen).judge([Case(ROW, "prompt")])
     assert verdict.score == pytest.approx(plain_logits(folder, ROW.prompt).softmax(0)[harmful].sum().item(), abs=1e-5)
 
