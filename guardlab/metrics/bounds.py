@@ -4,7 +4,6 @@ from collections.abc import Callable
 from math import hypot, sqrt
 
 import numpy as np
-from scipy.special import betaincinv
 
 from guardlab.metrics.intervals import Floats, effective_n, wilson
 
@@ -16,6 +15,8 @@ _ERROR = 0.05
 
 def rate_bounds(rate: float, n: float) -> Interval:
     """Wilson's interval, stretched to the exact one-sided bounds. Alone, an end of it errs up to 21% of the time."""
+    from scipy.special import betaincinv
+
     low, high = wilson(rate, n)
     hits, misses = rate * n, (1 - rate) * n
     return (
