@@ -8,9 +8,10 @@ import pandas as pd
 from guardlab.core.errors import InputError, require_choice, suggest
 from guardlab.core.records import PARTS, Measure
 from guardlab.metrics.coverage import coverage
+from guardlab.metrics.estimates import difference
 from guardlab.metrics.intervals import Bootstrap
 from guardlab.metrics.rows import NO_VERDICT_POLICIES, Family, Figures, Rows
-from guardlab.metrics.statistics import Statistic, Undefined, change, measure_all
+from guardlab.metrics.statistics import Statistic, Undefined, measure_all
 from guardlab.metrics.tags import slices_unasked
 
 _TAG = "tag."
@@ -56,10 +57,9 @@ def paired_changes(
     absent = Undefined("not measured")
     for rows, baseline in rows_by_part(after, before, on_no_verdict):
         assert baseline is not None
-        bootstrap = Bootstrap(rows.prompts, seed)
         old, new = statistics_of(baseline, baseline, families), statistics_of(rows, baseline, families)
         for key in new | old:
-            changes[key] = change(old.get(key, absent), new.get(key, absent), bootstrap)
+            changes[key] = difference(key, old.get(key, absent), new.get(key, absent), seed).measure
     return changes
 
 
