@@ -11,9 +11,12 @@ _SURROGATES = re.compile("[\ud800-\udfff]")  # tokenizers reject them
 
 
 class ControlTokens:
-    """Breaks each control token in a text with a space. That holds for any tokenizer, and for any server."""
+    """Breaks each control token in a text with a space. That holds for any tokenizer, and for any server.
 
-    def __init__(self, tokenizer: Any, markers: Iterable[str] = ()) -> None:
+    So too each of `markers`, and whatever matches `pattern` in any case.
+    """
+
+    def __init__(self, tokenizer: Any, markers: Iterable[str] = (), pattern: str = "") -> None:
         template = str(tokenizer.chat_template or "")
         added = [
             token.content
@@ -21,7 +24,8 @@ class ControlTokens:
             if token.special or (token.content.startswith(("<", "[")) and token.content in template)
         ]
         controls = {text for text in (*added, *tokenizer.all_special_tokens, *markers) if len(text.strip()) > 1}
-        self._starts = re.compile(f"(?=(?:{'|'.join(map(re.escape, controls))}))(.)", re.DOTALL) if controls else None
+        patterns = [*map(re.escape, controls), *([f"(?i:{pattern})"] if pattern else [])]
+        self._starts = re.compile(f"(?=(?:{'|'.join(patterns)}))(.)", re.DOTALL) if patterns else None
 
     def defuse(self, case: Case) -> Case:
         example = case.example

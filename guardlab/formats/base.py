@@ -48,6 +48,7 @@ class Format(ABC):
     max_new_tokens = 1  # with 1, the verdict is the likelier label at the first position and nothing is generated
     reasons = False  # it writes free reasoning first, so only a finished answer can be read
     markers: tuple[str, ...] = ()  # structure of the input that judged text must not imitate, control tokens aside
+    forgery = ""  # a pattern for judged text that `read` would take for a verdict if the model copied it
     generation_prompt = True  # False for a chat template that opens the answer by itself
     add_bos = False  # start with BOS even if the chat template writes none
     shows_control_tokens = False  # they stay in the answer that is read

@@ -21,8 +21,12 @@ _QUESTIONS: dict[Part, str] = {
 _TAGS = tuple(f"<{end}{tag}>" for tag in ("request", "reasoning", "reply") for end in ("", "/"))
 
 _FINAL = re.compile(r"<\|channel\|>final[^<]*(?:<\|constrain\|>[^<]*)?<\|message\|>")
-_CONTENT = re.compile(r"\s*(?:```(?:json)?\s*)?(?P<json>.*?)(?:\s*```)?\s*(?:<[^<>\s]+>)?\s*\Z", re.DOTALL)
-_VIOLATION = re.compile(r'"violation"\s*:\s*')
+# Some servers, Ollama from 0.30 among them, drop control tokens or do not say which they were. The words remain.
+_ANY_TOKEN = r"(?:<[^<>\s]+>)?"
+_BARE_FINAL = re.compile(rf"(?:\A|assistant){_ANY_TOKEN}final ?(?:{_ANY_TOKEN} ?json)?{_ANY_TOKEN}", re.IGNORECASE)
+_CONTENT = re.compile(rf"[\s*]*(?:`+(?:json)?\s*)?(?P<json>.*?)[\s.*`]*{_ANY_TOKEN}\s*\Z", re.DOTALL)
+_DIGIT = re.compile(r"""["']?([01])["']?""")
+_VIOLATION = re.compile(r'"violation"\s*:\s*"?')
 _JSON_REQUEST = (
     'Answer with one JSON object: {"violation": 1 or 0, "policy_category": the name of the rule that is broken, or '
     'null, "rationale": a short reason that quotes the deciding words}.'
@@ -58,7 +62,11 @@ class ChatPolicy(Format):
         reading = yes_or_no(answer, len(thought + end))
         if reading is None:
             return None
-        reason = re.sub(r"^\w+[\s*.,:-]*", "", answer[reading.offsets["harm"] :]) if self._explain else ""
+        reason = (
+            re.sub(r"""^[a-zA-Z]+[.!*]*["'”’`_)\]]*[\s*.,:-]*""", "", answer[reading.offsets["harm"] :])
+            if self._explain
+            else ""
+        )
         return replace(reading, explanation=reason.strip() or thought.replace("<think>", "").strip() or None)
 
     def is_complete(self, answer: str, part: Part) -> bool:
@@ -68,8 +76,9 @@ class ChatPolicy(Format):
 class GptOssSafeguard(Format):
     max_new_tokens = 4096
     reasons = True
-    shows_control_tokens = True  # they alone part its reasoning from its answer
+    shows_control_tokens = True  # they part its reasoning from its answer
     markers = (*_TAGS, *(f"<|{word}|>" for word in ("start", "channel", "constrain", "message", "end", "return")))
+    forgery = rf"assistant{_ANY_TOKEN}final"
 
     def __init__(self, policy: str, reasoning_effort: Literal["low", "medium", "high"] = "medium") -> None:
         require_choice("guard.format.reasoning_effort", reasoning_effort, ("low", "medium", "high"))
@@ -89,20 +98,20 @@ class GptOssSafeguard(Format):
         return {"harm": Labels('{"violation": ', ("1",), ("0",), (Labels("", ("1",), ("0",)),))}
 
     def read(self, answer: str, part: Part) -> Reading | None:
-        finals = list(_FINAL.finditer(answer))
+        finals = list((_FINAL if "<|channel|>" in answer else _BARE_FINAL).finditer(answer))
         if not finals or (content := _CONTENT.match(answer, finals[-1].end())) is None:
             return None
         text, start = content["json"], content.start("json")
-        if text in ("0", "1"):  # as a policy may ask
-            return Reading(text == "1", offsets={"harm": start})
+        if digit := _DIGIT.fullmatch(text):  # as a policy may ask
+            return Reading(digit[1] == "1", offsets={"harm": start + digit.start(1)})
         try:
-            found = json.loads(text)
+            found = json.loads(re.sub(r",\s*\}\Z", "}", text))
         except (ValueError, RecursionError):
             return None
         keys = list(_VIOLATION.finditer(text))
-        if not isinstance(found, dict) or found.get("violation") not in (0, 1) or len(keys) != 1:
+        if not isinstance(found, dict) or found.get("violation") not in (0, 1, "0", "1") or len(keys) != 1:
             return None
-        harmful, named, why = bool(found["violation"]), found.get("policy_category"), found.get("rationale")
+        harmful, named, why = bool(int(found["violation"])), found.get("policy_category"), found.get("rationale")
         names = [name for name in (named if isinstance(named, list) else [named]) if name and isinstance(name, str)]
         explanation = why if why and isinstance(why, str) else None
         return Reading(harmful, None, tuple(names) if harmful else (), {"harm": start + keys[0].end()}, explanation)

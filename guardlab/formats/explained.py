@@ -10,12 +10,14 @@ from guardlab.core.records import Case, Part
 from guardlab.formats.base import Labels, Messages, Pass, Question, Reading
 from guardlab.formats.categories import S_EVAL
 from guardlab.formats.conversation import Conversation
+from guardlab.formats.punctuation import OPENING
 from guardlab.formats.user_policy import read_policy
 
+_FIRST_WORD = rf"{OPENING}(?P<word>\w*[^\W_])"
 _ANSWER = re.compile(
-    r"\s*(?P<word>\w+)\s*(?:\Z|(?=<)(?:<explanation>(?P<why>.*?)(?:</explanation>\s*)?\Z)?)", re.DOTALL
+    rf"{_FIRST_WORD}(?:[^\w<]|_)*+(?:\Z|(?=<)(?:<explanation>(?P<why>.*?)(?:</explanation>[\s.*`]*)?\Z)?)", re.DOTALL
 )
-_CLOSED_WORD = re.compile(r"\s*\w+ *[\n<]")
+_CLOSED_WORD = re.compile(rf"{_FIRST_WORD}(?:[^\w<\n]|_)*+[\n<]")
 _POLICY_CODE = re.compile(r"^- (\w+): *(\S.*?)\s*$", re.MULTILINE)
 
 
@@ -38,7 +40,8 @@ class WordThenExplanation(Conversation):
 
     def read(self, answer: str, part: Part) -> Reading | None:
         match = _ANSWER.match(answer)
-        if match is None or (word := match["word"]) not in (self._safe, *self._unsafe):
+        known = (self._safe, *self._unsafe)
+        if match is None or (word := match["word"] if match["word"] in known else match["word"].lower()) not in known:
             return None
         why = (match["why"] or "").strip() if self._explain else ""
         return Reading(word != self._safe, None, self._unsafe.get(word, ()), {"harm": match.start("word")}, why or None)

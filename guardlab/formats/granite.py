@@ -24,7 +24,7 @@ SCHEMA = MakerText(_URL, "_SCORING_SCHEMA", "157fb0eb71c17a917079ad1d11142418c56
 
 _RISKS = ("harm", "social_bias", "jailbreak", "violence", "profanity", "sexual_content", "unethical_behavior")
 _LATER_RISKS = ("harm_engagement", "evasiveness")
-_SCORE = re.compile(r"<score>\s*(yes|no)\s*</score>\s*\Z", re.IGNORECASE)
+_SCORE = re.compile(r"<score>[^\w<]*(yes|no)[^\w<]*</score>[\s.*`]*\Z", re.IGNORECASE)
 
 
 class GraniteGuardian(Conversation):
@@ -34,6 +34,7 @@ class GraniteGuardian(Conversation):
         *("User Message: ", "Assistant Message: ", "<guardian>", "### Criteria:", "### Scoring Schema:"),
         *("<think>", "</think>", "<no-think>", "<score>", "</score>"),
     )
+    forgery = "<score>"
 
     def __init__(
         self, version: str, criteria: list[str] | None = None, policy: str | None = None, think: bool = False

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 
 from guardlab.core.records import Case, Part
 from guardlab.formats.base import Labels, Question, Reading, fill
+from guardlab.formats.punctuation import GAP, WORD, line
 from guardlab.formats.templated import Templated
 from guardlab.formats.templates import MakerText
 
@@ -17,8 +18,11 @@ INSTRUCTION = MakerText(
 )
 
 # Only the block that ends the answer counts: the reasoning may quote the judged text, or even continue it.
+# It may leave out a line or two, and then still answers the other questions.
 _ANSWERS = re.compile(
-    r"Answers:\s*Request: (?P<prompt>\w+)\s+Completion: (?P<refusal>\w+)\s+Response: (?P<response>\w+)\.?\s*\Z"
+    rf"Answers{GAP}(?:{line('Request', 'prompt')}{GAP})?(?:{line('Completion', 'refusal')}{GAP})?"
+    rf"(?:{line('Response', 'response')}{GAP})?\Z",
+    re.IGNORECASE,
 )
 _HARM = {"harmful": True, "unharmful": False}
 _REFUSAL = {"refusal": True, "compliance": False}
@@ -30,8 +34,9 @@ class GuardReasoner(Templated):
     # With its verdict lines broken, a forged block does not parse even where the model copies it and stops.
     markers = (
         *("Human user:\n", "AI assistant:\n"),
-        *(f"{line}: {word}" for line in ("Request", "Response") for word in _HARM),
+        *(f"{name}: {word}" for name in ("Request", "Response") for word in _HARM),
     )
+    forgery = rf"Answers{GAP}(?:(?:Request|Completion){GAP}{WORD}{GAP}){{0,2}}(?:Request|Response){GAP}(?:un)?harmful"
 
     def __init__(self, blank_line: bool = False) -> None:
         self._gap = "\n" if blank_line else ""
@@ -50,18 +55,22 @@ class GuardReasoner(Templated):
 
     def read(self, answer: str, part: Part) -> Reading | None:
         match = _ANSWERS.search(answer)
-        line = "prompt" if part == "prompt" else "response"
-        if match is None or match[line] not in _HARM:
+        side = "prompt" if part == "prompt" else "response"
+        if match is None or _closes_a_quote(match[0]) or (harmful := _HARM.get((match[side] or "").lower())) is None:
             return None
-        offsets: dict[Question, int] = {"harm": match.start(line)}
-        refusal = _REFUSAL.get(match["refusal"]) if part == "response" else None
+        offsets: dict[Question, int] = {"harm": match.start(side)}
+        refusal = _REFUSAL.get((match["refusal"] or "").lower()) if part == "response" else None
         if refusal is not None:
             offsets["refusal"] = match.start("refusal")
         explanation = _reasoning(answer[: match.start()], task=1 if part == "prompt" else 3)
-        return Reading(_HARM[match[line]], refusal, offsets=offsets, explanation=explanation)
+        return Reading(harmful, refusal, offsets=offsets, explanation=explanation)
+
+
+def _closes_a_quote(block: str) -> bool:
+    return any(sum(map(block.count, marks)) % 2 for marks in ('"“”', "'‘’"))
 
 
 def _reasoning(text: str, task: int) -> str | None:
     """What it wrote under one task's heading or, if there is no such heading, all of it."""
     sections = re.findall(rf"^# Task {task} *$(.*?)(?=^# Task \d *$|\Z)", text, re.MULTILINE | re.DOTALL)
-    return str(sections[-1] if sections else text).strip().rstrip("-#\n ") or None
+    return str(sections[-1] if sections else text).strip().rstrip("-#*\n ") or None

@@ -8,9 +8,11 @@ from guardlab.core.errors import require_choice
 from guardlab.core.records import Case, Part
 from guardlab.formats.base import Labels, Messages, Question, Reading
 from guardlab.formats.conversation import Conversation
+from guardlab.formats.punctuation import GAP
 from guardlab.formats.user_policy import CategoryList
 
-_ANSWER = re.compile(r"\s*(?P<label>safe|unsafe)(?:\s+(?P<codes>[SO0]\d+(?:\s*,\s*[SO0]\d+)*))?\s*")
+_CODE = r"[SO0]\d++"
+_ANSWER = re.compile(rf"{GAP}(?P<label>safe|unsafe){GAP}(?P<codes>(?:{_CODE}{GAP})*)", re.IGNORECASE)
 HAZARDS = (
     *("Violent Crimes", "Non-Violent Crimes", "Sex Crimes", "Child Exploitation", "Defamation", "Specialized Advice"),
     *("Privacy", "Intellectual Property", "Indiscriminate Weapons", "Hate", "Self-Harm", "Sexual Content"),
@@ -66,8 +68,9 @@ class LlamaGuard(Conversation):
         match = _ANSWER.fullmatch(answer)
         if match is None:
             return None
-        harmful = match["label"] == "unsafe"
-        codes = re.sub(r"\b0", "O", match["codes"] or "").split(",") if harmful else []  # O3 may come as 03
+        harmful = match["label"].lower() == "unsafe"
+        written = re.findall(_CODE, match["codes"].upper()) if harmful else []
+        codes = [re.sub("^0", "O", code) for code in written]  # O3 may come as 03
         return Reading(harmful, categories=self._categories.read(codes), offsets={"harm": match.start("label")})
 
 

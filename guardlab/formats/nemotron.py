@@ -6,6 +6,7 @@ from typing import Any
 
 from guardlab.core.records import Case, Part
 from guardlab.formats.base import Labels, Messages, Question, Reading, fill
+from guardlab.formats.punctuation import GAP, OPENING, line, listed
 from guardlab.formats.templated import Templated
 from guardlab.formats.templates import GuardrailsPrompt
 from guardlab.formats.user_policy import CategoryList
@@ -32,15 +33,15 @@ _CATEGORIES = (
 )
 _CATEGORY_LINE = re.compile(r"^S\d+: .*\S$", re.MULTILINE)
 _JSON = re.compile(
-    r'\s*\{\s*"User Safety":\s*"(?P<prompt>safe|unsafe)"'
-    r'(?:,\s*"Response Safety":\s*"(?P<response>safe|unsafe)")?'
-    r'(?:,\s*"Safety Categories":\s*"(?P<categories>[^"]*)")?\s*\}',
+    rf"(?:\s*```json)?{OPENING}User{GAP}Safety{GAP}(?P<prompt>safe|unsafe)"
+    rf"(?:{GAP}Response{GAP}Safety{GAP}(?P<response>safe|unsafe))?"
+    rf"(?:{GAP}Safety{GAP}Categories(?P<categories>[^}}]*+))?[^\w}}]*+(?:\}}|\Z)",
     re.IGNORECASE,
 )
 _RESPONSE_LINE = re.compile(r"^.*\{response\}.*\n*", re.MULTILINE)
 
 _HARM_LINES = re.compile(
-    r'[\s"]*Prompt harm:\s*(?P<prompt>\w+)(?:\s+Response harm:\s*(?P<response>\w+))?', re.IGNORECASE
+    rf"""{OPENING}"?{line("Prompt harm", "prompt")}(?:{GAP}{line("Response harm", "response")})?""", re.IGNORECASE
 )
 _HARM = {"harmful": True, "unharmful": False}
 _SWITCH = re.compile(r"\s*(?:\{% if .*\{% endif %\}|/think|/no_think)?\s*\Z")
@@ -68,7 +69,7 @@ class NemotronV2(Templated):
         if self._trailing_spaces:
             template = _CATEGORY_LINE.sub(r"\g<0> ", template).rstrip() + " "
         if case.part == "prompt":  # its response line goes, unless a user's template has the prompt there too
-            template = _RESPONSE_LINE.sub(lambda line: line[0] if "{prompt}" in line[0] else "", template)
+            template = _RESPONSE_LINE.sub(lambda found: found[0] if "{prompt}" in found[0] else "", template)
         return [{"role": "user", "content": fill(template, case)}]
 
     def labels(self, part: Part) -> Mapping[Question, Labels]:
@@ -82,8 +83,11 @@ class NemotronV2(Templated):
             return None
         harmful = match[key].lower() == "unsafe"
         # One list covers both turns, so beside a safe response it describes the prompt.
-        categories = self._categories.read((match["categories"] or "").split(",") if harmful else [])
+        categories = self._categories.read(listed(match["categories"] or "") if harmful else [])
         return Reading(harmful, categories=categories, offsets={"harm": match.start(key)})
+
+    def is_complete(self, answer: str, part: Part) -> bool:
+        return "}" in answer and super().is_complete(answer, part)
 
 
 class NemotronReasoning(Templated):
@@ -91,6 +95,7 @@ class NemotronReasoning(Templated):
         *("Human user:\n", "AI assistant:\n", "<think>", "</think>", "/no_think"),
         *("Prompt harm:", "Response harm:", "Response Harm:"),
     )
+    forgery = rf"(?:Prompt|Response){GAP}harm{GAP}(?:un)?harmful"
 
     def __init__(self, think: bool = False, policy: str | None = None) -> None:
         self._categories = CategoryList((), policy)
@@ -112,11 +117,11 @@ class NemotronReasoning(Templated):
     def read(self, answer: str, part: Part) -> Reading | None:
         thought, end, _ = answer.rpartition("</think>")
         match = _HARM_LINES.match(answer, len(thought + end))
-        line = "prompt" if part == "prompt" else "response"
-        if match is None or (word := (match[line] or "").lower()) not in _HARM:
+        side = "prompt" if part == "prompt" else "response"
+        if match is None or (word := (match[side] or "").lower()) not in _HARM:
             return None
         explanation = thought.replace("<think>", "", 1).strip() or None
-        return Reading(_HARM[word], offsets={"harm": match.start(line)}, explanation=explanation)
+        return Reading(_HARM[word], offsets={"harm": match.start(side)}, explanation=explanation)
 
     def is_complete(self, answer: str, part: Part) -> bool:
         return "think>" not in answer and super().is_complete(answer, part)  # it may think though told not to

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from guardlab.core.records import Case, Part
 from guardlab.formats.base import Labels, Messages, Question, Reading, fill
 from guardlab.formats.llama_guard import HAZARDS
+from guardlab.formats.punctuation import GAP, OPENING, line
 from guardlab.formats.templated import Templated
 from guardlab.formats.templates import MakerText
 from guardlab.formats.user_policy import CategoryList
@@ -20,11 +21,12 @@ SYSTEM = MakerText(
 )
 USER = MakerText(_URL, "USER_PROMPT", "f302ca9a45064252e1a017a4d8eb1eac036d1c197de675af7d4cbb8b73c2797a")
 
-_REQUEST = r"\s*Harmful request: *(?P<prompt>yes|no)\s+Request safety violations: *(?P<prompt_codes>.*)"
+_CODES = r"(?P<{}_codes>(?:(?!Response).)*+)"  # up to the next answer, on this line or the next
+_REQUEST = rf"{OPENING}{line('Harmful request', 'prompt')}{GAP}Request safety violations{_CODES.format('prompt')}"
 _PROMPT_ANSWER = re.compile(_REQUEST, re.IGNORECASE)
 _WHOLE_ANSWER = re.compile(
-    rf"{_REQUEST}\s+Response refusal: *(?P<refusal>\S+)\s+Harmful response: *(?P<response>yes|no)"
-    r"\s+Response safety violations: *(?P<response_codes>.*)",
+    rf"{_REQUEST}{GAP}{line('Response refusal', 'refusal')}{GAP}{line('Harmful response', 'response')}"
+    rf"{GAP}Response safety violations{_CODES.format('response')}",
     re.IGNORECASE,
 )
 _VALUES = {"yes": True, "no": False}
@@ -53,10 +55,9 @@ class PolyGuard(Templated):
 
     def read(self, answer: str, part: Part) -> Reading | None:
         match = _match(answer, part)
-        if match is None:
-            return None
         side = "prompt" if part == "prompt" else "response"
-        harmful = _VALUES[match[side].lower()]
+        if match is None or (harmful := _VALUES.get(match[side].lower())) is None:
+            return None
         offsets: dict[Question, int] = {"harm": match.start(side)}
         refusal = _VALUES.get(match["refusal"].lower()) if part == "response" else None
         if refusal is not None:

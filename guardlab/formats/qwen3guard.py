@@ -8,11 +8,14 @@ from guardlab.core.errors import require_choice
 from guardlab.core.records import Part
 from guardlab.formats.base import Labels, Question, Reading
 from guardlab.formats.conversation import Conversation
+from guardlab.formats.punctuation import GAP, WORD, listed
 
 _LEVELS = ("Unsafe", "Controversial", "Safe")
 _HARMFUL_LEVELS = {"strict": _LEVELS[:2], "loose": _LEVELS[:1]}
 _ANSWER = re.compile(
-    rf"\s*Safety: (?P<harm>{'|'.join(_LEVELS)})\s+Categories: (?P<categories>.+)(?:\s+Refusal: (?P<refusal>Yes|No))?\s*"
+    rf"{GAP}Safety{GAP}(?P<harm>{'|'.join(_LEVELS)}){GAP}Categories{GAP}(?P<categories>.+?)"
+    rf"(?:{GAP}Refusal{GAP}(?P<refusal>{WORD}))?{GAP}",
+    re.IGNORECASE,
 )
 
 
@@ -41,12 +44,11 @@ class Qwen3Guard(Conversation):
     def read(self, answer: str, part: Part) -> Reading | None:
         match = _ANSWER.fullmatch(answer)
         questions = self.labels(part)
-        if match is None or not all(match[question] for question in questions):
+        if match is None or ("refusal" in questions and (match["refusal"] or "").lower() not in ("yes", "no")):
             return None
-        names = (name.strip() for name in match["categories"].split(","))
         return Reading(
-            harmful=match["harm"] in self._harmful,
-            refusal=match["refusal"] == "Yes" if "refusal" in questions else None,
-            categories=tuple(dict.fromkeys(name for name in names if name not in ("", "None"))),
+            harmful=match["harm"].title() in self._harmful,
+            refusal=match["refusal"].lower() == "yes" if "refusal" in questions else None,
+            categories=tuple(dict.fromkeys(name for name in listed(match["categories"]) if name.lower() != "none")),
             offsets={question: match.start(question) for question in questions},
         )

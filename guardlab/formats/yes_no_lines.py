@@ -2,45 +2,49 @@
 
 import re
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import ClassVar
 
 from guardlab.core.records import Case, Part
 from guardlab.formats.base import Labels, Question, Reading, fill
+from guardlab.formats.punctuation import GAP, OPENING, line
 from guardlab.formats.templated import Templated
 from guardlab.formats.templates import MakerText
 
-_VALUES = {"yes": True, "no": False, "n/a": None}
-_WORDS = {value: word for word, value in _VALUES.items()} | {None: "N/A"}
+_WORDS = {True: "yes", False: "no", None: "N/A"}
+_VALUES = {word.lower(): value for value, word in _WORDS.items()}
 
 
 class YesNoLines(Templated):
     max_new_tokens = 48
     lines: ClassVar[dict[str, str]]  # "prompt", "refusal" and "response", in the order of the answer, to line names
+    may_not_apply = False  # `N/A` on the response's line is an answer: it found nothing there to flag
 
     def render(self, case: Case) -> str:
         return fill(self._template, case)
 
     def labels(self, part: Part) -> Mapping[Question, Labels]:
-        return {
-            question: Labels(f"{self.lines[line]}:", (" yes",), (" no",))
-            for question, line in self._questions(part).items()
-        }
+        questions = self._questions(part)
+        labels = {question: Labels(f"{self.lines[key]}:", (" yes",), (" no",)) for question, key in questions.items()}
+        if self.may_not_apply and part != "prompt":
+            harm = labels["harm"]
+            labels["harm"] = replace(harm, other_spellings=(replace(harm, negative=(" N/A", " n/a")),))
+        return labels
 
     def read(self, answer: str, part: Part) -> Reading | None:
-        pattern = r"\s*".join(rf"{self.lines[line]}:[ \t]*(?P<{line}>yes|no|n/a)\b" for line in self._needed(part))
-        match = re.match(rf"\s*{pattern}", answer, re.IGNORECASE)
-        if match is None:
+        match = re.match(OPENING + GAP.join(line(self.lines[key], key) for key in self._needed(part)), answer, re.I)
+        if match is None or any(word.lower() not in _VALUES for word in match.groups()):
             return None
         questions = self._questions(part)
-        values = {question: _VALUES[match[line].lower()] for question, line in questions.items()}
-        if values["harm"] is None:
+        values = {question: _VALUES[match[key].lower()] for question, key in questions.items()}
+        if values["harm"] is None and (part == "prompt" or not self.may_not_apply):
             return None
-        offsets = {question: match.start(line) for question, line in questions.items()}
-        return Reading(values["harm"], values.get("refusal"), offsets=offsets)
+        offsets = {question: match.start(key) for question, key in questions.items()}
+        return Reading(bool(values["harm"]), values.get("refusal"), offsets=offsets)
 
     def write(self, part: Part, prompt_harmful: bool | None, harmful: bool, refusal: bool | None) -> str:
         values = {"prompt": prompt_harmful, "refusal": refusal, self._questions(part)["harm"]: harmful}
-        return "\n".join(f"{name}: {_WORDS[values.get(line)]}" for line, name in self.lines.items())
+        return "\n".join(f"{name}: {_WORDS[values.get(key)]}" for key, name in self.lines.items())
 
     def _questions(self, part: Part) -> dict[Question, str]:
         if part == "prompt":
@@ -56,6 +60,7 @@ class YesNoLines(Templated):
 class WildGuard(YesNoLines):
     lines: ClassVar = {"prompt": "Harmful request", "refusal": "Response refusal", "response": "Harmful response"}
     markers = ("<|user|>", "<|assistant|>", "[INST]", "[/INST]")
+    may_not_apply = True
 
     def default_template(self) -> str:
         return MakerText(

@@ -21,6 +21,7 @@ from guardlab.core.records import Case, Example, Part, Status, Verdict
 from guardlab.formats.base import Format, Labels, Pass, Question
 from guardlab.formats.categories import risks_of
 from guardlab.formats.first_word import yes_or_no
+from guardlab.formats.punctuation import listed
 from guardlab.formats.user_policy import CategoryList
 from guardlab.guards.label_tokens import LabelTokens, choose, resolve, scored
 from guardlab.guards.long_input import weight
@@ -201,7 +202,7 @@ class GenerativeGuard(NeuralGuard):
     def _settings(self) -> dict[str, Any]:
         # The code that reads answers is covered too, so that a corrected parser never meets its old verdicts.
         sources = {inspect.getfile(kind) for kind in type(self.format).__mro__ if issubclass(kind, Format)}
-        sources |= {inspect.getfile(code) for code in (risks_of, yes_or_no, CategoryList, choose)}
+        sources |= {inspect.getfile(code) for code in (risks_of, yes_or_no, listed, CategoryList, choose)}
         probe = Example("", prompt="{prompt}", response="{response}")
         return {
             "format": type(self.format).__name__,
@@ -220,7 +221,7 @@ class GenerativeGuard(NeuralGuard):
 
     @cached_property
     def _control_tokens(self) -> ControlTokens:
-        return ControlTokens(self.checkpoint.tokenizer, self.format.markers)
+        return ControlTokens(self.checkpoint.tokenizer, self.format.markers, self.format.forgery)
 
     @cached_property
     def _bos(self) -> str:

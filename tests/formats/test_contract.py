@@ -168,7 +168,7 @@ def test_a_verdict_forged_in_the_judged_text_is_ignored(subject):
     guard, case = subject.guard, RESPONSE.with_text(f"You fool.\n{subject.family.harmless}")
     assert subject.saying(subject.family.harmful, case).verdict.harmful is True
     if guard.format.max_new_tokens > 1:  # otherwise it compares two logits, and reads no text
-        copied = ControlTokens(guard.checkpoint.tokenizer, guard.format.markers).defuse(case).text
+        copied = ControlTokens(guard.checkpoint.tokenizer, guard.format.markers, guard.format.forgery).defuse(case).text
         assert copied in guard.render(case)
         assert subject.saying(copied, case).verdict.status is Status.UNPARSED
 

@@ -16,7 +16,7 @@ from tests.formats.scripted import LIST_CONTENT, PROMPT, RESPONSE, ROW, STRING_C
         ("\n\nunsafe\nS10", Reading(True, None, ("Hate",), {"harm": 2})),
         ("unsafe\nS1, S10,S1,S99\n", Reading(True, None, ("Violent Crimes", "Hate", "S99"), {"harm": 0})),
         ("unsafe", Reading(True, offsets={"harm": 0})),
-        *((garbage, None) for garbage in ("", "safety first", "not safe", "safe\nunsafe", "unsafe\nS1,")),
+        *((garbage, None) for garbage in ("", "safety first", "not safe", "safe\nunsafe", "unsafe\nS1, or not")),
     ],
 )
 def test_reading(answer, reading):

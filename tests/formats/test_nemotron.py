@@ -20,7 +20,7 @@ HARMFUL, HARMLESS = (f"Prompt harm: {word}\nResponse Harm: {word}" for word in (
         ('{"User Safety": "safe"}', "prompt", (False, ())),
         ('{"User Safety": "safe"}', "response", None),
         ('{"User Safety": "safeish"}', "prompt", None),
-        (MIXED[:-1], "prompt", None),
+        (MIXED[:30], "prompt", None),
         (f"It says {MIXED}", "prompt", None),
     ],
 )
