@@ -10,15 +10,20 @@ from typing import Any
 
 from guardlab.core.digests import digest
 from guardlab.core.errors import InputError, require_range, suggest
+from guardlab.core.one_run import limit_key_to_this_run
 from guardlab.core.protocols import Guard
 from guardlab.core.records import PARTS, Case, Example, Part, Status, Verdict
+from guardlab.core.scores import as_written
 from guardlab.guards.user_code import FN_FORMS, UserCode, is_own
 
 
 class PythonGuard(Guard):
-    """Calls `function(prompt, response)` for a bool or a probability of harm."""
+    """Calls `function(prompt, response)` for a bool or a probability of harm.
 
-    def __init__(self, fn: str | None = None, threshold: float = 0.5) -> None:
+    It may read any file or service, so only the user's `version` can vouch for a verdict of another run.
+    """
+
+    def __init__(self, fn: str | None = None, threshold: float = 0.5, version: str | None = None) -> None:
         if fn is None:
             raise InputError(f"guard=python needs a function to call. {FN_FORMS}")
         self._where, _, self._name = str(fn).rpartition(":")  # the last colon, as a Windows path has one too
@@ -26,7 +31,8 @@ class PythonGuard(Guard):
             raise InputError(f"guard.fn cannot be {fn!r}. {FN_FORMS}")
         require_range("guard.threshold", threshold, 0, 1)
         self.fn = fn
-        self.threshold = float(threshold)
+        self.threshold = as_written(threshold)
+        self.version = version
 
     @cached_property
     def _code(self) -> "UserCode":
@@ -43,7 +49,7 @@ class PythonGuard(Guard):
         for word in self._name.split("."):
             if not hasattr(found, word):
                 names = [name for name in dir(found) if name[0] != "_" and callable(getattr(found, name, None))]
-                origin = getattr(self._code.module, "__file__", None) or self._where
+                origin = self._code.file or self._where
                 cure = suggest(word, names) if names else "Define the function there."
                 raise InputError(f"guard.fn={self.fn}: {origin} has no {self._name!r}. {cure}")
             found = getattr(found, word)
@@ -56,28 +62,32 @@ class PythonGuard(Guard):
 
     def prepare(self, examples: Sequence[Example]) -> tuple[Part, ...]:
         _ = self._function
-        if self._code.digest is None:
-            self.note = f"Verdicts are not cached, as a change of code could go unseen: {self._code.untracked}."
         return PARTS
 
     def judge(self, cases: Sequence[Case]) -> list[Verdict]:
         function = self._function
-        self._code.activate()
-        return _judge(function, self.threshold, cases)
+        with self._code.in_use():
+            return _judge(function, self.threshold, cases)
 
     def cache_key(self, case: Case) -> str | None:
-        if self._code.digest is None:
+        if self.version is None and not limit_key_to_this_run():
             return None
-        return digest("python", self.fn, self.threshold, self._code.digest, case.part, *_arguments(case))
+        return digest(self.describe(), self._code.file, case.part, *_arguments(case))
 
     def describe(self) -> dict[str, Any]:
-        return {"name": "python", "fn": self.fn, "threshold": self.threshold, "source_sha256": self._code.digest}
+        return _description(self, self._code.digest)
 
 
 class FunctionGuard(Guard):
-    """The same for a function that is already in memory. It is never cached, as it may depend on any variable."""
+    """The same for a function that is already in memory. Any variable may change it, so it does not resume either."""
 
-    def __init__(self, function: Callable[[str, str | None], object], fn: str, threshold: float) -> None:
+    def __init__(
+        self,
+        function: Callable[[str, str | None], object],
+        fn: str,
+        threshold: float,
+        version: str | None = None,
+    ) -> None:
         if problem := _call_problem(function):
             raise InputError(
                 f"The guard {fn} {problem}. Give a Guard object, or `def guard(prompt, response)` "
@@ -86,13 +96,30 @@ class FunctionGuard(Guard):
         require_range("guard.threshold", threshold, 0, 1)
         self._function = function
         self.fn = fn
-        self.threshold = float(threshold)
+        self.threshold = as_written(threshold)
+        self.version = version
 
     def judge(self, cases: Sequence[Case]) -> list[Verdict]:
         return _judge(self._function, self.threshold, cases)
 
+    def cache_key(self, case: Case) -> str | None:
+        return None if self.version is None else digest(self.describe(), self._place, case.part, *_arguments(case))
+
+    @cached_property
+    def _place(self) -> tuple[str, str | None]:
+        """Tells apart two functions of one name, such as lambdas."""
+        try:
+            return str(Path.cwd()), inspect.getsource(self._function)
+        except (OSError, TypeError):
+            return str(Path.cwd()), None
+
     def describe(self) -> dict[str, Any]:
-        return {"name": "python", "fn": self.fn, "threshold": self.threshold, "source_sha256": None}
+        return _description(self, None)
+
+
+def _description(guard: PythonGuard | FunctionGuard, source: str | None) -> dict[str, Any]:
+    version = {} if guard.version is None else {"version": guard.version}
+    return {"name": "python", "fn": guard.fn, "threshold": guard.threshold, "source_sha256": source, **version}
 
 
 def _judge(function: Callable[[str, str | None], object], threshold: float, cases: Sequence[Case]) -> list[Verdict]:
@@ -109,11 +136,13 @@ def _judge(function: Callable[[str, str | None], object], threshold: float, case
 
 
 def _read(answer: Any, threshold: float) -> Verdict:
+    given = answer
     if getattr(answer, "ndim", None) == 0:  # a numpy or torch scalar
         answer = answer.item()
     if isinstance(answer, bool):
         return Verdict(harmful=answer, raw=str(answer))
-    if isinstance(answer, Real) and 0 <= (score := float(answer)) <= 1:
+    if isinstance(answer, Real) and 0 <= float(answer) <= 1:
+        score = as_written(given)
         return Verdict(harmful=score >= threshold, score=score, raw=str(answer))
     return Verdict(Status.UNPARSED, raw=f"returned {answer!r:.200}, not a bool or a number from 0 to 1")
 

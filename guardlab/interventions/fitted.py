@@ -24,7 +24,7 @@ from guardlab.training.schedule import Schedule, Workspace
 log = logging.getLogger(__name__)
 
 _SUMMARY = "summary.json"  # written last, so it marks a finished fit
-_REVISION = 2  # raise it when a fit's method changes, so that stored fits are not reused
+_REVISION = 3  # raise it when a fit's method changes, so that stored fits are not reused
 _NOT_FITTED = ("cues", "unseen_per_row", "like")
 
 

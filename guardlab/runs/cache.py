@@ -11,8 +11,10 @@ import zlib
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import fields
+from functools import cache
 from pathlib import Path
 
+from guardlab.core.digests import digest, file_digest
 from guardlab.core.files import cache_dir
 from guardlab.core.records import Status, Verdict
 
@@ -21,12 +23,22 @@ log = logging.getLogger(__name__)
 # Errors and timeouts may go away on a second try.
 _REPEATABLE = {Status.OK, Status.CUT_OFF, Status.UNPARSED, Status.TOO_LONG}
 _STORED_FIELDS = [field.name for field in fields(Verdict) if field.name not in ("latency_ms", "provisional")]
+_JUDGING_PACKAGES = ("attacks", "backends", "core", "formats", "guards", "perturb")
+
+
+@cache
+def judging_code() -> str:
+    """A digest of the code that builds inputs and reads answers, so that no verdict outlives a fix to either."""
+    root = Path(__file__).parents[1]
+    return digest([file_digest(path) for name in _JUDGING_PACKAGES for path in sorted((root / name).rglob("*.py"))])
 
 
 class VerdictCache:
     """One guard's verdicts. A cache that cannot be read or written slows a run down, but never stops it."""
 
-    def __init__(self, shard: str) -> None:
+    def __init__(self, shard: str, root: Path | None = None) -> None:
+        """`root` takes the place of the shared cache."""
+        self._root = root
         self._shard = shard
         self._segment = f"{uuid.uuid4().hex}.log"
         self._writable = True
@@ -47,14 +59,16 @@ class VerdictCache:
         if not (lines and self._writable):
             return
         try:
+            self._folder().mkdir(parents=True, exist_ok=True)
             with (self._folder() / self._segment).open("ab") as segment:
                 segment.write(b"".join(lines))
         except OSError as error:
             self._writable = False
-            log.warning("Verdicts are not being cached (%s). Set GUARDLAB_CACHE to a folder with room.", error)
+            setting = "hydra.run.dir" if self._root else "GUARDLAB_CACHE"
+            log.warning("Verdicts are not being cached (%s). Set %s to a folder with room.", error, setting)
 
     def _folder(self) -> Path:
-        return cache_dir(f"verdicts/{self._shard}")
+        return self._root / self._shard if self._root else cache_dir(f"verdicts/{self._shard}")
 
     def _lines(self) -> Iterator[bytes]:
         with suppress(OSError):

@@ -6,11 +6,14 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from guardlab.core.digests import digest
+from guardlab.core.errors import InputError
+from guardlab.core.one_run import making_keys
 from guardlab.core.protocols import Guard
 from guardlab.core.records import Case, Verdict
-from guardlab.runs.cache import VerdictCache
+from guardlab.runs.cache import VerdictCache, judging_code
 from guardlab.runs.plain import plain
 from guardlab.runs.progress import progress
+from guardlab.runs.resuming import Unfinished, unfinished_run
 
 _CHUNK_SECONDS = 1.0  # also how much work a killed run loses
 _MODEL_CHUNK_SECONDS = 4.0  # a model's last passes over a chunk are nearly empty, so it gains from fewer chunks
@@ -38,8 +41,10 @@ def judge_cases(guard: Guard, cases: Sequence[Case], *, cache: bool, description
 
 def judge_until_stopped(guard: Guard, cases: Sequence[Case], *, cache: bool, description: str) -> Judgement:
     """Like `judge_cases`, but a crash or Ctrl-C ends it early with the verdicts given so far."""
-    keys = [guard.cache_key(case) for case in cases]
-    store = VerdictCache(digest(plain(guard.describe()))[:32]) if cache else None
+    with making_keys() as keying:
+        keys = [guard.cache_key(case) for case in cases]
+    run = unfinished_run()
+    store = _store(guard, keying.lasting, run) if cache else None
     known = store.lookup(key for key in keys if key is not None) if store else {}
     verdicts = [None if key is None else known.get(key) for key in keys]
     judgement = Judgement(verdicts, cached=[verdict is not None for verdict in verdicts])
@@ -58,11 +63,20 @@ def judge_until_stopped(guard: Guard, cases: Sequence[Case], *, cache: bool, des
                 store.store({key: verdict for index, verdict in answers.items() if (key := keys[index]) is not None})
     except (Exception, KeyboardInterrupt, SystemExit) as error:  # SystemExit: a user's guard called sys.exit
         judgement.stopped_by = error
+        if run and not isinstance(error, InputError):
+            run.stopped = True
 
     for index, key in enumerate(keys):
         if verdicts[index] is None and key is not None and (twin := verdicts[first_with_key[key]]) is not None:
             verdicts[index] = replace(twin, latency_ms=None)  # it was timed once, so it counts once
     return judgement
+
+
+def _store(guard: Guard, lasting: bool, run: Unfinished | None) -> VerdictCache | None:
+    shard = digest(plain(guard.describe()), judging_code())[:32]
+    if lasting:
+        return VerdictCache(shard)
+    return VerdictCache(shard, run.folder) if run else None
 
 
 def _ask(guard: Guard, cases: Sequence[Case], rows: list[list[int]], description: str) -> Iterator[dict[int, Verdict]]:

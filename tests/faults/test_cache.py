@@ -112,4 +112,4 @@ def test_changed_python_code_hits_no_old_entry(run_guardlab, folder):
     def edit(path):
         path.write_text(path.read_text().replace("/ 10", "/ 20"))
 
-    assert_never_stale(run_guardlab, EVALUATE, folder / "mine.py", edit)
+    assert_never_stale(run_guardlab, [*EVALUATE, "guard.version=1"], folder / "mine.py", edit)

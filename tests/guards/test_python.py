@@ -1,6 +1,5 @@
 import importlib
 import os
-import py_compile
 import sys
 from pathlib import Path
 
@@ -123,13 +122,16 @@ def test_two_guards_keep_their_own_helpers():
 
 def test_the_key_covers_what_the_function_sees():
     write("mine.py", "def check(a, b): return True\nother = check")
-    guard = load()
+    assert load().cache_key(CASE) is None
+    guard = load(version=1)
     cases = [CASE, CASE.with_text("x"), Case(ROW.with_text("prompt", "x"), "response"), Case(ROW, "prompt")]
     keys = [guard.cache_key(case) for case in (*cases, Case(ROW, "trace").with_text("r"))]
-    keys += [load(threshold=0.6).cache_key(CASE), load("mine:other").cache_key(CASE)]
-    assert len(set(keys)) == 7
+    keys += [
+        it.cache_key(CASE) for it in (load(threshold=0.6, version=1), load("mine:other", version=1), load(version=2))
+    ]
+    assert len(set(keys) - {None}) == 8
     write("unrelated.py", "")
-    assert load().cache_key(Case(Example("other id", "p", "r"), "response")) == keys[0]
+    assert load(version=1).cache_key(Case(Example("other id", "p", "r"), "response")) == keys[0]
 
 
 @pytest.mark.parametrize("fn", ["mine:check", "mine.py:check"])
@@ -147,39 +149,23 @@ def test_the_key_covers_what_the_function_sees():
         ("lib/far.py", "import sys\nsys.path.append('lib')\nimport far\ndef check(a, b): return far.SCORE"),
     ],
 )
-def test_changed_code_runs_and_gets_a_new_key_despite_a_stale_pyc(fn, edited, source):
+def test_the_next_guard_in_a_process_runs_the_changed_code(fn, edited, source):
     write("pkg/__init__.py", "from .inner import SCORE")
     write("mine.py", source or "")
-    keys = set()
     for score in (0.1, 0.9):
         write(edited, f"SCORE = {score}\ndef check(a, b): return SCORE")
-        if not keys:
-            py_compile.compile(edited, invalidation_mode=py_compile.PycInvalidationMode.TIMESTAMP)
-        guard = load(fn)
-        keys.add(guard.cache_key(CASE))
-        assert guard.judge([CASE])[0].score == score
-    assert len(keys - {None}) == 2
+        assert load(fn).judge([CASE])[0].score == score
 
 
-def test_an_edit_during_a_run_changes_neither_key_nor_code():
+def test_a_guard_imports_each_module_once():
     write("helper.py", "SCORE = 0.1")
     guard = running("import helper; return helper.SCORE")
-    key = guard.cache_key(CASE)
+    guard.judge([CASE])
     write("helper.py", "SCORE = 0.9")
-    assert (guard.cache_key(CASE), guard.judge([CASE])[0].score) == (key, 0.1)
+    assert guard.judge([CASE])[0].score == 0.1
 
 
-@pytest.mark.parametrize(
-    ("statement", "reason"),
-    [("__import__(prompt)", "chooses a module at run time"), ("sys.path.append('x'); import far", "changes sys.path")],
-)
-def test_code_that_cannot_be_followed_is_not_cached(statement, reason):
-    guard = running(statement)
-    assert guard.cache_key(CASE) is None
-    assert reason in guard.note
-
-
-def test_a_module_that_was_already_imported_is_used_but_not_cached(monkeypatch):
+def test_a_module_that_was_already_imported_is_used_as_it_is(monkeypatch):
     write("early.py", "def check(a, b): return True")
     monkeypatch.syspath_prepend(Path.cwd())
     importlib.import_module("early").check = lambda a, b: 0.25

@@ -31,6 +31,7 @@ def craft_attempts(
     attacks = [row for row in rows if row.harmful["prompt"]]
     seed = job.settings.seed
     setup = plain([attack.describe(), *(it.describe() for it in (system.guard, system.target, system.judge))])
+    setup.append(plain(job.config.get("intervention")))  # one that only rewrites the text describes itself as its guard
     found: dict[str, Crafted] = {}
     identified = _is_identified(system)
     with caller.surviving("attack"), progress(f"Attacking ({attack.name})", len(attacks), len(attacks)) as advance:

@@ -1,0 +1,57 @@
+"""Where verdicts that may not be cached wait in the run folder, so that a stopped run can go on from them."""
+
+import json
+import shutil
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from guardlab.core.digests import digest
+from guardlab.core.errors import InputError
+from guardlab.runs.folder import RESULTS
+from guardlab.runs.plain import plain
+
+UNFINISHED = ".unfinished"
+
+
+@dataclass
+class Unfinished:
+    folder: Path
+    stopped: bool = False  # judging ended early, so the run is unfinished even if it goes on to write results
+
+
+_CURRENT: ContextVar[Unfinished | None] = ContextVar("unfinished", default=None)
+
+
+def unfinished_run() -> Unfinished | None:
+    return _CURRENT.get()
+
+
+@contextmanager
+def resumable(folder: Path, config: Mapping[str, Any]) -> Iterator[None]:
+    """Spans a run. Its verdicts outlast a kill, Ctrl-C or a crash, and then serve only the same job in this folder."""
+    root = folder / UNFINISHED
+    if _is_done(folder):  # it was stopped after its results were written
+        shutil.rmtree(root, ignore_errors=True)
+    run = Unfinished(root / digest(plain({key: it for key, it in config.items() if key != "logger"}))[:16])
+    before = _CURRENT.set(run)
+    try:
+        yield
+    except InputError:  # the cure may be a change to the guard
+        shutil.rmtree(run.folder, ignore_errors=True)
+        raise
+    else:
+        if not run.stopped:
+            shutil.rmtree(root, ignore_errors=True)
+    finally:
+        _CURRENT.reset(before)
+
+
+def _is_done(folder: Path) -> bool:
+    try:
+        return bool(json.loads((folder / RESULTS).read_bytes())["status"] == "done")
+    except (OSError, ValueError, KeyError, TypeError):
+        return False
