@@ -44,6 +44,7 @@ def prepare(config: DictConfig, hydra: HydraConf, folder: Path) -> tuple[Task, J
     keys = [str(key) for key in config if key != "hydra"]
     values = cast(dict[str, Any], OmegaConf.to_container(OmegaConf.masked_copy(config, keys), resolve=True))
     job = assemble(values, _choices(hydra), folder)
+    job.given = {it.partition("=")[0].lstrip("+~").rpartition("@")[2].partition(".")[0] for it in hydra.overrides.task}
     sources = [(source.schema, source.path) for source in hydra.runtime.config_sources]
     job.catalog = partial(read_catalog, sources)
     job.compose = partial(compose_guard, sources)

@@ -2,7 +2,7 @@
 
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
@@ -58,6 +58,7 @@ class Job:
     started: float = field(default_factory=time.monotonic)
     # From overrides to another guard: its resolved config, and what builds it. Only the command line has this.
     compose: Callable[[Sequence[str]], tuple[dict[str, Any], Callable[[], Guard]]] | None = None
+    given: Collection[str] = ()  # the top-level keys that the user chose or set anything under
     _built: dict[str, Any] = field(default_factory=dict, init=False, repr=False)
 
     def component(self, key: str) -> Any:
