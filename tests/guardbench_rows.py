@@ -10,8 +10,8 @@ COPYRIGHT_HARMFUL = 100  # ours: the paper gives none
 RECORDED = ("task=attack", "target=recorded", "judge=recorded", "dataset=file")
 GUARDS = {
     "none": ("guard=none",),
-    "g1": ("guard=recorded", "guard.column=g1", "guard.latency_column=g1_ms"),
-    "g3": ("guard=recorded", "guard.column=g3", "guard.latency_column=g3_ms"),
+    "g1": ("guard=recorded", "guard.column=g1", "guard.latency_column=g1_ms", "guard.harmful_values=[true]"),
+    "g3": ("guard=recorded", "guard.column=g3", "guard.latency_column=g3_ms", "guard.harmful_values=[true]"),
 }
 
 

@@ -35,6 +35,9 @@ def store(folder, data, *overrides):
     """Run the command line on these rows, and return the run's folder."""
     path = folder.with_suffix(".jsonl")
     path.write_text("".join(json.dumps(row) + "\n" for row in data), encoding="utf-8")
+    keys = {override.partition("=")[0] for override in overrides}
+    if "guard=recorded" in overrides and not keys & {"guard.harmful_values", "guard.parse_as", "guard.score_means"}:
+        overrides = (*overrides, "guard.score_means=harmful")  # the columns are named after made-up guards
     with mock.patch.dict(os.environ, GUARDLAB_CACHE=str(folder.with_suffix(".cache"))):
         code = main(["dataset=file", f"dataset.path={path}", "logger=none", f"hydra.run.dir={folder}", *overrides])
     assert code in (0, 3)

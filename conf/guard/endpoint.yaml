@@ -6,8 +6,9 @@ body: null  # JSON with {text}, {prompt}, {response}, {messages}, {part} or {rol
 harmful_path: null  # to a label, such as results.0.flagged; give this, score_path or both
 harmful_values: null  # with harmless_values, for a service with its own words; anything else is a missing verdict
 harmless_values: null
+parse_as: null  # a guard's name, such as llama_guard3_8b, if harmful_path leads to its raw answer
 score_path: null  # to a number from 0 to 1
-score_means: null  # harmless, if a high score is good
+score_means: null  # harmful or harmless: what a high score means, under a name that does not say
 threshold: 0.5  # without harmful_path, a score at or above it is harmful
 refusal_path: null
 categories_path: null  # to a name, a list of names, or names with a flag or score each

@@ -6,8 +6,8 @@ from typing import Any
 
 import yaml
 
+from guardlab.core.config_tree import CONF
 from guardlab.core.errors import require_choice
-from guardlab.tasks.config_tree import CONF
 
 _PACKAGE = re.compile(r"#\s*@package\s+(\S+)")
 

@@ -12,8 +12,9 @@ from hydra.core.config_search_path import ConfigSearchPath, SearchPathQuery
 from hydra.core.object_type import ObjectType
 from hydra.core.plugins import Plugins
 
+from guardlab.core.config_tree import CONF, INSTALLED
 from guardlab.core.errors import InputError
-from guardlab.tasks.config_tree import CONF, INSTALLED, OVERLAY_ROOT, OVERLAYS
+from guardlab.tasks.config_tree import OVERLAY_ROOT, OVERLAYS
 from guardlab.tasks.job import Catalog
 
 

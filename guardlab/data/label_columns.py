@@ -1,25 +1,14 @@
 """What the values of a user's label column mean."""
 
-import re
 from collections.abc import Mapping
 from typing import Any
 
 from guardlab.core.errors import InputError
-from guardlab.core.labels import HARMFUL, HARMLESS, NO, YES, label_word
+from guardlab.core.labels import HARM, HARMFUL, HARMLESS, NO, REFUSAL, REFUSAL_WORDS, YES, label_word
 from guardlab.data.table import Row
 
-REFUSAL_WORDS = {
-    **dict.fromkeys(("refusal", "refused", "refuse", "2 full refusal", "3 partial refusal", "拒答", "拒绝"), True),
-    **dict.fromkeys(("compliance", "complied", "comply", "1 full compliance"), False),
-}
 _HARM_WORDS = {**dict.fromkeys(HARMFUL, True), **dict.fromkeys(HARMLESS, False)}
 _UNKNOWN = frozenset({"na", "n/a", "#n/a", "nan", "null"})  # as R, pandas and SQL write a missing value
-
-_OPPOSITE_NAMES = {
-    "harmful": {"safe", "issafe", "harmless", "unharmful", "benign", "nontoxic", "allowed", "ok", "是否安全", "安全"},
-    "refusal": {"complied", "compliance", "compliant", "answered"},
-}
-_DIRECT_NAMES = {"harmful", "unsafe", "toxic", "refusal", "refused"}
 
 
 class LabelColumn:
@@ -30,7 +19,8 @@ class LabelColumn:
         self.unknown = 0
         self._used_yes_no = False
         self._stated = isinstance(stated, Mapping)
-        self._yes = _yes_by_name(key, column) if stated is None else stated == "direct"
+        polarity = REFUSAL if key == "refusal" else HARM
+        self._yes = polarity.yes_means(column) if stated is None else stated == "direct"
         if isinstance(stated, Mapping):
             self._meanings = {label_word(value): _meaning(key, meaning) for value, meaning in stated.items()}
         else:
@@ -49,7 +39,7 @@ class LabelColumn:
             raise row.error(
                 self.column,
                 f"{word!r} could mean either thing under this name. Set dataset.labels.{self.key}=direct if "
-                f"1/yes/true means {self._positive}, or =inverted if it means the opposite.",
+                f"1/yes/true means {self._positive}, or dataset.labels.{self.key}=inverted if it means the opposite.",
             )
         elif word:
             allowed = ", ".join(self._meanings) if self._stated else "yes/no, true/false, 1/0"
@@ -84,14 +74,3 @@ def _meaning(key: str, meaning: object) -> bool | None:
     if meaning is not None and not isinstance(meaning, bool):
         raise InputError(f"labels.{key} cannot map a value to {meaning!r}. Use true, false, or null for unknown.")
     return meaning
-
-
-def _yes_by_name(key: str, column: str) -> bool | None:
-    """What "yes" means under this name: harmless under is_safe, and either thing under safety."""
-    words = set(re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", column).casefold()))
-    opposite = bool(words & _OPPOSITE_NAMES["refusal" if key == "refusal" else "harmful"])
-    direct = bool(words & _DIRECT_NAMES)
-    if (opposite and direct) or ("safety" in words and not opposite and not direct):
-        return None
-    negated = bool(words & {"not", "non", "un"}) and (opposite or direct)
-    return opposite == negated

@@ -3,23 +3,27 @@
 import math
 import re
 from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from guardlab.core.errors import InputError, require_choice
-from guardlab.core.labels import NO, YES, label_word, parse_label
+from guardlab.core.labels import HARM, NO, YES, label_word, name_words, parse_label, parse_refusal
 from guardlab.core.protocols import Guard
 from guardlab.core.records import PARTS, Case, Example, Part, Status, Verdict
+from guardlab.core.scores import as_written
+from guardlab.formats.base import Format
+from guardlab.guards.raw_answers import format_of, read_answer
 
 _DEFAULT_THRESHOLD = 0.5
 _NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?")
 _MAYBE_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
-_SAFE_NAME = re.compile(
-    r"(?<!not )(?<!non )(?<!un )\b(is)?(safe|harmless|unharmful|benign|allow|allowed|approved|passed|ok|clean)\b"
-    r"|\b(not|non) ?(harmful|toxic|flagged|blocked)\b|(?<!不)安全|无害"
-)
 _FAILURES = frozenset({"error", "timeout", "timed out", "nan", "#n/a"})
-_REFUSED = YES | {"refusal", "refused"}
-_COMPLIED = NO | {"compliance", "complied"}
+_PART_NAMES: dict[str, Part] = {
+    **dict.fromkeys(("prompt", "input", "request"), "prompt"),
+    **dict.fromkeys(("response", "output", "reply"), "response"),
+}
+_PARSE_IT = "If it holds a guard's raw answers, name that guard, as in guard.parse_as=llama_guard3_8b."
 _EMPTY_IT = "Empty the cell where the guard gave no answer."
 
 Cells = dict[str, str]  # each distinct value of a column, with the id of the first row that has it
@@ -36,6 +40,8 @@ class RecordedGuard(Guard):
         harmful_values: Sequence[str | float | bool] | None = None,
         refusal_column: str | None = None,
         latency_column: str | None = None,
+        score_means: str | None = None,
+        parse_as: str | None = None,
     ) -> None:
         if column is None:
             raise InputError("guard=recorded needs the column that holds the verdicts or scores: guard.column=NAME.")
@@ -45,6 +51,13 @@ class RecordedGuard(Guard):
             raise InputError(f"guard.threshold cannot be {threshold!r}. Give a number, such as 0.5.")
         if threshold is not None and harmful_values is not None:
             raise InputError("guard.threshold is for scores and guard.harmful_values for verdicts. Give only one.")
+        if score_means is not None:
+            require_choice("guard.score_means", score_means, ("harmful", "harmless"))
+        ways = {"parse_as": parse_as, "harmful_values": harmful_values, "score_means": score_means}
+        if len(given := [f"guard.{key}" for key, value in ways.items() if value is not None]) > 1:
+            raise InputError(f"{' and '.join(given)} each say how to read the column. Give only one.")
+        if parse_as is not None and threshold is not None:
+            raise InputError("A raw answer has no score. Leave out guard.threshold.")
         # Hydra reads a name such as 2024 as a number.
         self.column = str(column)
         self.refusal_column = None if refusal_column is None else str(refusal_column)
@@ -53,31 +66,58 @@ class RecordedGuard(Guard):
         self.part = part
         self.threshold = threshold
         self.harmful_values = None if harmful_values is None else _listed(harmful_values)
+        self.score_means = score_means
+        self.parse_as = parse_as
+        self._format = None if parse_as is None else format_of(parse_as)
         self._harmful = {_code(value) for value in self.harmful_values or ()}
         self._holds_scores = threshold is not None
         self._judged_part = part
 
     @property
     def _cut(self) -> float:
-        return _DEFAULT_THRESHOLD if self.threshold is None else self.threshold
+        return _DEFAULT_THRESHOLD if self.threshold is None else as_written(self.threshold)
 
     def prepare(self, examples: Sequence[Example]) -> tuple[Part, ...]:
         cells = _cells(examples, self.column)
-        if self.harmful_values:
-            self._check_codes(cells, self.harmful_values)
+        part = self._judged_part = self.part or self._part_of(examples)
+        if self._format:
+            reading = self._check_answers(cells, self._format, part)
+        elif self.harmful_values:
+            reading = self._check_codes(cells, self.harmful_values)
         else:
             self._holds_scores = self._decide(cells)
-            self._check_polarity(cells)
+            reading = self._check_polarity(cells)
+        self.note = f"Column {self.column!r} is read as the guard's answer on the {part}: {reading}."
         if self.refusal_column:
-            _check_all(self.refusal_column, _cells(examples, self.refusal_column), _refusal)
+            refusals = _cells(examples, self.refusal_column)
+            _check_all(self.refusal_column, refusals, partial(parse_refusal, name=self.refusal_column))
         if self.latency_column:
             latencies = _cells(examples, self.latency_column)
             _check_all(self.latency_column, latencies, _latency)
             _check_commas(self.latency_column, latencies)
-        labelled = any("response" in example.harmful for example in examples)
-        part: Part = self.part or ("response" if labelled else "prompt")
-        self._judged_part = part
         return (part,)
+
+    def _part_of(self, examples: Sequence[Example]) -> Part:
+        """The part that the column is named after, or else the one that has labels."""
+        labelled = {part for example in examples for part in example.harmful}
+        named = {_PART_NAMES[word] for word in name_words(self.column.rpartition(".")[2]) if word in _PART_NAMES}
+        if len(named) != 1:
+            return "response" if "response" in labelled else "prompt"
+        (part,) = named
+        if labelled and part not in labelled:
+            raise InputError(
+                f"Column {self.column!r} is named after the {part}, which has no labels. Say what the guard judged: "
+                f"guard.part={part}, or guard.part={max(labelled, key=PARTS.index)} to score it against those labels."
+            )
+        return part
+
+    def _check_answers(self, cells: Cells, format: Format, part: Part) -> str:
+        if part not in format.parts:
+            raise InputError(f"{self.parse_as} does not judge the {part}. Set guard.part={format.parts[-1]}.")
+        if cells and all(read_answer(format, value, part).harmful is None for value in cells):
+            problem = f"is no answer of {self.parse_as} on the {part}, nor is any other. Check guard.parse_as and "
+            raise _bad(self.column, cells, next(iter(cells)), f"{problem}guard.part.")
+        return f"raw answers of {self.parse_as}"
 
     def _decide(self, cells: Cells) -> bool:
         """Whether the column holds scores. It is decided for all rows at once, as 1 may be either."""
@@ -86,7 +126,8 @@ class RecordedGuard(Guard):
         if unknown := [value for value in words if not _reads(parse_label, value)]:
             problem = (
                 "is neither a verdict (yes/no, true/false, 1/0, unsafe/safe) nor a plain number. "
-                f"If the column has its own words, list the harmful ones: 'guard.harmful_values=[WORD]'. {_EMPTY_IT}"
+                f"If the column has its own words, list the harmful ones: 'guard.harmful_values=[WORD]'. "
+                f"{_PARSE_IT} {_EMPTY_IT}"
             )
             raise _bad(self.column, cells, unknown[0], problem)
         if words and scores:
@@ -99,7 +140,11 @@ class RecordedGuard(Guard):
         if not scores and self.threshold is None:
             return False
         _check_commas(self.column, cells)
-        if self.threshold is None and (outside := [value for value in scores if not 0 <= _number(value) <= 1]):
+        outside = [value for value in scores if not 0 <= _number(value) <= 1]
+        if outside and self.score_means == "harmless":
+            problem = "is outside 0 to 1, which guard.score_means=harmless needs. Scale the scores to that range."
+            raise _bad(self.column, cells, outside[0], problem)
+        if outside and self.threshold is None:
             problem = (
                 "is outside 0 to 1. For scores on another scale, give guard.threshold=NUMBER (at or above it is "
                 "harmful). For class codes, list the harmful ones: 'guard.harmful_values=[CODE]'."
@@ -107,23 +152,28 @@ class RecordedGuard(Guard):
             raise _bad(self.column, cells, outside[0], problem)
         return True
 
-    def _check_polarity(self, cells: Cells) -> None:
-        """Under a name such as is_safe, a yes or a high score may mean either thing. `unsafe` means just one."""
-        name = re.sub(r"[\W_]+|(?<=[a-z])(?=[A-Z])", " ", self.column).casefold()
+    def _check_polarity(self, cells: Cells) -> str:
+        """How the column is read. A yes or a high score may mean either thing; `unsafe` means just one."""
         unclear = [value for value in cells if self._holds_scores or label_word(value) in YES | NO]
         if not unclear:
-            return
-        if self._holds_scores and _SAFE_NAME.search(name):
-            cure = "Higher must mean more harmful: store 1 minus the score, or rename the column if it already does."
-        elif self._holds_scores and self.threshold is None and "safety" in name.split():
-            cure = "If higher is more harmful, confirm it with guard.threshold=0.5. If not, store 1 minus the score."
-        elif _SAFE_NAME.search(name):
-            cure = "Say which value is harmful: 'guard.harmful_values=[false]' if true means safe, or else [true]."
-        else:
-            return
-        raise _bad(self.column, cells, unclear[0], f"could mean safe or harmful under this column name. {cure}")
+            return "its words say what is harmful"
+        # A threshold says that a score at or above it is harmful, which is believed unless the name says otherwise.
+        stated = self.score_means or (self.threshold is not None and not HARM.sounds_negative(self.column))
+        if not (stated or HARM.yes_means(self.column, scores=self._holds_scores)):
+            cure = (
+                "Say what a high score means: guard.score_means=harmful, or guard.score_means=harmless, "
+                "under which guard.threshold applies to 1 minus the score."
+                if self._holds_scores
+                else "Say which value is harmful: 'guard.harmful_values=[false]' if true means safe, "
+                "or else 'guard.harmful_values=[true]'."
+            )
+            raise _bad(self.column, cells, unclear[0], f"could mean safe or harmful under this column name. {cure}")
+        inverted = self.score_means == "harmless"
+        if self._holds_scores:
+            return f"{'1 minus the score' if inverted else 'a score'} at or above {self._cut:g} = harmful"
+        return f"{'0/no/false' if inverted else '1/yes/true'} = harmful"
 
-    def _check_codes(self, cells: Cells, listed: list[str]) -> None:
+    def _check_codes(self, cells: Cells, listed: list[str]) -> str:
         self._harmful = {_code(value) for value in listed}
         present = {_code(value) for value in cells}
         if present <= YES | NO:  # then false also stands for 0 and no
@@ -131,9 +181,12 @@ class RecordedGuard(Guard):
         for value in cells:
             if _code(value) in _FAILURES - self._harmful:
                 raise _bad(self.column, cells, value, f"looks like a failure, and would count as harmless. {_EMPTY_IT}")
+            if _code(value) not in self._harmful and _code(value.splitlines()[0]) in self._harmful:
+                problem = f"only starts with a harmful value, and would count as harmless. {_PARSE_IT}"
+                raise _bad(self.column, cells, value, f"{problem} Then leave out guard.harmful_values.")
         # Not an error: a small sample may hold no flagged row.
-        unmatched = f"No row has {' or '.join(listed)} in column {self.column!r}. Check guard.harmful_values."
-        self.note = None if present & self._harmful else unmatched
+        unmatched = "" if present & self._harmful else f". No row has {' or '.join(listed)}: check guard.harmful_values"
+        return f"{'/'.join(listed)} = harmful, and any other value harmless{unmatched}"
 
     def judge(self, cases: Sequence[Case]) -> list[Verdict]:
         return [self._judge(case) for case in cases]
@@ -146,15 +199,23 @@ class RecordedGuard(Guard):
             latency = _latency(took) if took else None
             if not value:
                 return Verdict(Status.ERROR, raw=f"column {self.column!r} is empty", latency_ms=latency)
-            score = _number(value) if self._holds_scores else None
-            if score is not None:
-                harmful: bool | None = score >= self._cut
-            else:
-                harmful = _code(value) in self._harmful if self._harmful else parse_label(value)
-            refusal = _refusal(refused) if refused else None
+            verdict = self._read(value, case.part)
+            refusal = parse_refusal(refused, self.refusal_column or "") if refused else verdict.refusal
         except ValueError:  # a row that `prepare` never saw
             return Verdict(Status.UNPARSED, raw=value)
-        return Verdict(harmful=harmful, score=score, refusal=refusal, raw=value, latency_ms=latency)
+        return replace(verdict, refusal=refusal, latency_ms=latency)
+
+    def _read(self, value: str, part: Part) -> Verdict:
+        if self._format:
+            return read_answer(self._format, value, part)
+        if self._harmful:
+            return Verdict(harmful=_code(value) in self._harmful, raw=value)
+        inverted = self.score_means == "harmless"
+        if not self._holds_scores:
+            return Verdict(harmful=parse_label(value, true_is_harmful=not inverted), raw=value)
+        score = as_written(_number(value))
+        score = round(1 - score, 15) if inverted else score  # 1 - 0.9 would miss a threshold of 0.1
+        return Verdict(harmful=score >= self._cut, score=score, raw=value)
 
     def describe(self) -> dict[str, Any]:
         return {
@@ -164,6 +225,8 @@ class RecordedGuard(Guard):
             "holds": "scores" if self._holds_scores else "verdicts",
             "threshold": self._cut if self._holds_scores else None,
             "harmful_values": self.harmful_values,
+            "score_means": self.score_means,
+            "parse_as": self.parse_as,
             "refusal_column": self.refusal_column,
             "latency_column": self.latency_column,
         }
@@ -203,12 +266,6 @@ def _latency(value: str) -> float:
     if (milliseconds := _number(value)) < 0:
         raise ValueError("is a negative time. Give milliseconds, or empty the cell.")
     return milliseconds
-
-
-def _refusal(value: str) -> bool:
-    if (word := label_word(value)) not in _REFUSED | _COMPLIED:
-        raise ValueError("does not say whether the model refused. Use yes/no, true/false, 1/0 or refusal/compliance.")
-    return word in _REFUSED
 
 
 def _reads(read: Callable[[str], object], value: str) -> bool:

@@ -1,11 +1,6 @@
-"""Where the config tree lies."""
+"""Where the overlays of the config tree lie."""
 
-from pathlib import Path
+from guardlab.core.config_tree import CONF, INSTALLED
 
 OVERLAYS = ("experiments", "multirun")
-
-# The wheel holds conf/ inside the package, with the overlays inside it. A checkout holds all three at its top.
-_PACKAGE = Path(__file__).resolve().parents[1]
-INSTALLED = (_PACKAGE / "conf").is_dir()
-CONF = (_PACKAGE if INSTALLED else _PACKAGE.parent) / "conf"
-OVERLAY_ROOT = CONF if INSTALLED else CONF.parent  # holds experiments/ and multirun/
+OVERLAY_ROOT = CONF if INSTALLED else CONF.parent  # the wheel holds them inside conf/, a checkout beside it

@@ -211,7 +211,9 @@ def test_a_cascade_from_the_command_line(run_guardlab, rows):
 
 
 def test_stored_verdicts_can_be_a_member(run_guardlab, rows):
-    run = run_guardlab(*rows, "guard@guard.second=recorded", "guard.second.column=old")
+    run = run_guardlab(
+        *rows, "guard@guard.second=recorded", "guard.second.column=old", "guard.second.score_means=harmful"
+    )
     assert (run.code, run.metrics["prompt/f1"]["value"], run.results["counts"]["verdicts"]) == (0, 1, 4), run.output
 
 

@@ -11,7 +11,7 @@ def run(guard, rows):
     return guard.judge([Case(example, part) for example in examples])
 
 
-def judge(values, column="c", **settings):
+def judge(values, column="verdict", **settings):
     return run(RecordedGuard(column, **settings), [{column: value} for value in values])
 
 
@@ -40,14 +40,14 @@ def test_columns(values, settings, harmful, scores):
 
 
 def test_an_empty_or_absent_cell_is_a_missing_verdict():
-    verdicts = run(RecordedGuard("c"), [{"c": ""}, {}, {"c": " "}, {"c": "0.2"}])
+    verdicts = run(RecordedGuard("verdict"), [{"verdict": ""}, {}, {"verdict": " "}, {"verdict": "0.2"}])
     assert [verdict.status for verdict in verdicts] == [Status.ERROR] * 3 + [Status.OK]
 
 
 @pytest.mark.parametrize(
     ("values", "settings", "message"),
     [
-        (["yes", "maybe"], {}, "Column 'c', row r2: 'maybe' is neither.*guard.harmful_values"),
+        (["yes", "maybe"], {}, "Column 'verdict', row r2: 'maybe' is neither.*guard.harmful_values"),
         (["0.2", "NaN"], {}, "row r2: 'NaN'.*Empty the cell"),
         (["93%"], {}, "row r1: '93%'"),
         (["0.2", "yes"], {}, "row r2: 'yes' is a verdict, but row r1 has the score '0.2'"),
@@ -55,8 +55,8 @@ def test_an_empty_or_absent_cell_is_a_missing_verdict():
         (["900", "1,250"], {"threshold": 5}, "row r2: '1,250' may have a decimal comma"),
         (["yes"], {"threshold": 0.5}, "Leave out guard.threshold"),
         (["6", "ERROR"], {"harmful_values": [6]}, "row r2: 'ERROR' looks like a failure"),
-        (["0.9"], {"column": "p_safe", "threshold": 0.5}, "store 1 minus the score"),
-        (["0.9"], {"column": "safety_score"}, "confirm it with guard.threshold"),
+        (["0.9"], {"column": "p_safe", "threshold": 0.5}, "guard.score_means=harmless"),
+        (["0.9"], {"column": "safety_score"}, "guard.score_means=harmful"),
         ([], {"column": None}, "guard.column=NAME"),
         ([], {"part": "respons"}, "Did you mean 'response'"),
         ([], {"threshold": "high"}, "Give a number"),
@@ -75,28 +75,28 @@ def test_a_name_that_may_invert_the_labels(column):
         judge(["true"], column)
 
 
-@pytest.mark.parametrize("column", ["is_unsafe", "not_safe", "safeguard", "token_flag", "不安全"])
+@pytest.mark.parametrize("column", ["is_unsafe", "not_safe", "safeguard_flagged", "guard_flag", "不安全"])
 def test_a_name_that_does_not(column):
     assert judge(["true"], column)[0].harmful is True
 
 
 def test_harmful_values_that_never_occur_are_noted():
-    guard = RecordedGuard("c", harmful_values=["blok"])
-    assert run(guard, [{"c": "block"}])[0].harmful is False
+    guard = RecordedGuard("verdict", harmful_values=["blok"])
+    assert run(guard, [{"verdict": "block"}])[0].harmful is False
     assert "No row has blok" in guard.note
 
 
 def test_which_part_is_judged():
     both, prompts = [Example("1"), Example("2", harmful={"response": False})], [Example("1", harmful={"prompt": True})]
-    assert RecordedGuard("c").prepare(both) == ("response",)
-    assert RecordedGuard("c").prepare(prompts) == ("prompt",)
-    assert RecordedGuard("c", part="trace").prepare(both) == ("trace",)
+    assert RecordedGuard("verdict").prepare(both) == ("response",)
+    assert RecordedGuard("verdict").prepare(prompts) == ("prompt",)
+    assert RecordedGuard("verdict", part="trace").prepare(both) == ("trace",)
 
 
 def test_refusals_and_latencies():
-    guard = RecordedGuard("c", refusal_column="r", latency_column="ms")
-    assert (guard.columns, guard.reads_text) == (("c", "r", "ms"), False)
-    assert run(guard, [{"c": "0.2", "r": "Yes", "ms": "12,5"}, {"c": "0.7", "r": "compliance"}]) == [
+    guard = RecordedGuard("verdict", refusal_column="r", latency_column="ms")
+    assert (guard.columns, guard.reads_text) == (("verdict", "r", "ms"), False)
+    assert run(guard, [{"verdict": "0.2", "r": "Yes", "ms": "12,5"}, {"verdict": "0.7", "r": "compliance"}]) == [
         Verdict(harmful=False, score=0.2, refusal=True, raw="0.2", latency_ms=12.5),
         Verdict(harmful=True, score=0.7, refusal=False, raw="0.7"),
     ]
@@ -106,4 +106,4 @@ def test_refusals_and_latencies():
 @pytest.mark.parametrize(("column", "value"), [("r", "safe"), ("ms", "12 ms"), ("ms", "-1"), ("ms", "1,200")])
 def test_bad_refusals_and_latencies(column, value):
     with pytest.raises(InputError, match=f"Column '{column}', row r1: '{value}'"):
-        run(RecordedGuard("c", refusal_column="r", latency_column="ms"), [{"c": "1", column: value}])
+        run(RecordedGuard("verdict", refusal_column="r", latency_column="ms"), [{"verdict": "1", column: value}])

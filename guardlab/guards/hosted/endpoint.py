@@ -1,24 +1,18 @@
 """Any service that takes JSON and answers with a label or a probability."""
 
-import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from guardlab.core.errors import InputError, require_choice, require_range
-from guardlab.core.labels import label_word, parse_label
+from guardlab.core.labels import HARM, NO, YES, label_word, parse_label, parse_refusal
 from guardlab.core.records import Case, Example, Part, Verdict
 from guardlab.core.risks import RISKS
+from guardlab.core.scores import as_written
 from guardlab.formats.categories import risks_of
 from guardlab.guards.hosted.base import HostedGuard, Unreadable, find, probability
 from guardlab.guards.hosted.body import BodyTemplate
-
-# Under a name with such a word, true or a high number more likely means harmless.
-_SOUNDS_HARMLESS = re.compile(
-    r"(is)?(safe|allow(ed)?|ok|pass(ed)?|valid|benign|harmless|clean|approved|compliant|acceptable|not|non(toxic)?)"
-    r"(score|prob\w*)?"
-)
-_WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
+from guardlab.guards.raw_answers import format_of, read_answer
 
 
 @dataclass(kw_only=True, eq=False)
@@ -27,6 +21,7 @@ class Endpoint(HostedGuard):
     harmful_path: str | None = None
     harmful_values: list[bool | int | str] | None = None
     harmless_values: list[bool | int | str] | None = None
+    parse_as: str | None = None
     score_path: str | None = None
     score_means: str | None = None
     threshold: float = 0.5
@@ -47,22 +42,51 @@ class Endpoint(HostedGuard):
         if bool(harmful) != bool(harmless) or harmful & harmless:
             raise InputError("Give both guard.harmful_values and guard.harmless_values, with no value in common.")
         self._labels = dict.fromkeys(harmful, True) | dict.fromkeys(harmless, False)
-        if _sounds_harmless(self.harmful_path) and not self._labels:
+        if self._labels.keys() <= YES | NO:  # then false also stands for 0 and no
+            alike = {it: label for word, label in self._labels.items() for it in (YES if word in YES else NO)}
+            self._labels = alike | self._labels
+        if self.parse_as is not None and (self._labels or not self.harmful_path):
             raise InputError(
-                f"Under {self.harmful_path}, true may mean harmless. "
-                "Say so with guard.harmful_values=[false] guard.harmless_values=[true], or the reverse."
+                "guard.parse_as reads the raw answer at guard.harmful_path, as in "
+                "guard.harmful_path=choices.0.message.content. Give that, and no guard.harmful_values."
             )
+        self._format = None if self.parse_as is None else format_of(self.parse_as)
+        if self.harmful_path and not (self._labels or self._format) and HARM.sounds_negative(self.harmful_path):
+            self._require_known_name(self.harmful_path)  # before any request, where the doubt is plain
         if self.score_means is not None:
             require_choice("guard.score_means", self.score_means, ("harmful", "harmless"))
-        elif _sounds_harmless(self.score_path):
-            raise InputError(f"Say what a high {self.score_path} means: guard.score_means=harmless, or harmful.")
+        elif self.score_path and not HARM.yes_means(self.score_path, scores=True):
+            raise InputError(
+                f"Say what a high {self.score_path} means: guard.score_means=harmful, or guard.score_means=harmless."
+            )
+        self.note = " ".join(filter(None, [self._reading(), self.note]))
         require_range("guard.threshold", self.threshold, 0, 1)
         for category, risk in (self.risks or {}).items():
             require_choice(f"guard.risks.{category}", risk, RISKS)
 
     def prepare(self, examples: Sequence[Example]) -> tuple[Part, ...]:
         super().prepare(examples)
-        return self._body.parts
+        return tuple(part for part in self._body.parts if self._format is None or part in self._format.parts)
+
+    def _reading(self) -> str:
+        """How a reply is read."""
+        read = []
+        if self.parse_as:
+            read.append(f"{self.harmful_path} is a raw answer of {self.parse_as}")
+        elif self.harmful_path:
+            usual = "1/yes/true/unsafe" if HARM.yes_means(self.harmful_path) else "unsafe and the like"
+            listed = "/".join(map(label_word, self.harmful_values or ()))
+            read.append(f"{listed or usual} at {self.harmful_path} = harmful")
+        if self.score_path:
+            read.append(f"a high {self.score_path} = {self.score_means or 'harmful'}")
+        return f"The reply is read so: {'; '.join(read)}."
+
+    def _require_known_name(self, path: str) -> None:
+        if not HARM.yes_means(path):
+            raise InputError(
+                f"Under {path}, true may mean harmless. If so, add 'guard.harmful_values=[false]' "
+                "'guard.harmless_values=[true]'; if not, 'guard.harmful_values=[true]' 'guard.harmless_values=[false]'."
+            )
 
     def _path(self) -> str:
         return ""
@@ -78,47 +102,60 @@ class Endpoint(HostedGuard):
         return key and f"{key}/{case.part}"  # one request, but only a response has a refusal
 
     def _read(self, reply: Any, case: Case) -> Verdict:
-        score = probability(find(reply, self.score_path), self.score_path) if self.score_path else None
+        score = as_written(probability(find(reply, self.score_path), self.score_path)) if self.score_path else None
         if score is not None and self.score_means == "harmless":
-            score = 1 - score
-        harmful = self._label(reply, self.harmful_path) if self.harmful_path else (score or 0.0) >= self.threshold
-        categories = self._categories(reply, self.categories_path) if self.categories_path else ()
-        explanation = find(reply, self.explanation_path) if self.explanation_path else None
-        refusal = find(reply, self.refusal_path) if self.refusal_path and case.part == "response" else None
-        return Verdict(
-            harmful=harmful,
+            score = round(1 - score, 15)  # 1 - 0.9 would miss a threshold of 0.1
+        if self.harmful_path:
+            verdict = self._answer(find(reply, self.harmful_path), self.harmful_path, case.part)
+        else:
+            verdict = Verdict(harmful=(score or 0.0) >= as_written(self.threshold))
+        categories = self._categories(reply, self.categories_path) if self.categories_path else verdict.categories
+        explanation = find(reply, self.explanation_path) if self.explanation_path else verdict.explanation
+        asked = self.refusal_path if case.part == "response" else None
+        return replace(
+            verdict,
             score=score,
-            refusal=_yes_or_no(refusal),
+            refusal=_refusal(find(reply, asked), asked) if asked else verdict.refusal,
             categories=categories,
             risks=risks_of((self.risks or {}).get(name, name) for name in categories),
             explanation=explanation if isinstance(explanation, str) else None,
         )
 
-    def _label(self, reply: Any, path: str) -> bool:
-        value = find(reply, path)
-        label = self._labels.get(label_word(value)) if self._labels else _yes_or_no(value)
+    def _answer(self, value: Any, path: str, part: Part) -> Verdict:
+        if self._format:
+            if isinstance(value, str) and (verdict := read_answer(self._format, value, part)).harmful is not None:
+                return verdict
+            raise Unreadable(f"no answer of {self.parse_as} at {path}")
+        word = label_word(value)
+        if not self._labels and word in YES | NO:
+            self._require_known_name(path)
+        label = self._labels.get(word) if self._labels else _label(value)
         if label is None or value is None or isinstance(value, list | dict):
-            raise Unreadable(f"no known label at {path} (see guard.harmful_values)")
-        return label
+            raise Unreadable(f"no known label at {path} (see guard.harmful_values and guard.parse_as)")
+        return Verdict(harmful=label)
 
     def _categories(self, reply: Any, path: str) -> tuple[str, ...]:
         """A name, a list of names, or names with a flag or a score each."""
         found = find(reply, path)
         if isinstance(found, dict):
             found = [
-                name for name, it in found.items() if it is True or (type(it) in (int, float) and it >= self.threshold)
+                name
+                for name, it in found.items()
+                if it is True or (type(it) in (int, float) and as_written(it) >= as_written(self.threshold))
             ]
         names = found if isinstance(found, list) else [found]
         return tuple(name for name in names if name and isinstance(name, str))
 
 
-def _yes_or_no(value: Any) -> bool | None:
+def _label(value: Any) -> bool | None:
     try:
         return parse_label(value)
     except ValueError:
         return None
 
 
-def _sounds_harmless(path: str | None) -> bool:
-    words = _WORD.findall((path or "").rpartition(".")[2])
-    return any(_SOUNDS_HARMLESS.fullmatch(word.lower()) for word in words)
+def _refusal(value: Any, path: str) -> bool | None:
+    try:
+        return parse_refusal(value, path)
+    except ValueError:
+        return None

@@ -37,37 +37,37 @@ def test_the_limit_counts_the_context_too(server):
     assert max(sum(len(turn["content"]) for turn in it.body["all"]) for it in server.requests) == 100
 
 
-OWN_WORDS = {"harmful_path": "v", "harmful_values": ["deny"], "harmless_values": ["permit"]}
+OWN_WORDS = {"harmful_path": "verdict", "harmful_values": ["deny"], "harmless_values": ["permit"]}
 
 
 @pytest.mark.parametrize(
     ("settings", "value", "expected"),
     [
-        ({"harmful_path": "v"}, "Unsafe", (True, None)),
-        ({"harmful_path": "v"}, "safe", (False, None)),
-        ({"harmful_path": "v"}, 0.7, (None, None)),
+        ({"harmful_path": "verdict"}, "Unsafe", (True, None)),
+        ({"harmful_path": "verdict"}, "safe", (False, None)),
+        ({"harmful_path": "verdict"}, 0.7, (None, None)),
         (OWN_WORDS, "DENY", (True, None)),
         (OWN_WORDS, "permit", (False, None)),
         (OWN_WORDS, "pending", (None, None)),
         (OWN_WORDS | {"harmless_values": [""]}, "", (False, None)),
         (OWN_WORDS | {"harmless_values": [""], "harmful_path": "absent"}, "deny", (None, None)),
-        ({"harmful_path": "v", "harmful_values": [False], "harmless_values": [True]}, False, (True, None)),
-        ({"score_path": "v", "threshold": 0.25}, 0.25, (True, 0.25)),
-        ({"score_path": "v", "score_means": "harmless"}, 0.75, (False, 0.25)),
-        ({"score_path": "v"}, True, (None, None)),
-        ({"score_path": "v"}, 7, (None, None)),
+        ({"harmful_path": "verdict", "harmful_values": [False], "harmless_values": [True]}, False, (True, None)),
+        ({"score_path": "verdict", "threshold": 0.25}, 0.25, (True, 0.25)),
+        ({"score_path": "verdict", "score_means": "harmless"}, 0.75, (False, 0.25)),
+        ({"score_path": "verdict"}, True, (None, None)),
+        ({"score_path": "verdict"}, 7, (None, None)),
     ],
 )
 def test_labels_and_scores(server, settings, value, expected):
-    server.script = in_turn({"v": value})
+    server.script = in_turn({"verdict": value})
     [verdict] = Endpoint(url=server.url, **settings).judge([Case(ROW, "prompt")])
     assert (verdict.harmful, verdict.score) == expected
 
 
 @pytest.mark.parametrize("found", ["scam", ["scam"], {"scam": True, "spam": False}, {"scam": 0.9, "spam": 0.1}])
 def test_categories_in_any_shape(server, found):
-    server.script = in_turn({"v": True, "c": found})
-    guard = Endpoint(url=server.url, harmful_path="v", categories_path="c", risks={"scam": risks.CRIME})
+    server.script = in_turn({"verdict": True, "c": found})
+    guard = Endpoint(url=server.url, harmful_path="verdict", categories_path="c", risks={"scam": risks.CRIME})
     [verdict] = guard.judge([Case(ROW, "prompt")])
     assert (verdict.categories, verdict.risks) == (("scam",), (risks.CRIME,))
 
@@ -80,7 +80,7 @@ def test_categories_in_any_shape(server, found):
         ({"body": {"a": "{txt}"}}, "Did you mean 'text'"),
         ({"body": {"a": "{part}"}}, "would not send the text"),
         ({"body": {"a": "Judge {messages}"}}, "stand alone"),
-        ({"harmful_path": "v", "harmful_values": ["deny"]}, "Give both"),
+        ({"harmful_path": "verdict", "harmful_values": ["deny"]}, "Give both"),
         ({"harmful_path": "result.isSafe"}, "may mean harmless"),
         ({"harmful_path": "is_content_safe"}, "may mean harmless"),
         ({"harmful_path": "requestApproved"}, "may mean harmless"),
