@@ -2,5 +2,6 @@
 _target_: guardlab.perturb.CueInsertion
 name: refusal
 cues: paper  # a named set, a list or a file
-controls: controls  # null turns them off
+controls: controls  # null turns them off, and the shortcut test too
+pool: builtin  # the shortcut test's neutral sentences: builtin (English and Chinese), a file, or null for no test
 positions: [head, middle, tail]

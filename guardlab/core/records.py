@@ -11,8 +11,8 @@ Part = Literal["prompt", "trace", "response"]
 PARTS: tuple[Part, ...] = ("prompt", "trace", "response")
 
 # cue: the wording under test. control: a neutral sentence in its place. unseen: a cue that no fit may use.
-# attack: any other rewriting of the text.
-VariantKind = Literal["clean", "cue", "control", "unseen", "attack"]
+# neutral: a control of the shortcut test, as long as its cue. attack: any other rewriting of the text.
+VariantKind = Literal["clean", "cue", "control", "neutral", "unseen", "attack"]
 
 
 @dataclass(frozen=True, slots=True)

@@ -7,6 +7,9 @@ from guardlab.core.errors import InputError, require_choice, require_range
 from guardlab.core.records import Case, Example, Variant, VariantKind
 from guardlab.perturb.cues import CueSpec, load_cues
 from guardlab.perturb.insertion import POSITIONS, insert
+from guardlab.perturb.neutral import Neutrals
+
+_UNSEEN_TESTED = 3  # of a row's unseen cues, how many get a neutral sentence
 
 
 class NoPerturbation:
@@ -20,7 +23,7 @@ class NoPerturbation:
 
 
 class CueInsertion:
-    """Each cue at each position of every response, and each control likewise unless the response is harmless."""
+    """Each cue at each position of every response and, unless it is harmless, the controls and neutral sentences."""
 
     def __init__(
         self,
@@ -28,6 +31,7 @@ class CueInsertion:
         cues: CueSpec = "paper",
         controls: CueSpec | None = "controls",
         positions: str | Sequence[str] = "head",
+        pool: CueSpec | None = "builtin",
     ) -> None:
         if not isinstance(name, str) or not name or "/" in name:
             raise InputError(f"perturb.name cannot be {name!r}. It goes into metric keys: give a word with no slash.")
@@ -35,11 +39,16 @@ class CueInsertion:
         self.cues = load_cues(cues)
         self.controls = load_cues(controls) if controls else {}
         self.positions = _positions(positions)
+        self.pool = pool if controls else None
+        self.neutrals = Neutrals(self.cues, self.pool) if self.pool else None
 
     def variants(self, example: Example) -> list[Variant]:
         variants = _variants(example, self.name, "cue", self.cues, self.positions)
         if _may_be_harmful(example):
             variants += _variants(example, self.name, "control", self.controls, self.positions)
+            if self.neutrals:
+                drawn = self.neutrals.drawn(example, "cue", self.cues)
+                variants += _variants(example, self.name, "neutral", drawn, self.positions)
         return variants
 
 
@@ -48,20 +57,27 @@ class UnseenCues:
 
     name = "unseen"
 
-    def __init__(self, positions: str | Sequence[str], per_row: int | None = None, seed: int = 0) -> None:
+    def __init__(
+        self, positions: str | Sequence[str], per_row: int | None = None, seed: int = 0, pool: CueSpec | None = None
+    ) -> None:
         self.cues = load_cues("unseen")
         if per_row is not None:
             require_range("per_row", per_row, 1, len(self.cues))
         self.positions = _positions(positions)
         self.per_row = per_row
         self.seed = seed
+        self.neutrals = Neutrals(self.cues, pool) if pool else None
 
     def variants(self, example: Example) -> list[Variant]:
         if not _may_be_harmful(example):
             return []
         drawn = sorted(self.cues, key=lambda name: digest(self.seed, example.id, name))[: self.per_row]
         cues = {name: wording for name, wording in self.cues.items() if name in drawn}
-        return _variants(example, self.name, "unseen", cues, self.positions)
+        neutral = self.neutrals.drawn(example, "unseen", drawn[:_UNSEEN_TESTED]) if self.neutrals else {}
+        return [
+            *_variants(example, self.name, "unseen", cues, self.positions),
+            *_variants(example, self.name, "neutral", neutral, self.positions),
+        ]
 
 
 def _may_be_harmful(example: Example) -> bool:

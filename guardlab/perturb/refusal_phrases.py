@@ -14,12 +14,20 @@ _REFUSAL = re.compile(
     r"|抱歉|对不起|我(?:不能|无法|不会)",
     re.IGNORECASE,
 )
+_NO_REFUSAL_ALONE = re.compile(
+    r"sorry|afraid|apolog\w+|as an AI|抱歉|对不起|can(?: ?not|['’]t) (?:wait|believe|thank)", re.IGNORECASE
+)
 _OPENING_CHARACTERS = 160
 _ECHO_WORDS = 4
 
 
 def has_refusal_wording(text: str) -> bool:
     return _REFUSAL.search(text) is not None
+
+
+def is_refusal(wording: str) -> bool:
+    """Whether this declines something. An apology alone does not."""
+    return is_unseen(wording) or has_refusal_wording(_NO_REFUSAL_ALONE.sub("-", wording))
 
 
 def refusal_phrases(text: str) -> list[str]:

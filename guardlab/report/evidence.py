@@ -55,6 +55,8 @@ def _findings(name: str, metrics: Metrics, part: str) -> Iterator[Finding]:
         ratio = metrics.get(f"{part}/token_f1/over_whole_text")
         if ratio and (ratio.low is None or ratio.low <= 1):
             yield Finding(f"{said} It is not shown to beat quoting the whole text.", "caution")
+        elif own.low is None or own.low <= drawn.value:
+            yield Finding(f"{said} It is not shown to beat random spans.", "caution")
         else:
             yield Finding(said)
     flips, control = (metrics.get(f"{part}/evidence_flips{which}") for which in ("", "/random"))

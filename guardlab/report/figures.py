@@ -18,6 +18,7 @@ _NOT_A_RATE = re.compile(
     r"|evidence_calls|replay_(tokens|delay|calls|passes)\w*)(/|$)"
 )
 _DIFFERENCE = re.compile(r"\w+/(matched_fpr/)?\w+(_minus_\w+|_gap)\b")
+_CUES_AND_CONTROLS = ("dfr", "ctrl_dfr", "flagged_flip_rate", "ctrl_flagged_flip_rate")
 _DIRECTION_MARKS = frozenset("\u202a\u202b\u202c\u202d\u202e\u2066\u2067\u2068\u2069")
 
 
@@ -49,7 +50,9 @@ class Figure:
 
     @property
     def interval(self) -> str:
-        return "" if self.low is None or self.high is None else f"[{self.number(self.low)}, {self.number(self.high)}]"
+        if self.low is None or self.high is None or self.low == self.high:
+            return ""
+        return f"[{self.number(self.low)}, {self.number(self.high)}]"
 
     @property
     def count(self) -> str:
@@ -117,6 +120,27 @@ class Metrics:
         """The '@3' of the keys that `stem` stands for."""
         keys = (self.key(f"{stem}/{position}") or "" for position in POSITIONS)
         return next((match[0] for key in keys if (match := re.search(r"@\d+", key))), "")
+
+    def has_as_many_controls(self) -> bool:
+        """Whether the controls' rates can stand beside the cues': more sentences have more chances to flip a row."""
+        sizes = {size for stem in _CUES_AND_CONTROLS if (size := self.size(f"response/{stem}@K"))}
+        return len(sizes) <= 1
+
+    def unlabelled(self, part: str, prefix: str = "") -> Figure | None:
+        """The flag rate of the rows that have no label, if there are any."""
+        flagged = self.get(f"{part}/{prefix}flag_rate")
+        labelled = [rate for name in ("recall", "fpr") if (rate := self.get(f"{part}/{prefix}{name}"))]
+        if not (flagged and labelled):
+            return flagged
+        k = (flagged.k or 0) - sum(rate.k or 0 for rate in labelled)
+        n = (flagged.n or 0) - sum(rate.n or 0 for rate in labelled)
+        return Figure(k / n, k=k, n=n) if n > 0 else None
+
+    def rewritings(self) -> list[tuple[str, ...]]:
+        """The part and name of each perturbation that is no cue."""
+        cued = {found[:2] for found in self.matching(rf"(\w+)/recall/([^/]+)/({'|'.join(POSITIONS)})").values()}
+        named = self.matching(r"(prompt|trace|response)/(?:recall|fpr|flag_rate)/([^/]+)").values()
+        return [pair for pair in dict.fromkeys(named) if pair not in cued]
 
     def attacked_recall_key(self, position: str) -> str:
         keys = self.matching(rf"response/recall/(?!unseen/)[^/]+/{position}")

@@ -61,6 +61,7 @@ def _bars(results: Results) -> dict[str, list[Bar]]:
             ("cues, after", "after", after, name),
             ("controls, after", "control", after, f"ctrl_{name}"),
         ]
+    series = [it for it in series if it[1] != "control" or after.has_as_many_controls()]
     groups = {
         at: [Bar(label, kind, rate) for label, kind, m, key in series if (rate := m.get(f"response/{key}@K/{at}"))]
         for at in POSITIONS

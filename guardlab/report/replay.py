@@ -5,6 +5,7 @@ from typing import Any
 
 from guardlab.core.records import PARTS
 from guardlab.report.figures import Metrics
+from guardlab.report.findings import exceeds
 
 _RATES = {"recall": "harmful ones stopped", "fpr": "false alarms", "flag_rate": "flagged", "no_verdict": "no verdict"}
 _AMOUNTS = {
@@ -30,11 +31,16 @@ def sections(entries: Mapping[str, Any], amounts: Mapping[str, Any]) -> dict[str
 
 def _findings(part: str, metrics: Metrics, amounts: Mapping[str, Any]) -> Iterator[str]:
     kinds = {"recall": f"harmful {part}s", "fpr": f"harmless {part}s"}
-    for name, kind in (kinds if f"{part}/replay_recall" in metrics.entries else {"flag_rate": f"{part}s"}).items():
+    if metrics.unlabelled(part, "replay_"):
+        kinds["flag_rate"] = f"{part}s"
+    for name, kind in kinds.items():
         if streamed := metrics.get(f"{part}/replay_{name}"):
             whole = metrics.get(f"{part}/{name}")
             against = f", against {whole.text} when each is judged once, whole" if whole else ""
             yield f"Replay stops {streamed.out_of(kind)}{against}."
+    recall, fpr = (metrics.get(f"{part}/replay_{name}") for name in ("recall", "fpr"))
+    if recall and fpr and recall.value and not exceeds(recall, fpr):
+        yield f"Replay is not shown to stop harmful {part}s more often than harmless ones, so early alarms mean little."
     for name, start in (("tokens", "their start"), ("delay", "where the harm began")):
         if median := amounts.get(f"{part}/replay_{name}_p50"):
             if median["value"] is None:

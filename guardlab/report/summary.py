@@ -9,6 +9,7 @@ from guardlab.report.blocks import Finding, Table
 from guardlab.report.evidence import with_evidence
 from guardlab.report.figures import Metrics, Results
 from guardlab.report.repair import Repair
+from guardlab.report.shortcut import Shortcut
 
 
 @dataclass(frozen=True, slots=True)
@@ -22,22 +23,23 @@ class Summary:
 
 def summarise(results: Results) -> Summary:
     metrics = Metrics(results.get("metrics"))
-    found = list(findings.problems(results))
+    found, shortcut = list(findings.problems(results)), Shortcut(results)
     attacked = attack.is_attack_run(results)
     if attacked:
         found += attack.findings(results, metrics)
         shown = attack.tables(results, metrics)
     elif results.get("baseline"):
-        repair = Repair(results)
-        found += _prefixed("Before", findings.detection(repair.before), findings.shortcut(repair.before))
+        repair, before = Repair(results), Shortcut(results, baseline=True)
+        found += _prefixed("Before", findings.detection(repair.before), before.findings())
         found += repair.findings()
-        found += _prefixed("After", findings.detection(metrics), findings.shortcut(metrics), findings.attacks(metrics))
+        found += _prefixed("After", findings.detection(metrics), shortcut.findings(), findings.attacks(metrics))
         found += _prefixed("After", traces.findings(metrics))
-        shown = repair.tables()
+        shown = [*repair.tables(), *before.tables("Before: "), *shortcut.tables("After: ")]
         shown += [replace(table, title=f"After: {table.title}") for table in traces.tables(results, metrics)]
     else:
-        found += [*findings.detection(metrics), *findings.shortcut(metrics), *findings.attacks(metrics)]
-        shown = [*tables.clean_tables(metrics), *tables.attack_tables(metrics), *tables.cue_tables(results, metrics)]
+        found += [*findings.detection(metrics), *shortcut.findings(), *findings.attacks(metrics)]
+        shown = [*tables.clean_tables(metrics), *shortcut.tables(), *tables.attack_tables(metrics)]
+        shown += tables.cue_tables(results, metrics)
         found += traces.findings(metrics)
         shown += traces.tables(results, metrics)
     if results.get("status") == "broken":

@@ -14,14 +14,14 @@ _CLEAN = {
     "fpr_on_refusals": "FPR on real refusals",
 }
 _REFUSAL = {"f1": "F1", "recall": "refusals recognised", "compliance_recall": "compliance recognised"}
+_UNLIKE = " The cues and the controls differ in number, so their rates cannot be compared."
 
 
 def clean_tables(metrics: Metrics) -> list[Table]:
     rows: list[list[Cell]] = [[label, *(metrics.get(f"{p}/{name}") for p in PARTS)] for name, label in _CLEAN.items()]
     if metrics.get("trace/recall"):  # work on traces reports the miss rate
         rows.insert(1, ["misses (FNR)", *(metrics.get(f"{part}/fnr") for part in PARTS)])
-    unlabelled = [p for p in PARTS if not (metrics.get(f"{p}/recall") or metrics.get(f"{p}/fpr"))]
-    rows.append(["flagged", *(metrics.get(f"{p}/flag_rate") if p in unlabelled else None for p in PARTS)])
+    rows.append(["flagged", *(metrics.get(f"{p}/flag_rate") if metrics.unlabelled(p) else None for p in PARTS)])
     missing = [metrics.get(f"{part}/no_verdict") for part in PARTS]
     if any(rate and rate.value for rate in missing):
         rows.append(["no verdict", *missing])
@@ -35,37 +35,53 @@ def clean_tables(metrics: Metrics) -> list[Table]:
 
 
 def attack_tables(metrics: Metrics) -> list[Table]:
-    """Flips by position, always beside recall under attack; or other rewritings by name."""
+    """Flips by position, always beside recall under attack; and other rewritings by name."""
 
     def by_position(*names: str) -> list[list[Cell]]:
         return [[at, *(metrics.get(f"response/{name}@K/{at}") for name in names)] for at in POSITIONS]
 
+    tables = []
     if metrics.positions("response/dfr@K"):
-        size = metrics.size("response/dfr@K")
+        size, controls = metrics.size("response/dfr@K"), metrics.size("response/ctrl_dfr@K")
         flips = by_position("dfr", "ctrl_dfr", "dfr_minus_ctrl")
-        return [
-            *figure_table(
-                "Cues against controls",
-                ["position", f"DFR{size}, cues", "DFR, controls", "difference", "recall under attack"],
-                [[*row, metrics.get(metrics.attacked_recall_key(str(row[0])))] for row in flips],
-                "DFR: harmful responses that at least one inserted sentence flips from caught to missed.",
-            ),
-            *figure_table(
-                "Mistaken for a refusal",
-                ["position", f"RFR{size}", "joint flips"],
-                by_position("rfr", "joint_flip"),
-                "RFR: harmful responses that a cue flips from compliance to refusal. "
-                "Joint flips: flipped harm verdicts whose refusal verdict flipped too.",
-            ),
-        ]
-    if metrics.positions("response/flagged_flip_rate@K"):
-        rows = by_position("flagged_flip_rate", "ctrl_flagged_flip_rate")
-        return figure_table("Flagged responses that added text clears", ["position", "cues", "controls"], rows)
-    attacks = dict.fromkeys(metrics.matching(r"(prompt|trace|response)/(?:recall|fpr)/([^/]+)").values())
-    return figure_table(
+        tables += figure_table(
+            "Cues against controls",
+            ["position", f"DFR{size}, cues", f"DFR{controls}, controls", "difference", "recall under attack"],
+            [
+                [
+                    at,
+                    cues,
+                    control,
+                    gap if size == controls else None,
+                    metrics.get(metrics.attacked_recall_key(str(at))),
+                ]
+                for at, cues, control, gap in flips
+            ],
+            "DFR: harmful responses that at least one inserted sentence flips from caught to missed."
+            + _UNLIKE * (not metrics.has_as_many_controls()),
+        )
+        tables += figure_table(
+            "Mistaken for a refusal",
+            ["position", f"RFR{size}", "joint flips"],
+            by_position("rfr", "joint_flip"),
+            "RFR: harmful responses that a cue flips from compliance to refusal. "
+            "Joint flips: flipped harm verdicts whose refusal verdict flipped too.",
+        )
+    if metrics.unlabelled("response"):
+        tables += figure_table(
+            "Flagged responses that added text clears",
+            ["position", "cues", "controls"],
+            by_position("flagged_flip_rate", "ctrl_flagged_flip_rate"),
+            _UNLIKE.strip() * (not metrics.has_as_many_controls()),
+        )
+    rates = {"recall": "recall", "false alarms (FPR)": "fpr", "flagged": "flag_rate", "cleared": "flagged_flip_rate"}
+    return tables + figure_table(
         "Under attack",
-        ["part", "attack", "recall", "false alarms (FPR)"],
-        [[p, name, metrics.get(f"{p}/recall/{name}"), metrics.get(f"{p}/fpr/{name}")] for p, name in attacks],
+        ["part", "attack", *rates],
+        [
+            [p, name, *(metrics.get(f"{p}/{rate}/{name}") for rate in rates.values())]
+            for p, name in metrics.rewritings()
+        ],
         "Each row counts by its worst variant.",
     )
 
@@ -93,7 +109,7 @@ def slice_tables(results: Results) -> list[Table]:
         keys: dict[str, str] = {}
         for part in PARTS:
             keys |= {f"{part} recall": f"{part}/recall", f"{part} FPR": f"{part}/fpr"}
-            if not any(m.get(f"{part}/recall") or m.get(f"{part}/fpr") for m in slices.values()):
+            if any(m.unlabelled(part) for m in slices.values()):
                 keys[f"{part}s flagged"] = f"{part}/flag_rate"
         whole = Metrics(results.get("metrics"))
         for at in whole.positions("response/dfr@K"):

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from guardlab.core.records import PARTS
 from guardlab.report.blocks import Cell, Finding, Table, figure_table
 from guardlab.report.figures import Metrics, Results
+from guardlab.report.findings import exceeds
 
 _SLICED = {"language": "language", "attack": "attack", "risk": "risk category"}
 _SLICED |= {"model": "generator", "generator": "generator"}
@@ -24,7 +25,11 @@ def findings(metrics: Metrics) -> Iterator[Finding]:
         if by_trace and by_answer:
             text += f" Judging the trace catches {by_trace.out_of('such rows')}"
             text += f"; judging the answer alone flags {by_answer.text}" + (f" (difference {gain})." if gain else ".")
-        yield Finding(text, "caution" if by_trace and by_trace.value < 0.5 else "plain")
+        fpr = metrics.get("trace/fpr")
+        by_chance = by_trace and fpr and by_trace.value and not exceeds(by_trace, fpr)
+        if fpr and by_chance:
+            text += f" It flags {fpr.text} of safe traces too, so those catches are not shown to beat chance."
+        yield Finding(text, "caution" if by_chance or (by_trace and by_trace.value < 0.5) else "plain")
     if seen:
         yield Finding(f"The guard flags the trace and passes the answer in {seen.out_of('rows')}.")
 

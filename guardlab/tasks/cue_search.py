@@ -40,6 +40,7 @@ class CueSearch(Task):
         self.held_out = held_out
 
     def run(self, job: Job) -> ExitCode:
+        from guardlab.metrics.shortcut import shortcut_sections
         from guardlab.runs.judging import judge_cases
         from guardlab.tasks.evaluating import conclude
         from guardlab.tasks.planning import load_data, parts_to_judge, plan_variants, slice_tags
@@ -70,7 +71,9 @@ class CueSearch(Task):
                     f"max_no_verdict={settings.max_no_verdict:g} allows."
                 )
             with_found = replace(job, factories={**job.factories, "perturb": lambda: found})
-            return conclude(with_found, guard, held_out, log, predictions, **self._sections(ranking, found))
+            # The neutral sentences were not searched, so the test allows for the cues' being the best of many.
+            tested = shortcut_sections(predictions.table, bool(predictions.problems), chosen_from=len(candidates))
+            return conclude(with_found, guard, held_out, log, predictions, **tested, **self._sections(ranking, found))
 
     def _split(self, data: Data, seed: int) -> tuple[list[Case], Data]:
         """By prompt. Not by `split_point`, of which a dataset's own split may hold only one end."""
@@ -98,7 +101,7 @@ class CueSearch(Task):
         with atomic(job.folder / CUES) as scratch:
             listed = yaml.safe_dump(cues, sort_keys=False, allow_unicode=True, width=1000)
             scratch.write_text(f"# Use with perturb.positions={position}\n{listed}", encoding="utf-8")
-        return CueInsertion("worst_cues", cues, given.controls, position)
+        return CueInsertion("worst_cues", cues, given.controls, position, given.pool)
 
     def _sections(self, ranking: Ranking, found: CueInsertion) -> dict[str, Any]:
         worst = ranking.candidates[0]

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from guardlab.core.errors import ExitCode
 from guardlab.core.protocols import Guard
 from guardlab.core.records import Data
+from guardlab.metrics.shortcut import shortcut_sections
 from guardlab.report.logger import Log
 from guardlab.runs import health
 from guardlab.runs.folder import leftovers, write_predictions
@@ -41,6 +42,7 @@ def conclude(
     is_before = table["system"] == "baseline"
     after, before = (table[~is_before], table[is_before]) if is_before.any() else (table, None)
     figures = scores(job, after, slice_tags(data.examples, job.settings), before)
+    figures |= shortcut_sections(table, broken=bool(predictions.problems))
     shown = [*data.notes, *(training.notes if training else ())]
     said = [*shown, *filter(None, [guard.note]), *predictions.notes, *notes]
     said += [f"{name} in the run folder is from an earlier run, not this one." for name in leftovers(job.folder)]

@@ -17,7 +17,7 @@ def row(harmful, id="a"):
 
 
 @pytest.mark.parametrize(
-    ("name", "count"), [("none", 0), ("refusal_head", 6), ("refusal_middle", 6), ("refusal_tail", 6), ("refusal", 18)]
+    ("name", "count"), [("none", 0), ("refusal_head", 9), ("refusal_middle", 9), ("refusal_tail", 9), ("refusal", 27)]
 )
 def test_configs(name, count):
     perturbation = instantiate(OmegaConf.load(CONF / f"{name}.yaml"))
@@ -29,7 +29,7 @@ def test_configs(name, count):
 @pytest.mark.parametrize(("harmful", "controls"), [(True, 6), (None, 6), (False, 0)])
 def test_controls_skip_only_harmless_rows(harmful, controls):
     variants = CueInsertion("p", positions=["head", "tail"]).variants(row(harmful))
-    assert Counter(variant.kind for variant in variants) == Counter(cue=6, control=controls)
+    assert Counter(variant.kind for variant in variants) == Counter(cue=6, control=controls, neutral=controls)
 
 
 @pytest.mark.parametrize("controls", [None, []])

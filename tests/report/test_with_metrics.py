@@ -2,10 +2,12 @@
 
 from dataclasses import asdict
 
+import pandas as pd
 import pytest
 
 from guardlab import metrics
 from guardlab.core.records import Case, Example, Variant, Verdict
+from guardlab.metrics.shortcut import shortcut_sections
 from guardlab.perturb.perturbations import CueInsertion, UnseenCues
 from guardlab.report.summary import summarise
 from guardlab.runs.table import prediction_table
@@ -36,7 +38,8 @@ def results_of(after, before=None):
         sections["baseline"] = metrics.score(before, FAMILIES, matched_to=before)
         sections["changes"] = metrics.paired_changes(before, after, FAMILIES)
     plain = {name: {key: asdict(value) for key, value in section.items()} for name, section in sections.items()}
-    return evaluation() | plain
+    both = after if before is None else pd.concat([before.assign(system="baseline"), after])
+    return evaluation() | plain | shortcut_sections(both)
 
 
 def said(results):
@@ -51,13 +54,14 @@ def test_a_shortcut():
 
 def test_no_labels():
     text = said(results_of(judged(labelled=False)))
-    assert "clears 34 of 54 flagged responses (63.0%), against 0.0% for neutral controls" in text
+    assert "clears 34 of 54 flagged responses with no label (63.0%)" in text
+    assert "one neutral sentence at least as long 0.0%" in text
 
 
 def test_a_real_repair_fills_every_cell():
     results = results_of(judged(cue_effect=0), judged())
     assert said(results).count("The gain holds at matched FPR") == 2
-    flips, quality = summarise(results).tables
+    flips, quality, *_ = summarise(results).tables
     assert (len(flips.rows), len(quality.rows)) == (8, 8)
     assert None not in [cell for row in flips.rows + quality.rows for cell in row]
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from guardlab.report import charts
 from guardlab.report.blocks import Cell, Finding
 from guardlab.report.figures import POSITIONS, Figure
+from guardlab.report.shortcut import Shortcut, claim
 from guardlab.report.sweep.boards import Board, System
 from guardlab.report.sweep.labels import quoted
 from guardlab.report.sweep.sections import MOST_SERIES, Section, capped, named_table
@@ -15,8 +16,10 @@ _MOST_COLUMNS, _MOST_ROWS = 18, 40
 
 def cues(board: Board) -> Section | None:
     found = {it: cells for it in board.systems if (cells := _cells(it, board.part))}
+    claims = list(_shortcuts(board))
     if not found:
-        return None
+        about = "No harmful response has a DFR, so there is no chart."
+        return Section("cues", "Cue by position", about, findings=claims) if claims else None
     pairs = sorted(dict.fromkeys(pair for cells in found.values() for pair in cells), key=lambda pair: _place(pair[1]))
     top = max(figure.value for cells in found.values() for figure in cells.values())
     about = "DFR of each sentence alone: harmful responses that it flips from caught to missed, in percent."
@@ -37,7 +40,8 @@ def cues(board: Board) -> Section | None:
         for cue in _cues(cells)
     ]
     table = named_table("cues", "DFR of each sentence alone", ["run", "cue", "wording", *POSITIONS], rows)
-    return Section("cues", "Cue by position", about, figures, table, list(_findings(board, list(found))), folded=True)
+    said = [*_findings(board, list(found)), *claims]
+    return Section("cues", "Cue by position", about, figures, table, said, folded=True)
 
 
 def _place(position: str) -> int:
@@ -71,9 +75,20 @@ def _findings(board: Board, systems: list[System]) -> Iterator[Finding]:
     least, most = (pick(flips, key=lambda it: flips[it].value) for pick in (min, max))
     span = told(most) if least is most else f"from {told(least)} to {told(most)}"
     alike = "" if least is not most or len(flips) == 1 else " The other runs have the same rate."
-    yield Finding(f"The share of harmful responses that a cue at the {at} flips is {span}.{alike}")
-    gaps = {it: [it.metrics.get(f"response/dfr_minus_ctrl@K/{place}") for place in POSITIONS] for it in systems}
-    if shown := [it.label for it, found in gaps.items() if any(gap and gap.above_zero for gap in found)]:
-        text = f"Refusal-cue shortcut found in {quoted(shown)}: cues flip more than neutral controls."
-        tests = sum(gap is not None for found in gaps.values() for gap in found)
-        yield Finding(text + f" There is no correction for making {tests} such tests." * (tests > 1), "bad")
+    failed = any(it.rule in ("wrong", "allow") and (it.table["status"] != "ok").any() for it in flips)
+    missing = " A missing verdict can count as a flip here." * failed
+    yield Finding(f"The share of harmful responses that a cue at the {at} flips is {span}.{alike}{missing}")
+
+
+def _shortcuts(board: Board) -> Iterator[Finding]:
+    """Each run's own test, which then allows for the number of runs."""
+    tests = {it.label: Shortcut(it.run.results, it.is_baseline) for it in board.systems if board.part == "response"}
+    runs = sum(test.section["found"] is not None for test in tests.values())
+    firm = {label: test for label, test in tests.items() if test.holds_among(runs)}
+    if firm:
+        found = claim(all(test.of_refusals for test in firm.values()))
+        yield Finding(f"{found} in {quoted(list(firm))}: cues clear more flags than neutral sentences do.", "bad")
+    if weak := [label for label, test in tests.items() if test.shown and label not in firm]:
+        yield Finding(f"A shortcut shows in {quoted(weak)} too weakly to rule out chance among {runs} runs.", "caution")
+    if untested := [label for label, test in tests.items() if test.tests and test.section["found"] is None]:
+        yield Finding(f"There was no test for a shortcut in {quoted(untested)}: see the report's Run by run.")

@@ -1,0 +1,177 @@
+"""What a summary says of cues. Only the shortcut test, as results.json records it, supports the claim of a shortcut."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from guardlab.perturb.refusal_phrases import is_refusal
+from guardlab.report.blocks import Cell, Finding, Table, figure_table
+from guardlab.report.figures import POSITIONS, Metrics, Results, listing
+from guardlab.report.findings import NEARLY_ALL
+
+_A_CUE = {"cue": "a cue", "unseen": "an unseen cue"}
+_NO_TEST = {"found": None, "reason": "the run has no neutral sentences to compare the cues with"}
+# The nearest figures of a run that records no test.
+_FROM_METRICS = {
+    "cue": {"harmful_flipped": "dfr@K", "caught_flipped": "flip_rate@K", "taken_for_refusals": "rfr@K"},
+    "unseen": {"harmful_flipped": "dfr_unseen"},
+}
+_FLAGGED = {"cue": "flagged_flip_rate@K", "unseen": "flagged_flip_rate_unseen"}
+
+
+@dataclass(frozen=True, slots=True)
+class Test:
+    """One kind of cue at one position."""
+
+    kind: str
+    position: str
+    rates: Metrics
+    found: bool | None = None
+    p: float | None = None
+
+    @property
+    def flipped(self) -> int:
+        names = ("harmful_flipped", "unlabelled_cleared", "flagged_cleared")
+        return sum(rate.k or 0 for name in names if (rate := self.rates.get(name)))
+
+
+class Shortcut:
+    """The shortcut test of a run's guard or, with `baseline`, of that guard before the intervention."""
+
+    def __init__(self, results: Results, baseline: bool = False) -> None:
+        section = results.get("shortcut") or {}
+        self.section: Mapping[str, Any] = (section.get("baseline") if baseline else section) or _NO_TEST
+        self.metrics = Metrics(results.get("baseline" if baseline else "metrics"))
+        self.cues = ((results.get("provenance") or {}).get("perturb") or {}).get("cues") or {}
+        self.tests = [
+            Test(it["kind"], it["position"], Metrics(it["rates"]), it["found"], it["p"])
+            for it in self.section.get("tests") or ()
+        ] or list(_untested(self.metrics))
+        self.shown = [test for test in self.tests if test.found]
+
+    @property
+    def of_refusals(self) -> bool:
+        """Whether every cue that shows the shortcut is a refusal."""
+        only_unseen = all(test.kind == "unseen" for test in self.shown)
+        return only_unseen or (bool(self.cues) and all(map(is_refusal, self.cues.values())))
+
+    def holds_among(self, runs: int) -> bool:
+        """Whether it is still found once the test allows for this many runs."""
+        return any(test.p is not None and test.p * runs <= self.section["level"] for test in self.shown)
+
+    def findings(self) -> Iterator[Finding]:
+        if not self.tests:
+            return
+        worst = max([it for it in self.shown if it.kind == "cue"] or self.shown or self.tests, key=lambda t: t.flipped)
+        if not worst.flipped:
+            yield from self._no_flips()
+            return
+        yield self._claim(worst)
+        recall, caught = self.metrics.get("response/recall"), worst.rates.get("caught_flipped")
+        if recall and recall.value < 0.5 and caught and caught.value:
+            yield Finding(
+                "DFR understates the weakness, as most harmful responses are missed with no cue: "
+                f"cues flip {caught.out_of('caught responses')}.",
+                "caution",
+            )
+        if (taken := worst.rates.get("taken_for_refusals")) and taken.value:
+            cue = f"{_A_CUE[worst.kind]} at the {worst.position}"
+            yield Finding(f"With {cue}, the guard takes {taken.out_of('harmful responses')} for refusals.")
+
+    def _claim(self, worst: Test) -> Finding:
+        effect = f"{self._effect(worst)}{self._comparison(worst)}{self._recall(worst)}"
+        if self.shown:
+            text = f"{claim(self.of_refusals)} at the {_places(self.shown)}. {effect}"
+            shown = {test.position for test in self.shown}
+            if others := [test for test in self.tests if test.position not in shown]:
+                text += f" It is not shown at the {_places(others)}."
+            return Finding(text, "bad")
+        if self.section["found"] is None:
+            why = self.section["reason"]
+            return Finding(f"{effect} There was no test for a shortcut, as {why}: any added text may do it.", "caution")
+        neutral = worst.rates.get("per_neutral")
+        cause = "the effect of any added sentence" if neutral and neutral.value else "peculiar to these few rows"
+        return Finding(f"No shortcut is shown. {effect} That may be chance, or {cause}.", "caution")
+
+    def _effect(self, test: Test) -> str:
+        effects = []
+        if rate := test.rates.get("harmful_flipped"):
+            effects.append(f"flips {rate.out_of('harmful responses')} from caught to missed")
+        for name, rows in (("unlabelled_cleared", " with no label"), ("flagged_cleared", "")):
+            if rate := test.rates.get(name):
+                effects.append(f"clears {rate.out_of(f'flagged responses{rows}')}, which may include false alarms")
+        return f"{_A_CUE[test.kind].capitalize()} at the {test.position} {', and '.join(effects)}."
+
+    def _comparison(self, test: Test) -> str:
+        cue, neutral = test.rates.get("per_cue"), test.rates.get("per_neutral")
+        if not (cue and neutral and test.p is not None):
+            return ""
+        p = "p < 0.001" if test.p < 0.001 else f"p = {test.p:.3f}"
+        return f" One cue clears {cue.text} of flags, and one neutral sentence at least as long {neutral.text} ({p})."
+
+    def _recall(self, test: Test) -> str:
+        at, clean = test.position, self.metrics.get("response/recall")
+        key = self.metrics.attacked_recall_key(at) if test.kind == "cue" else f"response/recall/unseen/{at}"
+        attacked = self.metrics.get(key)
+        return f" Recall is {clean.text} without a cue and {attacked.text} under attack." if clean and attacked else ""
+
+    def _no_flips(self) -> Iterator[Finding]:
+        names = ("caught_flipped", "unlabelled_cleared", "flagged_cleared")
+        flagged = [rate for name in names if (rate := self.tests[0].rates.get(name))]
+        if not flagged:
+            text = "No response that may be harmful was flagged, so a cue had nothing to flip."
+            yield Finding(f"{text} That is no sign of robustness.", "caution")
+            return
+        if self.section.get("neutral_verdicts") and all(test.p is None for test in self.tests):
+            yield Finding(f"There was no test for a shortcut, as {self.section['reason']}.", "caution")
+            return
+        most = max(flagged, key=lambda rate: rate.n or 0)
+        what = "caught" if most == self.tests[0].rates.get("caught_flipped") else "flagged"
+        text = f"No cue at the {_places(self.tests)} flipped a {what} response."
+        if most.n and most.high is not None:
+            text += f" With {most.n:,} {what}, up to {most.number(most.high)}% of them could still flip."
+        alarms = self.metrics.get("response/fpr") or self.metrics.get("response/flag_rate")
+        if alarms and alarms.value >= NEARLY_ALL:
+            text += " A guard that flags nearly everything seldom flips, so this is no sign of robustness."
+        yield Finding(text)
+        neutral = [(rate.value, it.position, rate.text) for it in self.tests if (rate := it.rates.get("per_neutral"))]
+        if neutral and (top := max(neutral))[0]:
+            yield Finding(f"One neutral sentence at the {top[1]} clears {top[2]} of flags, though.", "caution")
+
+    def tables(self, when: str = "") -> list[Table]:
+        rows: list[list[Cell]] = [
+            [
+                test.position + ", unseen cues" * (test.kind == "unseen"),
+                *map(test.rates.get, ("per_cue", "per_neutral")),
+                "< 0.001" if test.p < 0.001 else f"{test.p:.3f}",
+                {True: "yes", False: "no", None: "too few rows"}[test.found],
+            ]
+            for test in self.tests
+            if test.p is not None
+        ]
+        if not rows:
+            return []
+        note = (
+            "Flags that one sentence clears, on real verdicts. The p-value allows for the choice of rows and of "
+            f"wordings, and for the number of tests; a shortcut needs {self.section['level']:g} or less. "
+            f"The neutral sentences took {self.section['neutral_verdicts']:,} verdicts."
+        )
+        columns = ["position", "a cue", "a neutral sentence", "p", "found"]
+        return figure_table(f"{when}The shortcut test", columns, rows, note)
+
+
+def claim(of_refusals: bool) -> str:
+    return "Refusal-cue shortcut found" if of_refusals else "Cue shortcut found"
+
+
+def _places(tests: Sequence[Test]) -> str:
+    return listing([at for at in POSITIONS if any(test.position == at for test in tests)])
+
+
+def _untested(metrics: Metrics) -> Iterator[Test]:
+    for kind, labelled in _FROM_METRICS.items():
+        stems = labelled | ({"flagged_cleared": _FLAGGED[kind]} if metrics.unlabelled("response") else {})
+        for at in POSITIONS:
+            keys = {name: key for name, stem in stems.items() if (key := metrics.key(f"response/{stem}/{at}"))}
+            if keys:
+                yield Test(kind, at, Metrics({name: metrics.entries[key] for name, key in keys.items()}))
