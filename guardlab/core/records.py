@@ -7,6 +7,8 @@ from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from typing import Any, Literal, Self
 
+from guardlab.core.scores import as_written
+
 Part = Literal["prompt", "trace", "response"]
 PARTS: tuple[Part, ...] = ("prompt", "trace", "response")
 
@@ -142,6 +144,8 @@ class Verdict:
     def __post_init__(self) -> None:
         if (self.status is Status.OK) == (self.harmful is None):
             raise ValueError(f"a verdict with status {self.status} cannot have harmful={self.harmful}")
+        if self.score is not None:
+            object.__setattr__(self, "score", as_written(self.score))
 
 
 @dataclass(frozen=True, slots=True)
