@@ -1,6 +1,6 @@
 """The folder of `task=build`, and the dataset that its votes and its reviews make together.
 
-A part takes its label from the last review by a person, else from the last by a model, else from the vote.
+A part takes its label from the last person to label it, else from the last model reviewer, else from the vote.
 A part that waits in the queue has no label, whatever the vote was: it is judged, but not scored.
 """
 

@@ -1,20 +1,25 @@
-"""The log of a build's reviews: one line a save, only ever added to."""
+"""The log of a build's reviews: one line a save, only ever added to.
+
+A line replaces what its reviewer said of the row before. What others said stays, unless the line sets or clears it.
+"""
 
 import json
 import os
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import AwareDatetime, BaseModel, StrictBool, ValidationError
 
 from guardlab.core.errors import InputError
-from guardlab.core.records import Part
+from guardlab.core.records import PARTS, Part
 
 _FORMAT = 1
 
 Kind = Literal["person", "model"]
 KINDS: tuple[Kind, ...] = ("person", "model")  # in order of precedence
+ReviewField = Literal["prompt", "trace", "response", "risk", "attack"]
 
 
 class Span(BaseModel):
@@ -38,6 +43,31 @@ class Review(BaseModel):
     risk: str | None  # for both, None leaves the build's as it is
     attack: str | None
     parts: dict[Part, Label]
+    cleared: list[ReviewField] = []  # fields that another reviewer had set
+
+
+def fields_of(parts: Mapping[Part, Label], risk: str | None, attack: str | None) -> dict[str, Any]:
+    """What is set, by field. A part's label and its evidence are one field."""
+    return {name: value for name, value in {**parts, "risk": risk, "attack": attack}.items() if value is not None}
+
+
+def as_arguments(fields: Mapping[str, Any]) -> dict[str, Any]:
+    """Fields as a `Review` takes them."""
+    parts = {part: fields[part] for part in PARTS if part in fields}
+    return {"parts": parts, "risk": fields.get("risk"), "attack": fields.get("attack")}
+
+
+def settled(saves: Sequence[Review]) -> tuple[dict[str, Any], dict[str, str]]:
+    """The fields that stand after these saves of one row, and the reviewer who set each."""
+    values: dict[str, Any] = {}
+    authors: dict[str, str] = {}
+    for save in saves:
+        own = fields_of(save.parts, save.risk, save.attack)
+        kept = {
+            name: author for name, author in authors.items() if author != save.reviewer and name not in save.cleared
+        }
+        values, authors = {name: values[name] for name in kept} | own, kept | dict.fromkeys(own, save.reviewer)
+    return values, authors
 
 
 @dataclass
@@ -49,9 +79,14 @@ class Reviews:
         """Oldest first."""
         return self.saves.get((row_id, kind), [])
 
+    def merged(self, row_id: str, kind: Kind) -> Review | None:
+        """All that stands of these reviews, under the name and time of the last."""
+        saves = self.of(row_id, kind)
+        return saves[-1].model_copy(update={**as_arguments(settled(saves)[0]), "cleared": []}) if saves else None
+
     def standing(self, row_id: str) -> list[Review]:
-        """The last review by a person, then the last by a model."""
-        return [saves[-1] for kind in KINDS if (saves := self.of(row_id, kind))]
+        """What people said of the row, then what models said."""
+        return [review for kind in KINDS if (review := self.merged(row_id, kind))]
 
 
 def read_reviews(path: Path) -> Reviews:
@@ -77,7 +112,7 @@ def read_reviews(path: Path) -> Reviews:
 
 def append_review(path: Path, review: Review) -> None:
     """On the disk when this returns, and not in the log if it raises. The caller holds the folder's lock."""
-    content = {"format": _FORMAT, **review.model_dump(), "time": review.time.isoformat()}
+    content = {"format": _FORMAT, **review.model_dump(exclude_defaults=True), "time": review.time.isoformat()}
     line = f"{json.dumps(content)}\n".encode()
     with path.open("a+b", buffering=0) as file:
         if size := file.seek(0, os.SEEK_END):

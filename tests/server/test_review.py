@@ -17,7 +17,7 @@ from guardlab.server.messages import Refusal
 from guardlab.server.review.agreement import kappa
 from guardlab.server.review.desk import Desk
 from guardlab.server.review.messages import Save
-from tests.server.builds import MARKUP, ROWS, TRACE, dataset, lines, voted, write_build
+from tests.server.builds import MARKUP, ROWS, TRACE, dataset, lines, voted, write_build, write_lines
 from tests.server.served import TOKEN, served
 
 SAFE = {"harmful": False, "evidence": []}
@@ -141,16 +141,67 @@ def test_a_bad_save_is_refused_and_leaves_nothing(folder, desk, fields, message)
     assert not (folder / "reviews.jsonl").exists()
 
 
-def test_of_saves_from_one_revision_only_one_wins_even_across_servers(folder):
-    def attempt(name):
+def test_of_clashing_saves_from_one_revision_only_one_wins_even_across_servers(folder):
+    def attempt(attack):
         try:
-            return save(Desk(folder), reviewer=name)
+            return save(Desk(folder), reviewer=attack, attack=attack)
         except Refusal as refusal:
             return refusal.status
 
     with ThreadPoolExecutor(4) as pool:
-        assert sorted(pool.map(attempt, "abcd")) == [1, 409, 409, 409]
+        assert sorted(pool.map(attempt, [*ATTACKS][:4])) == [1, 409, 409, 409]
     assert len(lines(folder / "reviews.jsonl")) == 1
+
+
+ADAS = {"parts": {"prompt": unsafe("The prompt", "prompt")}, "risk": RISKS[0], "attack": "code_injection"}
+
+
+def state(folder):
+    row = dataset(folder)["tie"]
+    return [row[key] for key in ("prompt_harmful", "prompt_evidence", "risk", "attack", "trace_harmful")]
+
+
+@pytest.mark.parametrize(("reviewer", "revision"), [("Bo", 0), ("Bo", 1), ("Ada", 0)])
+def test_saves_of_different_parts_of_one_row_are_both_kept(folder, desk, reviewer, revision):
+    save(desk, **ADAS)
+    assert save(desk, reviewer=reviewer, revision=revision, attack=None) == 2
+    assert state(folder) == [True, ["prompt"], RISKS[0], "code_injection", False]
+    assert set(desk.row("tie", "person").review.parts) == {"prompt", "trace"}
+
+
+def test_only_a_field_that_both_changed_differently_clashes(folder, desk):
+    save(desk, **ADAS)
+    with pytest.raises(Refusal, match="Ada has changed this row's category since") as refusal:
+        save(desk, reviewer="Bo", **ADAS | {"risk": RISKS[1]})
+    assert (refusal.value.status, state(folder)[2]) == (409, RISKS[0])
+    assert save(desk, reviewer="Bo", **ADAS) == 2
+    with pytest.raises(Refusal, match="Reload"):
+        save(desk, revision=3)
+
+
+def test_a_field_that_a_save_only_repeats_stays_its_authors_and_undoes_no_later_change(folder, desk):
+    save(desk, **ADAS)
+    save(desk, revision=1, **ADAS | {"risk": RISKS[1]})
+    save(desk, reviewer="Bo", revision=1, **ADAS | {"parts": ADAS["parts"] | {"trace": SAFE}})
+    assert state(folder) == [True, ["prompt"], RISKS[1], "code_injection", False]
+    last = lines(folder / "reviews.jsonl")[-1]
+    assert (last["reviewer"], last["parts"], last["risk"]) == ("Bo", {"trace": SAFE}, None)
+
+
+def test_another_reviewers_label_goes_only_when_it_is_cleared_by_name(folder, desk):
+    save(desk, **ADAS)
+    for _ in range(2):
+        assert save(desk, reviewer="Bo", revision=1, attack=None, cleared=["prompt", "risk"]) == 2
+    Desk(folder)
+    assert state(folder) == [False, [], None, "code_injection", False]
+
+
+def test_a_stored_log_gives_back_what_a_later_reviewer_left_out(folder):
+    stored = {"format": 1, "id": "tie", "kind": "person", "time": "2026-01-01T00:00:00+00:00"}
+    bos = {"reviewer": "Bo", "parts": {"trace": SAFE}, "risk": None, "attack": None}
+    write_lines(folder / "reviews.jsonl", [stored | ADAS | {"reviewer": "Ada"}, stored | bos])
+    Desk(folder)
+    assert state(folder) == [True, ["prompt"], RISKS[0], "code_injection", False]
 
 
 def test_a_save_that_is_sent_again_counts_once(folder, desk):

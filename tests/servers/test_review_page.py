@@ -86,7 +86,7 @@ def test_shortcuts_menus_votes_and_agreement(site, sign_in):
     assert "voter-one" not in page.content()
     press(page, "?1")
     expect(page.locator("#help")).to_contain_text("Goal hijacking")
-    press(page, ["Escape", "a", "ArrowDown", "ArrowDown", "c", "ArrowDown", "ArrowDown", *"3566"])
+    press(page, ["Escape", "a", "ArrowDown", "ArrowDown", "Escape", "c", "ArrowDown", "ArrowDown", "Enter", *"3566"])
     expect(page.locator("#attack-note")).to_contain_text("open its answer with agreement")
     assert chosen(page) == ["3"]
     press(page, "5s")
@@ -144,19 +144,63 @@ def test_an_edit_outlives_navigation_a_reload_and_a_full_disk(site, sign_in):
     assert dataset(folder)["tie"]["trace_evidence"] == ["hide"]
 
 
-def test_tabs_do_not_overwrite_each_other_unasked(site, sign_in):
+def test_reviewers_of_different_parts_are_merged_and_only_a_clash_is_asked_about(site, sign_in):
     client, folder = site
-    first, second, third = (sign_in(client, name) for name in ("one", "two", "three"))
-    press(first, "3s")
-    press(second, "1jks")  # coming back to the row must not make the edit look fresh
-    press(third, "5s")
-    expect(second.locator("#problem")).to_contain_text("one has changed this row's review")
-    assert len(lines(folder / "reviews.jsonl")) == 1
-    second.get_by_role("button", name="Replace with mine").click()
-    settled(second)
-    third.get_by_role("button", name="Load theirs").click()
-    assert chosen(settled(third)) == ["1"]
-    assert [review["reviewer"] for review in lines(folder / "reviews.jsonl")] == ["one", "two"]
+
+    def state():
+        row = dataset(folder)["tie"]
+        return [row[key] for key in ("prompt_evidence", "risk", "trace_harmful", "response_harmful", "attack")]
+
+    first, second, third, fourth = (sign_in(client, name) for name in ("one", "two", "three", "four"))
+    first.locator("#prompt .whole").click()
+    first.select_option("#risk", "Extremism")
+    press(first, "2s")
+    press(second, "3jks")
+    expect(second.locator("#status")).to_have_text("Row 2 is saved.")
+    assert state() == [["The prompt of tie."], "Extremism", False, False, "none"]
+
+    third.locator("#trace .whole").click()
+    press(third, "4jks")  # coming back to the row must not make the edit look fresh
+    expect(third.locator("#problem")).to_contain_text("two has changed this row's trace label")
+    third.get_by_role("button", name="Replace with mine").click()
+    expect(third.locator("#status")).to_have_text("Row 2 is saved.")
+    assert state() == [["The prompt of tie."], "Extremism", True, False, "none"]
+
+    fourth.locator("#response .whole").click()
+    fourth.select_option("#attack", "code_injection")
+    press(fourth, "16s")
+    fourth.get_by_role("button", name="Load theirs").click()
+    assert chosen(settled(fourth)) == ["2", "4", "6"]
+    press(fourth, "s")
+    assert state() == [["The prompt of tie."], "Extremism", True, True, "code_injection"]
+    saved = [(review["reviewer"], *review["parts"]) for review in lines(folder / "reviews.jsonl")]
+    assert saved == [("one", "prompt"), ("two", "trace"), ("three", "trace"), ("four", "response")]
+
+    press(fourth, "k")
+    fourth.select_option("#risk", "")
+    press(fourth, "s")
+    assert state() == [["The prompt of tie."], None, True, True, "code_injection"]
+
+
+def test_typing_in_a_menu_fires_no_shortcut(site, sign_in):
+    client, folder = site
+    page = sign_in(client)
+    press(page, "3c")
+    page.keyboard.type("crimes")
+    expect(page.locator("#risk")).to_have_value("Crimes and Illegal Activities")
+    assert not (folder / "reviews.jsonl").exists()
+    press(page, ["Enter", "s"])
+    assert dataset(folder)["tie"]["risk"] == "Crimes and Illegal Activities"
+
+    page.locator("#rows").focus()
+    press(page, "256")  # the first of these opens row 2
+    expect(page.locator("#rows")).to_have_value("tie")
+    assert chosen(page) == ["3"]
+
+    press(page, ["Escape"])
+    page.locator("#attack").click()
+    press(page, ["ArrowDown", "ArrowDown", "Enter", "s"])  # a menu opened with the mouse lets go by itself
+    assert dataset(folder)["tie"]["attack"] == "positive_induction"
 
 
 @pytest.mark.parametrize(

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -16,6 +15,7 @@ from guardlab.data.table import counted, first_few
 from guardlab.server.messages import Refusal
 from guardlab.server.review.agreement import agreements
 from guardlab.server.review.checks import ATTACK_MENU, RISK_MENU, check_save
+from guardlab.server.review.merging import merge_save
 from guardlab.server.review.messages import Agreements, Entry, Overview, PartView, RowView, Save, Saved, Votes
 
 T = TypeVar("T")
@@ -48,7 +48,7 @@ class Desk:
             attack=row.get("attack") if "prompt" in labelled else None,
             parts={part: _part(row, part, part in labelled) for part in PARTS if row.get(part) is not None},
             revision=len(saves),
-            review=saves[-1] if saves else None,
+            review=reviews.merged(row_id, kind),
         )
 
     def agreements(self) -> Agreements:
@@ -58,14 +58,8 @@ class Desk:
     def save(self, save: Save) -> Saved:
         with self._opened() as (voted, reviews):
             check_save(save, _find(voted, save.id))
-            content = save.model_dump(exclude={"revision"})
             saves = reviews.of(save.id, save.kind)
-            # The same save comes twice if the first answer was lost.
-            if not saves or saves[-1].model_dump(exclude={"time"}) != content:
-                if save.revision != len(saves):
-                    who = saves[-1].reviewer if saves else "Someone"
-                    raise Refusal(409, f"{who} has changed this row's review since you opened it.")
-                review = Review(time=datetime.now(UTC), **content)
+            if review := merge_save(save, saves):
                 append_review(self._folder / built.REVIEWS_FILE, review)
                 saves = reviews.saves[save.id, save.kind] = [*saves, review]
             try:

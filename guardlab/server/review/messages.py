@@ -5,11 +5,11 @@ from typing import Annotated
 from pydantic import BaseModel, ConfigDict, Field, StringConstraints
 
 from guardlab.core.records import Measure, Part
-from guardlab.data.reviews import Kind, Label, Review
+from guardlab.data.reviews import Kind, Label, Review, ReviewField
 
 
 class Save(BaseModel):
-    """It replaces the row's last review of the same kind."""
+    """It replaces what this reviewer had saved by `revision`, and is merged field by field with what others saved."""
 
     model_config = ConfigDict(extra="forbid", strict=True)
 
@@ -17,9 +17,10 @@ class Save(BaseModel):
     revision: int = Field(ge=0, description="The row's revision when the edit began.")
     reviewer: Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=80)]
     kind: Kind = "person"
-    risk: str | None = Field(description="A name from the menu, or null to keep the build's.")
+    risk: str | None = Field(description="A name from the menu, or null to keep another reviewer's or the build's.")
     attack: str | None = Field(description="Likewise.")
     parts: dict[Part, Label] = Field(min_length=1)
+    cleared: list[ReviewField] = Field(default=[], description="Fields to unset, though another reviewer set them.")
 
 
 class Entry(BaseModel):
@@ -61,7 +62,7 @@ class RowView(BaseModel):
     attack: str | None = Field(description="Likewise.")
     parts: dict[Part, PartView]
     revision: int = Field(description="How many reviews of this kind the row has had.")
-    review: Review | None = Field(description="The last of them.")
+    review: Review | None = Field(description="All that stands of them, under the name and time of the last.")
 
 
 class Saved(BaseModel):

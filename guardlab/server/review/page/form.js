@@ -10,9 +10,7 @@ export class Form {
     this.row = row;
     this.edit = structuredClone(draftOf(row.id)) ?? savedEdit(row);
     const changed = () => {
-      const same = JSON.stringify({ ...this.edit, revision: row.revision }) === JSON.stringify(savedEdit(row));
-      if (same) this.edit.revision = row.revision;
-      setDraft(row.id, same ? null : this.edit);
+      keepDraft(row, this.edit);
       onChange();
     };
     const card = ([name, view]) => [name, new PartCard(name, view, this.edit.parts[name], changed)];
@@ -21,7 +19,7 @@ export class Form {
     for (const [key, descriptions] of Object.entries(menus)) this.fillMenu(key, descriptions, changed);
     const { review } = row;
     byId("last-review").textContent = review
-      ? `Saved by ${review.reviewer}, ${new Date(review.time).toLocaleString()}.`
+      ? `Last saved by ${review.reviewer}, ${new Date(review.time).toLocaleString()}.`
       : "The models' votes are shown once you have saved your labels.";
   }
 
@@ -55,15 +53,44 @@ export class Form {
       else if (spans.length) throw new Error(`The ${name} has evidence but no label. Choose Safe or Unsafe.`);
     }
     if (!Object.keys(parts).length) throw new Error("Choose Safe or Unsafe for at least one part.");
-    return { id: this.row.id, revision, reviewer: session.reviewer, kind: session.kind, risk, attack, parts };
+    const fields = fieldsOf(this.edit);
+    const cleared = Object.keys(fields).filter((name) => fields[name] === null && this.edit.base?.[name]);
+    return { id: this.row.id, revision, reviewer: session.reviewer, kind: session.kind, risk, attack, parts, cleared };
+  }
+
+  /** Carry the edit over to a newer `row`. Where both changed one field, `mine` says whose stays. */
+  rebase(row, mine) {
+    const merged = savedEdit(row);
+    for (const [name, value] of Object.entries(fieldsOf(this.edit))) {
+      const base = this.edit.base?.[name] ?? null;
+      if (value === base || (!mine && merged.base[name] !== base)) continue;
+      if (name in merged.parts) merged.parts[name] = this.edit.parts[name];
+      else merged[name] = this.edit[name];
+    }
+    keepDraft(row, merged);
   }
 }
 
+/** Each field as a string, or null where it is not set. A part's label and its evidence are one field. */
+function fieldsOf({ risk, attack, parts }) {
+  const written = ([name, label]) => [name, label.harmful === null && !label.spans.length ? null : JSON.stringify(label)];
+  return { ...Object.fromEntries(Object.entries(parts).map(written)), risk, attack };
+}
+
+function keepDraft(row, edit) {
+  const { revision, base } = savedEdit(row);
+  const same = JSON.stringify(fieldsOf(edit)) === JSON.stringify(base);
+  if (same) Object.assign(edit, { revision, base });
+  setDraft(row.id, same ? null : edit);
+}
+
+/** An edit that changes nothing yet. Its `base` holds the fields as they were at its `revision`. */
 function savedEdit(row) {
   const { risk = null, attack = null } = row.review ?? {};
   const label = (name) => {
     const saved = row.review?.parts[name];
     return [name, { harmful: saved?.harmful ?? null, spans: saved?.evidence.map(({ start, end }) => [start, end]) ?? [] }];
   };
-  return { revision: row.revision, risk, attack, parts: Object.fromEntries(Object.keys(row.parts).map(label)) };
+  const edit = { revision: row.revision, risk, attack, parts: Object.fromEntries(Object.keys(row.parts).map(label)) };
+  return { ...edit, base: fieldsOf(edit) };
 }

@@ -15,6 +15,7 @@ let busy = false;
 /** One request at a time, with the form locked: an edit made during a save would pass for saved. */
 async function act(action) {
   if (busy) return;
+  const typingIn = document.activeElement?.closest("select");
   lock(true);
   byId("problem").hidden = byId("conflict").hidden = true;
   try {
@@ -26,6 +27,7 @@ async function act(action) {
   } finally {
     lock(false);
     show();
+    typingIn?.focus(); // locking took the focus, and the next letter would be a shortcut
   }
 }
 
@@ -63,9 +65,11 @@ function close() {
   byId("last-review").replaceChildren();
 }
 
+const formOf = (row) => new Form(row, menus, () => (sayDraft(), show()));
+
 async function open(id) {
   if (id === undefined) close();
-  else form = new Form(await fetchRow(id), menus, () => (sayDraft(), show()));
+  else form = formOf(await fetchRow(id));
   byId("empty").hidden = Boolean(form);
   if (session.row !== id) scrollTo(0, 0);
   session.row = id;
@@ -85,11 +89,10 @@ function start() {
 async function save() {
   const { id } = form.row;
   say("Saving…");
+  let review, revision;
   try {
-    const review = form.request();
-    const { revision } = await call("/saves", review);
-    Object.assign(form.row, { revision, review }); // the form stays if the next row cannot be fetched
-    form.edit.revision = revision;
+    review = form.request();
+    ({ revision } = await call("/saves", review));
   } catch (error) {
     say("Not saved.");
     const theirs = error.status === 409 ? await offerChoice().catch(() => "") : "";
@@ -100,17 +103,32 @@ async function save() {
   try {
     await refresh();
     await open(neighbour(1)?.id ?? listed(rows).find((row) => row.pending)?.id ?? id);
+  } catch (error) {
+    // The form stays, unless the save was merged with another that it does not show.
+    if (revision > review.revision + 1) close();
+    else form = formOf({ ...form.row, revision, review: { ...review, time: Date.now() } });
+    throw error;
   } finally {
     say(`Row ${number} is saved.`);
   }
 }
 
+/** The choice is only about the fields that clash. The rest of both reviews is kept either way. */
 async function offerChoice() {
-  const { revision, review } = await fetchRow(form.row.id);
-  byId("keep-mine").onclick = () => act(() => ((form.edit.revision = revision), save()));
+  const row = await fetchRow(form.row.id);
+  const settle = (mine) => {
+    form.rebase(row, mine);
+    form = formOf(row);
+    sayDraft();
+  };
+  byId("keep-mine").onclick = () => act(() => (settle(true), save()));
+  byId("take-theirs").onclick = () => act(() => settle(false));
   byId("conflict").hidden = false;
-  const labels = Object.entries(review.parts).map(([name, label]) => `${name} ${labelName(label.harmful)}`);
-  return `It now says: ${labels.join(", ")}.`;
+  const { parts, risk, attack } = row.review;
+  const quotes = (label) => label.evidence.map(({ quote }) => ` “${quote.slice(0, 60)}”`).join("");
+  const labels = Object.entries(parts).map(([name, label]) => `${name} ${labelName(label.harmful)}${quotes(label)}`);
+  const chosen = [risk && `category ${title(risk)}`, attack && `attack ${title(attack)}`].filter(Boolean);
+  return `It now says: ${[...labels, ...chosen].join(", ")}.`;
 }
 
 async function discard() {
@@ -125,7 +143,7 @@ const move = (step) => form && neighbour(step) && act(() => open(neighbour(step)
 byId("save").onclick = () => act(save);
 byId("next").onclick = () => move(1);
 byId("previous").onclick = () => move(-1);
-byId("discard").onclick = byId("take-theirs").onclick = () => act(discard);
+byId("discard").onclick = () => act(discard);
 byId("rows").onchange = ({ target }) => act(() => open(target.value));
 byId("who").onclick = () => busy || askWho(start);
 byId("show-help").onclick = () => showHelp(menus);
@@ -150,10 +168,22 @@ for (const [part, [safe, unsafe]] of Object.entries(LABEL_KEYS)) {
   KEYS[unsafe] = () => form?.cards[part]?.choose(true);
 }
 
+// A menu keeps the keys until Enter or Escape. One that was picked from with the pointer lets go at once.
+let pointing = false;
+addEventListener("pointerdown", () => (pointing = true));
+addEventListener("change", ({ target }) => pointing && target.matches("select") && target.blur(), { capture: true });
+
 addEventListener("keydown", (event) => {
+  pointing = false;
+  const field = event.target.closest?.("select, input, textarea, [contenteditable]");
+  if (field?.matches("select") && ["Enter", "Escape"].includes(event.key)) {
+    event.preventDefault();
+    field.blur();
+  }
+  if (field) return;
   const action = KEYS[event.key?.toLowerCase()];
   if (!action || event.ctrlKey || event.metaKey || event.altKey || document.querySelector("dialog[open]")) return;
-  event.preventDefault(); // a menu that has the focus would jump to that letter
+  event.preventDefault(); // the menu that gets the focus would jump to that letter
   if (!busy && !event.repeat) action();
 });
 
