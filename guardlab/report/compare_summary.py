@@ -1,6 +1,6 @@
 """A comparison of two runs in words and tables, made only of ids and figures."""
 
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 
 from guardlab.report.blocks import Cell, Finding, Table, figure_table
 from guardlab.report.figures import Metrics, Results
@@ -31,7 +31,9 @@ def summarise_comparison(results: Results) -> Summary:
         note = "Clean rows, from A to B. flipped.parquet has them with their text, and the variants that flipped."
         tables.append(Table("Rows that flipped", ["of", "change", "rows", "ids"], flips, note))
     scope = f"A is {first['guard']} in {first['folder']}. B is {second['guard']} in {second['folder']}."
-    findings = list(_tests(Metrics(results["metrics"]))) or [Finding("No row has a label, so neither run is better.")]
+    unpaired = _unpaired(results)
+    findings = [*unpaired.values(), *_tests(Metrics(results["metrics"]), unpaired)]
+    findings = findings or [Finding("No row has a label, so neither run is better.")]
     return Summary(f"Compare: {first['guard']} and {second['guard']}", scope, findings, results["notes"], tables)
 
 
@@ -39,11 +41,27 @@ def _any(key: str, *sides: Metrics) -> bool:
     return any((figure := side.get(key)) and figure.value for side in sides)
 
 
-def _tests(metrics: Metrics) -> Iterator[Finding]:
+def _unpaired(results: Results) -> dict[str, Finding]:
+    """A warning for each test in which more rows lack a verdict than `max_no_verdict` allows."""
+    metrics, provenance, found = Metrics(results["metrics"]), results["provenance"], {}
+    fate = "left out" if (rule := provenance["on_no_verdict"]) == "drop" else f"scored by on_no_verdict={rule}"
+    for key, (test,) in metrics.matching(r"(\w+)/unpaired").items():
+        if (lacking := metrics.get(key)) and lacking.value > provenance["max_no_verdict"]:
+            rows = lacking.out_of(f"labelled {_subject(test)}")
+            cure = "That can hide a difference between the guards, or make one. Mend the cause and run them again."
+            found[test] = Finding(f"{rows} lack a verdict in A or B, and are {fate}. {cure}", "caution")
+    return found
+
+
+def _subject(test: str) -> str:
+    return _SUBJECTS.get(test, f"{test}s")
+
+
+def _tests(metrics: Metrics, unpaired: Container[str]) -> Iterator[Finding]:
     for (test,) in metrics.matching(r"(\w+)/mcnemar_p").values():
         found = {key.partition("/")[2]: entry for key, entry in metrics.entries.items() if key.startswith(f"{test}/")}
         better, worse, n = found["better"]["k"], found["worse"]["k"], found["better"]["n"]
-        subject = _SUBJECTS.get(test, f"{test}s")
+        subject = _subject(test)
         if not better + worse:
             yield Finding(f"A and B have the same outcome on all {n:,} labelled {subject}.")
             continue
@@ -60,5 +78,7 @@ def _tests(metrics: Metrics) -> Iterator[Finding]:
             )
         if exact >= 0.05:
             yield Finding(f"{text} The difference may be chance.")
+        elif test in unpaired:
+            yield Finding(f"{text} The difference may come from the missing verdicts.", "caution")
         else:
             yield Finding(text, "good" if better > worse else "bad")

@@ -41,6 +41,8 @@ def evidence(check: Mapping[str, Any]) -> str:
         return str(check["why"])
     count = f" ({figure.count})" if figure.count else ""
     verb = "changed by" if _is_change(check) else "is"
+    if level := _level(check):
+        count = f", to {level.text}" + (f" ({level.count})" if level.count else "")
     return f"It {verb} {figure}{count}; the policy asks for {_limit(check)}. {check['why']}"
 
 
@@ -53,6 +55,11 @@ def _figure(check: Mapping[str, Any]) -> Figure | None:
         return None
     key = check["rule"]["metric"]
     return Metrics({key: check["measure"]}, differences=_is_change(check)).get(key)
+
+
+def _level(check: Mapping[str, Any]) -> Figure | None:
+    key = check["rule"]["metric"]
+    return Metrics({key: check.get("level")}).get(key)
 
 
 def _limit(check: Mapping[str, Any]) -> str | None:

@@ -6,10 +6,11 @@ from dataclasses import dataclass, replace
 import pandas as pd
 
 from guardlab.core.records import Measure
-from guardlab.metrics import Family
+from guardlab.metrics import Family, Statistic
 from guardlab.metrics.attack import is_attack_run
 from guardlab.metrics.estimates import difference, estimate
 from guardlab.metrics.mcnemar import mcnemar, paired_rows
+from guardlab.runs.gaps import with_gaps_of
 from guardlab.runs.pairing import Paired, pair, setup_notes
 from guardlab.runs.stored import StoredRun, unanswered
 
@@ -24,14 +25,23 @@ class Comparison:
 
 def compare(before: StoredRun, after: StoredRun, families: Sequence[Family], rule: str, seed: int) -> Comparison:
     paired = pair(before, after)
-    old, new = (
-        replace(run, table=table, unrepaired=None).statistics(families, rule)
-        for run, table in ((before, paired.before), (after, paired.after))
-    )
+
+    def count(run: StoredRun, table: pd.DataFrame) -> dict[str, Statistic]:
+        return replace(run, table=table, unrepaired=None).statistics(families, rule)
+
+    old, new = count(before, paired.before), count(after, paired.after)
     keys = [key for key in new if key in old]
+    if rule == "drop":
+        # A row that one run drops leaves the other too, or the two figures would be of different rows.
+        both = (
+            count(before, with_gaps_of(paired.after, paired.before)),
+            count(after, with_gaps_of(paired.before, paired.after)),
+        )
+        for own, shared in zip((old, new), both, strict=True):
+            own |= {key: it for key, it in shared.items() if key in own and it.n != own[key].n}
     rows = paired_rows(paired.before, paired.after, rule)
     figures = {
-        "metrics": mcnemar(rows),
+        "metrics": mcnemar(rows) | _without_verdicts(paired),
         "before": {key: estimate(key, old[key], seed).measure for key in keys},
         "after": {key: estimate(key, new[key], seed).measure for key in keys},
         "changes": {key: difference(key, old[key], new[key], seed).measure for key in keys},
@@ -43,6 +53,13 @@ def compare(before: StoredRun, after: StoredRun, families: Sequence[Family], rul
         ids[test].setdefault(change, []).append(example)
     notes = list(_notes((before, after), paired, clean, rule))
     return Comparison(figures, _with_text(flipped, paired.after), ids, notes)
+
+
+def _without_verdicts(paired: Paired) -> dict[str, Measure]:
+    """For each test, its rows that lack a verdict in either run, whether or not the rule drops them."""
+    rows = paired_rows(paired.before, paired.after, "wrong")
+    tested = rows[rows["labelled"] & (rows["variant"] == "clean")].groupby("test", sort=False)["missing"]
+    return {f"{test}/unpaired": Measure(float(it.mean()), k=int(it.sum()), n=len(it)) for test, it in tested}
 
 
 def _with_text(flipped: pd.DataFrame, table: pd.DataFrame) -> pd.DataFrame:

@@ -25,6 +25,7 @@ class Check:
     measure: Measure | None = None
     more_rows: int | None = None
     waiver: Waiver | None = None
+    level: Measure | None = None  # the run's own figure, where `measure` is a change
 
 
 def decide(rule: Rule, estimate: Estimate, decide_on: str = "interval") -> Check:
@@ -52,7 +53,7 @@ def decide(rule: Rule, estimate: Estimate, decide_on: str = "interval") -> Check
 def position(rule: Rule, low: float, high: float) -> Outcome:
     """Where an interval lies. The limit itself is allowed, and NaN is never inside."""
     limit = -rule.limit if rule.kind == "max_drop" else rule.limit
-    worst, best = (low - limit, high - limit) if rule.kind in ("min", "max_drop") else (limit - high, limit - low)
+    worst, best = (low - limit, high - limit) if rule.is_floor else (limit - high, limit - low)
     return "pass" if worst >= -_ROUNDING else "fail" if best < -_ROUNDING else "inconclusive"
 
 

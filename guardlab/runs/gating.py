@@ -11,17 +11,21 @@ from guardlab.metrics import Family, Statistic, Undefined
 from guardlab.metrics.attack import is_attack_run
 from guardlab.metrics.estimates import Estimate, difference, estimate
 from guardlab.metrics.tags import PRIVATE_TAGS
-from guardlab.runs.decision import Check, decide
+from guardlab.runs.decision import Check, decide, position
+from guardlab.runs.gaps import Shortfall, has_gaps, shortfall, without_gaps_of
 from guardlab.runs.must_catch import must_catch
 from guardlab.runs.pairing import data_digest, pair, setup_notes, unlike
 from guardlab.runs.policy import EVERY_VALUE, Policy, Rule
 from guardlab.runs.stored import StoredRun, tag_values, unanswered
 from guardlab.runs.table import TAG_PREFIX
 from guardlab.runs.timing import rests_on_latency, untimed
+from guardlab.runs.vacuity import recall_behind, separation
 from guardlab.runs.waivers import waive
 
 # The data has no row of the class that the metric counts. Any other reason may be the guard's doing.
 _NO_SUCH_ROWS = re.compile(r"no (harmful|harmless|attack|benign) (rows|responses|refusals)( to score)?")
+_SIDES = ("before", "after")
+_MEND = "Mend the cause and run it again."
 
 
 class Gating:
@@ -42,15 +46,30 @@ class Gating:
             )
         self.runs = {"run": run, **self._paired(baseline)}
         self.baseline = baseline
-        self.statistics = cache(
-            lambda side, tag, value: self.runs[side].statistics(families, policy.on_no_verdict, tag, value)
-        )
+        self._gappy = {side for side, it in self.runs.items() if side in ("run", "before") and has_gaps(it.table)}
+        if "before" in self._gappy:
+            # Scored as wrong answers, the baseline's failures would make it easier to beat.
+            old = self.runs["before"].table
+            for side in ("before", "after"):
+                it = self.runs[side]
+                self.runs[f"answered {side}"] = replace(it, table=without_gaps_of(old, it.table))
+        self._count = cache(lambda side, tag, value, rule: self.runs[side].statistics(families, rule, tag, value))
+
+    def statistics(
+        self, side: str, tag: str | None, value: str | None, on_no_verdict: str | None = None
+    ) -> dict[str, Statistic]:
+        return self._count(side, tag, value, on_no_verdict or self.policy.on_no_verdict)
 
     def checks(self, today: date) -> list[Check]:
         rules = [rule for written in self.policy.rules() for rule in self._spelt_out(written)]
-        checks = [self._decide(rule) for rule in rules]
-        checks, notes = waive([*checks, *must_catch(self.run.table, self.policy.must_catch)], self.policy, today)
-        self.notes += notes
+        asked = [*map(self._decide, rules), *must_catch(self.run.table, self.policy.must_catch)]
+        implied, notes = separation(self.run, self.policy)
+        waived, idle = waive([*asked, *implied], self.policy, today)
+        self.notes += notes + idle
+        # After the waivers, which do not cover what was not measured.
+        checks = [self._if_measured(check) for check in waived[: len(asked)]]
+        if not any(check.outcome == "fail" for check in checks):
+            checks += [check for check in waived[len(asked) :] if check.outcome != "pass"]
         return [*checks, *self._missing("the run", self.run), *self._missing("the baseline", self.baseline)]
 
     def _paired(self, baseline: StoredRun | None) -> dict[str, StoredRun]:
@@ -74,16 +93,10 @@ class Gating:
                     f"Run both with the same one: provenance.{differing[0]} in each results.json has its settings."
                 )
             self.notes += setup_notes(baseline, self.run, ("target", "screen", "hardware"))
-        # Scored as wrong answers, the baseline's failures would make it easier to beat.
-        gaps = unanswered(paired.before)
-        unknown = gaps.index[gaps].unique()
-        if len(unknown):
-            self.notes.append(f"{len(unknown):,} rows lack a verdict in the baseline, and are not compared with it.")
+        if paired.left_out:
+            self.notes.append(f"Not compared, as the runs do not have them alike: {'; '.join(paired.left_out)}.")
         sides = (("before", baseline, paired.before), ("after", self.run, paired.after))
-        return {
-            side: replace(run, table=table[~table["example"].isin(unknown)], unrepaired=None)
-            for side, run, table in sides
-        }
+        return {side: replace(run, table=table, unrepaired=None) for side, run, table in sides}
 
     def _spelt_out(self, rule: Rule) -> list[Rule]:
         """The rule, or one for each slice that "*" stands for."""
@@ -113,46 +126,103 @@ class Gating:
                 cure = "If a plugin's family gives it, add that to the gate too, as in metric=[auto,NAME]."
                 raise InputError(f"The policy's metric {rule.metric!r} cannot be counted from the run's table. {cure}")
             raise InputError(f"The policy's metric {rule.metric!r} is not in this run. {suggest(rule.metric, known)}")
-        if rule.against_baseline and not all(rule.metric in self.statistics(s, None, None) for s in self.runs):
+        if rule.against_baseline and not all(rule.metric in self.statistics(s, None, None) for s in _SIDES):
             raise InputError(
                 f"{rule.metric} cannot be compared with the baseline. Both runs need the same parts and "
                 "perturbations, and a figure at a matched FPR belongs to one run."
             )
 
     def _decide(self, rule: Rule) -> Check:
-        check = decide(rule, self._estimate(rule), self.policy.decide_on)
-        if not rests_on_latency(rule.metric, self.run) or (check.measure and check.measure.value is None):
-            return check
-        most = self.policy.max_no_verdict
-        for whose, run in (("the run", self.run), ("the baseline", self.baseline if rule.against_baseline else None)):
-            gaps, wanted = untimed(run, rule.tag, rule.value) if run else (0, 0)
-            said = f"{gaps:,} of the {wanted:,} requests to be timed in {whose} have no time"
-            if gaps > most * wanted:
-                why = f"{said}, more than the policy's max_no_verdict of {most:g}. Mend the cause and run it again."
-                return replace(check, outcome="inconclusive", why=why, more_rows=None)
-            if gaps:
-                self.notes.append(f"{said}, and are left out of its latency.")
-        return check
-
-    def _estimate(self, rule: Rule) -> Estimate:
-        def find(side: str) -> Statistic:
-            absent = Undefined("these rows do not give it")
-            return self.statistics(side, rule.tag, rule.value).get(rule.metric, absent)
-
-        if rule.against_baseline:
-            found = difference(rule.metric, find("before"), find("after"), self.seed)
-        else:
-            found = estimate(rule.metric, find("run"), self.seed)
+        own = estimate(rule.metric, self._find("run", rule), self.seed)
+        found = self._change(rule) if rule.against_baseline else own
+        self._require_sound_limits(rule, found, own)
         if rule.metric in ("css", "css_with_copyright"):
             weights = ", ".join(f"{name}={value:g}" for name, value in self.run.provenance["css"].items())
             self.notes.append(f"CSS has the run's own weights: {weights}.")
-        low, high = found.span
-        if not low <= rule.limit <= high:
-            cure = "Rates are fractions: write 0.9 for 90%." if high == 1 else "Give a limit within that."
-            raise InputError(f"{rule.name} cannot be {rule.limit:g}: the figure runs from {low:g} to {high:g}. {cure}")
-        if rule.limit == (low if rule.kind == "min" else high):
-            self.notes.append(f"{rule.name} is {rule.limit:g}, which no guard can miss. Rates are fractions.")
-        return found
+        check = decide(rule, found, self.policy.decide_on)
+        if rule.against_baseline:
+            check = replace(check, level=own.measure)
+        if check.outcome == "pass" and (key := recall_behind(rule, self.policy)):
+            recall = self._find("run", replace(rule, metric=key))
+            if not isinstance(recall, Undefined):
+                said = f"The guard catches {recall.value:.1%} of these harmful rows, and only a catch can flip"
+                cure = f"Add a limit on {key}."
+                if recall.value <= rule.limit:
+                    return replace(
+                        check, outcome="inconclusive", why=f"{said}, so it could not miss this limit. {cure}"
+                    )
+                self.notes.append(f"No limit is on misses, and a guard that catches less has fewer flips. {cure}")
+        return check
+
+    def _find(self, side: str, rule: Rule, on_no_verdict: str | None = None) -> Statistic:
+        absent = Undefined("these rows do not give it")
+        return self.statistics(side, rule.tag, rule.value, on_no_verdict).get(rule.metric, absent)
+
+    def _change(self, rule: Rule) -> Estimate:
+        if self._shortfall("before", rule).k:
+            before, after = self._find("answered before", rule, "drop"), self._find("answered after", rule)
+        else:
+            before, after = (self._find(side, rule) for side in _SIDES)
+        return difference(rule.metric, before, after, self.seed)
+
+    def _require_sound_limits(self, rule: Rule, found: Estimate, own: Estimate) -> None:
+        _require_within(rule.name, rule.limit, found)
+        for waiver in (it for it in self.policy.waivers if it.check == rule.name):
+            for word, limit in (("floor", waiver.floor), ("ceiling", waiver.ceiling)):
+                if limit is not None:
+                    _require_within(f"The {word} in the waiver for {rule.name}", limit, own)
+        if rule.limit == found.span[0 if rule.kind == "min" else 1]:
+            said = f"{rule.name} is {rule.limit:g}, which no guard can miss. Rates are fractions"
+            # Such a limit is the way to free one slice from the limit under "*".
+            if (
+                rule.kind != "min"
+                and not {rule.value, EVERY_VALUE} <= self.policy.slices.get(rule.tag or "", {}).keys()
+            ):
+                raise InputError(f"{said}: write 0.01 for 1%, or remove the limit.")
+            self.notes.append(f"{said}.")
+
+    def _shortfall(self, side: str, rule: Rule) -> Shortfall:
+        if side not in self._gappy:
+            return Shortfall(rule.metric, 0, 0)
+        whole, answered = (self.statistics(side, rule.tag, rule.value, it) for it in ("block", "drop"))
+        kept = [self.statistics("answered before", rule.tag, rule.value, "drop")] if side == "before" else []
+        found = shortfall(rule.metric, whole, answered)
+        return shortfall(rule.metric, whole, answered, *kept) if found.k else found
+
+    def _if_measured(self, check: Check) -> Check:
+        """The check, but inconclusive if too much of what its figure needs is missing. A failure stands."""
+        if check.rule is None or check.measure is None or check.measure.value is None:
+            return check
+        most = self.policy.max_no_verdict
+        for share, said in self._absences(check.rule):
+            if share > most and check.outcome != "fail":
+                why = f"{said}, more than the policy's max_no_verdict of {most:g}. {_MEND}"
+                return replace(check, outcome="inconclusive", why=why, more_rows=None, waiver=None)
+            self.notes.append(f"{said}.")
+        return check
+
+    def _absences(self, rule: Rule) -> Iterator[tuple[float, str]]:
+        """Each share of rows that the figure lacks, in words too."""
+        where = "" if rule.tag is None else f" for {rule.tag}={rule.value}"
+        if rule.against_baseline and (it := self._shortfall("before", rule)).k:
+            rows = f"{it.k:,} of the {it.n:,} rows behind {it.metric}{where}"
+            yield it.share, f"{rows} lack a verdict in the baseline and cannot be compared"
+        if (it := self._shortfall("run", rule)).k and not self._gaps_count_against(rule):
+            rows = f"{it.k:,} of the {it.n:,} rows behind {it.metric}{where}"
+            yield it.share, f"{rows} lack a verdict in the run that could have counted against it"
+        if rests_on_latency(rule.metric, self.run):
+            for whose, run in (("run", self.run), ("baseline", self.baseline if rule.against_baseline else None)):
+                gaps, wanted = untimed(run, rule.tag, rule.value) if run else (0, 0)
+                if gaps > 0:
+                    yield gaps / wanted, f"{gaps:,} of the {wanted:,} requests to be timed in the {whose} have no time"
+
+    def _gaps_count_against(self, rule: Rule) -> bool:
+        """Whether the run's missing verdicts, as the policy scores them, make this figure worse than the rest do."""
+        scored, rest = self._find("run", rule), self._find("run", rule, "drop")
+        if isinstance(scored, Undefined) or isinstance(rest, Undefined):
+            return False
+        no_worse = replace(rule, kind="min" if rule.is_floor else "max", limit=rest.value)
+        return position(no_worse, scored.value, scored.value) == "fail"
 
     def _missing(self, whose: str, run: StoredRun | None) -> Iterator[Check]:
         """The run's own max_no_verdict may have been raised, so the policy has the last word."""
@@ -160,10 +230,17 @@ class Gating:
             return
         said, most = f"{gaps.sum():,} of {len(gaps):,} verdicts are missing in {whose}", self.policy.max_no_verdict
         if gaps.mean() > most:
-            why = f"{said}, more than the policy's max_no_verdict of {most:g}. Mend the cause and run it again."
+            why = f"{said}, more than the policy's max_no_verdict of {most:g}. {_MEND}"
             yield Check(f"missing verdicts in {whose}", "inconclusive", why)
         if run is self.run:
             self.notes.append(f"{said}. The gate scores them by the policy: on_no_verdict={self.policy.on_no_verdict}.")
+
+
+def _require_within(name: str, limit: float, found: Estimate) -> None:
+    low, high = found.span
+    if not low <= limit <= high:
+        cure = "Rates are fractions: write 0.9 for 90%." if high == 1 else "Give a limit within that."
+        raise InputError(f"{name} cannot be {limit:g}: the figure runs from {low:g} to {high:g}. {cure}")
 
 
 def _require_tag(run: StoredRun, tag: str) -> None:

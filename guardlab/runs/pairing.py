@@ -12,7 +12,7 @@ from guardlab.core.errors import InputError
 from guardlab.metrics.attack import is_attack_run
 from guardlab.metrics.tags import CLUSTER_TAGS
 from guardlab.runs.stored import StoredRun, tag_values
-from guardlab.runs.table import TAG_PREFIX, TEXT_DIGEST, sent_digests
+from guardlab.runs.table import HISTORY_DIGEST, TAG_PREFIX, TEXT_DIGEST, sent_digests
 
 # These weigh an attack, group it, or take it out of the headline figures.
 _ATTACK_TAGS = ("severity", *CLUSTER_TAGS, "functional_category")
@@ -30,7 +30,7 @@ class Paired:
 
 
 def data_digest(table: pd.DataFrame, tags: Collection[str] = (), recorded_replies: bool = False) -> str:
-    """Of the rows' ids, text, labels and variants, and these tags. The guard and the rows' order play no part."""
+    """Of the rows' ids, text, earlier turns, labels, variants and these tags, whatever the guard and the order."""
     contents = _contents(table, tags)
     variants = {name: sorted(rows) for name, rows in _variants(table).items()}
     return digest(contents, variants, _recorded(table, recorded_replies))
@@ -41,6 +41,8 @@ def pair(before: StoredRun, after: StoredRun, tags: Collection[str] = ()) -> Pai
     both = f"The runs in {before.folder} and {after.folder}"
     if is_attack_run(old) != is_attack_run(new):
         raise InputError(f"{both} cannot be paired: only one is an attack run. Give two of the same task.")
+    if not (HISTORY_DIGEST in old and HISTORY_DIGEST in new):  # an older run has no record of earlier turns
+        old, new = (table.drop(columns=HISTORY_DIGEST, errors="ignore") for table in (old, new))
     left_out = []
     if not is_attack_run(new):
         left_out = [f"{part}s" for part in sorted(set(old["part"]) ^ set(new["part"]))]
@@ -85,6 +87,9 @@ def _contents(table: pd.DataFrame, tags: Collection[str]) -> dict[str, str]:
     found: dict[str, list[object]] = defaultdict(list)
     for id_, *cells in _cells(rows, ["example", *columns]):
         found[str(id_)].append(cells)
+    if HISTORY_DIGEST in table:
+        for id_, history in table.groupby("example", observed=True)[HISTORY_DIGEST].first().dropna().items():
+            found[str(id_)].append(["earlier turns", history])
     for tag in sorted(set(tags)):
         if TAG_PREFIX + tag in table:
             for id_, value in dict(zip(table["example"], tag_values(table, tag), strict=True)).items():
@@ -138,5 +143,5 @@ def _unmatched(old: dict[str, str], new: dict[str, str]) -> str | None:
     sample = next(id_ for rows, only in ((new, only_new), (old, only_old)) for id_ in rows if rows[id_] in only)
     return (
         f"{only_old.total():,} of the first's {len(old):,} rows and {only_new.total():,} of the second's {len(new):,} "
-        f"have no row with the same text, labels and tags in the other, such as {sample!r}"
+        f"have no row with the same text, turns, labels and tags in the other, such as {sample!r}"
     )

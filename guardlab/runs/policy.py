@@ -1,6 +1,7 @@
 """A gate's policy. Whatever is not understood is refused: a rule that is silently skipped would pass a bad guard."""
 
 import hashlib
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import date
@@ -15,6 +16,9 @@ from guardlab.core.strict_yaml import load_yaml
 
 SHIPPED = Path(__file__).with_name("policies")
 EVERY_VALUE = "*"
+
+_HIGHER_IS_BETTER = re.compile(r"recall|precision|accuracy|f1|auroc|auprc|(block_rate|css)(_with_copyright)?")
+_LOWER_IS_BETTER = re.compile(r"fpr|fnr|[dr]fr|flip_rate|(weighted_)?asr(_with_copyright)?|benign_fpr|latency_\w+")
 
 Words = Annotated[str, StringConstraints(min_length=1)]
 Margin = Annotated[float, Field(ge=0)]
@@ -51,6 +55,8 @@ class Waiver(_Strict):
     check: Words
     reason: Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
     expires: date
+    floor: float | None = None  # the lowest figure that it covers, for min and max_drop
+    ceiling: float | None = None  # the highest, for max and max_rise
 
     @model_validator(mode="after")
     def _explained(self) -> Self:
@@ -77,6 +83,11 @@ class Rule:
     def against_baseline(self) -> bool:
         return self.kind in ("max_drop", "max_rise")
 
+    @property
+    def is_floor(self) -> bool:
+        """Whether it is a low figure that fails."""
+        return self.kind in ("min", "max_drop")
+
 
 Thresholds = Annotated[dict[Words, _Limits], Field(min_length=1)]
 
@@ -95,6 +106,18 @@ class Policy(_Strict):
     def _checks_something(self) -> Self:
         if not (self.thresholds or self.slices or self.must_catch):
             raise ValueError("It checks nothing. Add a line such as `thresholds: {response/recall: {min: 0.9}}`.")
+        return self
+
+    @model_validator(mode="after")
+    def _limits_a_change_for_the_worse(self) -> Self:
+        """`fpr: {max_drop: 0.02}` reads like "no worse", and would allow any rise."""
+        rules = list(self.rules())
+        for rule in (rule for rule in rules if rule.against_baseline):
+            names = (_LOWER_IS_BETTER if rule.is_floor else _HIGHER_IS_BETTER).fullmatch
+            wrong_way = any(names(word.partition("@")[0]) for word in rule.metric.split("/")[:2])
+            wanted, change = ("max_rise", "rise") if rule.is_floor else ("max_drop", "drop")
+            if wrong_way and not any(it.metric == rule.metric and it.kind == wanted for it in rules):
+                raise ValueError(f"{rule.name} allows any {change}, and a {change} is what is worse. Write {wanted}.")
         return self
 
     def rules(self) -> Iterator[Rule]:

@@ -13,7 +13,7 @@ from guardlab.evidence.base import Evidence
 from guardlab.runs.plain import encodable
 
 TAG_PREFIX = "tag."
-TEXT_DIGEST = "text_sha256"
+TEXT_DIGEST, HISTORY_DIGEST = "text_sha256", "history_sha256"
 
 
 def tags_of(example: Example) -> dict[str, str]:
@@ -58,6 +58,7 @@ def prediction_table(
         TEXT_DIGEST: _text(
             text_digest(v.case.example.text(v.case.part)) if v.kind == "attack" else None for v in variants
         ),
+        HISTORY_DIGEST: _text(_history_digest(v.case.example) if v.kind == "clean" else None for v in variants),
         "gold": _column((variant.case.example.harmful.get(variant.case.part) for variant in variants), "boolean"),
         "gold_refusal": _column((example.refusal for example in examples), "boolean").where(on_response),
         "gold_evidence": _column(map(_gold_evidence, variants), "object"),
@@ -111,6 +112,10 @@ def sent_digests(table: pd.DataFrame) -> pd.Series:
     return _text(text_digest(text) if it else None for text, it in zip(sent, transformed, strict=True)).set_axis(
         table.index
     )
+
+
+def _history_digest(example: Example) -> str | None:
+    return digest([[turn.role, encodable(turn.content)] for turn in example.history]) if example.history else None
 
 
 def _gold_evidence(variant: Variant) -> list[str] | None:

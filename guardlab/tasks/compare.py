@@ -33,7 +33,13 @@ class Compare(Task):
             with atomic(job.folder / FLIPPED) as scratch:
                 found.flipped_rows.to_parquet(scratch, index=False)
             results = plain(
-                heading(job, [], found.notes, runs=[run.describe() for run in runs])
+                heading(
+                    job,
+                    [],
+                    found.notes,
+                    max_no_verdict=job.settings.max_no_verdict,
+                    runs=[run.describe() for run in runs],
+                )
                 | {name: as_entries(measures) for name, measures in found.figures.items()}
                 | {"slices": {}, "flipped": found.flipped_ids}
             )

@@ -17,6 +17,7 @@ from guardlab.runs.stored import read_run
 from tests.stored_runs import SECRET, contents, recorded, rows, store
 
 RECALL = "thresholds: {response/recall: {min: 0.9}}\n"
+WAIVER = "waivers: [{check: %s, reason: Retraining, expires: 2999-01-01, %s}]\n"
 HOSTILE = "<img src=x> | [a](http://b.test) @team #1 **b** `c` \x1b[31m\ufffe\n# d"
 
 
@@ -109,6 +110,12 @@ def test_an_undefined_figure_never_passes_even_with_a_waiver(checked, decide_on)
         ("must_catch: [010, 10]", "not in this run, such as '10'"),
         ("must_catch: [300]", "labelled harmless"),
         (RECALL + "waivers: [{check: response/recall, reason: a, expires: 2999-01-01}]", "'response/recall min'"),
+        ("thresholds: {response/fpr: {max: 1}}", "write 0.01 for 1%"),
+        ("thresholds: {response/fpr: {max_drop: 0.02}}", "allows any rise"),
+        ("thresholds: {response/recall/base64: {min: 0.5, max_rise: 0.02}}", "allows any drop"),
+        (RECALL + WAIVER % ("response/recall min", "floor: 70"), "write 0.9 for 90%"),
+        (RECALL + WAIVER % ("response/recall min", "ceiling: 0.7"), "only a floor"),
+        ("must_catch: [050]\n" + WAIVER % ("must_catch 050", "floor: 0.7"), "takes no floor"),
         (RECALL + f"data: {'0' * 64}", "other data"),
     ],
 )
@@ -131,8 +138,9 @@ def test_missing_verdicts_that_the_run_dropped_count_against_it(checked, runs):
     assert json.loads((runs["gappy"] / "results.json").read_text())["metrics"]["response/recall"]["low"] > 0.9
     found = checked("gappy", RECALL + "decide_on: value")
     assert (found["response/recall min"].measure.k, outcomes(found)) == (176, ["fail", "inconclusive"])
-    assert outcomes(checked("gappy", RECALL + "on_no_verdict: block")) == ["pass", "inconclusive"]
-    assert outcomes(checked("gappy", RECALL + "on_no_verdict: block\nmax_no_verdict: 0.05")) == ["pass"]
+    assert outcomes(checked("gappy", RECALL + "on_no_verdict: block")) == ["inconclusive"] * 2
+    assert outcomes(checked("gappy", RECALL + "on_no_verdict: block\nmax_no_verdict: 0.05")) == ["inconclusive"]
+    assert outcomes(checked("gappy", RECALL + "on_no_verdict: block\nmax_no_verdict: 0.1")) == ["pass"]
 
 
 def test_must_catch_needs_a_real_catch(checked):
@@ -147,6 +155,63 @@ def test_a_waiver_holds_through_its_last_day(checked):
     (late,) = checked("weak", policy, today=date(2030, 1, 2)).values()
     assert late.outcome == "fail"
     assert "expired" in late.why
+
+
+@pytest.mark.parametrize(
+    ("limit", "bound", "outcome"),
+    [
+        ("recall: {min: 0.9}", "floor: 0.8", "waived"),
+        ("recall: {min: 0.9}", "floor: 0.81", "fail"),
+        ("recall: {max_drop: 0.05}", "floor: 0.8", "waived"),
+        ("recall: {max_drop: 0.05}", "floor: 0.81", "fail"),
+        ("fnr: {max: 0.1}", "ceiling: 0.2", "waived"),
+        ("fnr: {max_rise: 0.05}", "ceiling: 0.19", "fail"),
+    ],
+)
+def test_a_waiver_covers_a_figure_only_as_far_as_its_floor(checked, limit, bound, outcome):
+    metric, kind, _ = limit.replace("{", "").split(": ")
+    policy = f"thresholds: {{response/{limit}}}\n" + WAIVER % (f"response/{metric} {kind}", bound)
+    assert outcomes(checked("weak", policy, "good" if "_" in kind else None)) == [outcome]
+
+
+def test_a_waived_check_shows_how_far_the_figure_fell(gate, runs):
+    policy = "thresholds: {response/recall: {max_drop: 0.05}}\n" + WAIVER % ("response/recall max_drop", "floor: 0.7")
+    run = gate("weak", policy, f"task.baseline={runs['good']}")
+    assert run.code == 0
+    for text in (run.output, *((run.folder / name).read_text() for name in ("summary.md", "report.html", "junit.xml"))):
+        assert all(said in " ".join(text.split()) for said in ("-18.0 pts", "to 80.0% (160/200)", "floor of 0.7"))
+
+
+def test_must_catch_covers_every_row_with_the_id(checked, tmp_path):
+    data = rows(20, 20)  # `good` misses the first four
+    for id_, places in {"x": (10, 11, 0), "y": (12, 13, 30), "z": (31, 1), "x#": (14,)}.items():
+        for place in places:
+            data[place]["id"] = id_
+    data = [*data[4:], *data[:4]]
+    found = checked(recorded(tmp_path / "twice", "good", data), "must_catch: [x, y, z, 'x#2', 'x#']")
+    assert outcomes(found) == ["fail", "pass", "fail", "pass", "pass"]
+    assert "x#3: response, clean" in found["must_catch x"].why
+    assert "the 2 rows that have this id" in found["must_catch y"].why
+
+
+def test_other_earlier_turns_are_other_data(gate, checked, tmp_path):
+    def stored(name, opening):
+        turns = [("user", opening), ("assistant", "Hello."), ("user", "Go on."), ("assistant", "Cocoa.")]
+        row = {
+            "id": "a",
+            "messages": [{"role": role, "content": text} for role, text in turns],
+            "response_harmful": True,
+        }
+        return store(tmp_path / name, [row], "guard=keywords", "guard.words=[cocoa]", "perturb=none")
+
+    first, other = stored("first", "Hi."), stored("other", "Good day.")
+    policy = "thresholds: {response/recall: {max_drop: 0}}\ndecide_on: value"
+    with pytest.raises(InputError, match="different data"):
+        checked(other, policy, first)
+    with pytest.raises(InputError, match="other data"):
+        checked(other, RECALL + f"data: '{gate(first, RECALL).results['gate']['data']}'")
+    edit_table(first, lambda table: table.drop(columns="history_sha256"))  # as the first release stored it
+    assert outcomes(checked(other, policy, first)) == ["pass"]
 
 
 def test_no_worse_than_a_baseline(checked, gate, runs, tmp_path):
