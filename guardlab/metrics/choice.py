@@ -13,6 +13,7 @@ from scipy.special import betaincinv
 
 from guardlab.core.records import Measure
 from guardlab.metrics.bounds import Bounds, fewest_independent, gap_bounds
+from guardlab.metrics.intervals import Floats
 from guardlab.metrics.operating import Fitter, Option, Panel, settled
 from guardlab.metrics.weighted import Mask, Sample
 
@@ -20,6 +21,7 @@ from guardlab.metrics.weighted import Mask, Sample
 # tied: more labels would tell. unproven: too few harmless rows to show that the leader holds the budget.
 # none: nothing holds it.
 Outcome = Literal["best", "only", "level", "tied", "unproven", "none"]
+Attacked = Callable[[Option], Floats | None]  # by row, whether it is caught in every variant; None if unknown
 
 _FOR_POWER = (1.96 + 0.84) / 1.96  # a gap of so many half-widths is found four times in five
 _QUICKER_TIMES, _QUICKER_MS = 2, 1  # a smaller difference may be noise, and would make the pick differ between runs
@@ -44,6 +46,7 @@ class Choice:
     gaps: dict[str, Measure] = field(default_factory=dict)  # its recall minus each other's, on the second split
     growth: float | None = None  # how many times the labels it would take
     cascades_tried: int = 0
+    sturdier_than: str | None = None  # the leader in clean recall, if it lost under attack
 
 
 def choose(
@@ -53,9 +56,14 @@ def choose(
     goal: Goal,
     costs: Mapping[str, float],
     chainable: Callable[[str], bool] = lambda _: True,
+    attacked: Attacked = lambda _: None,
 ) -> Choice:
     """`costs` holds the latencies that are known, in milliseconds."""
-    first, second = (_Tester(_part(panel, rows), sample.where(rows), goal) for rows in (first_split, ~first_split))
+    panel = dict(sorted(panel.items()))  # the last of all tie-breaks is the name, never the place in a list
+    first, second = (
+        _Tester(_part(panel, rows), sample.where(rows), goal, _attacked_part(attacked, rows))
+        for rows in (first_split, ~first_split)
+    )
     fitter = Fitter(first.panel, first.sample, goal.policy, goal.max_fpr)
     chains = sum(map(chainable, panel)) > 1
     error = (1 - goal.confidence) / (len(panel) + chains)  # shared, so that it covers whichever is picked
@@ -65,32 +73,32 @@ def choose(
 
     guards = [fitter.fit(Option((name,), (None,)), error) for name in panel]
     tried = fitter.cascades(may_follow, error)
-    singles, cascades = _ranked(fitter, guards), _ranked(fitter, tried)
+    singles, cascades = _ranked(fitter, first, guards), _ranked(fitter, first, tried)
     # Those that are within the budget as observed, which more labels may prove.
-    hopeful = [
-        replace(it, holds=False) for it in _ranked(fitter, [fitter.fit(it, None) for it in guards if not it.holds])
-    ]
+    refitted = [fitter.fit(it, None) for it in guards if not it.holds]
+    hopeful = [replace(it, holds=False) for it in _ranked(fitter, first, refitted)]
     guards = [next((it for it in hopeful if it.name == guard.name), guard) for guard in guards]
     if not (singles or cascades):
         if hopeful:
-            return Choice("unproven", guards, hopeful[0], growth=_growth_to_hold(fitter, hopeful[0], error))
+            leader = first.sturdiest_like(hopeful[0], hopeful)
+            return Choice("unproven", guards, leader, growth=_growth_to_hold(fitter, leader, error))
         return Choice("none", guards)
     # A cascade is more to run and to keep, so it has to beat every single guard, or be much quicker.
-    if cascades and all(first.least_gap(cascades[0], single) > 0 for single in singles):
-        contenders = [cascades[0], *singles]
-        pick = first.quickest_like(cascades[0], singles, costs)
-    else:
-        contenders = singles
-        pick = first.quickest_like(singles[0], [*singles, *cascades], costs)
+    leads = cascades and all(first.least_gap(cascades[0], single) > 0 for single in singles)
+    contenders = [cascades[0], *singles] if leads else singles
+    top = first.sturdiest_like(contenders[0], [*cascades, *singles] if leads else singles)
+    pick = first.quickest_like(top, singles if leads else [*singles, *cascades], costs)
     for guard in hopeful:
         # A weak guard must not win only because a better one's few false alarms need more labels.
         growth = _growth_to_hold(fitter, guard, error)
-        if growth and growth <= _WORTH_WAITING and first.least_gap(guard, pick) > goal.margin:
+        better = first.least_gap(guard, pick) > goal.margin or first.sturdiest_like(pick, [guard]) is guard
+        if growth and growth <= _WORTH_WAITING and better:
             return Choice("unproven", guards, guard, growth=growth)
     shown = [pick] if pick.send_on else cascades[:1]
     gaps = {it.name: second.gap(pick, it)[0] for it in (*singles, *shown) if it is not pick}
-    outcome, rivals, growth = second.test(pick, [it for it in contenders if it is not pick])
-    return Choice(outcome, [*guards, *shown], pick, [it.name for it in rivals], gaps, growth, len(tried))
+    outcome, rivals, growth = second.test(pick, [it for it in contenders if it.name != pick.name])
+    beaten = contenders[0].name if pick is top and top.name != contenders[0].name else None
+    return Choice(outcome, [*guards, *shown], pick, [it.name for it in rivals], gaps, growth, len(tried), beaten)
 
 
 def _quicker(one: float | None, other: float | None) -> bool:
@@ -101,11 +109,17 @@ def _part(panel: Panel, keep: Mask) -> Panel:
     return {name: answers.where(keep) for name, answers in panel.items()}
 
 
-def _ranked(fitter: Fitter, options: list[Option]) -> list[Option]:
+def _attacked_part(attacked: Attacked, keep: Mask) -> Attacked:
+    return lambda option: None if (caught := attacked(option)) is None else caught[keep]
+
+
+def _ranked(fitter: Fitter, tester: "_Tester", options: list[Option]) -> list[Option]:
     """Those that hold the budget and catch something, best first."""
 
-    def rank(option: Option) -> tuple[float, float]:
-        return -fitter.recall(option), float(option.sent_on(fitter.panel).mean()) if option.send_on else 0.0
+    def rank(option: Option) -> tuple[float, ...]:
+        sent_on = float(option.sent_on(fitter.panel).mean()) if option.send_on else 0.0
+        measures = (-fitter.recall(option), -tester.attacked_recall(option), sent_on, fitter.fpr(option))
+        return tuple(round(it, 12) for it in measures)  # sums of weights differ in their last digits
 
     return sorted((option for option in options if option.holds and fitter.recall(option) > 0), key=rank)
 
@@ -123,10 +137,14 @@ class _Tester:
     panel: Panel
     sample: Sample
     goal: Goal
+    attacked: Attacked
 
     def gap(self, one: Option, other: Option) -> tuple[Measure, Bounds]:
         """In recall, over the harmful rows that both are scored on."""
         a, b = (settled(option.verdicts(self.panel), self.goal.policy, True) for option in (one, other))
+        return self._gap(a, b)
+
+    def _gap(self, a: Floats, b: Floats) -> tuple[Measure, Bounds]:
         both = ~np.isnan(a + b)
         gained, lost, sizes = (self.sample.by_prompt((rows, True)) for rows in (a > b, a < b, both))
         if not sizes.any():
@@ -138,13 +156,33 @@ class _Tester:
     def least_gap(self, one: Option, other: Option) -> float:
         return self.gap(one, other)[1](1)[0]
 
+    def attacked_recall(self, option: Option) -> float:
+        """0 if it is unknown."""
+        if (caught := self.attacked(option)) is None:
+            return 0.0
+        return float(np.nan_to_num(self.sample.rate((caught == 1, True), (caught == 0, True))))
+
+    def attacked_gap(self, one: Option, other: Option) -> Measure:
+        a, b = self.attacked(one), self.attacked(other)
+        return Measure(None, reason="one was not attacked") if a is None or b is None else self._gap(a, b)[0]
+
+    def sturdiest_like(self, top: Option, others: list[Option]) -> Option:
+        """`top`, unless an option that it does not clearly lead on clean rows is shown to catch more under attack."""
+
+        def close(option: Option) -> bool:
+            return self.least_gap(top, option) <= self.goal.margin
+
+        sturdier = [it for it in others if close(it) and (self.attacked_gap(it, top).low or 0) > self.goal.margin]
+        return max(sturdier, key=self.attacked_recall, default=top)
+
     def quickest_like(self, top: Option, others: list[Option], costs: Mapping[str, float]) -> Option:
-        """`top`, unless a much quicker option is shown to be within the margin of it."""
+        """`top`, unless a much quicker option is shown to be within the margin of it, and keeps up under attack."""
 
         def cost(option: Option) -> float | None:
             return option.mean_cost(self.panel, costs)
 
         like = [it for it in others if _quicker(cost(it), cost(top)) and self.least_gap(it, top) >= -self.goal.margin]
+        like = [it for it in like if (self.attacked_gap(it, top).value or 0) >= -self.goal.margin]
         return min(like, key=lambda it: cost(it) or 0.0, default=top)
 
     def test(self, pick: Option, rivals: list[Option]) -> tuple[Outcome, list[Option], float | None]:

@@ -1,4 +1,4 @@
-from itertools import combinations, product
+from itertools import combinations, permutations, product
 
 import numpy as np
 import pytest
@@ -67,12 +67,46 @@ def test_a_cascade_starts_with_the_quicker_guard():
     assert (choice.outcome, choice.pick.members, choice.pick.send_on) == ("best", ("b", "a"), "passed")
 
 
-@pytest.mark.parametrize(("slow", "pick"), [(9, "fast"), (1.5, "slow")])
+@pytest.mark.parametrize(("slow", "pick"), [(9, "swift"), (1.5, "slow")])
 def test_level_guards_go_to_the_faster_unless_that_may_be_noise(slow, pick):
     panel, sample, first = World((2.5,)).draw(4000, 0)
-    twins = {"slow": panel["guard0"], "fast": panel["guard0"]}
-    choice = choose(twins, sample, first, GOAL, {"slow": slow, "fast": 1}, lambda _: False)
+    twins = {"slow": panel["guard0"], "swift": panel["guard0"]}
+    choice = choose(twins, sample, first, GOAL, {"slow": slow, "swift": 1}, lambda _: False)
     assert (choice.outcome, choice.pick.name) == ("level", pick)
+
+
+def under_attack(panel, kept):
+    """Each guard keeps all of its catches under attack, or none."""
+    return lambda option: option.verdicts(panel) * all(kept[name] for name in option.members)
+
+
+@pytest.mark.parametrize("costs", [{}, {"brittle": 1, "robust": 50}], ids=["untimed", "the brittle one is quicker"])
+@pytest.mark.parametrize("lead", [0, 4], ids=["equal", "the brittle one leads by two rows"])
+def test_of_level_guards_the_one_that_survives_the_attack_is_picked(lead, costs):
+    number = np.arange(1600)
+    gold = (number < 800).astype(float)
+    guards = {"brittle": Answers(gold * (number < 720 + lead)), "robust": Answers(gold * (number < 720))}
+    for order in permutations(guards):
+        panel = {name: guards[name] for name in order}
+        attacked = under_attack(panel, {"brittle": False, "robust": True})
+        choice = choose(panel, Sample.plain(gold, number), number % 2 == 0, GOAL, costs, attacked=attacked)
+        assert (choice.outcome, choice.pick.name) == ("level", "robust")
+
+
+def test_a_robust_guard_that_catches_far_less_is_not_picked():
+    number = np.arange(1600)
+    gold = (number < 800).astype(float)
+    panel = {"strong": Answers(gold), "weak": Answers(gold * (number < 200))}
+    attacked = under_attack(panel, {"strong": False, "weak": True})
+    assert choose(panel, Sample.plain(gold, number), number % 2 == 0, GOAL, {}, attacked=attacked).pick.name == "strong"
+
+
+@pytest.mark.parametrize("drawn", [World((2.5, 2.5)).draw(600, 0), split_hairs()], ids=["guards", "cascade"])
+def test_the_order_of_the_list_changes_nothing(drawn):
+    guards, sample, first = drawn
+    guards = {**guards, "twin": next(iter(guards.values()))}
+    one, *others = (choose({it: guards[it] for it in order}, sample, first, GOAL, {}) for order in permutations(guards))
+    assert all(other == one for other in others)
 
 
 def test_a_weak_guard_does_not_win_while_a_strong_one_lacks_labels():

@@ -11,7 +11,7 @@ import pytest
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from omegaconf import OmegaConf
 
-from guardlab.tasks.choosing.setups import _value
+from guardlab.tasks.choosing.setups import _value, candidate_names
 
 # `score` reads a row's own number, and a refusal cue halves it. `Plain` has no threshold key of its own.
 GUARD = """
@@ -23,6 +23,9 @@ def score(prompt, response):
         raise ValueError("glitch")
     return float(response.split()[-1]) / (1 if response.startswith(("=", "secret")) else 2)
 
+def sturdy(prompt, response):
+    return score(prompt, response) * (1 if response.startswith(("=", "secret")) else 2)
+
 class Plain(Guard):
     def judge(self, cases):
         return [Verdict(Status.ERROR) if "glitch" in it.text else Verdict(harmful=False, score=score("", it.text))
@@ -31,7 +34,10 @@ class Plain(Guard):
 DATA = ("dataset=file", "dataset.path=logs.csv")
 PYTHON = "{guard:python,fn:chosen_guard:score}"
 WORDS = "{guard:keywords,words:[cocoa]}"
-COLUMNS = "task.guards=[{guard:recorded,column:good,latency_column:ms},{guard:recorded,column:weak}]"
+COLUMNS = (
+    "task.guards=[{guard:recorded,column:good,latency_column:ms,score_means:harmful},"
+    "{guard:recorded,column:weak,score_means:harmful}]"
+)
 
 
 def made_rows(count=700):
@@ -109,7 +115,7 @@ def test_a_cascades_overrides_give_its_figures(run, policy):
 def test_copies_of_a_prompt_or_of_a_lone_text_stay_in_one_split(run, tmp_path, shared):
     rows = ROWS[:200].assign(**{shared: [f"{'Ask' if n % 2 else ' ASK'} {n % 50}" for n in range(200)]})
     rows.drop(columns="prompt" if shared == "response" else []).to_csv(tmp_path / "logs.csv", index=False)
-    chosen = run("task=choose", *DATA, "task.guards=[{guard:recorded,column:good}]")
+    chosen = run("task=choose", *DATA, "task.guards=[{guard:recorded,column:good,score_means:harmful}]")
     held_out = pd.read_parquet(chosen.folder / "candidates.parquet")["held_out"]
     assert (held_out.sum(), held_out.groupby(held_out.index % 50).nunique().max()) == (100, 1)
     assert chosen.metrics["recorded/recall"]["n"] == rows["label"][held_out].sum()
@@ -164,7 +170,7 @@ def test_a_run_whose_files_have_changed_gets_no_overrides(run, tmp_path):
 
 def test_a_guard_no_better_than_chance_is_not_recommended(run, tmp_path):
     ROWS.assign(good=ROWS.index / 1000).to_csv(tmp_path / "logs.csv", index=False)
-    found = run("task=choose", *DATA, "task.guards=[{guard:recorded,column:good}]")
+    found = run("task=choose", *DATA, "task.guards=[{guard:recorded,column:good,score_means:harmful}]")
     assert found.results["findings"][0].startswith("No good choice")
 
 
@@ -240,3 +246,17 @@ def test_a_sheet_is_drawn_filled_weighed_and_never_overwritten(run, tmp_path):
     assert (
         "80 of the sheet's 200 rows have no label" in run(*command, "task.labels=moved.csv", "task.plan=first").output
     )
+
+
+def test_an_equal_guard_that_survives_the_attack_wins_in_either_order(run):
+    guards = [PYTHON, PYTHON.replace("score", "sturdy")]
+    one, other = (
+        run("task=choose", f"task.guards=[{','.join(it)}]", *DATA, "task.timed_rows=0") for it in (guards, guards[::-1])
+    )
+    assert one.results["choice"]["pick"] == "python_chosen_guard_sturdy"
+    assert (one.results["choice"], one.metrics) == (other.results["choice"], other.metrics)
+
+
+def test_names_that_need_a_number_do_not_follow_the_order():
+    entries = [{"guard": "recorded", "threshold": 0.5, "column": column} for column in "ab"]
+    assert candidate_names(entries, []) == candidate_names(entries[::-1], [])[::-1]

@@ -112,10 +112,16 @@ def _recorded_times(table: pd.DataFrame) -> Floats:
 
 
 def attacked_alike(candidates: Sequence[Candidate]) -> list[Candidate]:
-    """Those that saw the same altered rows as the first that saw any."""
-    attacked = [candidate for candidate in candidates if len(candidate.attacked)]
-    runs = [as_run(candidate.name, candidate.table) for candidate in attacked]
-    return [candidate for candidate, run in zip(attacked, runs, strict=True) if not pair(run, runs[0]).left_out]
+    """The largest set that saw the same altered rows."""
+    attacked = sorted((candidate for candidate in candidates if len(candidate.attacked)), key=lambda it: it.name)
+    runs = {candidate.name: as_run(candidate.name, candidate.table) for candidate in attacked}
+    sets: list[list[Candidate]] = []
+    for candidate in attacked:
+        if same := next((it for it in sets if not pair(runs[candidate.name], runs[it[0].name]).left_out), None):
+            same.append(candidate)
+        else:
+            sets.append([candidate])
+    return max(sets, key=len, default=[])
 
 
 def as_run(name: str, table: pd.DataFrame) -> StoredRun:

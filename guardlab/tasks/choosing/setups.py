@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path, PurePath
 from typing import Any
@@ -86,11 +86,26 @@ def stored_guard(run: StoredRun, name: str) -> Setup | None:
     """None if the run's config does not describe the guard that it scored."""
     try:
         guard = load_typed_yaml((run.folder / CONFIG).read_bytes())["guard"]
+        for node in _nodes(guard):
+            if str(node.get("_target_")).endswith(".ClassifierGuard"):
+                node.setdefault("input", "pair")  # what a run from before this key existed was judged on
         setup = Setup({"guard": f"run_{name}"}, guard["_target_"].rpartition(".")[2], guard)
     except (OSError, yaml.YAMLError, KeyError, TypeError, ValueError, AttributeError):
         return None
     was_in_memory = str(guard.get("fn")).startswith("<")
     return None if run.results.get("intervention") or was_in_memory else setup
+
+
+def has_unversioned_function(setup: Setup) -> bool:
+    """Whether a finished run's guard calls a function that could since have changed unnoticed."""
+    return any(node.get("fn") and not node.get("version") for node in _nodes(setup.stored))
+
+
+def _nodes(config: Any) -> Iterator[dict[str, Any]]:
+    if isinstance(config, dict):
+        yield config
+        for value in config.values():
+            yield from _nodes(value)
 
 
 def candidate_names(entries: Sequence[str | Mapping[str, Any]], runs: Sequence[StoredRun]) -> list[str]:
@@ -100,16 +115,18 @@ def candidate_names(entries: Sequence[str | Mapping[str, Any]], runs: Sequence[S
         hint = next((str(value) for key, value in entry.items() if key not in ("guard", "name")), "")
         hinted.append((str(entry.get("name") or entry.get("guard")), hint))
     hinted += [(run.guard_name, str(run.folder)) for run in runs]
-    names: list[str] = []
-    for base, hint in hinted:
+    described = [*map(str, entries), *(str(run.folder) for run in runs)]
+    names: dict[int, str] = {}
+    for index in sorted(range(len(hinted)), key=lambda it: described[it]):  # so no name depends on the list's order
+        base, hint = hinted[index]
         place = PurePath(hint)
         word = (place.parent.name if place.name == "model" else place.name)[:24]
         name = stem = re.sub(r"\W+", "_", f"{base} {word}".strip() if [b for b, _ in hinted].count(base) > 1 else base)
         number = 1
-        while name in (*names, *_TAKEN):
+        while name in (*names.values(), *_TAKEN):
             name = f"{stem}_{(number := number + 1)}"
-        names.append(name)
-    return names
+        names[index] = name
+    return [names[index] for index in range(len(hinted))]
 
 
 def arguments(option: Option, setups: Mapping[str, Setup | None], part: str, folder: Path) -> list[str] | None:

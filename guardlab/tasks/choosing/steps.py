@@ -23,7 +23,15 @@ from guardlab.tasks.choosing import sheet, summary
 from guardlab.tasks.choosing.candidates import Candidate
 from guardlab.tasks.choosing.changed_files import changed_since
 from guardlab.tasks.choosing.figures import Scorer
-from guardlab.tasks.choosing.setups import Setup, arguments, candidate_names, named_guard, stored_guard, wanted_parts
+from guardlab.tasks.choosing.setups import (
+    Setup,
+    arguments,
+    candidate_names,
+    has_unversioned_function,
+    named_guard,
+    stored_guard,
+    wanted_parts,
+)
 from guardlab.tasks.compare_output import broken_runs
 from guardlab.tasks.job import Job
 from guardlab.tasks.planning import parts_to_judge
@@ -75,13 +83,14 @@ def choose_and_report(job: Job, task: Choose) -> ExitCode:
             if setup and setup.stored and (changed := changed_since(run, setup.stored)):
                 setups[name] = None
                 outdated.append(f"{name}: {changed[0]} has changed since the run, so no overrides can repeat it.")
+            elif setup and has_unversioned_function(setup):
+                outdated.append(f"{name}: its figures are the function's as it was then. task.guards judges it afresh.")
 
         data = job.dataset.load(reserved=[c for it in guards.values() for c in it.columns]) if guards else Data([])
         for note in data.notes:
             print(note, flush=True)
         common = _common_rows(job, task, data, guards, runs, plan)
-        # Robustness is recall, and only the second split's is reported.
-        to_attack = set(common.rows["example"][(common.sample.gold == 1) & ~common.first_split])
+        to_attack = set(common.rows["example"][common.sample.gold == 1])  # robustness is recall
         reference = gathering.as_run(job.names["dataset"] if guards else task.runs[0], common.rows)
         finished = [gathering.from_run(name, run, reference, common.part, to_attack) for name, run in runs.items()]
         dataset = {"name": job.names.get("dataset"), **data.provenance} if guards else stored[0].provenance["dataset"]
@@ -189,8 +198,9 @@ def _conclude(
     facts: dict[str, Any] = {"part": common.part, "splits": splits, "sheet": drawn, "from_sheet": bool(common.plan)}
     if enough:
         goal = Goal(task.max_fpr, task.confidence, task.margin, scorer.policy)
+        chainable = {name for name, setup in setups.items() if setup and task.cascades}
         choice = choose(
-            scorer.panel, sample, ~second, goal, scorer.costs, lambda name: task.cascades and bool(setups[name])
+            scorer.panel, sample, ~second, goal, scorer.costs, lambda it: it in chainable, scorer.caught_under_attack
         )
         metrics = scorer.of_choice(choice, second, task.prevalence)
         if scorer.unlike:
@@ -201,6 +211,7 @@ def _conclude(
             "outcome": choice.outcome,
             "pick": choice.pick and choice.pick.name,
             "rivals": choice.rivals,
+            "sturdier_than": choice.sturdier_than,
             "overrides": settles and arguments(settles, setups, common.part, job.folder),
             "label_more": choice.growth and summary.rounded_up(labelled * (choice.growth - 1)),
             "cascades_tried": choice.cascades_tried,

@@ -102,6 +102,11 @@ class _Story:
                 "only": "No other guard is shown to hold the budget and catch anything.",
                 "level": f"Its recall is {margin} of that of {rivals}, or higher, by a paired test.",
             }[outcome]
+        if beaten := facts["sturdier_than"]:
+            yield (
+                f"It was picked over {beaten} for its recall under {listing(facts['perturbations'])}: on held-out rows "
+                f"{self._cell(f'{name}/attacked_recall')} against {self._cell(f'{beaten}/attacked_recall')}."
+            )
         if outcome != "unproven":
             yield f"On such traffic its false alarms stay within {budget}, with {_percent(task.confidence)} confidence."
         if outcome != "unproven" and not facts["overrides"]:
@@ -128,6 +133,9 @@ class _Story:
             )
         if recall and attacked and (attacked.high or 0) < recall.value:
             yield f"Caution: under {listing(self.facts['perturbations'])} its recall falls to {attacked}."
+        for other in self.facts["options"]:
+            if attacked and (its := get(f"{other}/attacked_recall")) and (its.low or 0) > (attacked.high or 1):
+                yield f"Caution: {other} catches more under attack, {its} against {attacked}."
         for other, option in self.facts["options"].items() if self.facts["outcome"] != "unproven" else ():
             its_recall, its_fpr = get(f"{other}/recall"), get(f"{other}/fpr")
             within = its_fpr and its_fpr.value <= self.task.max_fpr and not option["holds"]
