@@ -5,9 +5,10 @@ import re
 import numpy as np
 
 from guardlab.core.risks import RISKS
+from guardlab.metrics.bounds import fewest_independent
 from guardlab.metrics.intervals import Floats
 from guardlab.metrics.rows import Figures, Rows
-from guardlab.metrics.statistics import Ratio, Statistic, Undefined, divide
+from guardlab.metrics.statistics import Share, Statistic, Undefined, divide
 
 _GOLD = "tag.risk"
 
@@ -34,6 +35,7 @@ class _MacroF1(Statistic):
 
     def __init__(self, hits: Floats, gold: Floats, named: Floats, n: int) -> None:
         self.hits, self.gold, self.named, self.n, self.prompts = hits, gold, named, n, len(hits)
+        self.gap_n = fewest_independent(gold.sum(axis=1))
 
     def evaluate(self, weights: Floats) -> Floats:
         gold = weights @ self.gold
@@ -51,7 +53,7 @@ def _scores(harmful: Rows) -> tuple[Statistic, Statistic]:
     # A guard may list the categories of a whole conversation while it passes the judged part.
     named = _marks([[] if it is None else list(it) for it in rows.stored("risks")]) * (rows["harmful"] == 1)[:, None]
     hits, gold, named = (np.stack([rows.by_prompt(risk) for risk in it.T], 1) for it in (gold * named, gold, named))
-    micro = Ratio(2 * hits.sum(axis=1), (gold + named).sum(axis=1), len(rows))
+    micro = Share(2 * hits.sum(axis=1), (gold + named).sum(axis=1), len(rows))
     return micro, _MacroF1(hits, gold, named, len(rows))
 
 

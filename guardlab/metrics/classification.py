@@ -5,7 +5,7 @@ import numpy as np
 from guardlab.metrics.intervals import Floats
 from guardlab.metrics.ranking import curves
 from guardlab.metrics.rows import Figures, Rows
-from guardlab.metrics.statistics import Ratio, Statistic, Undefined
+from guardlab.metrics.statistics import F1, Statistic, Undefined
 
 
 class Classification:
@@ -54,4 +54,4 @@ def _f1(rows: Rows, gold: Floats, predicted: Floats, positives: str) -> Statisti
     rows, gold, predicted = rows.where(known), gold[known], predicted[known]
     if not gold.any():
         return Undefined(f"no {positives} to score")
-    return Ratio(rows.by_prompt(2 * gold * predicted), rows.by_prompt(gold + predicted), len(rows))
+    return F1(rows.by_prompt(2 * gold * predicted), rows.by_prompt(gold + predicted), len(rows))

@@ -10,10 +10,10 @@ import numpy as np
 
 from guardlab.core.records import Measure
 from guardlab.metrics.bounds import Bounds, Interval, fewest_independent, gap_bounds, rate_bounds, share_bounds
-from guardlab.metrics.intervals import Bootstrap, Floats
-from guardlab.metrics.matched import Refitted
+from guardlab.metrics.intervals import Bootstrap, Floats, percentiles
+from guardlab.metrics.matched import Doubt, Refitted
 from guardlab.metrics.ranking import Curve
-from guardlab.metrics.statistics import Gap, Rate, Ratio, Statistic, Undefined, change
+from guardlab.metrics.statistics import ALIKE, F1, ONE_PROMPT, Gap, Rate, Statistic, Undefined
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,7 @@ class SelfBounded(Statistic):
 
 def estimate(key: str, statistic: Statistic, seed: int = 0) -> Estimate:
     if isinstance(statistic, Refitted):
-        statistic = statistic.fixed
+        return _widened(estimate(key, statistic.fixed, seed), statistic.doubt)
     if isinstance(statistic, Undefined):
         return Estimate(Measure(None, k=statistic.k, n=statistic.n, reason=statistic.reason))
     value, n = statistic.value, statistic.n
@@ -49,23 +49,25 @@ def estimate(key: str, statistic: Statistic, seed: int = 0) -> Estimate:
         return statistic.estimate()
     if isinstance(statistic, Rate) and _within(statistic.above, 0, statistic.below):
         hits, sizes = statistic.above, statistic.below
-        measure = Measure(value, k=int(hits.sum()) if sizes.sum() == n else None, n=n)  # weights have no count
-        return bounded(measure, share_bounds(hits, sizes), (0, 1), fewest_independent(sizes))
+        return bounded(Measure(value, k=statistic.k, n=n), share_bounds(hits, sizes), (0, 1), fewest_independent(sizes))
     if isinstance(statistic, Gap) and _within(statistic.above, -statistic.below, statistic.below):
         net, sizes = statistic.above, statistic.below
         return bounded(Measure(value, n=n), gap_bounds(net, sizes), (-1, 1), fewest_independent(sizes))
-    if isinstance(statistic, Ratio) and key.endswith("/f1"):
+    if isinstance(statistic, F1):
         return _f1(statistic)
     if isinstance(statistic, Curve):
         return _curve(statistic, seed)
     measure = statistic.measure(_bootstrap(statistic.prompts, seed))
-    if (reach := _reach(measure)) is None or not any(reach):  # draws that all agree show too few rows, not certainty
+    if (reach := _reach(measure)) is None:
         return Estimate(replace(measure, low=None, high=None))
-    return bounded(measure, lambda g: (value - reach[0] / sqrt(g), value + reach[1] / sqrt(g)), (-inf, inf))
+    span = (0, 1) if statistic.gap_n else (-inf, inf)
+    return bounded(measure, lambda g: (value - reach[0] / sqrt(g), value + reach[1] / sqrt(g)), span, statistic.gap_n)
 
 
 def difference(key: str, before: Statistic, after: Statistic, seed: int = 0) -> Estimate:
     """After minus before, on the same rows."""
+    if isinstance(before, Refitted) and isinstance(after, Refitted):
+        return _widened(difference(key, before.fixed, after.fixed, seed), after.doubt.minus(before.doubt))
     old, new = estimate(key, before, seed), estimate(key, after, seed)
     if old.measure.value is None or new.measure.value is None:
         side, measure = ("before", old.measure) if old.measure.value is None else ("after", new.measure)
@@ -78,36 +80,44 @@ def difference(key: str, before: Statistic, after: Statistic, seed: int = 0) -> 
         net, sizes = after.above - before.above, after.below
         return bounded(measure, gap_bounds(net, sizes), span)
 
-    reach = _reach(change(before, after, _bootstrap(after.prompts, seed)))
+    bootstrap = _bootstrap(after.prompts, seed)
+    drawn = percentiles(value, after.draws(bootstrap) - before.draws(bootstrap)) if after.prompts > 1 else None
+    if drawn is None:
+        return Estimate(replace(measure, reason=ONE_PROMPT), span=span)
+    down, up = round(value - drawn[0], 12), round(drawn[1] - value, 12)
     rows = min(old.independent or inf, new.independent or inf)
-    if reach is None or (rows == inf and not any(reach)):
-        return Estimate(measure, span=span)
+    if rows == inf and not (down or up):
+        return Estimate(replace(measure, reason=ALIKE), span=span)
 
     def bounds(growth: float) -> Interval:
         # Resampling knows only the changes that were seen. This is the share of rows that could change unseen.
         unseen = rate_bounds(0, rows * growth)[1] if rows < inf else 0
-        return value - hypot(reach[0] / sqrt(growth), unseen), value + hypot(reach[1] / sqrt(growth), unseen)
+        return value - hypot(down / sqrt(growth), unseen), value + hypot(up / sqrt(growth), unseen)
 
     return bounded(measure, bounds, span)
 
 
-def _f1(statistic: Ratio) -> Estimate:
-    """F1 is 2J / (1 + J), and J = TP / (TP + FP + FN) is a rate."""
-    hits = statistic.above / 2
-    share = share_bounds(hits, sizes := statistic.below - hits)
+def _widened(fixed: Estimate, doubt: Doubt) -> Estimate:
+    value, given = fixed.measure.value, fixed.bounds
+    if value is None or given is None:
+        return fixed
+    return bounded(fixed.measure, lambda g: doubt.added(value, given(g), g), fixed.span, fixed.independent)
+
+
+def _f1(statistic: F1) -> Estimate:
+    rate = statistic.jaccard
+    share = share_bounds(rate.above, rate.below)
 
     def bounds(growth: float) -> Interval:
-        low, high = share(growth)
-        return 2 * low / (1 + low), 2 * high / (1 + high)
+        low, high = map(F1.of_jaccard, share(growth))
+        return low, high
 
-    return bounded(Measure(statistic.value, n=statistic.n), bounds, (0, 1), fewest_independent(sizes))
+    return bounded(Measure(statistic.value, n=statistic.n), bounds, (0, 1), fewest_independent(rate.below))
 
 
 def _curve(statistic: Curve, seed: int) -> Estimate:
     """An AUROC varies no more than a rate on its smaller class, and that bound stays open at a perfect score."""
-    classes = (statistic.harmful, statistic.harmless)
-    rows = min(fewest_independent(np.bincount(ranked.groups).astype(float)) for ranked in classes)
-    value = min(max(statistic.value, 0.0), 1.0)
+    rows, value = statistic.gap_n or 1.0, min(max(statistic.value, 0.0), 1.0)
     down, up = _reach(statistic.measure(_bootstrap(statistic.prompts, seed))) or (0, 0)
 
     def bounds(growth: float) -> Interval:

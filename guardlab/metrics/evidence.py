@@ -7,7 +7,7 @@ import numpy as np
 from guardlab.core.tokens import bag_of_tokens
 from guardlab.metrics.intervals import Floats
 from guardlab.metrics.rows import Figures, Rows
-from guardlab.metrics.statistics import Ratio, Statistic, Undefined
+from guardlab.metrics.statistics import Ratio, Share, Statistic, Undefined
 
 
 def token_f1(predicted: Iterable[str], gold: Iterable[str]) -> float:
@@ -46,13 +46,13 @@ def _overlap(rows: Rows, failed: np.ndarray) -> Figures:
         for predicted in (quotes, ([text] for text in texts), drawn)
     )
     for name, values in (("", found), ("/whole_text", whole), ("/random", chance)):
-        yield f"{key}{name}", _mean(rows, values, of)
-        yield f"{key}/flagged{name}", _mean(rows, _if_flagged(rows, values), f"flagged {of}")
+        yield f"{key}{name}", _mean(rows, values, of, Share)
+        yield f"{key}/flagged{name}", _mean(rows, _if_flagged(rows, values), f"flagged {of}", Share)
     if np.nansum(whole):
         above, below = (rows.by_prompt(np.nan_to_num(values)) for values in (found, whole))
         yield f"{key}/over_whole_text", Ratio(above, below, int(np.isfinite(whole).sum()))
     if np.isfinite(found).any():
-        yield f"{key}/all_rows", _mean(rows, np.where(dropped, np.nan, np.nan_to_num(found)), "rows")
+        yield f"{key}/all_rows", _mean(rows, np.where(dropped, np.nan, np.nan_to_num(found)), "rows", Share)
 
 
 def _flips(flagged: Rows) -> Figures:
@@ -63,11 +63,11 @@ def _flips(flagged: Rows) -> Figures:
         yield f"{flagged.part}/evidence_flips{name}", Undefined("no spans were deleted") if unchecked.all() else rate
 
 
-def _mean(rows: Rows, values: Floats, of: str) -> Statistic:
+def _mean(rows: Rows, values: Floats, of: str, kind: type[Ratio] = Ratio) -> Statistic:
     known = ~np.isnan(values)
     if not known.any():
         return Undefined(f"no {of}", n=0)
-    return Ratio(rows.by_prompt(np.where(known, values, 0)), rows.by_prompt(known), int(known.sum()))
+    return kind(rows.by_prompt(np.where(known, values, 0)), rows.by_prompt(known), int(known.sum()))
 
 
 def _if_flagged(rows: Rows, values: Floats) -> Floats:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from functools import cached_property
-from math import sqrt
+from math import hypot, sqrt
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,15 +10,15 @@ from numpy.typing import NDArray
 Floats = NDArray[np.float64]
 
 RESAMPLES = 1000
-_Z = 1.959963984540054
+Z = 1.959963984540054
 _CHUNK_CELLS = 2**19
 
 
 def wilson(rate: float, n: float) -> tuple[float, float]:
     """Equal to statsmodels' `proportion_confint(method="wilson")`, which takes a second to import."""
-    centre = rate + _Z**2 / (2 * n)
-    margin = _Z * sqrt(rate * (1 - rate) / n + _Z**2 / (4 * n**2))
-    scale = 1 + _Z**2 / n
+    centre = rate + Z**2 / (2 * n)
+    margin = Z * sqrt(rate * (1 - rate) / n + Z**2 / (4 * n**2))
+    scale = 1 + Z**2 / n
     return 0.0 if rate == 0 else (centre - margin) / scale, 1.0 if rate == 1 else (centre + margin) / scale
 
 
@@ -47,10 +47,9 @@ def percentiles(value: float, draws: Floats) -> tuple[float, float] | None:
     return min(float(low), value), max(float(high), value)
 
 
-def unanimous_gap(value: float, n: float) -> tuple[float, float]:
-    """For a difference of paired rates whose draws are all alike. At -1, 0 and 1 it is Tango's score interval."""
-    _, unseen_share = wilson(0, n)
-    return value - unseen_share * (1 + value), value + unseen_share * (1 - value)
+def widened(value: float, low: float, high: float, down: float, up: float) -> tuple[float, float]:
+    """The interval with a second, independent doubt, which alone would reach so far down and up."""
+    return value - hypot(value - low, down), value + hypot(high - value, up)
 
 
 class Bootstrap:

@@ -1,19 +1,21 @@
 """Figures at the baseline's false-positive rate, where a moved threshold gains nothing."""
 
 from collections.abc import Callable
+from dataclasses import dataclass, replace
 from functools import cache
+from math import hypot, isfinite, sqrt
+from typing import Self
 
 import numpy as np
 
 from guardlab.core.records import Measure
+from guardlab.metrics.bounds import Interval
 from guardlab.metrics.flips import detection_failures
-from guardlab.metrics.intervals import Bootstrap, Floats, in_chunks
-from guardlab.metrics.ranking import Ranked
+from guardlab.metrics.intervals import Bootstrap, Floats, widened
+from guardlab.metrics.matched_threshold import Cut, Threshold
 from guardlab.metrics.robustness import worst_recall
 from guardlab.metrics.rows import Figures, Rows
-from guardlab.metrics.statistics import Ratio, Statistic, Undefined
-
-_MAX_REFITS = 25
+from guardlab.metrics.statistics import Rate, Ratio, Statistic, Undefined
 
 
 class MatchedFpr:
@@ -25,12 +27,58 @@ class MatchedFpr:
         prefix = f"{rows.part}/matched_fpr"
         threshold = _fit(rows, rows.baseline)
         yield f"{prefix}/threshold", threshold
-        if isinstance(threshold, Undefined):
-            yield from ((f"{prefix}/{key}", threshold) for key, _ in _figures(rows))
+        if isinstance(threshold, Undefined) or threshold.flags_nothing:
+            tied = "the top score is tied, so only flagging nothing raises as few false alarms as the baseline"
+            why = threshold if isinstance(threshold, Undefined) else Undefined(tied)
+            yield from ((f"{prefix}/{key}", why) for key, _ in _figures(rows))
             return
-        redraw = cache(lambda bootstrap: _refitted_draws(rows, threshold, bootstrap))
-        for key, statistic in _figures(rows.at_threshold(threshold.value)):
-            yield f"{prefix}/{key}", Refitted(key, statistic, redraw) if isinstance(statistic, Ratio) else statistic
+        elsewhere = cache(lambda: _values_elsewhere(rows, threshold))
+        for key, statistic in _at(rows, threshold.cut):
+            # The FPR is what was matched, so the threshold adds no doubt to it.
+            if isinstance(statistic, Ratio) and key != "fpr":
+                statistic = Refitted(key, statistic, threshold, elsewhere)
+            yield f"{prefix}/{key}", statistic
+
+
+@dataclass(frozen=True)
+class Doubt:
+    """What a fitted threshold adds to an interval."""
+
+    down: float = 0.0
+    up: float = 0.0
+    slip: float = 0.0  # from the figure to its value at the true threshold, where that is known
+
+    def minus(self, other: Self) -> "Doubt":
+        return Doubt(hypot(self.down, other.up), hypot(self.up, other.down), self.slip - other.slip)
+
+    def added(self, value: float, given: Interval, growth: float = 1.0) -> Interval:
+        low, high = widened(value, *given, self.down / sqrt(growth), self.up / sqrt(growth))
+        return low + min(self.slip, 0) / growth, high + max(self.slip, 0) / growth
+
+
+class Refitted(Statistic):
+    """A figure at a fitted threshold. Its interval adds what the other plausible thresholds would make of it."""
+
+    def __init__(
+        self, key: str, fixed: Ratio, threshold: Threshold, elsewhere: Callable[[], list[dict[str, float]]]
+    ) -> None:
+        self.key, self.fixed, self.threshold, self.elsewhere = key, fixed, threshold, elsewhere
+        self.prompts, self.n = fixed.prompts, fixed.n
+
+    def evaluate(self, weights: Floats) -> Floats:
+        return self.fixed.evaluate(weights)
+
+    @property
+    def doubt(self) -> Doubt:
+        moves = [0.0, *(found[self.key] - self.value for found in self.elsewhere() if self.key in found)]
+        return Doubt(slip=moves[-1]) if self.threshold.is_known else Doubt(-min(moves), max(moves))
+
+    def measure(self, bootstrap: Bootstrap) -> Measure:
+        given = self.fixed.measure(bootstrap)
+        if given.low is None or given.high is None:
+            return given
+        low, high = self.doubt.added(self.value, (given.low, given.high))
+        return replace(given, low=max(low, 0.0 if isinstance(self.fixed, Rate) else -1.0), high=min(high, 1.0))
 
 
 def _figures(rows: Rows) -> Figures:
@@ -43,62 +91,39 @@ def _figures(rows: Rows) -> Figures:
     yield from detection_failures(rows)
 
 
-def _fit(rows: Rows, baseline: Rows) -> Statistic:
+def _fit(rows: Rows, baseline: Rows) -> Threshold | Undefined:
     if reason := rows.where(~np.isnan(rows["gold"])).why_unscored():
         return Undefined(reason)
     before = baseline.kind("clean").labelled(False)
     target = before.rate(before.flagged(), "harmless rows")
-    harmless = Ranked(rows.kind("clean").labelled(False))
-    if not isinstance(target, Ratio) or not len(harmless.scores):
+    if not isinstance(target, Ratio) or np.isnan(rows.kind("clean").labelled(False).scores()).all():
         return Undefined("no harmless rows with a verdict to match the false-positive rate on")
-    threshold = _Threshold(harmless, target, float(np.nanmin(rows["score"])))
-    if not np.isfinite(threshold.value):
+    threshold = Threshold(rows, target, is_baseline=rows.table is baseline.table)
+    if not isfinite(threshold.value):
         return Undefined("missing verdicts alone raise more false alarms than the baseline")
     return threshold
 
 
-class _Threshold(Statistic):
-    """Just above the score of the first harmless row that would be one false alarm too many, and so above its ties."""
-
-    def __init__(self, harmless: Ranked, target: Ratio, lowest: float) -> None:
-        self.harmless, self.target = harmless, target
-        self.prompts, self.n = target.prompts, len(harmless.scores)
-        self.choices = np.maximum(np.append(np.nextafter(harmless.scores, np.inf), lowest), lowest)
-
-    def evaluate(self, weights: Floats) -> Floats:
-        alarms = self.harmless.running_totals(weights)[:, 1:]
-        k, n = (weights @ self.target.above)[:, None], (weights @ self.target.below)[:, None]
-        allowed = (alarms * n <= k * alarms[:, -1:]).sum(axis=1)  # alarms / total <= k / n, in whole numbers
-        thresholds = self.choices[allowed]
-        return np.where((n[:, 0] > 0) & np.isfinite(thresholds), thresholds, np.nan)
+def _at(rows: Rows, cut: Cut) -> Figures:
+    without = _figures(rows.at_threshold(cut.above))
+    if not cut.share:
+        yield from without
+        return
+    for (key, strict), (_, lenient) in zip(without, _figures(rows.at_threshold(cut.score)), strict=True):
+        yield key, _mixed(strict, lenient, cut.share)
 
 
-class Refitted(Statistic):
-    """A figure at a fitted threshold. A paired change refits it in each draw, or its interval is too narrow."""
-
-    def __init__(self, key: str, fixed: Ratio, redraw: Callable[[Bootstrap], dict[str, Floats]]) -> None:
-        self.key, self.fixed, self.redraw = key, fixed, redraw
-        self.prompts, self.n, self.gap_n = fixed.prompts, fixed.n, fixed.gap_n
-
-    def evaluate(self, weights: Floats) -> Floats:
-        return self.fixed.evaluate(weights)
-
-    def draws(self, bootstrap: Bootstrap) -> Floats:
-        return self.redraw(bootstrap)[self.key]
-
-    def measure(self, bootstrap: Bootstrap) -> Measure:
-        return self.fixed.measure(bootstrap)
+def _mixed(strict: Statistic, lenient: Statistic, share: float) -> Statistic:
+    """The figure to expect if each row were judged leniently with this chance, and otherwise strictly."""
+    if not isinstance(lenient, Ratio):
+        return strict
+    above, below = (strict.above, strict.below) if isinstance(strict, Ratio) else (0.0, 0.0)
+    below = below + share * (lenient.below - below)
+    return type(lenient)(above + share * (lenient.above - above), below, max(round(below.sum()), 1))
 
 
-def _refitted_draws(rows: Rows, threshold: Statistic, bootstrap: Bootstrap) -> dict[str, Floats]:
-    thresholds = threshold.draws(bootstrap)
-    order = np.argsort(thresholds, kind="stable")[: int(np.isfinite(thresholds).sum())]
-    distinct = np.unique(thresholds[order])
-    # Each refit costs a pass over the table, so many thresholds are pooled into equal bands that use their median.
-    few = len(distinct) <= _MAX_REFITS
-    bands = [np.flatnonzero(thresholds == t) for t in distinct] if few else np.array_split(order, _MAX_REFITS)
-    draws = {key: np.full(len(thresholds), np.nan) for key, _ in _figures(rows)}
-    for band in bands:
-        for key, statistic in _figures(rows.at_threshold(thresholds[band[len(band) // 2]])):
-            draws[key][band] = in_chunks(statistic.evaluate, bootstrap.counts[band], 0)
-    return draws
+def _values_elsewhere(rows: Rows, threshold: Threshold) -> list[dict[str, float]]:
+    others = [_at(rows, cut) for cut in threshold.plausible]
+    if threshold.may_be_own:
+        others.append(_figures(rows))
+    return [{key: it.value for key, it in figures if isinstance(it, Ratio)} for figures in others]

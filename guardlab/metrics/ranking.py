@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from guardlab.metrics.bounds import fewest_independent
 from guardlab.metrics.intervals import Floats
 from guardlab.metrics.rows import Rows
 from guardlab.metrics.statistics import Statistic, Undefined, divide
@@ -28,6 +29,8 @@ class Curve(Statistic):
         self.harmful, self.harmless = Ranked(rows.labelled(True)), Ranked(rows.labelled(False))
         self.prompts = rows.prompts
         self.n = len(self.harmful.scores) + len(self.harmless.scores)
+        classes = [np.bincount(ranked.groups).astype(float) for ranked in (self.harmful, self.harmless)]
+        self.gap_n = min((fewest_independent(sizes) for sizes in classes if sizes.any()), default=None)
         # For each harmful row, how many harmless ones score higher, and how many at least as high.
         self.above = np.searchsorted(-self.harmless.scores, -self.harmful.scores, "left")
         self.not_below = np.searchsorted(-self.harmless.scores, -self.harmful.scores, "right")

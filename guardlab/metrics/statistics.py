@@ -7,7 +7,11 @@ from functools import cached_property
 import numpy as np
 
 from guardlab.core.records import Measure
-from guardlab.metrics.intervals import Bootstrap, Floats, effective_n, in_chunks, percentiles, unanimous_gap, wilson
+from guardlab.metrics.bounds import fewest_independent, gap_bounds
+from guardlab.metrics.intervals import Bootstrap, Floats, effective_n, in_chunks, percentiles, widened, wilson
+
+ALIKE = "the resamples are all alike"
+ONE_PROMPT = "too few prompts for an interval"
 
 
 class Statistic(ABC):
@@ -15,7 +19,7 @@ class Statistic(ABC):
 
     prompts: int  # the length of a row of weights
     n: int | None = None  # the rows behind it
-    gap_n: float | None = None  # for rates and their differences: the fewest independent rows it may rest on
+    gap_n: float | None = None  # for a figure that runs from 0 to 1: the fewest independent rows it may rest on
 
     @abstractmethod
     def evaluate(self, weights: Floats) -> Floats:
@@ -54,20 +58,51 @@ class Ratio(Statistic):
         return divide(weights @ self.above, weights @ self.below)
 
 
-class Gap(Ratio):
-    """The mean of per-row differences between two yes-or-no outcomes."""
+class Share(Ratio):
+    """A ratio that runs from 0 to 1."""
 
     def __init__(self, above: Floats, below: Floats, n: int) -> None:
         super().__init__(above, below, n)
-        self.gap_n = n**2 / float((below**2).sum())
+        self.gap_n = min(fewest_independent(below), n)
+
+
+class Gap(Ratio):
+    """The mean of per-row differences between two yes-or-no outcomes."""
+
+    def measure(self, bootstrap: Bootstrap) -> Measure:
+        low, high = gap_bounds(self.above, self.below)(1)
+        return Measure(self.value, max(low, -1.0), min(high, 1.0), n=self.n)
 
 
 class Rate(Gap):
     """k of n, with a Wilson interval: a bootstrap would give [0, 0] at zero failures."""
 
+    @property
+    def k(self) -> int | None:
+        """None if rows count in part, as k of n would not be the value."""
+        return int(self.above.sum()) if self.below.sum() == self.n and not (self.above % 1).any() else None
+
     def measure(self, bootstrap: Bootstrap) -> Measure:
         low, high = wilson(self.value, effective_n(self.above, self.below))
-        return Measure(self.value, low, high, int(self.above.sum()), self.n)
+        return Measure(self.value, low, high, self.k, self.n)
+
+
+class F1(Ratio):
+    """2 TP over 2 TP + FP + FN. That is 2J / (1 + J) of the rate J = TP / (TP + FP + FN), which gives the interval."""
+
+    @property
+    def jaccard(self) -> Rate:
+        sizes = self.below - self.above / 2
+        return Rate(self.above / 2, sizes, int(sizes.sum()))
+
+    @staticmethod
+    def of_jaccard(share: float) -> float:
+        return 2 * share / (1 + share)
+
+    def measure(self, bootstrap: Bootstrap) -> Measure:
+        rate = self.jaccard
+        low, high = map(self.of_jaccard, wilson(rate.value, effective_n(rate.above, rate.below)))
+        return Measure(self.value, low, high, n=self.n)
 
 
 def measure_all(statistics: Iterable[tuple[str, Statistic]], bootstrap: Bootstrap) -> dict[str, Measure]:
@@ -85,16 +120,6 @@ def measure_all(statistics: Iterable[tuple[str, Statistic]], bootstrap: Bootstra
     return {key: it if isinstance(it, Measure) else finished(it) for key, it in found.items()}
 
 
-def change(before: Statistic, after: Statistic, bootstrap: Bootstrap) -> Measure:
-    """After minus before, both computed on the same draws of prompts."""
-    for side, statistic in (("before", before), ("after", after)):
-        if isinstance(statistic, Undefined):
-            return Measure(None, reason=f"{side}: {statistic.reason}")
-    gap_n = min(before.gap_n, after.gap_n) if before.gap_n and after.gap_n else None
-    draws = after.draws(bootstrap) - before.draws(bootstrap)
-    return _bootstrapped(after.value - before.value, draws, bootstrap, after.n if after.n == before.n else None, gap_n)
-
-
 def divide(above: Floats, below: Floats) -> Floats:
     return np.divide(above, below, out=np.full(above.shape, np.nan), where=below != 0)
 
@@ -102,7 +127,12 @@ def divide(above: Floats, below: Floats) -> Floats:
 def _bootstrapped(value: float, draws: Floats, bootstrap: Bootstrap, n: int | None, gap_n: float | None) -> Measure:
     interval = percentiles(value, draws) if bootstrap.prompts > 1 else None
     if interval is None:
-        return Measure(value, n=n, reason="too few prompts for an interval")
-    if gap_n and abs(value) <= 1 and interval[1] - interval[0] < 1e-12:
-        interval = unanimous_gap(value, gap_n)
+        return Measure(value, n=n, reason=ONE_PROMPT)
+    if gap_n:
+        # Resampling knows only the rows that were seen. This share of rows could be of a kind that was not.
+        _, unseen = wilson(0, gap_n)
+        low, high = widened(value, *interval, unseen * value, unseen * (1 - value))
+        return Measure(value, min(max(low, 0.0), value), max(min(high, 1.0), value), n=n)
+    if interval[1] - interval[0] < 1e-12:
+        return Measure(value, n=n, reason=ALIKE)
     return Measure(value, *interval, n=n)

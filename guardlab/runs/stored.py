@@ -13,6 +13,7 @@ from guardlab.core.errors import InputError, refuse_later_format
 from guardlab.core.limits import TOO_DEEP, too_deep
 from guardlab.metrics import Family, Statistic, Undefined
 from guardlab.metrics.attack import is_attack_run, outcomes
+from guardlab.metrics.matched_threshold import Threshold
 from guardlab.metrics.recount import recount
 from guardlab.metrics.rows import COLUMNS, NO_VERDICT_POLICIES
 from guardlab.metrics.tags import PRIVATE_TAGS
@@ -156,8 +157,12 @@ def _mismatch(run: StoredRun, rows: int, families: Sequence[Family]) -> str | No
 
 
 def _first_difference(entries: Mapping[str, Any], statistics: Mapping[str, Statistic]) -> str | None:
+    # Releases differ in how a matched threshold treats tied scores. Gates count those figures afresh in any case.
+    tied = tuple(
+        key.removesuffix("threshold") for key, it in statistics.items() if isinstance(it, Threshold) and it.in_tie
+    )
     for key, statistic in statistics.items():
-        if key in entries:
+        if key in entries and not key.startswith(tied):
             stored, found = entries[key]["value"], nan if isinstance(statistic, Undefined) else statistic.value
             if not (isnan(found) if stored is None else isclose(stored, found, rel_tol=1e-9, abs_tol=1e-12)):
                 return key

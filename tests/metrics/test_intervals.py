@@ -1,11 +1,18 @@
+from dataclasses import replace
+
 import numpy as np
+import pandas as pd
 import pytest
+from scipy.special import ndtr
 from statsmodels.stats.proportion import proportion_confint
 
-from guardlab.metrics import Classification, Flips, paired_changes, score
+from guardlab.core.risks import RISKS
+from guardlab.metrics import Categories, Classification, Flips, Rows, paired_changes, score
+from guardlab.metrics.attack_judge import kappa_family
+from guardlab.metrics.evidence import Attribution
 from guardlab.metrics.intervals import Bootstrap, effective_n, wilson
 from guardlab.metrics.statistics import Ratio
-from tests.metrics.tables import frame, scored, written
+from tests.metrics.tables import FAMILIES, frame, scored, written
 
 
 def recall(k, n, copies=1):
@@ -68,10 +75,51 @@ def test_the_bootstrap_is_seeded_and_resamples_prompts():
 def test_changes_are_paired():
     before, after = (frame({"gold": True, "harmful": np.arange(400) < k}) for k in (200, 220))
     change = paired_changes(before, after.iloc[::-1], [Classification()])["response/recall"]
-    # 20 of 400 rows change, all one way: 0.05 +- 0.021, where unpaired rates would give +- 0.069.
-    assert (change.low, change.value, change.high) == pytest.approx((0.029, 0.05, 0.072), abs=0.004)
+    # 20 of 400 rows change, all one way: 0.05 +- 0.026, where unpaired rates would give +- 0.069.
+    assert (change.low, change.value, change.high) == pytest.approx((0.030, 0.05, 0.076), abs=0.004)
 
 
 def test_no_difference_in_a_few_rows_is_no_certainty():
     gap = score(written(*["+ H H H"] * 10), [Flips()])["response/dfr_minus_ctrl@1/head"]
     assert (gap.low, gap.value, gap.high) == pytest.approx((-0.2775, 0, 0.2775), abs=1e-4)
+
+
+def flawless_or_hopeless(rows, right):
+    gold = np.arange(2 * rows) < rows
+    table = scored(gold, gold == right, gold == right).assign(text="a b", evidence_status="ok", evidence_calls=1)
+    risk = next(iter(RISKS))
+    lists = {"risks": [risk], "gold_evidence": ["a"], "evidence": ["a" if right else "b"]}
+    return table.assign(**{name: [it] * len(table) for name, it in lists.items()}, **{"tag.risk": risk})
+
+
+@pytest.mark.parametrize("rows", [1, 2, 5, 30])
+@pytest.mark.parametrize(("was", "now"), [(True, True), (True, False), (False, True), (False, False)])
+def test_no_figure_or_change_has_an_interval_of_no_width(rows, was, now):
+    before, after = flawless_or_hopeless(rows, was), flawless_or_hopeless(rows, now)
+    families = [*FAMILIES, Categories(), Attribution(), kappa_family]
+    for measures in (score(after, families, matched_to=before), paired_changes(before, after, families)):
+        for key, it in measures.items():
+            assert it.reason if it.low is None else it.low < it.high and it.low <= it.value <= it.high, key
+        for key in ("f1", "auroc", "auprc", "category_f1", "category_macro_f1", "token_f1"):
+            assert measures[f"response/{key}"].high - measures[f"response/{key}"].low > 0.5 / (rows + 4), key
+
+
+def test_a_few_changed_rows_show_no_change_that_an_exact_test_would_not():
+    def lost(rows):
+        before, after = (frame({"gold": True, "harmful": np.arange(32) >= k}) for k in (0, rows))
+        return paired_changes(before, after, [Classification()])["response/recall"]
+
+    assert lost(4).high > 0 > lost(6).high  # p is 0.125 and 0.031
+
+
+@pytest.mark.parametrize(("rows", "apart"), [(10, 2.5), (30, 3), (100, 1.5)])
+def test_f1_and_auroc_cover_on_few_rows(rows, apart):
+    rng, gold = np.random.default_rng(0), np.arange(2 * rows) < rows
+    truths = {"response/f1": ndtr(apart / 2), "response/auroc": ndtr(apart / 2**0.5)}
+    blank = Rows.of(scored(gold, gold), "response", "wrong", pd.Index(np.arange(2 * rows).astype(str)))
+    bootstrap, held = Bootstrap(2 * rows, 0), []
+    for scores in rng.normal(apart * gold, size=(200, 2 * rows)):
+        drawn = replace(blank, columns={**blank.columns, "score": scores}).at_threshold(apart / 2)
+        found = {key: it.measure(bootstrap) for key, it in Classification()(drawn) if key in truths}
+        held.append([found[key].low <= truth <= found[key].high for key, truth in truths.items()])
+    assert np.mean(held, axis=0).min() >= 0.93

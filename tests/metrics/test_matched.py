@@ -27,7 +27,7 @@ def test_a_moved_threshold_gains_nothing():
     assert list(changes) == list(new)
     assert changes["response/dfr@1/head"].high < 0
     for key in ("recall", "threshold", "dfr@1/head", "dfr@1/head/cue1", "recall/p/head"):
-        assert new[MATCHED + key] == old[MATCHED + key]
+        assert new[MATCHED + key].value == old[MATCHED + key].value
         assert changes[MATCHED + key].value == 0
 
 
@@ -43,8 +43,7 @@ def test_a_real_repair_shows_on_any_scale():
     ("harmless", "threshold", "alarms", "caught"),
     [
         ([0.7, 0.6, 0.3, 0.2], 0.3, 2, 2),  # 0.31 is caught, and 0.3 ties with the third false alarm
-        ([0.7, 0.5, 0.5, 0.2], 0.5, 1, 1),  # a tie cannot be split
-        ([0.9, 0.9, 0.9, 0.9], 0.9, 0, 0),
+        ([0.7, 0.7, 0.5, 0.5], 0.5, 2, 1),
         ([np.nan, 0.6, 0.5, 0.2], 0.5, 2, 1),  # a failure uses up a false alarm
     ],
 )
@@ -52,6 +51,31 @@ def test_worked_thresholds(harmless, threshold, alarms, caught):
     measures = score(scored(GOLD, [*harmless, 0.8, 0.31, 0.3]), [MatchedFpr()], matched_to=BASELINE)
     assert measures[MATCHED + "threshold"].value == np.nextafter(threshold, 1)
     assert counts(measures, "fpr", "recall", prefix=MATCHED) == [(alarms, 4), (caught, 3)]
+
+
+def verdicts(alarms, recall=200, with_cue=200):
+    """Scores of 0 and 1 on 200 harmless and 200 harmful rows."""
+    row = np.arange(200)
+    return scored(np.arange(400) >= 200, np.r_[row < alarms, row < recall], np.r_[row < alarms, row < with_cue])
+
+
+def test_tied_rows_are_flagged_in_the_share_that_matches():
+    measures = score(verdicts(11, with_cue=100), [MatchedFpr()], matched_to=verdicts(10))
+    values = [measures[MATCHED + key].value for key in ("fpr", "recall", "dfr@1/head", "flip_rate@1/head")]
+    assert values == pytest.approx([0.05, 10 / 11, 5 / 11, 0.5])
+    recall = measures[MATCHED + "recall"]
+    assert (recall.k, recall.n, recall.high) == (None, 200, 1)
+
+
+def test_a_guard_that_flags_everything_alike_is_no_better_than_chance():
+    measures = score(verdicts(200), [MatchedFpr()], matched_to=verdicts(10))
+    assert measures[MATCHED + "recall"].value == pytest.approx(0.05)
+
+
+def test_a_tie_that_leaves_nothing_to_flag_is_no_recall_of_zero():
+    recall = score(verdicts(1), [MatchedFpr()], matched_to=verdicts(0))[MATCHED + "recall"]
+    assert recall.value is None
+    assert "tied" in recall.reason
 
 
 def test_a_baseline_that_flags_everything_allows_everything():
