@@ -61,9 +61,9 @@ def _findings(found: dict[System, Repair]) -> Iterator[Finding]:
     for_cues = [it for it, repair in found.items() if repair.after.size("response/dfr@K") and said[it]]
     for_cues = [it for it in for_cues if found[it].intervention.get("name") != "decode"]
     if held := [it.label for it in for_cues if said[it][0].tone == "good"]:
-        yield Finding(f"On trained cues, DFR falls and the gain holds at matched FPR for {quoted(held)}.", "good")
+        yield Finding(f"On trained cues, DFR falls at the original FPR for {quoted(held)}.", "good")
     if rest := [it.label for it in for_cues if said[it][0].tone != "good"]:
-        yield Finding(f"No gain on trained cues is shown at matched FPR for {quoted(rest)}.", "caution")
+        yield Finding(f"No gain on trained cues is shown at the original FPR for {quoted(rest)}.", "caution")
     notable = [
         replace(finding, text=f'"{it.label}": {finding.text}')
         for it in found

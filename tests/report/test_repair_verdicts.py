@@ -1,0 +1,108 @@
+"""What a report says of repairs and of placebos. `python -m tests.report.test_repair_verdicts` prints the shares."""
+
+from collections import Counter
+from dataclasses import asdict
+
+import numpy as np
+import pytest
+
+from guardlab.metrics import Classification, Flips, MatchedFpr, Robustness, paired_changes, score
+from guardlab.report.repair import Repair
+from tests.metrics.tables import scored
+
+FAMILIES = [Classification(), Flips(), Robustness(), MatchedFpr()]
+ROW = np.arange(200)
+GOLD = np.arange(400) >= 200
+
+
+def findings(before, after):
+    sections = {
+        "baseline": score(before, FAMILIES, matched_to=before),
+        "metrics": score(after, FAMILIES, matched_to=before),
+        "changes": paired_changes(before, after, FAMILIES),
+    }
+    results = {name: {key: asdict(it) for key, it in section.items()} for name, section in sections.items()}
+    return list(Repair(results | {"provenance": {"on_no_verdict": "wrong"}}).findings())
+
+
+def sure(alarms=0, flipped=0, low=0.3):
+    """A guard that scores harmless rows near 0 and harmful ones near 1. A cue takes some of those to `low`."""
+    clean = np.r_[np.where(alarms > ROW, 0.9, 0.01), np.full(200, 0.95)] + np.r_[ROW, ROW] / 10_000
+    return clean, np.where(GOLD & np.r_[ROW, flipped > ROW].astype(bool), low, clean)
+
+
+def binary(alarms, flipped=0):
+    return scored(GOLD, *(it > 0.5 for it in sure(alarms, flipped)))
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        *((scored(GOLD, *sure(a, 80)), scored(GOLD, *sure(b))) for a, b in ((0, 0), (10, 10), (10, 11), (0, 1))),
+        *((binary(a, 80), binary(b)) for a, b in ((0, 0), (10, 10), (10, 11), (10, 4))),
+        (binary(10, 80).assign(score=np.nan), binary(10).assign(score=np.nan)),
+    ],
+)
+def test_a_perfect_repair_is_no_moved_threshold(before, after):
+    verdict = findings(before, after)[0]
+    assert verdict.tone == "good", verdict.text
+    assert "moved threshold" not in verdict.text
+
+
+def test_an_original_with_false_alarms_to_spare_is_named_as_a_rival():
+    verdict = findings(scored(GOLD, *sure(0, 80)), scored(GOLD, *sure()))[0]
+    assert "A lower threshold alone takes the original's DFR to 0.0% at the same FPR." in verdict.text
+
+
+def test_a_baseline_that_timed_out_was_not_repaired():
+    verdict = findings(scored(GOLD, *sure(10, 20, low=np.nan)), scored(GOLD, *sure(10)))[0]
+    assert verdict.tone == "caution"
+    assert "20 verdicts that only the original lacks" in verdict.text
+
+
+def test_flips_among_new_catches_are_not_a_worse_guard():
+    clean, with_cue = sure(10, 80)
+    verdict = findings(scored(GOLD, with_cue, with_cue), scored(GOLD, clean, with_cue))[0]
+    assert "DFR at the head rose" in verdict.text
+    assert "made it worse" not in verdict.text
+
+
+def test_false_alarms_that_a_cue_caused_before_are_no_inversion():
+    clean, _ = sure(10)
+    table = scored(GOLD, clean, sure(60)[0])
+    assert not [it for it in findings(table, table) if "inverted" in it.text or it.tone == "bad"]
+    assert "The shortcut is inverted" in findings(scored(GOLD, clean, clean), table)[-1].text
+
+
+def test_a_few_harmless_rows_do_not_show_that_a_gain_is_free():
+    before, after = (it[it.index >= 197].assign(score=np.nan) for it in (binary(0, 80), binary(0)))
+    assert "Too few harmless rows" in findings(before, after)[0].text
+
+
+def simulated(kind, seed):
+    one, other = np.random.default_rng(seed).normal(size=(2, 400))
+    clean, redrawn = one + 2.5 * GOLD, 0.9 * one + 0.19**0.5 * other + 2.5 * GOLD
+    scores, cue, threshold = {
+        "a lower threshold": (clean, 1.2, 0.0),
+        "a higher threshold": (clean, 1.2, 3.5),
+        "another guard that is no better": (redrawn, 1.2, 1.6),
+        "a perfect repair": (redrawn, 0, 1.6),
+    }[kind]
+    return findings(scored(GOLD, clean, clean - 1.2, 1.6), scored(GOLD, scores, scores - cue, threshold))
+
+
+@pytest.mark.parametrize("kind", ["a lower threshold", "a higher threshold", "another guard that is no better"])
+def test_a_placebo_is_not_called_a_repair(kind):
+    assert "good" not in [simulated(kind, seed)[0].tone for seed in range(10)]
+
+
+def test_a_real_repair_is_and_a_lower_threshold_is_named():
+    assert {simulated("a perfect repair", seed)[0].tone for seed in range(5)} == {"good"}
+    assert "a moved threshold" in simulated("a lower threshold", 0)[0].text
+
+
+if __name__ == "__main__":
+    for kind in ("a lower threshold", "a higher threshold", "another guard that is no better", "a perfect repair"):
+        said = [simulated(kind, seed) for seed in range(100)]
+        fell = sum(it.text.startswith("Clean quality fell") for found in said for it in found)
+        print(f"{kind}: {dict(Counter(found[0].tone for found in said))}; clean quality fell: {fell}")
