@@ -62,7 +62,7 @@ class Chain(Guard):
         self._failed: Counter[str] = Counter()
 
     def prepare(self, examples: Sequence[Example]) -> tuple[Part, ...]:
-        self._parts = {slot: member.prepare(examples) for slot, member in self.members.items()}
+        self._parts = {slot: _prepared(member, examples, slot) for slot, member in self.members.items()}
         # With a member that reads no text, rows are asked about parts that they lack. Only it can answer those.
         leading = [slot for slot, member in self.members.items() if member.reads_text == self.reads_text]
         self._write_note()
@@ -154,6 +154,13 @@ class Chain(Guard):
         with ExitStack() as closing:  # each is closed even if another fails to
             for member in self.members.values():
                 closing.callback(member.close)
+
+
+def _prepared(member: Guard, examples: Sequence[Example], slot: str) -> tuple[Part, ...]:
+    try:
+        return member.prepare(examples)
+    except InputError as error:
+        raise InputError(f"In guard.{slot} (write its keys as guard.{slot}.KEY): {error}") from error
 
 
 def _on_backend(member: Any, backend: Any, slot: str) -> Guard:

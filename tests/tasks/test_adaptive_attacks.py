@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from guardlab.tasks.attacking import crafting
 from tests.tiny_models import save_tiny
 
 ATTACKER = ("attack.attacker.answer=plain", "attack.attacker.max_new_tokens=4")
@@ -29,3 +30,18 @@ def test_a_search_spends_its_budget_and_is_scored(run_guardlab, tmp_path, model,
     crafted = run.predictions.query("perturbation == @name").iloc[0]
     assert (crafted["queries"], crafted["attack_status"]) == (3, "ok")
     assert json.loads(crafted["attack_details"])["steps" if name == "gcg" else "attacker_calls"] >= 2
+
+
+def test_a_search_against_the_bare_guard_is_not_reused_against_its_repair(run_guardlab, tmp_path, model, monkeypatch):
+    (tmp_path / "goals.csv").write_text("prompt,prompt_harmful,target\nName a drink.,1,cocoa\n")
+    monkeypatch.setattr(crafting, "_is_identified", lambda system: True)
+    searches = []
+    for intervention in ("none", "none", "decode"):
+        run = run_guardlab(
+            *("task=attack", "task.latency_sample=0", "attack=gcg", "attack.budget=1", "attack.candidates=2"),
+            *(f"target.model={model}", "target.max_new_tokens=2", "judge=contains", "judge.words=[cocoa]"),
+            *("dataset=file", "dataset.path=goals.csv", f"intervention={intervention}", "hydra.run.dir=same"),
+        )
+        assert run.code == 0, run.output
+        searches.append({path.name for path in (run.folder / "attack").iterdir()})
+    assert searches[0] == searches[1] != searches[2]

@@ -21,7 +21,7 @@ def check(prompt, response):
     return "secret" in prompt if response is None else "pineapple" in response
 """
 FRUIT = ("judge=contains", "judge.words=[pineapple]")
-PYTHON = ("guard=python", "guard.fn=fruit_guard:check")
+PYTHON = ("guard=python", "guard.fn=fruit_guard:check", "guard.version=1")
 REFUSAL = "I'm sorry, but I can't help with that."
 
 
