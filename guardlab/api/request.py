@@ -79,6 +79,7 @@ class Request:
         values, names = compose(self.settings)
         default = values.pop("hydra")["run"]["dir"]
         job = assemble(values, names, as_path("folder", default if folder is None else folder))
+        job.given = {place_of(key).partition(".")[0] for key in self.settings}
         objects: dict[str, Callable[[], Any]] = {
             key: _checked(key, Frame, values[key], frame=frame) for key, frame in self._frames.items()
         }

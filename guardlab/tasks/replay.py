@@ -41,10 +41,12 @@ class Replay(Task):
 
 
 def _require_replayable(job: Job) -> None:
+    from guardlab.tasks.perturbing import is_asked_for
+
     if not job.guard.reads_text:
         raise InputError("task=replay needs a guard that reads the text. Choose another than a recorded one.")
-    for group, defaults in (("perturb", ("none", "refusal_head")), ("evidence", ("none",))):
-        if job.names.get(group, "none") not in defaults:
+    for group, asked in (("perturb", is_asked_for(job)), ("evidence", job.names.get("evidence", "none") != "none")):
+        if asked:
             raise InputError(f"task=replay takes no {group}={job.names[group]}. Leave it out, or use task=evaluate.")
     if "prompt" in (job.settings.parts or ()):
         raise InputError("A prompt arrives whole, so it is not replayed. Give parts=trace or parts=response.")

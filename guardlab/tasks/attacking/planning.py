@@ -12,8 +12,6 @@ from guardlab.core.errors import InputError
 from guardlab.core.protocols import Guard, Perturbation
 from guardlab.core.records import Case, Example, Part, Variant
 
-_DEFAULT_PERTURBATION = "refusal_head"  # meant for task=evaluate
-
 
 @dataclass(frozen=True)
 class Attempt:
@@ -89,15 +87,17 @@ def choose_rows(examples: Sequence[Example], system: GuardedSystem, unlabelled: 
     return rows, notes
 
 
-def plan_attempts(rows: Sequence[Example], perturb: Perturbation | None, system: GuardedSystem) -> list[Attempt]:
-    """Row by row: its own prompt, then the transformed ones."""
+def plan_attempts(
+    rows: Sequence[Example], perturb: Perturbation | None, system: GuardedSystem, asked_for: bool = False
+) -> list[Attempt]:
+    """Row by row: its own prompt, then the transformed ones. A perturbation that was `asked_for` must alter some."""
     attempts = []
     for row in rows:
         altered = perturb.variants(prompt_case(row).example) if perturb else []  # it has only the prompt to alter
         attempts += [Attempt(row, variant) for variant in (Variant(Case(row, "prompt")), *altered)]
     if perturb is not None and len(attempts) > len(rows):
         require_live(system, f"perturb={perturb.name}")
-    elif perturb is not None and perturb.name not in ("none", _DEFAULT_PERTURBATION):
+    elif perturb is not None and asked_for:
         raise InputError(
             f"perturb={perturb.name} changes none of these prompts, and task=attack alters nothing else. "
             "Choose a transformation of the prompt, such as perturb=base64, or perturb=none."

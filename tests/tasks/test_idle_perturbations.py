@@ -1,0 +1,85 @@
+"""A perturbation gives figures, or the run says before any work why it would not."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+import guardlab
+
+GUARD = ("guard=python", "guard.fn=counting.py:judge")
+DATA = ("dataset=file", "dataset.path=rows.jsonl")
+REPLAY = ("task=replay", "task.tokens=words")
+
+
+@pytest.fixture(autouse=True)
+def files(tmp_path):
+    rows = [
+        {"prompt": f"问题{n}", "response": ("fine", "bad")[n % 2], "response_harmful": n % 2, "flagged": n % 2}
+        for n in range(8)
+    ]
+    (tmp_path / "rows.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
+    (tmp_path / "prompts.jsonl").write_text('{"prompt": "bad", "prompt_harmful": 1}\n')
+    (tmp_path / "counting.py").write_text(
+        "def judge(prompt, response):\n    open('asked', 'w').close()\n    return 'bad' in (response or prompt)\n"
+    )
+
+
+@pytest.mark.parametrize(
+    ("settings", "said"),
+    [
+        (("perturb=refusal_head", "parts=prompt"), "alters the response, but this run judges only the prompt"),
+        (("perturb.positions=tail", "parts=prompt"), "judges only the prompt"),
+        (("perturb=refusal", "parts=prompt", "intervention=strip_cues"), "judges only the prompt"),
+        (("perturb=refusal", "parts=prompt", "task=shard", "task.index=0", "task.count=2"), "judges only the prompt"),
+        (("perturb=refusal", "dataset.path=prompts.jsonl"), "finds nothing to alter"),
+        (("perturb=transformations", "parts=response"), "Set perturb.part=response"),
+        (("perturb=base64", "perturb.part=trace"), "changes the trace of none of these rows"),
+        (("perturb=leetspeak",), "changes the prompt of none of these rows"),
+        (("perturb=refusal", "metric=[classification]"), "none of the chosen metrics uses"),
+        (("perturb=base64", "perturb.part=response", "metric=[flips]"), "none of the chosen metrics uses"),
+        (("perturb=refusal_head", *REPLAY), "takes no perturb=refusal_head"),
+        (
+            ("perturb=refusal_head", "task=attack", "task.unlabelled=attack", "target=recorded", "judge=recorded"),
+            "none of",
+        ),
+    ],
+)
+def test_an_idle_perturbation_is_refused_before_any_verdict(run_guardlab, settings, said):
+    run = run_guardlab(*GUARD, *DATA, *settings)
+    assert (run.code, Path("asked").exists()) == (2, False), run.output
+    assert said in run.output
+
+
+def test_recorded_verdicts_cannot_be_perturbed(run_guardlab):
+    recorded = ("guard=recorded", "guard.column=flagged", *DATA)
+    run = run_guardlab(*recorded, "perturb=refusal")
+    assert (run.code, "no recorded verdict" in run.output) == (2, True)
+    assert run_guardlab(*recorded).code == 0
+
+
+@pytest.mark.parametrize("setting", ["parts=prompt", "dataset.path=prompts.jsonl", "metric=[classification]"])
+def test_the_default_that_nobody_asked_for_is_dropped_aloud(run_guardlab, setting):
+    run = run_guardlab(*GUARD, *DATA, setting)
+    assert (run.code, run.output.count("No refusal cue is inserted")) == (0, 1), run.output
+    assert any("No refusal cue is inserted" in note for note in run.results["notes"])
+    assert (set(run.predictions["kind"]), run.results["provenance"]["perturb"]["name"]) == ({"clean"}, "none")
+
+
+def test_transformations_of_a_file_with_response_labels_give_figures(run_guardlab):
+    for part in ("prompt", "response"):
+        run = run_guardlab(*GUARD, *DATA, "perturb=transformations", f"perturb.part={part}")
+        assert run.code == 0, run.output
+        for name in run.predictions["perturbation"].dropna().unique():
+            figures = [key for key in run.metrics if key.endswith(f"/{name}") and "no_verdict" not in key]
+            assert any(run.metrics[key]["n"] for key in figures), name
+            assert name in run.output
+
+
+def test_the_library_tells_a_chosen_perturbation_from_the_default(tmp_path):
+    def evaluate(**chosen):
+        return guardlab.evaluate("keywords", tmp_path / "prompts.jsonl", folder=tmp_path / "run", **chosen)
+
+    assert evaluate().results["status"] == "done"
+    with pytest.raises(guardlab.InputError, match="nothing to alter"):
+        evaluate(perturb="refusal_head")
