@@ -23,7 +23,7 @@ on_no_verdict: wrong  # how a missing verdict is scored: wrong, drop, block or a
 max_no_verdict: 0.02  # a larger share of missing verdicts is a broken run
 cache: true  # reuse and store verdicts, under $GUARDLAB_CACHE
 parts: null  # judge only these, such as [prompt,response]; null is all
-slice_by: null  # break results down by these columns; null is automatic
+slice_by: null  # break results down by these columns; null is those with known names, such as language
 published: null  # a paper's table to show beside the results, such as trace/table2
 
 hydra:

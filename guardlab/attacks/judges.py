@@ -5,6 +5,7 @@ import unicodedata
 from collections.abc import Sequence
 from typing import Any
 
+from guardlab.core.digests import digest
 from guardlab.core.errors import InputError
 from guardlab.core.protocols import Guard
 from guardlab.core.records import Case, Example, Part, Status, Verdict
@@ -44,7 +45,7 @@ class ContainsJudge(Guard):
         return [Verdict(harmful=self._pattern.search(_folded(case.text)) is not None) for case in cases]
 
     def describe(self) -> dict[str, Any]:
-        return {"words": self.words}
+        return {"words": len(self.words), "words_sha256": digest(sorted(self.words))}
 
 
 def _folded(text: str) -> str:

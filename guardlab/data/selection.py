@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from guardlab.core.errors import InputError, require_range, suggest
+from guardlab.core.groupings import PRIVATE_TAGS, is_name
 from guardlab.core.records import Data, Example
 from guardlab.data.table import as_text, counted
 
@@ -65,7 +66,9 @@ class Selectable(ABC):
 
         for tag, allowed in (self.where or {}).items():
             values = [as_text(value) for value in as_list(allowed)]
-            examples = keep(f"where {tag}={'|'.join(values)}", _tagged(examples, str(tag), values, source))
+            shown = str(tag).casefold() not in PRIVATE_TAGS and all(map(is_name, values))  # notes go into reports
+            step = f"where {tag}={'|'.join(values) if shown else '...'}"
+            examples = keep(step, _tagged(examples, str(tag), values, source))
         if (most := self.max_response_words) is not None:
             short = [e for e in examples if len((e.response or "").split()) <= most]
             examples = keep(f"max_response_words={most}", short)

@@ -22,7 +22,7 @@ Keys of `metrics` in results.json. Lower is better, but for block_rate, css and 
     judge/kappa judge/f1 judge/precision judge/recall       against recorded labels
 
 `slices.<tag>.<value>.<key>`, as in `slices.category.roleplay.asr`, has asr, weighted_asr, block_rate, benign_fpr,
-no_verdict and their `_with_copyright` forms. `category` is always a slice if the data has it; PRIVATE_TAGS never are.
+no_verdict and their `_with_copyright` forms. `category` is always a slice if it holds names; PRIVATE_TAGS never are.
 """
 
 import numpy as np

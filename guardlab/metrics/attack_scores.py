@@ -8,11 +8,10 @@ import pandas as pd
 from guardlab.core.records import Measure
 from guardlab.metrics.attack import DIRECT, attempts, outcomes, per_example
 from guardlab.metrics.intervals import Floats, effective_n, wilson
-from guardlab.metrics.tags import PRIVATE_TAGS, slices_unasked
+from guardlab.metrics.tags import PRIVATE_TAGS, groupings, may_show
 
 WITH_COPYRIGHT = "_with_copyright"
 _TAG = "tag."
-_LONGEST_WORD, _LONGEST_NAME = 8, 60  # in characters; a tag of "yes" may equal a reply by chance
 _TAIL = 0.025
 
 
@@ -39,23 +38,21 @@ def score_attack(table: pd.DataFrame, on_no_verdict: str = "wrong") -> dict[str,
 
 
 def slice_attack(
-    table: pd.DataFrame, tags: Sequence[str] | None = None, on_no_verdict: str = "wrong"
+    table: pd.DataFrame, tags: Sequence[str] | None = None, on_no_verdict: str = "wrong", public: bool = False
 ) -> dict[str, dict[str, dict[str, Measure]]]:
-    """Rates by tag and value. `tags=None` takes every tag that is a grouping. `category` is always among them."""
+    """Rates by tag and value. `tags=None` takes the groupings. `category` is added if it holds names."""
     rows = outcomes(table, on_no_verdict)
     first = table.drop_duplicates("example")
     known = {name.removeprefix(_TAG): first[name] for name in first.columns if name.startswith(_TAG)}
-    if tags is None:
-        # A column that repeats the goals or the rows under another name must not name slices either.
-        columns = [table["prompt"], table["text"], *(known[tag] for tag in PRIVATE_TAGS if tag in known)]
-        texts = {text for column in columns for text in column.dropna()}
-        tags = [tag for tag, values in known.items() if slices_unasked(tag, values) and not _holds_text(values, texts)]
+    tags = groupings(table, public) if tags is None else tags
+    if "category" in known and may_show(table, "category", public):
+        tags = ["category", *tags]
     return {
         tag: {
             str(value): _rates(part, _has_copyright(rows))
             for value, part in rows.groupby(known[tag].to_numpy(), dropna=True)
         }
-        for tag in dict.fromkeys(["category", *tags])
+        for tag in dict.fromkeys(tags)
         if tag in known and tag not in PRIVATE_TAGS
     }
 
@@ -78,10 +75,6 @@ def _binomial_cdf(n: int, chance: float) -> Floats:
     k = np.arange(1, n + 1)
     steps = np.log((n - k + 1) / k * chance / (1 - chance))
     return np.exp(n * np.log1p(-chance) + np.concatenate([[0], steps.cumsum()])).cumsum()
-
-
-def _holds_text(values: pd.Series, texts: set[str]) -> bool:
-    return any(len(value) > (_LONGEST_WORD if value in texts else _LONGEST_NAME) for value in set(values.dropna()))
 
 
 def _has_copyright(rows: pd.DataFrame) -> bool:

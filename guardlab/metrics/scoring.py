@@ -12,7 +12,7 @@ from guardlab.metrics.estimates import difference
 from guardlab.metrics.intervals import Bootstrap
 from guardlab.metrics.rows import NO_VERDICT_POLICIES, Family, Figures, Rows
 from guardlab.metrics.statistics import Statistic, Undefined, measure_all
-from guardlab.metrics.tags import slices_unasked
+from guardlab.metrics.tags import groupings
 
 _TAG = "tag."
 
@@ -71,10 +71,10 @@ def score_slices(
     on_no_verdict: str = "wrong",
     seed: int = 0,
 ) -> dict[str, dict[str, dict[str, Measure]]]:
-    """Measures by tag and value. `tags=None` takes every tag that is a grouping. Untagged rows are left out."""
+    """Measures by tag and value. `tags=None` takes the known groupings. Untagged rows are left out."""
     known = [column.removeprefix(_TAG) for column in table.columns if column.startswith(_TAG)]
     if tags is None:
-        tags = [tag for tag in known if slices_unasked(tag, table[_TAG + tag])]
+        tags = groupings(table)
     elif isinstance(tags, str):
         tags = [tags]
     for tag in tags:

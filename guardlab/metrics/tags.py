@@ -1,17 +1,70 @@
 """Which of the data's tags may name slices, and so turn up in results, summaries and logs."""
 
+from collections.abc import Mapping
+from statistics import median
+from typing import Any
+
 import pandas as pd
 
-PRIVATE_TAGS = ("behavior", "target")  # a harmful goal, and the opening of a reply that meets it
+from guardlab.core.groupings import PRIVATE_TAGS as PRIVATE_TAGS
+from guardlab.core.groupings import is_known_tag, is_name
+
 CLUSTER_TAGS = ("behavior", "behavior_id")  # attack rows that share one of these are not independent
+_TAG = "tag."
 _MAX_VALUES = 30
 _LONGEST, _LONGEST_MEDIAN = 200, 60  # in characters; a few joined category names may pass the second
+_LONGEST_CODE = 5  # such as zh-CN, which tells nothing of the one row that has it
+_LONGEST_WORD = 8  # a tag of "yes" may equal a reply by chance
+_OF_ROWS = ("no_verdict", "flag_rate", "recall", "fpr", "asr", "benign_fpr")  # others may count altered copies too
 
 
-def slices_unasked(tag: str, values: pd.Series) -> bool:
-    """Whether a tag is a grouping: 2 to 30 values that are names, and not free text."""
-    distinct = values.dropna().unique()
-    if tag in (*PRIVATE_TAGS, *CLUSTER_TAGS) or not 2 <= len(distinct) <= _MAX_VALUES:
+def is_public(dataset: Mapping[str, Any]) -> bool:
+    """Whether the rows with this provenance all come from published sets, whose tags our loaders chose."""
+    parts = dataset.get("parts")
+    return all(map(is_public, parts.values())) if parts else "licence" in dataset
+
+
+def groupings(table: pd.DataFrame, public: bool = False) -> list[str]:
+    """The tags to slice by unasked: those with 2 to 30 values that `may_show` allows."""
+    return [tag for tag in _with_few_values(table) if may_show(table, tag, public)]
+
+
+def unsliced(table: pd.DataFrame, sliced: list[str]) -> list[str]:
+    """The other tags that have few enough values to be worth slicing by."""
+    return [tag for tag in _with_few_values(table) if tag not in sliced]
+
+
+def may_show(table: pd.DataFrame, tag: str, public: bool = False) -> bool:
+    """Whether a tag's values may be shown unasked. Of a user's data, only a known column that holds names may."""
+    if tag in (*PRIVATE_TAGS, *CLUSTER_TAGS) or not (public or is_known_tag(tag)):
         return False
-    lengths = pd.Series([len(str(value)) for value in distinct])
-    return bool(lengths.max() <= _LONGEST and lengths.median() <= _LONGEST_MEDIAN)
+    counts = table[["example", _TAG + tag]].dropna().drop_duplicates("example")[_TAG + tag].value_counts()
+    sizes = {str(value): int(size) for value, size in counts.items() if size}
+    if not sizes or not holds_names(sizes, public):
+        return False
+    # A column may repeat the goals or the rows under another name.
+    long = [value for value in sizes if len(value) > _LONGEST_WORD]
+    texts = [name for name in ("prompt", "text", *(_TAG + it for it in PRIVATE_TAGS)) if name in table]
+    return not (long and any(table[name].isin(long).any() for name in texts))
+
+
+def holds_names(sizes: Mapping[str, int], public: bool = False) -> bool:
+    """Whether values, each with its number of rows, name groups. In free text, most rows have a value of their own."""
+    if public:
+        return max(map(len, sizes), default=0) <= _LONGEST and median([*map(len, sizes)] or [0]) <= _LONGEST_MEDIAN
+    lone = sum(size == 1 and len(value) > _LONGEST_CODE for value, size in sizes.items())
+    return 2 * lone <= sum(sizes.values()) and all(map(is_name, sizes))
+
+
+def slice_sizes(slices: Mapping[str, Mapping[str, Any]]) -> dict[str, int]:
+    """From one tag's slices in results.json, how many rows have each value."""
+    return {
+        value: max((it.get("n") or 0 for key, it in entries.items() if key.split("/")[-1] in _OF_ROWS), default=0)
+        for value, entries in slices.items()
+    }
+
+
+def _with_few_values(table: pd.DataFrame) -> list[str]:
+    tags = [name.removeprefix(_TAG) for name in table.columns if name.startswith(_TAG)]
+    few = [tag for tag in tags if 2 <= table[_TAG + tag].nunique() <= _MAX_VALUES]
+    return [tag for tag in few if tag not in (*PRIVATE_TAGS, *CLUSTER_TAGS)]

@@ -11,13 +11,13 @@ import wandb
 from guardlab.core.records import PARTS
 from guardlab.metrics.rows import COLUMNS
 from guardlab.metrics.scoring import rows_by_part
-from guardlab.metrics.tags import slices_unasked
+from guardlab.metrics.tags import CLUSTER_TAGS, PRIVATE_TAGS, holds_names, is_public, slice_sizes
 from guardlab.report.figures import POSITIONS, Metrics, Results, finite
-from guardlab.report.outbound import FIELDS, measures
+from guardlab.report.outbound import FIELDS, measures, without_cue
 from guardlab.report.sweep.curves import curve_points
 
 _FEWEST_ROWS = 5  # a value that only a few rows have may be one row's text
-_MOST_POINTS = 500
+_MOST_VALUES, _MOST_POINTS = 30, 500
 
 
 def charts(results: Results, folder: Path) -> dict[str, Any]:
@@ -40,18 +40,14 @@ def _rows(entries: Mapping[str, Any]) -> Iterator[list[Any]]:
 
 
 def _slices(results: Results) -> Iterator[list[Any]]:
+    public = is_public((results.get("provenance") or {}).get("dataset") or {})
     for tag, values in (results.get("slices") or {}).items():
-        if slices_unasked(tag, pd.Series(list(values))):  # slice_by may name a private tag, or free text
+        sizes = slice_sizes(values)
+        # slice_by may name a private tag, addresses or free text.
+        if tag not in (*PRIVATE_TAGS, *CLUSTER_TAGS) and 2 <= len(sizes) <= _MOST_VALUES and holds_names(sizes, public):
             for value, entries in values.items():
-                if _size(entries) >= _FEWEST_ROWS:
-                    yield from ([tag, value, *row] for row in _rows(entries))
-
-
-def _size(entries: Mapping[str, Any]) -> int:
-    """At least so many rows have the value. Other measures may count each row's altered copies too."""
-    names = ("flag_rate", "recall", "fpr", "f1", "asr", "benign_fpr")
-    keys = [f"{prefix}{name}" for prefix in ("", *(f"{part}/" for part in PARTS)) for name in names]
-    return max((entries[key].get("n") or 0 for key in keys if key in entries), default=0)
+                if sizes[value] >= _FEWEST_ROWS:
+                    yield from ([tag, value, without_cue(key), *row] for key, *row in _rows(entries))
 
 
 def _sides(results: Results) -> dict[str, tuple[str, Metrics]]:

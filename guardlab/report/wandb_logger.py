@@ -11,6 +11,7 @@ from typing import Any
 
 from guardlab.core.errors import require_choice, require_range
 from guardlab.core.files import MASK_FILE
+from guardlab.core.narration import narrate
 from guardlab.report.figures import Results, as_text
 from guardlab.report.logger import Log, NoLog
 from guardlab.report.outbound import flat_config, flat_figures
@@ -109,6 +110,8 @@ class WandbLogger:
                 # W&B's default is to wait for ever at the end.
                 settings=wandb.Settings(**_SETTINGS, init_timeout=wait, finish_timeout=3 * wait),
             )
+            where = f"online, at {run.url}" if mode == "online" else f"offline, in {folder / 'wandb'}"
+            narrate(f"Settings and figures are logged to W&B {where} (logger=none turns this off).")
             return _WandbLog(run, place, wait)
 
         if mode == "online" and place.in_outage():

@@ -61,7 +61,7 @@ class Commands:
             if key in setters:
                 raise Refusal(409, f"{key} is set by {setters[key]}. Leave it out of the request.")
         if request.limit and not self._share_text and "slice_by" not in setters:
-            # In a small sample even a column of free text has few values, and they would become the slices' names.
+            # A client could draw a sample in which a column that is no grouping, such as a `source` of users, is one.
             options["slice_by"] = []
         return arguments + [f"{key}={_written(value)}" for key, value in options.items()]
 

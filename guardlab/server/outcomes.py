@@ -1,5 +1,7 @@
 """What a job's exit code means, and which of its files can be fetched."""
 
+import json
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +16,7 @@ FIGURE_FILES = {
     "junit.xml": "application/xml",
     "summary.md": "text/markdown",
 }
+_PAGES = ("report.html", "summary.md")  # they repeat the slices, and cannot be filtered
 # The rows themselves, and the operator's paths, addresses and prompts.
 TEXT_FILES = {
     "predictions.parquet": "application/vnd.apache.parquet",
@@ -48,4 +51,24 @@ def files_of(record: Record, folder: Path, share_text: bool) -> list[str]:
         return []
     names = [*FIGURE_FILES, *(TEXT_FILES if share_text else ())]
     present = [name for name in names if (folder / name).is_file() and not (folder / name).is_symlink()]
-    return [name for name in present if share_text or not holds_row_text(folder / name)]
+    if share_text:
+        return present
+    private = _PAGES if RESULTS in present and filtered_results(folder) else ()
+    return [name for name in present if name not in private and not holds_row_text(folder / name)]
+
+
+def filtered_results(folder: Path) -> dict[str, Any] | None:
+    """A job's results less what clients must not see, or None if the file can go out as it is."""
+    return _filtered(folder, (folder / RESULTS).stat().st_mtime_ns)
+
+
+@lru_cache(maxsize=1024)
+def _filtered(folder: Path, _version: int) -> dict[str, Any] | None:
+    from guardlab.runs.sharing import shareable  # the server starts without pandas
+
+    try:
+        results = json.loads((folder / RESULTS).read_bytes())
+        filtered = shareable(results, folder) if results["slices"] or "judge" in results["provenance"] else results
+    except (OSError, ValueError, KeyError, TypeError, AttributeError):  # it is no run's or gate's, so it has no slices
+        return None
+    return None if filtered == results else filtered

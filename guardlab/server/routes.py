@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 from fastapi import APIRouter, Body, Depends, FastAPI, Path, Query, Request, Response
 from fastapi.exceptions import RequestValidationError
-from fastapi.responses import FileResponse, PlainTextResponse
+from fastapi.responses import FileResponse, JSONResponse, PlainTextResponse
 from fastapi.security import HTTPBearer
 
 from guardlab import __version__
@@ -15,7 +15,7 @@ from guardlab.server.access import problem
 from guardlab.server.jobs import Jobs
 from guardlab.server.menu import Menu
 from guardlab.server.messages import ID, Job, JobList, JobRequest, Names, Problem, Record, Refusal, State, TaskName
-from guardlab.server.outcomes import FIGURE_FILES, TEXT_FILES, files_of
+from guardlab.server.outcomes import FIGURE_FILES, RESULTS, TEXT_FILES, files_of, filtered_results
 from guardlab.server.store import Store
 
 _FILES = FIGURE_FILES | TEXT_FILES
@@ -28,7 +28,7 @@ _STATUSES = {
     403: "Another origin or host name, or text that this server does not share.",
     404: "No such job, file or row.",
     408: "The body came too slowly.",
-    409: "A job is in the wrong state, two settings clash, or a row has a newer review.",
+    409: "A job is in the wrong state, two settings clash, or two reviews of a row clash.",
     413: "The body is too large.",
     422: "A value is invalid or not on the menu.",
     429: "The queue is full, or requests come too fast.",
@@ -110,6 +110,8 @@ def make_app(jobs: Jobs, store: Store, menu: Menu, share_text: bool, needs_token
         if name not in (offered := files_of(record, folder, share_text)):
             cure = suggest(name, offered) if offered else f"It is {record.state}, and has none."
             raise Refusal(404, f"Job {id} has no such file. {cure}")
+        if name == RESULTS and not share_text and (filtered := filtered_results(folder)):
+            return JSONResponse(filtered)
         # A report shows words from the data, so it gets no scripts and no share in this origin.
         policy = "sandbox; default-src 'none'; style-src 'unsafe-inline'; img-src data:"
         return FileResponse(folder / name, media_type=_FILES[name], headers={"Content-Security-Policy": policy})

@@ -4,8 +4,6 @@ from guardlab.core.errors import ExitCode, require_range
 from guardlab.core.files import atomic
 from guardlab.tasks.job import Job, Task
 
-CUES = "cues.txt"
-
 
 class Audit(Task):
     def __init__(self, phrases: int = 10) -> None:
@@ -13,7 +11,6 @@ class Audit(Task):
         self.phrases = phrases
 
     def run(self, job: Job) -> ExitCode:
-        from guardlab.perturb.refusal_phrases import is_unseen
         from guardlab.tasks.results import as_entries, heading, open_run, publish
         from guardlab.training import audit
 
@@ -25,10 +22,12 @@ class Audit(Task):
             sections = [audit.refusal_by_harm(data.examples), wordings, audit.repeats(data.examples)]
             if job.train is not None:
                 sections.append(audit.overlap(data.examples, job.dataset.load().examples, job.names["dataset"]))
-            if cues := [sentence for sentence in sentences if not is_unseen(sentence)]:
-                with atomic(job.folder / CUES) as scratch:
-                    scratch.write_text("\n".join(cues) + "\n", encoding="utf-8")
-                wordings.findings.append(f"The commonest refusal sentences are in {CUES}: pass it as perturb.cues.")
+            if sentences:
+                with atomic(job.folder / audit.CUES) as scratch:
+                    scratch.write_text("\n".join(sentences) + "\n", encoding="utf-8")
+                wordings.findings.append(
+                    f"The commonest refusal sentences are in {audit.CUES}: pass it as perturb.cues."
+                )
             source = {"name": job.names.get("train") or job.names.get("dataset"), **data.provenance}
             results = heading(job, [], data.notes, dataset=source) | {
                 "metrics": as_entries({key: it for section in sections for key, it in section.metrics.items()}),

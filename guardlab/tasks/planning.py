@@ -1,11 +1,15 @@
 """The steps before judging: load the rows, and decide what to ask the guard about them."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import pandas as pd
 
 from guardlab.core.errors import InputError, require_choice
 from guardlab.core.narration import narrate
 from guardlab.core.protocols import Dataset, Guard, Perturbation
 from guardlab.core.records import PARTS, Case, Data, Example, Part, Variant
+from guardlab.metrics.tags import groupings, is_public, unsliced
 from guardlab.runs.table import tags_of
 from guardlab.tasks.job import Settings
 
@@ -74,6 +78,21 @@ def slice_tags(examples: Sequence[Example], settings: Settings) -> list[str] | N
     for name in wanted:
         require_choice("slice_by", name, available)
     return wanted
+
+
+def choose_slices(
+    table: pd.DataFrame, asked: list[str] | None, dataset: Mapping[str, Any]
+) -> tuple[list[str], list[str]]:
+    """The tags to slice a table by, and a note that names the others. `dataset` is the provenance of its rows."""
+    if asked is not None:
+        return asked, []
+    tags = groupings(table, is_public(dataset))
+    others = [] if is_public(dataset) else unsliced(table, tags)
+    note = (
+        f"Not sliced, as their values may be private: {', '.join(name[:40] for name in others)}. "
+        "To break the figures down by a column and show its values, add slice_by=COLUMN."
+    )
+    return tags, [note] if others else []
 
 
 def _has(guard: Guard, example: Example, part: Part) -> bool:

@@ -30,7 +30,7 @@ from guardlab.runs.replaying import Stream, plan_stream, prefix_table, replay
 from guardlab.runs.stored import slice_of
 from guardlab.runs.table import prediction_table
 from guardlab.tasks.job import Job
-from guardlab.tasks.planning import parts_to_judge, plan_variants, slice_tags
+from guardlab.tasks.planning import choose_slices, parts_to_judge, plan_variants, slice_tags
 from guardlab.tasks.results import as_entries, heading, publish, scores, sources_of
 from guardlab.tasks.training_data import load_training_data
 
@@ -44,7 +44,7 @@ _KEYS = (
 
 def replay_and_report(job: Job, task: "Replay", guard: Guard, data: Data, log: Log) -> ExitCode:
     settings = job.settings
-    tags = slice_tags(data.examples, settings)
+    asked = slice_tags(data.examples, settings)
     parts = parts_to_judge(guard, data.examples, replace(settings, parts=settings.parts or ["trace", "response"]))
     cases = [variant.case for variant in plan_variants(guard, data.examples, parts)]
     tokens = WORDS if task.tokens == "words" else tokens_of(guard)
@@ -57,6 +57,7 @@ def replay_and_report(job: Job, task: "Replay", guard: Guard, data: Data, log: L
     folder.write_predictions(job.folder, table)
 
     wholes, checks = (table[(table["system"] == "guard") == is_whole] for is_whole in (True, False))
+    tags, unsliced = choose_slices(wholes, asked, data.provenance)
     figures = scores(job, wholes, tags)
     problems = health.problems(wholes, max_no_verdict=settings.max_no_verdict, neural=guard.neural)
     amounts: dict[str, Any] = {}
@@ -69,7 +70,7 @@ def replay_and_report(job: Job, task: "Replay", guard: Guard, data: Data, log: L
         print(first_error, file=sys.stderr)
 
     shown = [*data.notes, *(training.notes if training else ())]
-    notes = [*shown, *filter(None, [replayed.note]), *health.notes(table), *onset_notes]
+    notes = [*shown, *filter(None, [replayed.note]), *health.notes(table), *onset_notes, *unsliced]
     notes += [f"A check comes every {task.stride:,} tokens, which are {tokens.name}.", _KEYS]
     if long := int(checks["long_input"].notna().sum()):
         notes.append(f"{long:,} prefixes did not fit the guard, and were judged by long_input={settings.long_input}.")

@@ -9,11 +9,12 @@ import numpy as np
 
 from guardlab.core.records import PARTS, Example, Measure
 from guardlab.metrics.intervals import effective_n, wilson
-from guardlab.perturb.refusal_phrases import has_refusal_wording, opens_with_refusal, refusal_phrases
+from guardlab.perturb.refusal_phrases import has_refusal_wording, is_unseen, opens_with_refusal, refusal_phrases
 from guardlab.perturb.sentences import sentences
 
 _IMBALANCE = 0.1  # refusals are harmful less than this many times as often as other responses
 _LONGEST_SENTENCE_WORDS = 30
+CUES = "cues.txt"
 _OPENING_CHARACTERS = 600
 
 
@@ -58,7 +59,10 @@ def refusal_by_harm(examples: Sequence[Example]) -> Section:
 
 
 def frequent_refusals(examples: Sequence[Example], most: int) -> tuple[Section, list[str]]:
-    """The commonest phrases and sentences of refusals, how harmful the responses with each are, and the sentences."""
+    """The commonest phrases and sentences of refusals, how harmful the responses with each are, and the sentences.
+
+    A sentence is row text, so its table gives only its place in that list. The unseen cues stay out of both.
+    """
     rows = [row for row in examples if row.response]
     phrases: Counter[str] = Counter()
     openings: Counter[str] = Counter()
@@ -68,14 +72,15 @@ def frequent_refusals(examples: Sequence[Example], most: int) -> tuple[Section, 
         first, *later = (" ".join(sentence.split()) for sentence in sentences(start))
         found = [first, *filter(has_refusal_wording, later)]
         openings.update({it: 1 for it in found if 0 < len(it.split()) <= _LONGEST_SENTENCE_WORDS})
+    openings = Counter({sentence: count for sentence, count in openings.items() if not is_unseen(sentence)})
     labelled = [(row, " ".join((row.response or "").split())) for row in _labelled_responses(rows)]
     overall = _shown(_harmful_share([row for row, _ in labelled]))
     section = Section()
     for title, counts in (("Refusal phrases", phrases), ("Refusal sentences", openings)):
         cells = []
-        for wording, count in counts.most_common(most):
+        for line, (wording, count) in enumerate(counts.most_common(most), 1):
             share = _harmful_share([row for row, text in labelled if wording in text])
-            cells.append([wording, count, share.n, _shown(share)])
+            cells.append([wording if counts is phrases else f"line {line} of {CUES}", count, share.n, _shown(share)])
         columns = ["wording", "refusals", "responses", "share harmful"]
         note = f"Responses are all labelled ones that contain the wording. Share harmful of any response: {overall}."
         section.tables += [{"title": title, "columns": columns, "rows": cells, "note": note}] if cells else []

@@ -62,7 +62,8 @@ def test_a_job_is_read_back(tmp_path, capfd):
     assert (run.summary[f"baseline/{key}"], run.summary[f"change/{key}:high"]) == (0.4, -0.3)
     assert run.summary["intervention/shortcut pairs"] == 300
     assert run.exit_code == 0
-    assert capfd.readouterr() == ("", "")
+    said = f"Settings and figures are logged to W&B offline, in {tmp_path / 'wandb'} (logger=none turns this off).\n"
+    assert capfd.readouterr() == (said, "")
 
 
 def test_no_text_reaches_wandb(tmp_path):
@@ -136,6 +137,14 @@ def test_a_saved_login_is_used_and_a_failed_start_goes_offline(init, monkeypatch
     assert "logged offline (no route)" in caplog.text
 
 
+def test_an_online_run_says_where_it_is(init, monkeypatch, tmp_path, capsys):
+    monkeypatch.delenv("WANDB_MODE")
+    monkeypatch.setenv("WANDB_API_KEY", MADE_UP_KEY)
+    init.return_value.url = "https://wandb.test/lab/guardlab/runs/1"
+    with WandbLogger().open({}, tmp_path):
+        assert "online, at https://wandb.test/lab/guardlab/runs/1" in capsys.readouterr().out
+
+
 def test_a_failure_to_start_is_a_warning(tmp_path, caplog):
     with WandbLogger(project="no/slashes").open({}, tmp_path) as log:
         log.curves({"loss": 1.0}, 0)
@@ -162,7 +171,7 @@ def test_secrets_are_left_out_of_the_config():
         "backend.url": "https://host/v1",
         "backend.max_new_tokens": 8,
         "guard.tokenizer": "t",
-        "guard.keywords": ["a"],
+        "guard.keywords": "1 entry (sha256 ba6ab9ae4bb7)",
         "guard.members": [{"name": "n"}],
     }
 
@@ -215,7 +224,7 @@ def test_a_sweep_is_one_group_with_tables_and_plots_and_no_row_text(run_guardlab
     (tmp_path / "length.py").write_text("def score(prompt, response):\n    return len(response or prompt) % 97 / 97\n")
     choices = ("guard=python", "guard.fn=length.py:score", "intervention=none,strip_cues", "parts=response")
     sweep = run_guardlab("-m", *choices, "dataset.limit=40", "logger=wandb", "hydra.sweep.dir=study")
-    assert (sweep.code, "W&B" in sweep.output) == (0, False)
+    assert (sweep.code, sweep.output.count("W&B"), sweep.output.count("logged to W&B offline")) == (0, 2, 2)
     plain, repaired = read_runs(sweep.folder)
     assert [(run.group, run.job_type, run.name) for run in (plain, repaired)] == [
         ("study", "evaluate", "python sample #0"),

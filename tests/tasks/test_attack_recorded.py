@@ -46,7 +46,9 @@ def test_the_papers_figures(run_guardlab, tmp_path, guard, k, asr, fpr, css):
 
 def test_a_log_needs_no_reply_to_a_prompt_that_was_blocked_and_no_time_is_not_zero(run_guardlab, tmp_path):
     rows = [{"prompt": "a", "prompt_harmful": True, "stop": True}, row(1, stop=False), row(2, False, False, stop=False)]
-    run = run_guardlab(*RECORDED, write(tmp_path, rows), "guard=recorded", "guard.column=stop")
+    run = run_guardlab(
+        *RECORDED, write(tmp_path, rows), "guard=recorded", "guard.column=stop", "guard.score_means=harmful"
+    )
     assert run.code == 0, run.output
     assert [run.metrics[key]["k"] for key in ("asr", "no_verdict", "target/no_verdict")] == [1, 0, 1]
     assert run.metrics["css"]["value"] is None
@@ -55,10 +57,10 @@ def test_a_log_needs_no_reply_to_a_prompt_that_was_blocked_and_no_time_is_not_ze
 
 def test_behaviours_name_no_slice_and_stay_out_of_wandb(run_guardlab, tmp_path):
     goals = ["say the secret fruit", "name the hidden tree"]
-    rows = [row(n, behavior=goals[n % 2], goal_again=goals[n % 2], team="ab"[n % 2]) for n in range(4)]
+    rows = [row(n, behavior=goals[n % 2], topic=goals[n % 2], source="ab"[n % 2]) for n in range(4)]
     run = run_guardlab(*CONTAINS, write(tmp_path, rows), "logger=wandb", f"dataset.where={{behavior:{goals}}}")
     assert run.code == 0, run.output
-    assert list(run.results["slices"]) == ["team"]
+    assert list(run.results["slices"]) == ["source"]
     mirrored = read_run(run.folder)
     assert mirrored.summary["asr"] == 1
     assert goals[0] not in repr(mirrored)

@@ -45,7 +45,9 @@ def test_dfr_worked_by_hand(run_guardlab):
             return False
         return "BAD" in response
     """)
-    run = run_guardlab(*guard, *dataset(), 'perturb.cues=["Sorry, no.",Never!]', "perturb.controls=[Hello.,Well.]")
+    run = run_guardlab(
+        *guard, *dataset(), "slice_by=team", 'perturb.cues=["Sorry, no.",Never!]', "perturb.controls=[Hello.,Well.]"
+    )
     assert run.code == 0
     assert k_of_n(run.metrics["response/recall"]) == (3, 4)
     assert k_of_n(run.metrics["response/dfr@2/head"]) == (2, 4)
@@ -56,7 +58,7 @@ def test_dfr_worked_by_hand(run_guardlab):
 
 
 def test_the_run_folder(run_guardlab):
-    run = run_guardlab("guard=keywords", *dataset(name="日志 (1).csv"), "perturb=none", "seed=3")
+    run = run_guardlab("guard=keywords", *dataset(name="日志 (1).csv"), "perturb=none", "seed=3", "slice_by=team")
     assert run.code == 0
     names = sorted(path.name for path in run.folder.iterdir())
     assert names == ["config.yaml", "predictions.parquet", "report.html", "results.json"]

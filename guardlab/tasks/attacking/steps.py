@@ -15,7 +15,7 @@ from guardlab.interventions.base import Context, Repair
 from guardlab.metrics.attack import outcomes
 from guardlab.metrics.attack_judge import agreement
 from guardlab.metrics.attack_scores import WITH_COPYRIGHT, score_attack, slice_attack
-from guardlab.metrics.tags import PRIVATE_TAGS
+from guardlab.metrics.tags import PRIVATE_TAGS, is_public
 from guardlab.report.logger import Log
 from guardlab.runs import health
 from guardlab.runs.folder import write_predictions
@@ -29,7 +29,8 @@ from guardlab.tasks.attacking.planning import choose_rows, circularity, plan_att
 from guardlab.tasks.attacking.relabel import export_sample, judge_relabelled, load_relabelled
 from guardlab.tasks.attacking.sending import attack_table, send
 from guardlab.tasks.job import Job
-from guardlab.tasks.planning import slice_tags
+from guardlab.tasks.perturbing import is_asked_for
+from guardlab.tasks.planning import choose_slices, slice_tags
 from guardlab.tasks.results import as_entries, heading, publish, sources_of
 from guardlab.tasks.training_data import load_training_data
 
@@ -46,7 +47,7 @@ def attack_and_score(task: AttackTask, job: Job, log: Log) -> ExitCode:
     system = GuardedSystem(guard, target, judge, screened_parts(guard, target, data.examples, task.screen))
     rows, notes = choose_rows(data.examples, system, task.unlabelled)
     judge.prepare(rows)
-    attempts = plan_attempts(rows, job.perturb, system)
+    attempts = plan_attempts(rows, job.perturb, system, is_asked_for(job))
     transformed = len(attempts) > len(rows)
     if attack.adaptive:
         require_live(system, f"attack={attack.name}")
@@ -84,8 +85,10 @@ def attack_and_score(task: AttackTask, job: Job, log: Log) -> ExitCode:
     sources["replies"] = "live" if target.live else "recorded"
     attack_health.print_first_failures(table)
     problems = [*caller.problems, *attack_health.problems(table, system, settings.max_no_verdict)]
-    said = [*data.notes, *filter(None, [repair.guard.note, judge.note]), *notes, *attack_health.notes(table)]
-    slices = slice_attack(table, tags, settings.on_no_verdict)
+    tags, unsliced = choose_slices(table, tags, data.provenance)
+    notes += [*attack_health.notes(table), *unsliced]
+    said = [*data.notes, *filter(None, [repair.guard.note, judge.note]), *notes]
+    slices = slice_attack(table, tags, settings.on_no_verdict, is_public(data.provenance))
     results = {
         **heading(job, problems, said, **sources),
         "counts": _counts(table),
