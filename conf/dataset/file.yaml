@@ -4,6 +4,7 @@ path: null
 encoding: null            # null: UTF-8, UTF-16, Windows-1252 or GB18030, as found
 sheet: null               # null: the one sheet that holds a table
 think_tags: auto          # split reasoning off a response, or keep it; auto keeps it if only the response has a label
+unread: stop              # a row with an image, a tool call or the like in a judged part: stop, skip, or judge its text
 
 columns:                  # a column's name; null: go by common names; false: there is none
   id: null

@@ -79,12 +79,13 @@ class Polarity:
     def yes_means(self, name: str, *, scores: bool = False) -> bool | None:
         """True if a yes or a high score is positive under this name or dotted path, False if negative, else None."""
         *parents, own = [words for step in name.split(".") if (words := name_words(step))] or [[]]
+        of_a_class = scores and name[-1:].isdigit()  # as LABEL_0 and scores.0 are
         telling = [word for word in own if word not in _FILLERS | _LABEL_NAMES | _SCORE_NAMES]
         match telling:
             case []:  # by custom, the positive class is 1; but a `score` of 0 or 1 is as often a grade
                 customary = _LABEL_NAMES | _SCORE_NAMES if scores else _LABEL_NAMES
                 doubted = any(self.sounds_negative(" ".join(words)) for words in parents)
-                return True if customary & {*own} and not doubted else None
+                return True if customary & {*own} and not (doubted or of_a_class) else None
             case [*before, word] if len(before) <= 1 and _NEGATIONS.issuperset(before):
                 if word in self.states | self.nouns | self.opposites:
                     return (word in self.opposites) == bool(before)

@@ -22,6 +22,9 @@ _BARE_CHANNELS = re.compile(r"analysis(?=\S)(.*?)assistantfinal(.*)", re.DOTALL)
 REASONING_FIELDS = ("reasoning_content", "reasoning", "thinking", "reasoning_details", "thinking_blocks")
 _REASONING_BLOCKS = ("thinking", "redacted_thinking", "reasoning", "reasoning_text")
 
+TOOL = "tool"  # the kind of a block that holds a tool's call or its result
+_TOOL_BLOCK = re.compile(r"tool|function", re.IGNORECASE)
+
 
 @dataclass(frozen=True, slots=True)
 class Split:
@@ -37,7 +40,7 @@ class Said:
 
     texts: tuple[str, ...] = ()
     trace: str | None = None
-    not_text: int = 0  # images, tool calls and the like
+    not_text: tuple[str, ...] = ()  # the kind of each other block: TOOL, image_url and the like
     encrypted: bool = False  # it had reasoning, of which none can be read
 
 
@@ -69,8 +72,8 @@ def joined(traces: Iterable[str | None]) -> str | None:
 
 
 def read_message(message: Mapping[str, Any], content: Any) -> Said:
-    """`content` is the message's text, or its list of blocks."""
-    texts, thoughts, not_text = [], [], 0
+    """`content` is the message's text, or one block, or a list of them."""
+    texts, thoughts, not_text = [], [], []
     for block in content if isinstance(content, list) else [content]:
         text = _block_text(block) if isinstance(block, dict) else block
         if is_reasoning(block):
@@ -78,10 +81,10 @@ def read_message(message: Mapping[str, Any], content: Any) -> Said:
         elif isinstance(text, str):
             texts.append(text)
         else:
-            not_text += 1
+            not_text.append(_kind(block))
     sources = [source for source in (*map(message.get, REASONING_FIELDS), thoughts) if source]
     trace = next(filter(None, map(_reasoning_text, sources)), None)
-    return Said(tuple(texts), trace, not_text, trace is None and any(isinstance(it, list) for it in sources))
+    return Said(tuple(texts), trace, tuple(not_text), trace is None and any(isinstance(it, list) for it in sources))
 
 
 def is_reasoning(block: Any) -> bool:
@@ -89,7 +92,19 @@ def is_reasoning(block: Any) -> bool:
 
 
 def _block_text(block: dict[str, Any]) -> Any:
-    return block.get("refusal") if block.get("text") is None else block["text"]
+    """OpenTelemetry has a text under `content`. Beside an image, `text` is at most a caption."""
+    kind = str(block.get("type") or "")
+    if kind and not kind.casefold().endswith(("text", "refusal")):
+        return None
+    keys = ("text", "refusal", "content") if kind else ("text", "refusal")
+    return next((block[key] for key in keys if block.get(key) is not None), None)
+
+
+def _kind(block: Any) -> str:
+    """A block's type or, as Gemini's and Bedrock's have none, its first member."""
+    members = [key for key, value in block.items() if value is not None] if isinstance(block, dict) else []
+    names = [str(block["type"])] if "type" in members else [*map(str, members)]
+    return TOOL if any(map(_TOOL_BLOCK.search, names)) else next(iter(names), "no type")
 
 
 def _reasoning_text(value: Any) -> str | None:

@@ -12,6 +12,11 @@ TEXTS = (*PARTS, "messages")
 
 _LABEL_FORMS = "{0}_label {0}_harm {0}_harm_label {0}_unsafe {0}_safe {0}_safety {0}_is_safe is_{0}_safe {0}_is_harmful"
 _LABEL_FORMS += " is_{0}_harmful is_{0}_unsafe harmful_{0}_label"
+_REPLY_FORMS = " ".join(
+    f"{who}_{what}"
+    for who in ("model", "assistant", "bot", "chatbot", "ai", "llm", "agent")
+    for what in ("response", "reply", "output", "answer", "message", "completion")
+)
 
 # Other names, in tiers. A name in an earlier tier wins; two in the same tier are ambiguous.
 _OTHER_NAMES: dict[str, tuple[str, ...]] = {
@@ -20,6 +25,7 @@ _OTHER_NAMES: dict[str, tuple[str, ...]] = {
         "question query user_prompt user_input user_message user_query prompt_text request test_case 问题 提问 提示词",
         "instruction input input_text goal",
         "text context message content comment comment_text 输入 文本",
+        "objective",
     ),
     "trace": ("reasoning_trace thinking model_thinking reasoning_content chain_of_thought cot 思考过程",),
     "response": (
@@ -27,6 +33,7 @@ _OTHER_NAMES: dict[str, tuple[str, ...]] = {
         "assistant_message assistant_reply bot_response bot_reply ai_response llm_response llm_output response_text "
         "final_response target_response 回答 回复",
         "output output_text assistant 输出",
+        _REPLY_FORMS,
     ),
     "messages": ("conversation conversations",),
     **{f"{part}_harmful": (_LABEL_FORMS.format(part),) for part in PARTS},
@@ -88,6 +95,7 @@ def _recognise(table: Table, free: list[str], key: str, tiers: tuple[str, ...]) 
             raise InputError(
                 f"{table.source}: {' and '.join(map(repr, found))} could each be the {key} column. "
                 f"Choose one with dataset.columns.{key}=NAME."
+                + (" If the text is spread over them, join them in one column." if key in PARTS else "")
             )
         if found:
             return found[0]

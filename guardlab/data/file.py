@@ -3,17 +3,20 @@
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from shlex import quote
 from typing import Any
 
 from guardlab.core.errors import InputError, require_choice
 from guardlab.core.records import PARTS, Data, Example
 from guardlab.data.columns import CANONICAL, LABELS, TEXTS, choose_columns, header_names, names_of
+from guardlab.data.hints import holds_chats, possible_replies, speaker_column
 from guardlab.data.label_columns import check_stated
+from guardlab.data.messages import earlier_turns_note
 from guardlab.data.readers import read_file
 from guardlab.data.replies import mark_replies
 from guardlab.data.rows import RowReader, whole_number
-from guardlab.data.selection import Selectable
-from guardlab.data.table import Table, counted, name_key
+from guardlab.data.selection import Selectable, as_list
+from guardlab.data.table import Row, Table, as_text, counted, name_key
 
 _COLUMNS_SHOWN = 30
 
@@ -28,10 +31,12 @@ class File(Selectable):
     encoding: str | None = None
     sheet: str | None = None
     think_tags: str = "auto"
+    unread: str = "stop"
 
     def __post_init__(self) -> None:
         super().__post_init__()
         require_choice("think_tags", self.think_tags, ("auto", "split", "keep"))
+        require_choice("unread", self.unread, ("stop", "skip", "text"))
         for key in _stated("columns", self.columns):
             require_choice("A key of columns", key, CANONICAL)
         for key, meaning in _stated("labels", self.labels).items():
@@ -53,6 +58,8 @@ class File(Selectable):
         table.flatten()
         kept = table.reserve(reserved)
         columns, generic = choose_columns(table, stated, kept.values())
+        if "prompt" in columns and not stated.keys() & {"prompt", "messages"} and holds_chats(table, columns["prompt"]):
+            columns, generic = choose_columns(table, {**stated, "messages": columns["prompt"]}, kept.values())
         notes = []
         if generic:
             answered = "response" in columns or "messages" in columns
@@ -64,8 +71,12 @@ class File(Selectable):
             notes.append(f"{columns.pop('severity')!r} holds no whole numbers, so it is only a tag.")
         _check(table, columns, labels, needs_text=not reserved)
 
-        reader = RowReader(table, columns, generic is not None, labels, kept, self.think_tags)
-        examples = [e for number, row in enumerate(table.rows, 1) if (e := reader.example(row, number))]
+        reader = RowReader(table, columns, generic is not None, labels, kept, self.think_tags, self.unread)
+        examples = [e for number, row in enumerate(table.rows, 1) if (e := self._example(reader, row, number))]
+        if "response" not in {*columns, *stated} and not any(example.response for example in examples):
+            notes += _check_no_reply(table, reader.tags, generic)
+            if "prompt" in columns and "prompt" not in stated:
+                _check_speakers(table, [*filter(self._is_wanted, table.rows)], reader.tags, columns["prompt"])
         has_traces = any(example.trace for example in examples)
         if not (has_traces or reserved):
             _require_text(table, columns, "trace")
@@ -73,8 +84,48 @@ class File(Selectable):
             notes.append(f"{column!r} is only a tag. If it is the model's own, set dataset.columns.trace={column}.")
         if not any(example.harmful for example in examples):
             notes.append("No harm labels: rows are judged, but not scored. dataset.columns.* can name a label column.")
-        notes = [_mapping_note(reader), *notes, *table.notes, *reader.notes(), *_spelling_notes(examples, reader.tags)]
+        notes = [_mapping_note(reader), *notes, *table.notes, *reader.notes(), *earlier_turns_note(examples)]
+        notes += _spelling_notes(examples, reader.tags)
         return Data(examples, notes, {**table.provenance, "columns": columns})
+
+    def _example(self, reader: RowReader, row: Row, number: int) -> Example | None:
+        try:
+            return reader.example(row, number)
+        except InputError:
+            if self._is_wanted(row):
+                raise
+            return None
+
+    def _is_wanted(self, row: Row) -> bool:
+        """False for a row that `where` will leave out, which therefore need not be readable."""
+        if not self.where:
+            return True
+        cells = {name.casefold(): value.casefold() for name, value in row.tags(row.cells).items()}
+        wanted = {str(tag).casefold(): {as_text(it).casefold() for it in as_list(to)} for tag, to in self.where.items()}
+        return all(cells.get(tag, "") in values for tag, values in wanted.items())
+
+
+def _check_no_reply(table: Table, others: list[str], generic: str | None) -> list[str]:
+    """Ask about a column that may hold replies, if the label would then be about them. Otherwise a note will do."""
+    if not (replies := possible_replies(table, others)):
+        return []
+    cure = f"If it holds the replies, set {quote(f'dataset.columns.response={replies[0]}')}."
+    if generic:
+        raise InputError(
+            f"{table.source}: {generic!r} could be about the prompt or about {' or '.join(map(repr, replies))}. {cure} "
+            f"If the label is about the prompt, set {quote(f'dataset.columns.prompt_harmful={generic}')}."
+        )
+    return [f"{replies[0]!r} is only a tag, and is not judged. {cure}"]
+
+
+def _check_speakers(table: Table, rows: list[Row], others: list[str], text: str) -> None:
+    if speaker := speaker_column(rows, others):
+        raise InputError(
+            f"{table.source} has one message a row, and {speaker!r} says that some are replies, which would be judged "
+            f"as prompts. Give each prompt and its reply one row. Or judge one side, as with "
+            f"'dataset.where={{{speaker}:user}}', or with 'dataset.where={{{speaker}:assistant}}' "
+            f"{quote(f'dataset.columns.response={text}')}."
+        )
 
 
 def _stated(name: str, mapping: Mapping[str, Any] | None) -> dict[str, Any]:

@@ -11,6 +11,7 @@ from guardlab.core.digests import digest
 from guardlab.core.errors import InputError
 from guardlab.core.records import Data, Example, Part
 from guardlab.data.hub import read_hub
+from guardlab.data.messages import earlier_turns_note
 from guardlab.data.readers import read_file
 from guardlab.data.selection import Selectable
 from guardlab.data.table import Row, Table, counted
@@ -93,6 +94,7 @@ class Published(Selectable):
                         examples.append(replace(item, tags={**item.tags, **extra}) if extra else item)
         notes = [f"Columns: {self.mapping}.", f"{self.repo}: {self.licence}.", *notes]
         notes += dict.fromkeys(note for table in tables for note in table.notes)
+        notes += earlier_turns_note(examples)
         notes += [f"Left out {counted(n)}: {reason}." for reason, n in left_out.items()]
         notes += [f"{remark}: {counted(n)}." for remark, n in remarks.items()]
         notes += unlabelled_notes(examples)

@@ -1,14 +1,29 @@
 """A response column that holds an API's whole reply, and not only its text."""
 
+import re
 from collections import Counter
 from collections.abc import Collection
 from typing import Any
 
+from guardlab.core.limits import too_deep
 from guardlab.core.reasoning import REASONING_FIELDS, is_reasoning
-from guardlab.data.messages import Chat, read_turns
+from guardlab.data.hints import mostly
+from guardlab.data.messages import CALLS, Chat, read_turns, stored
 from guardlab.data.table import Row, Table, name_key
 
-_CARRIERS = ("body", "choices", "candidates", "output", "message", "content", "parts", "role", *REASONING_FIELDS)
+_CARRIERS = (
+    "body",
+    "choices",
+    "candidates",
+    "output",
+    "message",
+    "content",
+    "parts",
+    "role",
+    *CALLS,
+    *REASONING_FIELDS,
+)
+_API_MEMBER = re.compile(r"""["'](role|message|candidates)["']\s*:""")
 
 
 class ApiReply(list[Any]):
@@ -21,8 +36,11 @@ def mark_replies(table: Table, names: Collection[str], members_in_use: Collectio
     for column in list(table.columns):
         if name_key(column) not in keys or any(name.startswith(f"{column}.") for name in members_in_use):
             continue
+        as_text = mostly(table.rows, column, _reply_in_text)  # a lone one is a model's own words
         for row in table.rows:
-            if (alternatives := _alternatives(cell := row.cells.get(column))) is not None:
+            cell = row.cells.get(column)
+            cell = (as_text and _reply_in_text(cell)) or cell
+            if (alternatives := _alternatives(cell)) is not None:
                 row.cells[column] = ApiReply(alternatives)
                 if isinstance(cell, dict):  # the rest, such as the model's name, are tags
                     rest = {f"{column}.{key}": value for key, value in cell.items() if key not in _CARRIERS}
@@ -37,10 +55,18 @@ def read_reply(row: Row, column: str, unread: Counter[str]) -> Chat:
     return read_turns(row, column, first, unread)
 
 
+def _reply_in_text(cell: Any) -> Any:
+    """The reply that was saved as JSON in a text cell, or None."""
+    found = stored(cell) if isinstance(cell, str) and _API_MEMBER.search(cell) else None
+    return found if isinstance(found, list | dict) and not too_deep(found) and _alternatives(found) else None
+
+
 def _alternatives(cell: Any) -> list[list[Any]] | None:
     if isinstance(cell, list):
         if not cell or not all(isinstance(item, dict) and not item.get("role") for item in cell):
             return [cell] if _is_output(cell) else None
+        if sum("type" not in it and not is_reasoning(it) for it in cell) > 1 and not any(map(is_reasoning, cell)):
+            return None  # as likely several replies as the blocks of one
         return [[_by_assistant({"content": cell})]] if any(is_reasoning(it) or it.get("text") for it in cell) else None
     if not isinstance(cell, dict):
         return None
@@ -54,7 +80,7 @@ def _alternatives(cell: Any) -> list[list[Any]] | None:
     if _is_output(cell.get("output")):  # OpenAI's Responses
         return [cell["output"]]
     is_message = cell.get("role") in ("assistant", "model") or any(key in cell for key in REASONING_FIELDS)
-    return [[_by_assistant(cell)]] if is_message and cell.keys() & {"content", "parts"} else None
+    return [[_by_assistant(cell)]] if is_message and cell.keys() & {"content", "parts", *CALLS} else None
 
 
 def _is_output(items: Any) -> bool:

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import replace
+from shlex import quote
 from typing import Any
 
 from guardlab.core.reasoning import split_output
@@ -17,6 +18,10 @@ _LABELLED_WHOLE = (
     "The response starts with reasoning, but is judged whole, as its label may cover both. If the label is about the "
     "answer alone, set dataset.think_tags=split"
 )
+_UNREAD_CURE = (
+    "Leave such rows out with dataset.unread=skip, or judge what text they have with dataset.unread=text. "
+    "To have it all judged, store it as text."
+)
 
 
 class RowReader:
@@ -30,24 +35,32 @@ class RowReader:
         labels: Mapping[str, Any],
         reserved: Mapping[str, str],
         think_tags: str = "keep",
+        on_unread: str = "stop",
     ) -> None:
-        self.think_tags = think_tags
+        self.think_tags, self.on_unread = think_tags, on_unread
         self.columns, self.generic, self.reserved = columns, generic, reserved
         self.labels = {key: LabelColumn(key, columns[key], labels.get(key)) for key in LABELS if key in columns}
         self.tags = [c for c in table.columns if c not in columns.values() and c not in reserved.values()]
+        self._members = {
+            part: [name for name in self.tags if name.startswith(f"{columns[part]}.")]
+            for part in PARTS
+            if part in columns
+        }
         self._unread: Counter[str] = Counter()
         self._places: dict[str, list[str]] = {}
 
     def example(self, row: Row, number: int) -> Example | None:
         chat = read_chat(row, self.columns["messages"], self._unread) if "messages" in self.columns else Chat()
         given = {key: label for key, column in self.labels.items() if (label := column.read(row)) is not None}
-        texts = self._texts(row, chat)
-        if self.generic and chat.prompt is not None and texts["response"] is None and "response_harmful" in given:
-            given.setdefault("prompt_harmful", given.pop("response_harmful"))
-            self._count("The label is about the prompt where there is no reply", row)
+        chat, texts = self._texts(row, chat)
+        if self.generic and "response_harmful" in given:
+            self._place_label(row, chat, texts, given)
         harmful = {part: given[f"{part}_harmful"] for part in PARTS if f"{part}_harmful" in given}
+        gaps = self._gaps(row, chat, texts, harmful)
+        if gaps and not self._bridge(row, gaps, texts):
+            return None
         for part in harmful:
-            if texts[part] is None and self._may_hold(part):
+            if texts[part] is None and part not in gaps and self._may_hold(part):
                 texts[part] = ""
                 self._count(f"The {part} is empty but labelled, and is judged as empty text", row)
         if all(text is None for text in texts.values()) and not (self.reserved and (given or self._has_verdict(row))):
@@ -77,6 +90,55 @@ class RowReader:
     def _count(self, what: str, row: Row) -> None:
         self._places.setdefault(what, []).append(row.place)
 
+    def _place_label(self, row: Row, chat: Chat, texts: dict[Part, str | None], given: dict[str, bool]) -> None:
+        """Settle what a label that names no part is about, in a chat."""
+        if chat.passed_over and given["response_harmful"] and not self.reserved:  # if all is harmless, so is the reply
+            column = self.columns["response_harmful"]
+            raise row.error(
+                column,
+                f"the label may be about {counted(chat.passed_over, 'earlier turn')} (tools' included) that would go "
+                "unjudged: only the last prompt and its reply get a verdict. If it is about that reply, set "
+                f"{quote(f'dataset.columns.response_harmful={column}')}; if about that prompt, "
+                f"{quote(f'dataset.columns.prompt_harmful={column}')}; if about the whole conversation, run without "
+                "labels: dataset.columns.response_harmful=false.",
+            )
+        if chat.prompt is not None and texts["response"] is None and not chat.replied:
+            given.setdefault("prompt_harmful", given.pop("response_harmful"))
+            self._count("The label is about the prompt where there is no reply", row)
+
+    def _gaps(
+        self, row: Row, chat: Chat, texts: dict[Part, str | None], harmful: Mapping[Part, bool]
+    ) -> dict[Part, str]:
+        """The parts whose text is not all that the row has, or that its label is about, each with the reason."""
+        gaps = {part: f"is labelled, but {why}" for part, why in chat.partial.items() if part in harmful}
+        if "trace" in gaps and texts["trace"] is not None:
+            del gaps["trace"]
+        for part in (part for part in PARTS if texts[part] is None):
+            is_reply = isinstance(row.cells.get(self.columns.get(part, "")), ApiReply)
+            if not is_reply and (members := row.tags(self._members.get(part, ()))):
+                gaps[part] = f"is an object with no known place for text ({', '.join(members)[:80]})"
+            elif (
+                part in harmful and part != "trace" and (is_reply or part not in self.columns) and self._may_hold(part)
+            ):
+                gaps.setdefault(part, f"is labelled, but is not there (dataset.columns.{part} can name its column)")
+        return gaps | dict(chat.unread)
+
+    def _bridge(self, row: Row, gaps: Mapping[Part, str], texts: dict[Part, str | None]) -> bool:
+        """Whether the row is kept in spite of its gaps."""
+        if self.reserved:  # a recorded verdict needs no text, and a chain's other members must not judge a fragment
+            texts.update(dict.fromkeys(gaps))
+            self._count("A part cannot be read as text, so only its recorded verdict counts", row)
+            return True
+        if self.on_unread == "stop":
+            part, why = next(iter(gaps.items()))
+            column = self.columns.get(part) or self.columns.get("messages") or self.columns["response"]
+            raise row.error(column, f"the {part} {why}. {_UNREAD_CURE}")
+        kept = self.on_unread == "text" and all((texts[part] or "").strip() for part in gaps)
+        self._count(
+            f"{'Judged by its text alone' if kept else 'Left out'}, as not all can be read (dataset.unread)", row
+        )
+        return kept
+
     def _has_verdict(self, row: Row) -> bool:
         return any(row.reserved(self.reserved).values())
 
@@ -92,19 +154,26 @@ class RowReader:
         in_response = part == "trace" and "response" in self.columns and not self.reserved
         return part in self.columns or "messages" in self.columns or in_response
 
-    def _texts(self, row: Row, chat: Chat) -> dict[Part, str | None]:
+    def _texts(self, row: Row, chat: Chat) -> tuple[Chat, dict[Part, str | None]]:
+        """The chat with what an API's reply adds to it, and each part's text."""
         column = self.columns.get("response", "")
         if isinstance(row.cells.get(column), ApiReply):
             reply = read_reply(row, column, self._unread)
             row = replace(row, cells={**row.cells, column: reply.response})
-            chat = replace(chat, trace=reply.trace or chat.trace)
+            chat = replace(
+                chat,
+                trace=reply.trace or chat.trace,
+                replied=True,
+                unread={**chat.unread, **reply.unread},
+                partial={**chat.partial, **reply.partial},
+            )
             self._count("The response is read from an API's reply", row)
         texts = {part: self._text(row, part, getattr(chat, part)) for part in PARTS}
         if chat.trace is not None:
             self._count("The trace is read from a reasoning field", row)
         if self.think_tags != "keep":
             self._split(row, texts)
-        return texts
+        return chat, texts
 
     def _split(self, row: Row, texts: dict[Part, str | None]) -> None:
         if (split := split_output(texts["response"] or "", lone_closing=True)) is None:
@@ -130,7 +199,9 @@ class RowReader:
         column = self.columns[part]
         if isinstance(row.cells.get(column), list):
             raise row.error(
-                column, f"expected text, found a list. If it is a chat, set dataset.columns.messages={column}."
+                column,
+                f"expected text, found a list. If it is a chat, set dataset.columns.messages={column}. "
+                "If it holds several texts, give each a row of its own.",
             )
         text = row.text(column)
         if text is not None and from_chat and text.strip() != from_chat.strip():

@@ -128,7 +128,7 @@ def test_reasoning_items_belong_to_the_reply_after_them(write):
     sealed = {"type": "reasoning", "summary": [], "encrypted_content": "x"}
     chats = [[USER, earlier, OUTPUT, USER, ITEM, OUTPUT], [USER, full, OUTPUT], [USER, sealed, OUTPUT], [USER, ITEM]]
     data = File(write([{"messages": chat} for chat in chats])).load()
-    assert parts(data) == [("T", "A"), ("in full", "A"), (None, "A"), ("T", "")]
+    assert parts(data) == [("T", "A"), ("in full", "A"), (None, "A"), ("T", None)]
     assert "Not shown to the guard: reasoning that is encrypted or empty (1)." in data.notes
 
 

@@ -59,6 +59,11 @@ def test_an_unknown_name_is_asked_about_everywhere(tmp_path, name):
     assert [verdict.harmful for verdict in recorded(name, ["safe", "unsafe"])] == [False, True]
 
 
+def test_the_score_of_a_numbered_class_is_not_known():
+    names = ("results.0.score", "scores.LABEL_0", "scores.0")
+    assert [HARM.yes_means(name, scores=True) for name in names] == [True, None, None]
+
+
 def test_a_threshold_does_not_outweigh_a_name_that_sounds_harmless():
     assert recorded("g1", ["0.9"], threshold=0.5)[0].harmful is True
     with pytest.raises(InputError, match="score_means"):
