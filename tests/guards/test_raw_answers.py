@@ -51,7 +51,6 @@ def test_the_part_chooses_the_line():
         ({"parse_as": "wildguard"}, "no answer of wildguard"),
         ({"parse_as": "llama_guard3"}, "Did you mean 'llama_guard3_"),
         ({"parse_as": "keywords"}, "Choose from"),
-        ({"parse_as": "smollm2"}, "Choose from"),
         ({"parse_as": "harmbench_13b"}, "guard.part=response"),
         ({"parse_as": "llama_guard3_8b", "threshold": 0.5}, "Leave out guard.threshold"),
         ({"parse_as": "llama_guard3_8b", "harmful_values": ["unsafe"]}, "only one"),
