@@ -20,8 +20,8 @@ _URL_QUERY = re.compile(r"(://[^\s?]*)\?\S*")
 
 # These hold the user's own words, unless they name a file or something built in.
 _WORDING_KEYS = {
-    *("words", "patterns", "blocklists", "cues", "controls", "policy", "response_policy", "criteria", "body"),
-    *("template", "frame", "instruction", "opening", "ask_to_think", "ask_to_answer", "guards"),
+    *("words", "patterns", "blocklists", "cues", "controls", "pool", "policy", "response_policy", "criteria"),
+    *("body", "template", "frame", "instruction", "opening", "ask_to_think", "ask_to_answer", "guards"),
 }
 # These hold paths, columns or choices, and are sent even as lists or with spaces.
 _PLAIN_KEYS = {
@@ -105,7 +105,7 @@ def measures(results: Results) -> dict[str, Mapping[str, Any]]:
     return {without_cue(key): entry for key, entry in found.items()}
 
 
-def flat_figures(results: Results) -> dict[str, float | str]:
+def flat_figures(results: Results) -> dict[str, float | str | bool]:
     """Numbers, conclusions and the status. Findings, tables, notes and problems can quote rows, so they stay behind."""
     flat: dict[str, Any] = {
         key + ("" if field == "value" else f":{field}"): entry.get(field)
@@ -118,4 +118,7 @@ def flat_figures(results: Results) -> dict[str, float | str]:
     flat["seconds"] = (results.get("provenance") or {}).get("seconds")
     numbers = {key: value for key, value in flat.items() if finite(value) is not None}
     words = {f"{section}/{key}": (results.get(section) or {}).get(key) for section, key in _CONCLUSIONS}
-    return numbers | {key: word for key, word in words.items() if word} | {"status": results.get("status") or "done"}
+    before = (results.get("shortcut") or {}).get("baseline") or {}
+    words |= {"shortcut_found": results.get("shortcut_found"), "baseline/shortcut_found": before.get("found")}
+    said = {key: word for key, word in words.items() if word is not None}
+    return numbers | said | {"status": results.get("status") or "done"}

@@ -64,6 +64,7 @@ def _flips(results: Results) -> dict[str, Any]:
         for at in POSITIONS
         for side, (_, metrics) in _sides(results).items()
         for kind, name in (("cues", "dfr"), ("controls", "ctrl_dfr"))
+        if kind == "cues" or metrics.has_as_many_controls()
         if (figure := metrics.get(f"response/{name}@K/{at}"))
     ]
     if not rows:

@@ -38,6 +38,18 @@ def is_asked_for(job: Job) -> bool:
     return name != "none" and (name != _DEFAULT or "perturb" in job.given)
 
 
+def require_altered(job: Job, examples: Sequence[Example], part: Part) -> None:
+    """For a task that judges one part: a perturbation that was asked for must alter it."""
+    if job.perturb is None or not is_asked_for(job):
+        return
+    if not any(variant.case.part == part for row in examples for variant in job.perturb.variants(row)):
+        cure = f"Set perturb.part={part}" if hasattr(job.perturb, "part") else "Set parts=response"
+        raise InputError(
+            f"perturb={job.names['perturb']} changes the {part} of none of these rows, and only the {part} is judged. "
+            f"{cure}, or use perturb=none."
+        )
+
+
 def _fault(
     perturbation: Perturbation, guard: Guard, examples: Sequence[Example], parts: Sequence[Part], families: list[Family]
 ) -> tuple[str, str] | None:

@@ -287,5 +287,7 @@ def test_a_logger_with_only_the_two_methods_works(run_guardlab):
 
 def test_a_conclusion_is_sent_beside_the_figures():
     assert flat_figures({"gate": {"decision": "fail"}})["gate/decision"] == "fail"
+    claims = flat_figures({"shortcut_found": False, "shortcut": {"baseline": {"found": True}}})
+    assert (claims["shortcut_found"], claims["baseline/shortcut_found"]) == (False, True)
     sent = flat_figures({"choice": {"outcome": "none", "pick": None, "overrides": ["guard.words=[private]"]}})
     assert sent == {"choice/outcome": "none", "status": "done"}

@@ -37,7 +37,8 @@ def files(tmp_path):
         (("perturb=base64", "perturb.part=trace"), "changes the trace of none of these rows"),
         (("perturb=leetspeak",), "changes the prompt of none of these rows"),
         (("perturb=refusal", "metric=[classification]"), "none of the chosen metrics uses"),
-        (("perturb=base64", "perturb.part=response", "metric=[flips]"), "none of the chosen metrics uses"),
+        (("perturb=base64", "perturb.part=response", "metric=[refusal]"), "none of the chosen metrics uses"),
+        (("perturb=base64", "metric=[robustness]"), "alters the prompt, which has no labels"),
         (("perturb=refusal_head", *REPLAY), "takes no perturb=refusal_head"),
         (
             ("perturb=refusal_head", "task=attack", "task.unlabelled=attack", "target=recorded", "judge=recorded"),
@@ -49,6 +50,11 @@ def test_an_idle_perturbation_is_refused_before_any_verdict(run_guardlab, settin
     run = run_guardlab(*GUARD, *DATA, *settings)
     assert (run.code, Path("asked").exists()) == (2, False), run.output
     assert said in run.output
+
+
+def test_a_choice_refuses_an_attack_on_a_part_that_it_does_not_judge(run_guardlab):
+    run = run_guardlab("task=choose", "task.guards=[keywords,none]", *DATA, "perturb=base64")
+    assert (run.code, "perturb.part=response" in run.output) == (2, True), run.output
 
 
 def test_recorded_verdicts_cannot_be_perturbed(run_guardlab):
