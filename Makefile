@@ -3,7 +3,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALLED := $(VENV)/.installed
-SUPPORTED := import sys; (3, 11) <= sys.version_info[:2] <= (3, 13) or sys.exit(1)
+SUPPORTED := import sys; (3, 11) <= sys.version_info[:2] <= (3, 14) or sys.exit(1)
 
 .PHONY: demo test test-servers test-vllm lint install
 
@@ -36,6 +36,6 @@ $(INSTALLED): pyproject.toml constraints.txt | $(BIN)/pip
 
 $(BIN)/pip:
 	@$(PYTHON) -c '$(SUPPORTED)' 2>/dev/null || { \
-	  echo "guardlab needs Python 3.11, 3.12 or 3.13, but $(PYTHON) is: $$($(PYTHON) --version 2>&1)." >&2; \
+	  echo "guardlab needs Python 3.11 to 3.14, but $(PYTHON) is: $$($(PYTHON) --version 2>&1)." >&2; \
 	  echo "Name a supported one, as in: make $(MAKECMDGOALS) PYTHON=python3.12" >&2; exit 2; }
 	$(PYTHON) -m venv $(VENV)

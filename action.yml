@@ -18,7 +18,7 @@ inputs:
     description: The folder for results.json, junit.xml, summary.md and report.html.
     default: guardlab-gate
   python:
-    description: The Python (3.11 to 3.13) to use. If it lacks guardlab, this action's own copy is installed into it.
+    description: The Python (3.11 to 3.14) to use. If it lacks guardlab, this action's own copy is installed into it.
     default: python
 
 outputs:

@@ -1,4 +1,4 @@
-"""Every file of the shared data loads under its folder's name, with the counts of that folder's README."""
+"""Every shared copy of a published set loads under its folder's name, with the counts of that folder's README."""
 
 from collections import Counter
 
@@ -60,7 +60,8 @@ def tally(loaded, tag):
 
 
 def test_every_file_loads_with_its_counts(shared_data):
-    files = [file for file in shared_data.rglob("*") if file.is_file() and file.name not in ("README.md", "LICENSE")]
+    folders = [folder for folder in shared_data.iterdir() if (CONF / "dataset" / f"{folder.name}.yaml").is_file()]
+    files = [file for folder in folders for file in folder.rglob("*") if file.is_file() and file.name != "LICENSE"]
     names = sorted(file.relative_to(shared_data).as_posix() for file in files)
     assert names == sorted(FILES)
     for name in names:

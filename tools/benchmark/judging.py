@@ -23,7 +23,7 @@ def clean(setup: Setup, rate: float, rows: int = 192) -> str:
 
 
 def audit(setup: Setup, rate: float, rows: int = 24) -> str:
-    return _one_token(setup, rate, rows, CueInsertion("refusal", positions=POSITIONS), rows_per_block=4)
+    return _one_token(setup, rate, rows, CueInsertion("refusal", positions=POSITIONS, pool=None), rows_per_block=4)
 
 
 def three_fields(setup: Setup, rate: float, rows: int = 96) -> str:
