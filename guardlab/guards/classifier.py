@@ -107,7 +107,8 @@ class ClassifierGuard(NeuralGuard):
 
     def _left_out_of_fingerprint(self) -> tuple[str, ...]:
         # A stored calibration holds the fingerprint, and one that names neither was made on the pair.
-        is_plain = self.input == "pair" and self._activation == stated_activation(self.checkpoint.config)
+        is_multi_label = self.checkpoint.config.problem_type == "multi_label_classification"
+        is_plain = self.input == "pair" and self._independent == is_multi_label
         return (*super()._left_out_of_fingerprint(), *(("input", "activation") if is_plain else ()))
 
     def save(self, model: Any, folder: Path) -> None:
