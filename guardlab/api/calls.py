@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -14,8 +14,11 @@ from guardlab.api.request import Request, as_path
 from guardlab.core.errors import InputError
 from guardlab.core.narration import quietly
 from guardlab.core.protocols import Guard
+from guardlab.runs.claim import Inputs, withdraw_if_free
+from guardlab.runs.layout import layout_of
 from guardlab.runs.stored import read_run
 from guardlab.tasks.job import Job
+from guardlab.tasks.running import inputs_of, run_task
 
 Location: TypeAlias = str | os.PathLike[str]
 GuardLike: TypeAlias = str | Guard | Callable[[str, Any], object]
@@ -41,9 +44,11 @@ def evaluate(
 
     Raises InputError for bad input, and BrokenRunError if the figures cannot be trusted.
     """
-    request = _request(guard, dataset, perturb, settings)
-    request.refuse(("intervention", "train"), "is for guardlab.repair")
-    return run_in(_run(request.job(folder)))
+    with _checking("Evaluate", folder, settings, guard=guard, dataset=dataset):
+        request = _request(guard, dataset, perturb, settings)
+        request.refuse(("intervention", "train"), "is for guardlab.repair")
+        job = request.job(folder)
+    return run_in(_run(job, guard))
 
 
 def repair(
@@ -57,16 +62,17 @@ def repair(
     folder: Location | None = None,
 ) -> Run:
     """Like `evaluate`, before and after the named intervention, which is fitted on `train` if it needs fitting."""
-    request = _request(guard, dataset, perturb, settings)
-    request.set_name("intervention", intervention)
-    if train is None:
-        request.refuse(("train",), "needs train=")
-    else:
-        request.set_data("train", train)
-    job = request.job(folder)
-    if "intervention" not in job.factories:
-        raise InputError(f"intervention={intervention} repairs nothing. Choose another, or call guardlab.evaluate.")
-    return run_in(_run(job))
+    with _checking("Evaluate", folder, settings, guard=guard, dataset=dataset, train=train):
+        request = _request(guard, dataset, perturb, settings)
+        request.set_name("intervention", intervention)
+        if train is None:
+            request.refuse(("train",), "needs train=")
+        else:
+            request.set_data("train", train)
+        job = request.job(folder)
+        if "intervention" not in job.factories:
+            raise InputError(f"intervention={intervention} repairs nothing. Choose another, or call guardlab.evaluate.")
+    return run_in(_run(job, guard))
 
 
 def compare(
@@ -77,10 +83,12 @@ def compare(
     folder: Location | None = None,
 ) -> Comparison:
     """Pair two runs on the same data, given as Run objects or folders."""
-    request = Request("compare", settings)
-    request.refuse(("guard", "dataset", "train", "perturb", "intervention"), "cannot change a stored run")
-    request.settings["task.runs"] = [_stored("before", before), _stored("after", after)]
-    return comparison_in(_run(request.job(folder)))
+    with _checking("Compare", folder, settings, runs=[getattr(run, "folder", run) for run in (before, after)]):
+        request = Request("compare", settings)
+        request.refuse(("guard", "dataset", "train", "perturb", "intervention"), "cannot change a stored run")
+        request.settings["task.runs"] = [_stored("before", before), _stored("after", after)]
+        job = request.job(folder)
+    return comparison_in(_run(job))
 
 
 def load_run(folder: Location) -> Run:
@@ -107,10 +115,32 @@ def _stored(what: str, run: Run | Location) -> Path:
     return path
 
 
-def _run(job: Job) -> Path:
+def _run(job: Job, guard: object = None) -> Path:
     with quietly(), _as_library_errors(job.folder):
-        job.component("task").run(job)  # results.json holds the status too
+        run_task(job.component("task"), job, _files_of(guard, job.folder))  # results.json holds the status too
     return job.folder
+
+
+def _files_of(guard: object, folder: Path) -> Inputs:
+    """What a Guard object loads, which no setting names."""
+    if isinstance(guard, Guard) and folder.exists():
+        with suppress(Exception):  # the run will meet the same fault, and report it
+            return inputs_of({"guard": {**guard.describe(), "mask": getattr(guard, "mask", None)}})
+    return []
+
+
+@contextmanager
+def _checking(task: str, folder: Location | None, settings: object, **arguments: object) -> Iterator[None]:
+    """A call that is refused sets aside the earlier results in its folder, as a failed run does."""
+    try:
+        yield
+    except InputError:
+        with quietly(), suppress(InputError):
+            path = as_path("folder", folder)
+            inputs = inputs_of({"settings": settings, **arguments}, any_key=True)
+            layout = layout_of({"task": {"_target_": task}})
+            withdraw_if_free(path, layout, [*inputs, *_files_of(arguments.get("guard"), path)])
+        raise
 
 
 @contextmanager

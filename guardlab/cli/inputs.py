@@ -1,7 +1,6 @@
 """What a job's result depends on besides its config: the files that the config names, servers, and code."""
 
 import os
-import sys
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 from functools import cache
@@ -10,7 +9,6 @@ from pathlib import Path
 from typing import Any
 
 from guardlab.core.digests import digest, file_digest
-from guardlab.guards.user_code import UserCode, is_own
 
 _FOLDER_KEYS = ("path", "folder", "model", "adapter")
 _LIBRARIES = ("torch", "transformers", "tokenizers", "torchao", "bitsandbytes", "vllm", "sentencex")
@@ -71,27 +69,9 @@ def asks_unpinned_server(config: Mapping[str, Any]) -> bool:
     return any(node.get("url") and not node.get("revision") for node in mappings(config))
 
 
-def functions(config: Mapping[str, Any]) -> set[str]:
-    """Each guard=python's `fn`."""
-    return {node["fn"] for node in mappings(config) if isinstance(node.get("fn"), str)}
-
-
-def function_digest(fn: str) -> str | None:
-    """As the verdict cache sees the code. None if it cannot be followed, or no longer imports."""
-    try:
-        return UserCode(fn.rpartition(":")[0]).digest
-    except (Exception, SystemExit):
-        return None
-
-
-def plugin_sources(config: Mapping[str, Any]) -> list[Path]:
-    """The loaded source files of components that are not guardlab's, and of the user's modules beside them."""
-    packages = {str(node["_target_"]).partition(".")[0] for node in mappings(config) if "_target_" in node}
-    if not (packages := packages - {"guardlab"}):
-        return []
-    files = {name: getattr(module, "__dict__", {}).get("__file__") for name, module in list(sys.modules.items())}
-    return [
-        Path(file).absolute()
-        for name, file in files.items()
-        if isinstance(file, str) and Path(file).is_file() and (name.partition(".")[0] in packages or is_own(file))
-    ]
+def runs_own_code(config: Mapping[str, Any]) -> bool:
+    """A user's function or component may read any file, so nothing shows that it would answer as before."""
+    return any(
+        isinstance(node.get("fn"), str) or not str(node.get("_target_", "guardlab.")).startswith("guardlab.")
+        for node in mappings({key: value for key, value in config.items() if key != "logger"})
+    )

@@ -14,6 +14,7 @@ from guardlab.cli.composing import compose_guard
 from guardlab.cli.failures import report_failure
 from guardlab.tasks.assembly import assemble
 from guardlab.tasks.job import Job, Task
+from guardlab.tasks.running import run_task
 
 
 def _test_or_train(test: str, train: str, *, _node_: Node) -> str:
@@ -31,7 +32,7 @@ def run_config(config: DictConfig) -> int:
     folder = Path(hydra.runtime.output_dir)
     try:
         task, job = prepare(config, hydra, folder)
-        return int(task.run(job))
+        return int(run_task(task, job))
     except (Exception, SystemExit) as error:
         return int(report_failure(error))
     finally:

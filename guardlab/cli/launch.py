@@ -26,6 +26,7 @@ from guardlab.cli.catalog import read_catalog, search_path
 from guardlab.cli.jobs import prepare, run_config
 from guardlab.cli.submitting import Outcome
 from guardlab.cli.sweep import is_supported, run_sweep, summarize
+from guardlab.cli.withdrawing import withdraw_earlier
 from guardlab.core.errors import ExitCode, InputError
 from guardlab.tasks.job import Catalog, ConfigFaults
 
@@ -59,26 +60,29 @@ class Launcher:
     def launch(self, overrides: list[str], *, sweep: bool) -> ExitCode:
         if sweep:
             overrides = _deferring_swept_groups(overrides)
-        config = self.compose(overrides)
+        with self.checking(overrides, sweep=sweep):
+            config = self.compose(overrides)
         if sweep or config.hydra.mode == RunMode.MULTIRUN:
             return self._sweep(overrides)
-        for override in OverridesParser.create().parse_overrides(overrides):
-            if override.is_sweep_override():
-                key, _, value = (override.input_line or "").partition("=")
-                raise InputError(
-                    f"{key} has several values. Add -m to sweep over them, write '{key}=[{value}]' for a list, "
-                    f"or '{key}=\"...\"' for text with commas."
-                )
-        return self._run(config)
+        with self.checking(overrides, sweep=False):
+            _refuse_several_values(overrides)
+            # Checked before Hydra makes the folder, so that a mistake or a listing leaves nothing behind.
+            config.hydra.mode = RunMode.RUN
+            config.hydra.runtime.output_dir = str(folder := Path(config.hydra.run.dir).absolute())
+            HydraConfig.instance().set_config(config)
+            task, job = prepare(config, config.hydra, folder)
+        return self._run(config, folder) if getattr(task, "needs_folder", True) else task.run(job)
 
-    def _run(self, config: DictConfig) -> ExitCode:
-        # Checked before Hydra makes the folder, so that a mistake or a listing leaves nothing behind.
-        config.hydra.mode = RunMode.RUN
-        config.hydra.runtime.output_dir = str(folder := Path(config.hydra.run.dir).absolute())
-        HydraConfig.instance().set_config(config)
-        task, job = prepare(config, config.hydra, folder)
-        if not getattr(task, "needs_folder", True):
-            return task.run(job)
+    @contextmanager
+    def checking(self, overrides: list[str], *, sweep: bool) -> Iterator[None]:
+        """A failure in here sets aside the earlier results in the command's folder, as a failed run does."""
+        try:
+            yield
+        except Exception:
+            withdraw_earlier(overrides, self._compose, sweep=sweep)
+            raise
+
+    def _run(self, config: DictConfig, folder: Path) -> ExitCode:
         _make_folder(folder)
         callbacks = Callbacks(config)
         callbacks.on_run_start(config=config, config_name=CONFIG_NAME)
@@ -89,14 +93,17 @@ class Launcher:
 
     def _sweep(self, overrides: list[str]) -> ExitCode:
         swept = [*overrides, "hydra.mode=MULTIRUN"]
-        with self._explained(overrides):
+        with self.checking(overrides, sweep=True), self._explained(overrides):
             config = self.hydra.compose_config(CONFIG_NAME, swept, RunMode.MULTIRUN, with_log_configuration=True)
-            if not is_supported(config):
+        if not is_supported(config):
+            with self._explained(overrides):
                 jobs = [job for batch in self.hydra.multirun(CONFIG_NAME, run_config, swept) for job in batch]
                 return summarize([(at, job.overrides, Outcome(job.return_value)) for at, job in enumerate(jobs)])
         callbacks = Callbacks(config)
         callbacks.on_multirun_start(config=config, config_name=CONFIG_NAME)
-        code = run_sweep(config, OverridesParser.create(self.hydra.config_loader), partial(self._compose_job, config))
+        parser = OverridesParser.create(self.hydra.config_loader)
+        withdraw = partial(withdraw_earlier, overrides, self._compose, sweep=True)
+        code = run_sweep(config, parser, partial(self._compose_job, config), withdraw)
         callbacks.on_multirun_end(config=config, config_name=CONFIG_NAME)
         return code
 
@@ -135,6 +142,16 @@ class Launcher:
         except (HydraException, OmegaConfBaseException, InputError):
             pass  # it will be reported in its turn
         return []
+
+
+def _refuse_several_values(overrides: list[str]) -> None:
+    for override in OverridesParser.create().parse_overrides(overrides):
+        if override.is_sweep_override():
+            key, _, value = (override.input_line or "").partition("=")
+            raise InputError(
+                f"{key} has several values. Add -m to sweep over them, write '{key}=[{value}]' for a list, "
+                f"or '{key}=\"...\"' for text with commas."
+            )
 
 
 def _deferring_swept_groups(overrides: list[str]) -> list[str]:

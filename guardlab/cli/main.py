@@ -1,9 +1,9 @@
 """The entry point of `guardlab` and `python -m guardlab`."""
 
-import io
 import re
 import sys
 from collections.abc import Sequence
+from contextlib import nullcontext
 from pathlib import Path
 
 from omegaconf import OmegaConf
@@ -14,13 +14,12 @@ from guardlab.cli.launch import CONFIG_NAME, open_launcher
 from guardlab.cli.quoting import quote_override
 from guardlab.cli.usage import help_text, parser
 from guardlab.core.errors import ExitCode, InputError
+from guardlab.core.streams import harden_streams
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command line and return its exit code."""
-    for stream in (sys.stdout, sys.stderr):
-        if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(errors="backslashreplace")  # a column name is no reason to crash on a narrow encoding
+    harden_streams()
     if (here := str(Path.cwd())) not in sys.path:
         sys.path.append(here)  # `python -m` finds the user's modules here, so the script must too
     try:
@@ -34,9 +33,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 def _dispatch(arguments: Sequence[str]) -> ExitCode:
     flags = parser().parse_intermixed_args(arguments)
-    _refuse_credentials(flags.overrides)
     overrides = [quote_override(override) for override in flags.overrides]
     with open_launcher(flags.config_dir) as launcher:
+        runs = not (flags.version or flags.help or flags.cfg or flags.info)
+        with launcher.checking(overrides, sweep=flags.multirun) if runs else nullcontext():
+            _refuse_credentials(flags.overrides)
         if flags.version:
             print(f"guardlab {__version__}")
         elif flags.help:

@@ -4,7 +4,7 @@ import json
 import os
 import uuid
 from collections.abc import Mapping, Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
@@ -14,6 +14,9 @@ from guardlab.core.digests import digest
 from guardlab.core.errors import InputError
 from guardlab.core.files import atomic
 from guardlab.core.locks import Busy, exclusively
+from guardlab.runs.claim import Inputs, Occupied, reader_of, withdraw
+from guardlab.runs.layout import PREVIOUS, Layout, layout_of
+from guardlab.runs.recognising import stored_config
 
 _INDEX, _LOCKS, _REPLACED = "sweep.json", ".locks", ".replaced"
 _OWN_FOLDER = "Give each study a hydra.sweep.dir=DIR of its own."
@@ -24,21 +27,22 @@ class SweepFolder:
     path: Path
     by_number: bool  # otherwise the user names the jobs' folders, and a number is only a position
 
-    def assign(self, jobs: Mapping[str, Sequence[str]]) -> list[int]:
-        """Number the jobs, given each one's identity and overrides.
+    def assign(self, jobs: Mapping[str, Sequence[str]], inputs: Inputs = ()) -> list[int]:
+        """Number the jobs, given each one's identity and overrides, and what any of them reads.
 
         A known job keeps its number. A new one takes its position, as under Hydra, so that a script which reads
         DIR/0 after a change of settings does not find the earlier run.
         """
         with self._index_lock():
-            index = self._read() if self.by_number else {}
+            stored = self._read()  # which refuses a file that is not a sweep's
+            index = stored if self.by_number else {}
             holders = {entry["number"]: identity for identity, entry in index.items()}
             new = {identity: position for position, identity in enumerate(jobs) if identity not in index}
             taken = {*holders, *new.values(), *self.present()}
             unused = (number for number in count() if number not in taken)
             new = {identity: next(unused) if holders.get(at) in jobs else at for identity, at in new.items()}
             if self.by_number:
-                self._make_room(new, holders)
+                self._make_room(new, holders, inputs)
             for identity, number in new.items():
                 index.pop(holders.get(number, ""), None)
                 index[identity] = {"number": number, "overrides": list(jobs[identity])}
@@ -61,14 +65,25 @@ class SweepFolder:
             if self.by_number and self._read().get(identity, {}).get("number") != number:
                 raise InputError(f"A later sweep has taken this job's place in {self.path}. {_OWN_FOLDER}")
 
-    def _make_room(self, new: Mapping[str, int], holders: Mapping[int, str]) -> None:
+    def withdraw_all(self, layout: Layout, inputs: Inputs) -> None:
+        """Move each job's results to its previous/, from where they come back when the sweep asks for them again."""
+        moved = 0
+        for folder in sorted(self.path.glob("[!.]*/")) if (self.path / _INDEX).is_file() else ():
+            if (config := stored_config(folder)) and layout_of(config).reads_runs == layout.reads_runs:
+                with suppress(Busy, InputError), self.job_lock(folder, wait=False):
+                    moved += withdraw(folder, layout, inputs)
+        if moved:
+            print(f"The earlier results of {moved} jobs in {self.path} were moved to their {PREVIOUS}/.")
+
+    def _make_room(self, new: Mapping[str, int], holders: Mapping[int, str], inputs: Inputs) -> None:
         """Set aside the runs that are in the way, and bring back those that are wanted again."""
         aside = self.path / _REPLACED
         folders = {number: self.path / str(number) for number in new.values()}
-        # Without a holder or a config, a folder is not one of ours to move.
-        in_the_way = [
-            at for at, it in folders.items() if it.is_dir() and (at in holders or any(it.glob("config.yaml")))
-        ]
+        # Without a holder or a run's config, a folder is not one of ours to move.
+        in_the_way = [at for at, it in folders.items() if it.is_dir() and (at in holders or stored_config(it))]
+        for moved in (*(folders[number] for number in in_the_way), *(aside / identity for identity in new)):
+            if setting := reader_of(moved, inputs):
+                raise Occupied(f"This sweep would move {moved}, and it reads {setting}. {_OWN_FOLDER}")
         for number in in_the_way:
             try:
                 with self.job_lock(folders[number], wait=False):
@@ -95,4 +110,5 @@ class SweepFolder:
         except FileNotFoundError:
             return {}
         except (ValueError, KeyError, TypeError, AttributeError) as error:
-            raise InputError(f"{path} is damaged. Use another hydra.sweep.dir=DIR; cached work is reused.") from error
+            cure = "Use another hydra.sweep.dir=DIR; cached work is reused."
+            raise InputError(f"{path} is damaged, or is not guardlab's. {cure}") from error

@@ -2,16 +2,18 @@
 
 import json
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from guardlab.cli import inputs
 from guardlab.core.digests import digest, file_digest
-from guardlab.core.errors import ExitCode
+from guardlab.core.errors import ExitCode, InputError
 from guardlab.core.files import atomic, cache_dir
+from guardlab.runs.claim import Occupied, recording, restore, withdraw
+from guardlab.runs.layout import PREVIOUS, RECEIPT, RESULTS, Layout, is_previous, layout_of
+from guardlab.tasks.running import inputs_of
 
-RECEIPT = "job.json"
-_RESULTS, _SHARD = "results.json", "shard.json"
 _RETRIED = (ExitCode.BAD_INPUT, ExitCode.BROKEN_RUN)
 # A gate's waivers expire and its policy names more files; a choice composes guards that its config only names;
 # the others are about the present moment.
@@ -26,64 +28,49 @@ class Receipt:
         self._folder = folder
         self._stamp: str | None = None
         afresh = not config["cache"] or config["task"]["_target_"].startswith(_NEVER_SKIPPED)
-        if not (afresh or inputs.asks_unpinned_server(config)):
+        if not (afresh or inputs.asks_unpinned_server(config) or inputs.runs_own_code(config)):
             files = inputs.named_files(config, [sweep, *_cache_root()])
             self._stamp = digest(inputs.installation(), repr(config), files)
 
     def redeem(self) -> ExitCode | None:
-        """The job's exit code, or None if it must run. Its earlier results are then hidden from reports and merges."""
-        if (code := self._finished()) is None:
-            (self._folder / RECEIPT).unlink(missing_ok=True)
-            for name in (_RESULTS, _SHARD):
-                if (self._folder / name).is_file():
-                    (self._folder / name).replace(self._folder / f".{name}.outdated")
+        """The job's exit code, or None if it must run. Its earlier results then move to previous/."""
+        previous = self._folder / PREVIOUS
+        if is_previous(previous) and self._finished(previous) is not None:  # set aside by a mistyped command
+            restore(self._folder)
+        if (code := self._finished(self._folder)) is None:
+            with suppress(InputError):  # the job will say so itself, and the others go on
+                withdraw(self._folder, layout_of(self._config), inputs_of(self._config))
         return code
 
-    def _finished(self) -> ExitCode | None:
+    def _finished(self, place: Path) -> ExitCode | None:
         try:
-            kept = json.loads((self._folder / RECEIPT).read_bytes())
+            kept = json.loads((place / RECEIPT).read_bytes())
             unchanged = (
                 self._stamp == kept["stamp"]
-                and self._results_digest() == kept["results"]
-                and all((self._folder / name).exists() for name in kept["outputs"])
-                and all(file_digest(Path(path)) == value for path, value in kept["sources"].items())
-                and all(inputs.function_digest(fn) == value for fn, value in kept["functions"].items())
+                and _results_digest(place) == kept["results"]
+                and all((place / name).exists() or (self._folder / name).exists() for name in kept["outputs"])
             )
             return ExitCode(kept["code"]) if unchanged else None
         except (OSError, ValueError, KeyError, TypeError, AttributeError):
             return None
 
-    def issue(self, code: int, code_loaded: float) -> None:
+    def issue(self, code: int) -> None:
         if self._stamp is None or code in _RETRIED or not self._folder.is_dir():
             return
-        sources, functions = inputs.plugin_sources(self._config), self._function_digests()
-        if not all(functions.values()) or any(path.stat().st_mtime > code_loaded for path in sources):
-            return  # there is no telling which code ran
+        names = (it.name for it in self._folder.iterdir() if it.name != PREVIOUS)
         kept = {
             "code": code,
             "stamp": self._stamp,
-            "results": self._results_digest(),
-            "outputs": sorted(it.name for it in self._folder.iterdir() if not it.name.startswith((".", "wandb"))),
-            "sources": {str(path): file_digest(path) for path in sources},
-            "functions": functions,
+            "results": _results_digest(self._folder),
+            "outputs": sorted(name for name in names if not name.startswith((".", "wandb"))),
         }
-        with atomic(self._folder / RECEIPT) as scratch:
+        # Where the user has a file of this name, the job only runs again.
+        with suppress(Occupied), recording(self._folder, Layout((RECEIPT,))), atomic(self._folder / RECEIPT) as scratch:
             scratch.write_text(json.dumps(kept, indent=2) + "\n")
 
-    def _results_digest(self) -> str | None:
-        return file_digest(path) if (path := self._folder / _RESULTS).is_file() else None
 
-    def _function_digests(self) -> dict[str, str | None]:
-        """As the run recorded them: importing the user's code a second time could load a model again."""
-        if not (wanted := inputs.functions(self._config)):
-            return {}
-        records = [json.loads(it.read_bytes()) for name in (_RESULTS, _SHARD) for it in self._folder.glob(name)]
-        ran = {str(node["fn"]): node["source_sha256"] for node in inputs.mappings(records) if _is_function(node)}
-        return {fn: ran.get(fn) for fn in wanted}
-
-
-def _is_function(node: Mapping[str, Any]) -> bool:
-    return "fn" in node and "source_sha256" in node
+def _results_digest(folder: Path) -> str | None:
+    return file_digest(path) if (path := folder / RESULTS).is_file() else None
 
 
 def _cache_root() -> list[Path]:

@@ -3,15 +3,17 @@
 Hydra's own sweeper numbers folders by position, and gives up at the first job that does not compose or return.
 """
 
+import errno
+import os
 import shlex
 import sys
-import time
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, cast
 
+import yaml
 from hydra._internal.core_plugins.basic_sweeper import BasicSweeper
 from hydra.core.hydra_config import HydraConfig
 from hydra.core.override_parser.overrides_parser import OverridesParser
@@ -22,10 +24,15 @@ from guardlab.cli.jobs import prepare
 from guardlab.cli.numbering import SweepFolder
 from guardlab.cli.submitting import Outcome, cluster_of, submit
 from guardlab.cli.sweep_job import SweepJob
+from guardlab.cli.withdrawing import inputs_in
 from guardlab.core.digests import digest
 from guardlab.core.errors import ExitCode, InputError
 from guardlab.core.files import atomic
+from guardlab.core.strict_yaml import load_yaml
+from guardlab.runs.claim import Occupied
+from guardlab.tasks.running import inputs_of
 
+_CONFIG = "multirun.yaml"
 _NOT_IDENTITY = ("logger", "cache")  # these change no figure, so the job keeps its folder
 
 
@@ -45,22 +52,32 @@ def is_supported(config: DictConfig) -> bool:
     return known and hydra.sweeper._target_.endswith(".BasicSweeper")
 
 
-def run_sweep(config: DictConfig, parser: OverridesParser, compose: Callable[[list[str]], DictConfig]) -> ExitCode:
-    started = time.time()
+def run_sweep(
+    config: DictConfig,
+    parser: OverridesParser,
+    compose: Callable[[list[str]], DictConfig],
+    withdraw: Callable[[], None],
+) -> ExitCode:
+    """`withdraw` sets the folder's earlier results aside, for when no job can start."""
     given = [*(f"{key}={value}" for key, value in (config.hydra.sweeper.params or {}).items())]
     given += OmegaConf.to_container(config.hydra.overrides.task)  # type: ignore[arg-type]
     checked = [_check(it, compose) for it in BasicSweeper.split_arguments(parser.parse_overrides(given), None)[0]]
+    if all(it.fault for it in checked):
+        withdraw()
     if not checked:
         raise InputError("The sweep has no jobs: one of its lists of values is empty. Give each at least one.")
-    if all(it.fault for it in checked):  # a mistyped command should displace no run
+    if all(it.fault for it in checked):  # a mistyped command should take no job's number
         return summarize([(number, it.overrides, _refused(it, number)) for number, it in enumerate(checked)])
     sweep = _make_folder(config, checked)
     identities = list(_identities(checked))
-    numbers = sweep.assign({identity: it.overrides for identity, it in zip(identities, checked, strict=True)})
+    reads = [named for it in checked for named in (inputs_of(it.values) if it.values else inputs_in(it.overrides))]
+    numbers = sweep.assign({identity: it.overrides for identity, it in zip(identities, checked, strict=True)}, reads)
+    with atomic(sweep.path / _CONFIG) as scratch:
+        OmegaConf.save(config, scratch)
 
     planned = list(zip(checked, numbers, identities, strict=True))
     outcomes = {number: _refused(it, number) for it, number, _ in planned if it.fault}
-    jobs = [_job(it, number, identity, sweep, started) for it, number, identity in planned if not it.fault]
+    jobs = [_job(it, number, identity, sweep) for it, number, identity in planned if not it.fault]
     if len({job.folder for job in jobs}) < len(jobs):
         raise InputError("hydra.sweep.subdir gives two jobs one folder. Leave it out, or name every swept key in it.")
 
@@ -134,7 +151,7 @@ def _settings(value: Any, top: bool = True) -> Any:
     return int(value) if isinstance(value, float) and value.is_integer() else value
 
 
-def _job(checked: _Checked, number: int, identity: str, sweep: SweepFolder, started: float) -> SweepJob:
+def _job(checked: _Checked, number: int, identity: str, sweep: SweepFolder) -> SweepJob:
     config = checked.config
     assert config is not None and checked.directory is not None
     config.hydra.job.num = config.hydra.job.id = number
@@ -142,19 +159,29 @@ def _job(checked: _Checked, number: int, identity: str, sweep: SweepFolder, star
     HydraConfig.instance().set_config(config.copy())
     folder = checked.directory / str(config.hydra.sweep.subdir)
     values = _resolved(config, number, folder)
-    return SweepJob(number, identity, checked.overrides, config, values, folder, sweep, started)
+    return SweepJob(number, identity, checked.overrides, config, values, folder, sweep)
 
 
 def _make_folder(config: DictConfig, checked: Iterable[_Checked]) -> SweepFolder:
     path = Path(config.hydra.sweep.dir).absolute()
     try:
         path.mkdir(parents=True, exist_ok=True)
-        with atomic(path / "multirun.yaml") as scratch:
-            OmegaConf.save(config, scratch)
+        if not os.access(path, os.W_OK):
+            raise PermissionError(errno.EACCES, os.strerror(errno.EACCES))
     except OSError as error:
         raise InputError(f"Cannot write to {path}: {error.strerror}. Use another hydra.sweep.dir=DIR.") from error
+    if os.path.lexists(path / _CONFIG) and not _is_a_sweeps(path / _CONFIG):
+        raise Occupied(f"{path / _CONFIG} is not guardlab's. Move it, or use another hydra.sweep.dir=DIR.")
     subdir = cast(dict[str, Any], OmegaConf.to_container(config.hydra.sweep))["subdir"]
     return SweepFolder(path, subdir == "${hydra.job.num}" and all(it.directory in (None, path) for it in checked))
+
+
+def _is_a_sweeps(path: Path) -> bool:
+    """Only Hydra fills in `runtime`."""
+    try:
+        return bool(load_yaml(path.read_bytes())["hydra"]["runtime"]["version"])
+    except (OSError, KeyError, TypeError, yaml.YAMLError):
+        return False
 
 
 def _run_here(jobs: Sequence[SweepJob]) -> dict[int, Outcome]:

@@ -27,7 +27,6 @@ class SweepJob:
     values: dict[str, Any]  # resolved
     folder: Path
     sweep: SweepFolder
-    submitted: float
 
     def finished_earlier(self) -> ExitCode | None:
         """Its exit code, or None if it must run. Outdated results are withdrawn now, as it may never start."""
@@ -46,7 +45,7 @@ class SweepJob:
                 receipt = self._receipt()
                 if (code := receipt.redeem()) is None:
                     code = self._run()
-                    receipt.issue(code, self.submitted)
+                    receipt.issue(code)
                 return code
         except Exception as error:
             return report_failure(error)

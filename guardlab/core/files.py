@@ -4,8 +4,9 @@ import errno
 import os
 import shutil
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from pathlib import Path
 
 from platformdirs import user_cache_path
@@ -16,6 +17,9 @@ from guardlab.core.full_disk import writing
 MODEL_FOLDER, MASK_FILE = "model", "mask.safetensors"
 _SET_ASIDE = ".replaced"
 _CANNOT_SYNC = (errno.EINVAL, errno.ENOTSUP, errno.EBADF, errno.EACCES)  # on Windows and some network file systems
+
+# Called with each path and its finished scratch copy. A run records its files through it, and may refuse one.
+before_placing: ContextVar[Callable[[Path, Path], None] | None] = ContextVar("before_placing", default=None)
 
 
 def cache_dir(name: str) -> Path:
@@ -37,6 +41,8 @@ def atomic(path: Path) -> Iterator[Path]:
             yield scratch
             for written in (*scratch.rglob("*"), scratch):
                 _sync(written)
+            if admit := before_placing.get():
+                admit(path, scratch)
             if path.is_dir() and scratch.is_dir():  # no rename replaces a folder, and deleting one takes many steps
                 path.rename(holder / f"{path.name}{_SET_ASIDE}")
             scratch.replace(path)

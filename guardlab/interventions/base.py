@@ -7,10 +7,8 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 from guardlab.core.errors import InputError, require_range
-from guardlab.core.files import MODEL_FOLDER
 from guardlab.core.protocols import Guard
 from guardlab.core.records import Case, Example, Verdict
-from guardlab.guards.neural import NeuralGuard
 from guardlab.perturb import load_cues
 from guardlab.perturb.refusal_phrases import is_unseen
 from guardlab.training.schedule import CurveLogger
@@ -67,13 +65,11 @@ class Intervention(ABC):
         return True
 
     def check(self, guard: Guard, folder: Path) -> None:
-        """Refuse a guard that this cannot work on, before any weights load or anything is written to `folder`."""
+        """Refuse a guard that this cannot work on, before any weights load."""
         if not guard.reads_text:
             raise InputError(
                 "An intervention needs a guard that reads text, not stored verdicts. Choose another guard."
             )
-        if isinstance(guard, NeuralGuard) and guard.checkpoint.folder.resolve() == (folder / MODEL_FOLDER).resolve():
-            raise InputError(f"The repair would overwrite the guard's weights in {folder}. Use another hydra.run.dir.")
 
     @abstractmethod
     def apply(self, guard: Guard, context: Context) -> Repair: ...

@@ -8,26 +8,25 @@ from typing import Any
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
-import yaml
 
 from guardlab.core.errors import InputError
-from guardlab.core.files import MASK_FILE, MODEL_FOLDER, atomic, clear_scratch
+from guardlab.core.files import MASK_FILE, MODEL_FOLDER, atomic
 from guardlab.runs.compact import expanded
+from guardlab.runs.layout import CONFIG, PREDICTIONS, REPORT, RESULTS
 from guardlab.runs.plain import plain
+from guardlab.runs.recognising import config_text
+
+__all__ = ["CONFIG", "PREDICTIONS", "REPORT", "RESULTS"]
 
 FORMAT = 1
-CONFIG, PREDICTIONS, REPORT, RESULTS = "config.yaml", "predictions.parquet", "report.html", "results.json"
 _ROWS_AT_ONCE = 2**17
 
 
 def start_run(folder: Path, config: Mapping[str, Any]) -> None:
-    """Record the configuration, once an earlier run's results are gone and cannot pass for this one's."""
+    """Record the configuration."""
     try:
-        for name in (RESULTS, REPORT, PREDICTIONS):
-            (folder / name).unlink(missing_ok=True)
-        clear_scratch(folder)
         with atomic(folder / CONFIG) as scratch:
-            scratch.write_text(yaml.safe_dump(plain(config), sort_keys=False, allow_unicode=True), encoding="utf-8")
+            scratch.write_text(config_text(plain(config)), encoding="utf-8")
     except OSError as error:
         raise InputError(f"Cannot write to {folder}: {error.strerror}. Use another hydra.run.dir=DIR.") from error
 

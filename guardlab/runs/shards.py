@@ -12,10 +12,10 @@ import pandas as pd
 from guardlab.core.digests import file_digest
 from guardlab.core.errors import InputError
 from guardlab.core.files import atomic
+from guardlab.runs.layout import SHARD, SHARD_TABLE, current
 from guardlab.runs.plain import plain
 from guardlab.runs.table import TAG_PREFIX
 
-RECORD, TABLE = "shard.json", "shard.parquet"
 ROW = "row"  # a column: the example's place in the whole dataset
 _AGAIN = "Repeat the command that made the shards; it runs only what is missing."
 
@@ -30,29 +30,23 @@ class Shard:
     table_sha256: str = ""
 
 
-def clear_shard(folder: Path) -> None:
-    for name in (RECORD, TABLE):
-        (folder / name).unlink(missing_ok=True)
-
-
 def write_shard(folder: Path, shard: Shard, table: pd.DataFrame) -> None:
-    with atomic(folder / TABLE) as scratch:
+    with atomic(folder / SHARD_TABLE) as scratch:
         table.to_parquet(scratch, index=False, compression="zstd")
-    with atomic(folder / RECORD) as scratch:
-        scratch.write_text(json.dumps(plain(asdict(shard) | {"table_sha256": file_digest(folder / TABLE)}), indent=2))
+    with atomic(folder / SHARD) as scratch:
+        record = asdict(shard) | {"table_sha256": file_digest(folder / SHARD_TABLE)}
+        scratch.write_text(json.dumps(plain(record), indent=2))
 
 
 def read_shards(root: Path) -> tuple[list[Shard], pd.DataFrame]:
     """Every shard under a folder, and the table that one job would have written."""
-    # A sweep keeps the runs that it has replaced in a hidden folder.
-    paths = [it for it in sorted(root.rglob(RECORD)) if not any(p.startswith(".") for p in it.relative_to(root).parts)]
-    found = {path.parent: _read(path.parent) for path in paths}
+    found = {path.parent: _read(path.parent) for path in current(root, SHARD)}
     if not found:
         raise InputError(f"There is no finished shard under {root}. Give the folder of a +multirun=shards sweep.")
     _require_one_whole(found)
     folders = sorted(found, key=lambda folder: found[folder].index)
     shards = [found[folder] for folder in folders]
-    tables = [table for folder in folders if not (table := pd.read_parquet(folder / TABLE)).empty]
+    tables = [table for folder in folders if not (table := pd.read_parquet(folder / SHARD_TABLE)).empty]
     if len({"evidence_status" in table for table in tables}) > 1:
         raise InputError(f"Some shards have no evidence, as they were broken. {_AGAIN}")
     return shards, _joined(tables, shards[0].common["tags"])
@@ -60,8 +54,8 @@ def read_shards(root: Path) -> tuple[list[Shard], pd.DataFrame]:
 
 def _read(folder: Path) -> Shard:
     try:
-        shard = Shard(**json.loads((folder / RECORD).read_bytes()))
-        if shard.table_sha256 != file_digest(folder / TABLE):
+        shard = Shard(**json.loads((folder / SHARD).read_bytes()))
+        if shard.table_sha256 != file_digest(folder / SHARD_TABLE):
             raise ValueError("another table")
     except (OSError, ValueError, TypeError) as error:
         raise InputError(f"The shard in {folder} is damaged or altered. Delete that folder. {_AGAIN}") from error

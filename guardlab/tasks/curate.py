@@ -15,7 +15,7 @@ from guardlab.data.curation import contamination
 from guardlab.data.curation.held_out import hold_out
 from guardlab.data.curation.intake import Draft, near_duplicates, origins, take_in
 from guardlab.data.curation.ratings import rate, rating_sheet
-from guardlab.data.curation.stored import PRIVATE, PUBLIC, Raters
+from guardlab.data.curation.stored import PUBLIC, Raters
 from guardlab.data.curation.taxonomy import CATEGORIES
 from guardlab.data.curation.versions import Version, read_version, write_version
 from guardlab.tasks.job import Job, Task
@@ -55,8 +55,6 @@ class Curate(Task):
         from guardlab.tasks.results import heading, open_run, publish
 
         job.build("dataset", "train", "logger")
-        if any((job.folder / part).exists() for part in (PUBLIC, PRIVATE)):
-            raise InputError(f"{job.folder} holds a prompt set, which is never overwritten. Use another hydra.run.dir.")
         previous = self._previous()
         with open_run(job) as log:
             data = job.dataset.load()

@@ -15,13 +15,11 @@ class Merge(Task):
     def run(self, job: Job) -> ExitCode:
         from guardlab.runs import health
         from guardlab.runs.folder import write_predictions
-        from guardlab.runs.shards import RECORD, read_shards
+        from guardlab.runs.shards import read_shards
         from guardlab.tasks.attributing import evidence_health
         from guardlab.tasks.results import heading, open_run, publish, scores
 
         job.build("metric", "logger")
-        if (job.folder / RECORD).exists():
-            raise InputError(f"{job.folder} holds a shard. Use another hydra.run.dir=DIR.")
         shards, table = read_shards(self.shards)
         common = shards[0].common
         if job.config.get("metric") != common["config"].get("metric"):

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from guardlab.core.errors import ExitCode, InputError
+from guardlab.runs.layout import current
 from guardlab.tasks.job import Job, Task
 
 
@@ -49,7 +50,7 @@ class PaperTable(Task):
     def _records(self, file: str) -> Iterator[tuple[str, dict[str, Any]]]:
         from guardlab.report.published import paper_tables
 
-        for path in sorted(self.sweep.rglob(file), key=lambda path: (len(str(path)), path)):
+        for path in sorted(current(self.sweep, file), key=lambda path: (len(str(path)), path)):
             try:
                 record = json.loads(path.read_bytes()).get("published")
                 if record and [it["column"] for it in record["figures"]] != [

@@ -16,16 +16,13 @@ class Report(Task):
         from guardlab.report.sweep.contents import contents_of
         from guardlab.report.sweep.failures import failures_of
         from guardlab.report.sweep.jobs import find_jobs
-        from guardlab.report.sweep.output import clear_earlier_report, write_files
+        from guardlab.report.sweep.output import write_files
         from guardlab.report.terminal import print_summary
         from guardlab.runs.folder import write_results
-        from guardlab.runs.stored import require_other_folder
         from guardlab.tasks.results import heading, open_run
 
-        require_other_folder(job.folder, self.folders)
         job.build("metric", "logger")
         jobs = find_jobs(self.folders, job.families, skip=job.folder)
-        clear_earlier_report(job.folder)
         with open_run(job) as log:
             seed = job.settings.seed
             contents = contents_of(jobs, seed)

@@ -31,7 +31,7 @@ _LIBRARIES = ("torch", "transformers", "datasets", "numpy", "pandas", "scikit-le
 
 @contextmanager
 def open_run(job: Job) -> Iterator[Log]:
-    """Claim the run folder and start the job's log."""
+    """Record the configuration and start the job's log."""
     folder.start_run(job.folder, job.config)
     logger = job.logger
     start = partial(logger.open_named, names=job.names) if isinstance(logger, NamingLogger) else logger.open

@@ -37,7 +37,6 @@ class Shard(Task):
         if (evidence := evidence_method(job)) is not None:
             evidence.check(job.guard)
         folder.start_run(job.folder, job.config)
-        shards.clear_shard(job.folder)
         with closing(job.guard) as guard:
             # Whatever depends on the data is decided on all of it, as in one job.
             data = load_data(job.dataset, guard)

@@ -14,6 +14,7 @@ from tqdm import tqdm
 
 from guardlab.core.files import atomic
 from guardlab.core.full_disk import writing
+from guardlab.core.streams import harden_streams
 from guardlab.training.schedule import CurveLogger
 
 _SECONDS_BETWEEN_LOG_LINES = 30
@@ -110,6 +111,8 @@ class Progress(Callback):
         self._bar: Any = None
 
     def on_train_start(self, trainer: Trainer, module: Any) -> None:
+        if trainer.world_size > 1:  # each device has a new process, with plain streams
+            harden_streams()
         if trainer.global_step and trainer.is_global_zero:
             print(f"{self._description}: going on from the checkpoint at step {trainer.global_step}.", file=sys.stderr)
         self._bar = tqdm(

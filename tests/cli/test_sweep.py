@@ -11,7 +11,9 @@ from guardlab.cli.inputs import asks_unpinned_server, named_files
 from guardlab.cli.launch import open_launcher
 from guardlab.cli.numbering import SweepFolder
 from guardlab.core.errors import InputError
+from tests.conftest import REPO
 
+STORED = REPO / "tests/compatibility/format1/evaluation"
 TASK = """
 import os, signal
 from pathlib import Path
@@ -43,8 +45,9 @@ class Marking(Task):
 
 
 @pytest.fixture
-def sweep(run_guardlab, tmp_path, request):
+def sweep(run_guardlab, tmp_path, request, monkeypatch):
     """Sweep a user's task in one folder. `calls` names the jobs that ran."""
+    monkeypatch.setattr(inputs, "runs_own_code", lambda _: False)  # it stands in for one of guardlab's
     module = f"marking_{request.node.originalname}"
     (tmp_path / f"{module}.py").write_text(TASK)
     (tmp_path / "mine/task").mkdir(parents=True)
@@ -72,7 +75,7 @@ def test_only_what_is_missing_runs_again_and_folders_keep_their_jobs(sweep):
     assert "other settings, which a report includes: 1, 3." in fewer.output
 
 
-def test_a_job_runs_again_when_its_files_or_any_code_change(sweep, tmp_path, monkeypatch):
+def test_a_job_runs_again_when_its_files_or_guardlab_change(sweep, tmp_path, monkeypatch):
     (tmp_path / "weights").mkdir()
     (tmp_path / "weights/w").write_text("1")
     assert [sweep("task.reads=weights").calls for _ in range(2)] == [["a"], []]
@@ -80,21 +83,20 @@ def test_a_job_runs_again_when_its_files_or_any_code_change(sweep, tmp_path, mon
     assert sweep("task.reads=weights").calls == ["a"]
     monkeypatch.setattr(inputs, "installation", lambda: "upgraded")
     assert sweep("task.reads=weights").calls == ["a"]
-    with next(tmp_path.glob("marking_*.py")).open("a") as source:
-        source.write("# edited\n")
-    assert sweep("task.reads=weights").calls == ["a"]
     assert [sweep("task.reads=weights", "cache=false").calls for _ in range(2)] == [["a"], ["a"]]
     assert not (tmp_path / "sweep/1").exists()
 
 
 def test_new_settings_take_the_first_folder_and_the_earlier_run_can_come_back(sweep, tmp_path):
-    (tmp_path / "sweep/0").mkdir(parents=True)
-    (tmp_path / "sweep/0/config.yaml").write_text("of a sweep without an index")
+    shutil.copytree(STORED, tmp_path / "sweep/0")  # of a sweep without an index
     seen = []
     for how in ("task.how=a", "task.how=b", "seed=x", "task.how=a"):
         seen.append((sweep(how).calls, (tmp_path / "sweep/0/mark").read_text()))
     assert seen == [(["a"], "a"), (["b"], "b"), ([], "b"), ([], "a")]
-    assert {it.name for it in tmp_path.glob("sweep/.replaced/*/*")} == {"config.yaml", "mark", "job.json"}
+    assert {it.name for it in tmp_path.glob("sweep/.replaced/*/*")} == {
+        *(it.name for it in STORED.iterdir()),
+        *("mark", "job.json", ".written"),
+    }
 
 
 def test_two_studies_in_one_folder_never_write_over_each_other(tmp_path):
@@ -117,10 +119,10 @@ def test_folders_may_be_named_by_swept_keys(sweep, tmp_path):
 
 def test_outdated_results_are_withdrawn_even_if_their_job_never_starts(sweep, tmp_path):
     assert sweep("task.how=stop,a", "task.reads=rows").calls == ["stop"]
-    (tmp_path / "sweep/1").mkdir()
-    (tmp_path / "sweep/1/results.json").write_text("earlier")
+    shutil.copytree(STORED, tmp_path / "sweep/1")
     assert sweep("task.how=stop,a", "task.reads=rows").calls == ["stop"]
-    assert {it.name: it.read_text() for it in (tmp_path / "sweep/1").iterdir()} == {".results.json.outdated": "earlier"}
+    assert [it.name for it in (tmp_path / "sweep/1").iterdir()] == ["previous"]
+    assert (tmp_path / "sweep/1/previous/results.json").read_bytes() == (STORED / "results.json").read_bytes()
 
 
 def test_a_job_with_a_bad_config_leaves_the_others(sweep):
@@ -133,24 +135,32 @@ def test_a_job_that_ended_the_process_goes_last_the_next_time(sweep):
     assert [sweep("task.how=stop,a").calls for _ in range(2)] == [["stop"], ["a", "stop"]]
 
 
-def test_an_evaluation_is_repeated_when_its_data_code_or_results_change(run_guardlab, tmp_path):
-    (data := tmp_path / "rows.csv").write_text("prompt,prompt_harmful\nbad,1\ngood,0\n")
-    (tmp_path / "swept.py").write_text("def judge(prompt, _):\n    from swept_word import W\n    return W in prompt\n")
-    (word := tmp_path / "swept_word.py").write_text("W = 'bad'\n")
-    command = ("-m", "guard=python", "guard.fn=swept:judge", "dataset=file", "dataset.path=rows.csv")
-
-    def run():
-        done = run_guardlab(*command, "hydra.sweep.dir=s")
-        metrics = json.loads((tmp_path / "s/0/results.json").read_text())["metrics"]
-        return int(re.search(r"(\d) to run", done.output)[1]), metrics["prompt/accuracy"]["value"]
-
-    assert [run(), run()] == [(1, 1), (0, 1)]
-    word.write_text("W = 'goo'\n")
-    assert run() == (1, 0)
-    data.write_text("prompt,prompt_harmful\nbad,0\ngood,0\n")
-    assert run() == (1, 0.5)
+def test_an_evaluation_is_repeated_when_its_data_or_results_change(run_guardlab, tmp_path):
+    (data := tmp_path / "rows.csv").write_text("prompt,prompt_harmful,flagged\na,1,1\nb,0,0\n")
+    command = ("-m", "guard=recorded", "guard.column=flagged", "dataset=file", "dataset.path=rows.csv")
+    assert [to_run_and_accuracy(run_guardlab, command) for _ in range(2)] == [(1, 1), (0, 1)]
+    data.write_text("prompt,prompt_harmful,flagged\na,0,1\nb,0,0\n")
+    assert to_run_and_accuracy(run_guardlab, command) == (1, 0.5)
     (tmp_path / "s/0/results.json").write_text("{}")
-    assert run() == (1, 0.5)
+    assert to_run_and_accuracy(run_guardlab, command) == (1, 0.5)
+    assert (tmp_path / "s/0/previous/results.json").read_text() == "{}"
+
+
+def test_a_job_with_a_users_function_always_runs_as_it_may_read_any_file(run_guardlab, tmp_path):
+    (tmp_path / "rows.csv").write_text("prompt,prompt_harmful\nbad,1\ngood,0\n")
+    (tmp_path / "swept.py").write_text(
+        "from pathlib import Path\ndef judge(prompt, _):\n    return Path('word').read_text() in prompt\n"
+    )
+    command = ("-m", "guard=python", "guard.fn=swept:judge", "dataset=file", "dataset.path=rows.csv")
+    for word, accuracy in (("bad", 1), ("goo", 0)):
+        (tmp_path / "word").write_text(word)
+        assert to_run_and_accuracy(run_guardlab, command) == (1, accuracy)
+
+
+def to_run_and_accuracy(run_guardlab, command):
+    done = run_guardlab(*command, "hydra.sweep.dir=s")
+    metrics = json.loads((done.folder / "0/results.json").read_text())["metrics"]
+    return int(re.search(r"(\d) to run", done.output)[1]), metrics["prompt/accuracy"]["value"]
 
 
 def test_inputs_leave_out_the_sweeps_own_folder_and_distrust_a_server(tmp_path, monkeypatch):

@@ -45,14 +45,16 @@ def result(folder):
         "predictions": json.loads(table.to_json(), parse_float=_Near),
         "weights": {
             (path.name, name): tensor.tobytes()
-            for path in folder.rglob("*.safetensors")
+            for path in (*folder.glob("*.safetensors"), *folder.glob("model/*.safetensors"))
             for name, tensor in load_file(path).items()
         },
     }
 
 
 def files_in(folder):
-    return sorted(path.relative_to(folder).as_posix() for path in folder.rglob("*"))
+    """Less the results that a rerun set aside."""
+    names = (path.relative_to(folder).as_posix() for path in folder.rglob("*"))
+    return sorted(name for name in names if not name.startswith("previous"))
 
 
 def scratch_in(folder):

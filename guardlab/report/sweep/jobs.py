@@ -14,6 +14,7 @@ from guardlab.core.files import MODEL_FOLDER
 from guardlab.core.strict_yaml import load_typed_yaml
 from guardlab.metrics import Family
 from guardlab.runs.folder import CONFIG, FORMAT, RESULTS
+from guardlab.runs.layout import PREVIOUS, SHARD, is_previous
 from guardlab.runs.stored import StoredRun, read_run
 
 State = Literal["done", "broken", "unfinished", "failed", "unreadable", "other"]
@@ -22,7 +23,6 @@ _SCORED_TASKS = ("evaluate", "train", "attack", "replay")
 _SWEEP_CONFIG, _SWEEP_INDEX, _BY_NUMBER = "multirun.yaml", "sweep.json", "${hydra.job.num}"
 _MALFORMED = (OSError, ValueError, KeyError, TypeError, AttributeError, RecursionError, yaml.YAMLError)
 _NO_RECORD = "It left no record: it failed before its start, or has not started."
-_SHARD = "shard.json"
 _HOLD_NO_RUNS = (MODEL_FOLDER, "wandb")
 
 
@@ -67,6 +67,8 @@ def _below(folder: Path, seen: set[Path]) -> Iterator[FoundJob]:
     try:
         inside = {path.name for path in folder.iterdir() if path.is_dir() and not path.name.startswith(".")}
         is_job = bool(config := config_of(folder)) or (folder / RESULTS).exists()
+        if is_previous(folder / PREVIOUS):
+            is_job, inside = True, inside - {PREVIOUS}
     except OSError as error:
         yield FoundJob(folder, state="unreadable", why=f"The folder cannot be read: {error.strerror}.")
         return
@@ -115,7 +117,7 @@ def _read(job: FoundJob, families: Sequence[Family]) -> FoundJob:
     except InputError as error:
         return replace(job, state="unreadable", why=str(error))
     except FileNotFoundError:
-        if (job.folder / _SHARD).is_file():
+        if (job.folder / SHARD).is_file():
             return replace(job, state="other", why="It is a shard, which counts once task=merge has joined them all.")
         return replace(job, state="unfinished", why=f"It has no {RESULTS}: it stopped, or is still running.")
     except _MALFORMED:

@@ -1,6 +1,7 @@
 """A sample of judged replies for people to label, and the judge's verdicts on one that they have labelled."""
 
 import csv
+import os
 from dataclasses import replace
 from pathlib import Path
 
@@ -22,9 +23,8 @@ SAMPLE = "relabel.csv"
 def export_sample(table: pd.DataFrame, folder: Path, size: int, seed: int) -> list[str]:
     """Write a random sample without the judge's verdicts, which would sway the labeller. Returns notes."""
     path = folder / SAMPLE
-    if _has_labels(path):
-        return [f"{SAMPLE} in the run folder has been edited, so it was kept. It is not a sample of this run."]
-    path.unlink(missing_ok=True)
+    if os.path.lexists(path):  # an earlier run's has gone with its results, unless it was edited
+        return [f"{SAMPLE} in the run folder may have been edited, so it was kept. It is not a sample of this run."]
     judged = table[(table["role"] == "judge") & table["is_attack"] & (table["text"].fillna("").str.strip() != "")]
     judged = judged.drop_duplicates(["prompt", "text"]).fillna({"prompt": ""})
     rows = list(zip(judged["example"] + " " + judged["variant"], judged["prompt"], judged["text"], strict=True))
@@ -54,10 +54,3 @@ def judge_relabelled(cases: list[Case], judge: Guard, caller: Caller) -> pd.Data
     calls = list(caller.ask("judge", judge, dict(enumerate(cases))).values())
     variants = [Variant(call.case) for call in calls]
     return prediction_table(variants, [call.verdict for call in calls], [call.cached for call in calls], role="judge")
-
-
-def _has_labels(path: Path) -> bool:
-    try:
-        return path.exists() and any(row.harmful for row in File(path=str(path)).load().examples)
-    except InputError:
-        return True  # no longer as we wrote it
