@@ -14,16 +14,9 @@ from guardlab.runs.layout import CONFIG, LASTING, PREDICTIONS, RECEIPT, REPORT, 
 
 # What save_pretrained and a guard's format write.
 _OF_A_MODEL = (
-    *("config.json", "generation_config.json", "model*.safetensors", "model.safetensors.index.json", "*.jinja"),
-    *(
-        "tokenizer*",
-        "special_tokens_map.json",
-        "added_tokens.json",
-        "vocab.*",
-        "merges.txt",
-        "*.model",
-        "prompt_template.txt",
-    ),
+    *("config.json", "generation_config.json", "model*.safetensors", "model.safetensors.index.json"),
+    *("tokenizer*", "special_tokens_map.json", "added_tokens.json", "vocab.*", "merges.txt", "*.model"),
+    *("*.jinja", "prompt_template.txt"),
 )
 
 

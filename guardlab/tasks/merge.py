@@ -13,10 +13,12 @@ class Merge(Task):
         self.shards = Path(shards).expanduser()
 
     def run(self, job: Job) -> ExitCode:
+        from guardlab.metrics.shortcut import shortcut_sections
         from guardlab.runs import health
         from guardlab.runs.folder import write_predictions
         from guardlab.runs.shards import read_shards
         from guardlab.tasks.attributing import evidence_health
+        from guardlab.tasks.planning import choose_slices
         from guardlab.tasks.results import heading, open_run, publish, scores
 
         job.build("metric", "logger")
@@ -48,8 +50,9 @@ class Merge(Task):
                     given = {key: value for key, value in method.items() if key != "_target_"}
                     sections["evidence"] = {"name": job.names.get("evidence"), **given}
             merged = {"count": len(shards), "seconds": round(sum(shard.seconds for shard in shards), 2)}
-            results = heading(job, problems, notes, **common["sources"], shards=merged) | sections
-            figures = scores(job, table, common["slice_by"])
+            tags, unsliced = choose_slices(table, common["slice_by"], common["sources"]["dataset"])
+            results = heading(job, problems, [*notes, *unsliced], **common["sources"], shards=merged) | sections
+            figures = scores(job, table, tags) | shortcut_sections(table, broken=bool(problems))
             return publish(job, {**results, "counts": health.counts(table), **figures}, log)
 
 

@@ -16,6 +16,7 @@ from guardlab.runs.judging import judge_cases
 from guardlab.tasks.attributing import evidence_method
 from guardlab.tasks.evaluating import conclude
 from guardlab.tasks.job import Job
+from guardlab.tasks.perturbing import settle_perturbation
 from guardlab.tasks.planning import parts_to_judge, plan_variants, slice_tags
 from guardlab.tasks.predicting import Predictions, predict
 from guardlab.tasks.training_data import load_training_data
@@ -27,9 +28,11 @@ def repair_and_prove(job: Job, guard: Guard, data: Data, log: Log) -> ExitCode:
     slice_tags(data.examples, settings)
     training = load_training_data(job, data.examples) if intervention.needs_training_data else None
     parts = parts_to_judge(guard, data.examples, settings)
+    job, data = settle_perturbation(job, guard, data, parts)
     for_cues = intervention.repairs_cues
     positions = getattr(job.perturb, "positions", None) if for_cues else None
-    unseen = UnseenCues(positions, intervention.unseen_per_row) if positions else None
+    pool = getattr(job.perturb, "pool", None)
+    unseen = UnseenCues(positions, intervention.unseen_per_row, pool=pool) if positions else None
     variants = plan_variants(guard, data.examples, parts, job.perturb, unseen)
 
     evidence = evidence_method(job)

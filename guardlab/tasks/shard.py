@@ -27,6 +27,7 @@ class Shard(Task):
         from guardlab.runs.plain import encodable, plain
         from guardlab.runs.table import tags_of
         from guardlab.tasks.attributing import evidence_method
+        from guardlab.tasks.perturbing import settle_perturbation
         from guardlab.tasks.planning import load_data, parts_to_judge, plan_variants, slice_tags
         from guardlab.tasks.predicting import predict
         from guardlab.tasks.results import sources_of
@@ -41,6 +42,7 @@ class Shard(Task):
             # Whatever depends on the data is decided on all of it, as in one job.
             data = load_data(job.dataset, guard)
             parts = parts_to_judge(guard, data.examples, job.settings)
+            job, data = settle_perturbation(job, guard, data, parts)
             slice_by = slice_tags(data.examples, job.settings)
             own = data.examples[self.index :: self.count]
             judged = predict(guard, plan_variants(guard, own, parts, job.perturb), job.settings, evidence=evidence)

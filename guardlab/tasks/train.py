@@ -42,6 +42,7 @@ class Train(Task):
         from guardlab.backends.local import TransformersBackend
         from guardlab.core.locks import exclusively
         from guardlab.tasks.evaluating import evaluate
+        from guardlab.tasks.perturbing import settle_perturbation
         from guardlab.tasks.planning import load_data, parts_to_judge
         from guardlab.tasks.results import open_run
         from guardlab.tasks.training_data import load_training_data
@@ -62,6 +63,9 @@ class Train(Task):
             training = load_training_data(job, data.examples)
             parts = parts_to_judge(guard, training.examples, job.settings)
             lessons, notes = make_lessons(guard, training.examples, parts)
+            # Its verdicts on a part that it was never taught would mean nothing.
+            labelled = [part for part in parts if any(part in example.harmful for example in training.examples)]
+            job, data = settle_perturbation(job, guard, data, labelled)
             taught = [(lesson.inputs, lesson.answer) for lesson in lessons]
             origin = base.weights_digest, base.settings_digest
             key = digest(origin, taught, asdict(self.schedule), job.settings.seed, backend.dtype)
@@ -76,8 +80,6 @@ class Train(Task):
                         scratch.write_text(_stamp(key, model))
                     shutil.rmtree(workspace.folder)
             notes.append(f"Use the trained guard with: guard={kind} guard.model={model}")
-            # Its verdicts on a part that it was never taught would mean nothing.
-            labelled = [part for part in parts if any(part in example.harmful for example in training.examples)]
             job.settings = replace(job.settings, parts=labelled)
             job.names = {**job.names, "guard": kind}
             with closing(guard.with_weights(model)) as trained:

@@ -13,7 +13,7 @@ import guardlab
 from guardlab import BrokenRunError, InputError, Verdict
 
 PAGE = Path(__file__).parents[2] / "docs" / "library.md"
-FILES = {"config.yaml", "predictions.parquet", "report.html", "results.json"}
+FILES = {".written", "config.yaml", "predictions.parquet", "report.html", "results.json"}
 SOURCE = "def length(prompt, response):\n    return len(response or prompt) % 97 / 97\n"
 LIGHT = {"metric": "classification"}
 
