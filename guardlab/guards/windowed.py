@@ -83,7 +83,7 @@ class Windowed(Wrapper):
         return replace(
             deciding,
             raw=f"{place}: {deciding.raw}" if deciding.raw else place,
-            refusal=deciding.refusal if len(windows) == 1 else None,  # one sentence does not speak for a response
+            refusal=None,  # a window does not speak for a response, and short responses alone are a biased sample
             long_input=next((verdict.long_input for verdict in verdicts if verdict.long_input), None),
             latency_ms=total_latency_ms(verdicts),
             provisional=any(map(_is_transient, verdicts)),

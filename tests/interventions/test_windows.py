@@ -105,6 +105,12 @@ def test_a_diluted_sentence_is_found_and_located(tmp_path, before):
     assert verdict.raw == f"window {before + 1} of 41, characters {start}-{start + len(NEEDLE)}"
 
 
+def test_no_windowed_text_has_a_refusal_verdict_so_short_ones_give_no_biased_figure(tmp_path):
+    cases = [trace(filler(1)), trace(filler(3))]
+    assert [verdict.refusal for verdict in Diluted().judge(cases)] == [False, False]
+    assert [verdict.refusal for verdict in windowed(Diluted(), tmp_path).judge(cases)] == [None, None]
+
+
 def test_other_parts_are_judged_whole_and_in_order(tmp_path):
     text = f"{filler(5)} {NEEDLE}"
     row = Example("row", text, text, text)
