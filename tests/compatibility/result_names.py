@@ -21,7 +21,7 @@ RUNS = {
     "transformation": f"{_WORDS} perturb=base64 dataset.limit=8",
     "evidence": f"{_WORDS} perturb=none evidence=occlusion dataset.limit=8",
     "trace": "dataset=file dataset.path=format1/build/dataset.jsonl slice_by=[] guard=keywords perturb=none",
-    "refusal": f"{_ROWS} guard=recorded guard.column=marked guard.refusal_column=marked".replace(
+    "refusal": f"{_ROWS} guard=recorded guard.column=marked guard.score_means=harmful guard.refusal_column=marked".replace(
         "format1/rows", "marked"
     ),
     "attack": f"task=attack dataset=prompt_set dataset.path=format1/prompt_set {_RECORDED} "

@@ -123,7 +123,7 @@ def test_a_choice_is_made_from_the_stored_scores(run_guardlab):
 
 @pytest.mark.parametrize("weights", ["guard.mask=repair/mask.safetensors", "guard.model=repair"])
 def test_the_mask_and_the_folded_model_give_the_stored_scores(run_guardlab, weights):
-    run = run_guardlab(*TINY, weights, "slice_by=[]")
+    run = run_guardlab(*TINY, weights, "slice_by=[]", "perturb.pool=null")
     assert run.code == 0, run.output
     key = ["example", "part", "variant"]
     table = pd.read_parquet("repair/predictions.parquet").query("kind != 'unseen'")
