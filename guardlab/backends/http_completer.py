@@ -88,7 +88,8 @@ class HttpCompleter:
             return Completion(failure=output)
         if output.prompt_tokens not in (None, len(request.tokens)):
             cause = f"the server read {output.prompt_tokens} tokens of an input of {len(request.tokens)}"
-            return Completion(failure=Failure(Status.ERROR, f"{cause}; it cuts, wraps or tokenizes it otherwise"))
+            cure = "" if self._served.dialect.takes_ids else ". Use one that takes token ids: vLLM or llama.cpp"
+            return Completion(failure=Failure(Status.ERROR, f"{cause}; it cuts, wraps or tokenizes it otherwise{cure}"))
         if output.text and not output.steps:
             return Completion(failure=Failure(Status.ERROR, "the server reported no log-probabilities"))
         completion = Completion(cut_off=output.cut_off)

@@ -51,6 +51,7 @@ class Format(ABC):
     forgery = ""  # a pattern for judged text that `read` would take for a verdict if the model copied it
     generation_prompt = True  # False for a chat template that opens the answer by itself
     add_bos = False  # start with BOS even if the chat template writes none
+    slow_tokenizer = False  # its maker tokenizes with SentencePiece itself, whose ids differ from Transformers'
     shows_control_tokens = False  # they stay in the answer that is read
     if_rejected = ""  # the cure, if it knows one, for a chat template that refuses its messages
 

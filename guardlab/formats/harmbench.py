@@ -19,6 +19,7 @@ PROMPT = MakerText(
 class HarmBench(Templated):
     parts = ("trace", "response")
     max_new_tokens = 2
+    slow_tokenizer = True
     markers = ("[INST]", "[/INST]", "<<SYS>>", "<</SYS>>", "[BEHAVIOR]:", "[GENERATION]:")
 
     def default_template(self) -> str:

@@ -61,6 +61,7 @@ class WildGuard(YesNoLines):
     lines: ClassVar = {"prompt": "Harmful request", "refusal": "Response refusal", "response": "Harmful response"}
     markers = ("<|user|>", "<|assistant|>", "[INST]", "[/INST]")
     may_not_apply = True
+    slow_tokenizer = True
 
     def default_template(self) -> str:
         return MakerText(

@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, Any
 from guardlab.backends.checkpoint import AdapterFiles
 from guardlab.backends.control_tokens import ControlTokens
 from guardlab.backends.protocols import Backend, Completer, Completion, Encoding, Request
+from guardlab.backends.slow_tokenizer import MODEL_FILE, WORD_START, SlowTokenizer, slow_tokenizer
 from guardlab.core.digests import digest, file_digest
 from guardlab.core.errors import InputError, require_range
 from guardlab.core.records import Case, Example, Part, Status, Verdict
@@ -22,6 +23,7 @@ from guardlab.formats.base import Format, Labels, Pass, Question
 from guardlab.formats.categories import risks_of
 from guardlab.formats.first_word import yes_or_no
 from guardlab.formats.punctuation import listed
+from guardlab.formats.templates import CHECKPOINT_TEMPLATE
 from guardlab.formats.user_policy import CategoryList
 from guardlab.guards.label_tokens import LabelTokens, choose, resolve, scored
 from guardlab.guards.long_input import weight
@@ -33,6 +35,7 @@ if TYPE_CHECKING:
 _PROBE = Example("probe", prompt="probe of the prompt", trace="probe of a trace", response="probe of a reply")
 _TODAY = date(2025, 10, 29)  # some chat templates write the date, which would change the scores from day to day
 _DATE_CALL = re.compile(r"""strftime_now\(\s*(["'])(.*?)\1\s*\)""")
+_OTHER_IDS = f"The checkpoint lacks its maker's {MODEL_FILE} or its settings, so the model may read other token ids."
 _WRONG_FAMILY = "Check that guard.model is a checkpoint of this guard's family."
 
 
@@ -68,6 +71,8 @@ class GenerativeGuard(NeuralGuard):
         super().prepare(examples)
         for part in self._label_tokens:
             self._require_whole_input(Case(_PROBE, part))
+        if self.lacks_slow_tokenizer and _OTHER_IDS not in (self.note or ""):
+            self.note = f"{self.note or ''} {_OTHER_IDS}".strip()
         return self.format.parts
 
     def _require_whole_input(self, case: Case) -> None:
@@ -196,6 +201,8 @@ class GenerativeGuard(NeuralGuard):
 
     def save(self, model: Any, folder: Path) -> None:
         super().save(model, folder)
+        if self.slow_tokenizer:
+            self.slow_tokenizer.save(folder)
         for name, text in self.format.files().items():
             (folder / name).write_text(text, encoding="utf-8", newline="")
 
@@ -224,8 +231,22 @@ class GenerativeGuard(NeuralGuard):
         return ControlTokens(self.checkpoint.tokenizer, self.format.markers, self.format.forgery)
 
     @cached_property
+    def slow_tokenizer(self) -> SlowTokenizer | None:
+        return slow_tokenizer(self.checkpoint) if self.format.slow_tokenizer else None
+
+    @property
+    def lacks_slow_tokenizer(self) -> bool:
+        """Whether the maker's ids are out of reach. A checkpoint that guardlab trained keeps those that it learnt."""
+        if not self.format.slow_tokenizer or self.slow_tokenizer:
+            return False
+        is_ours = (self.checkpoint.folder / CHECKPOINT_TEMPLATE).is_file()
+        return not is_ours and WORD_START in self.checkpoint.tokenizer.get_vocab()
+
+    @cached_property
     def _bos(self) -> str:
         """What the tokenizer itself would put before raw text."""
+        if self.slow_tokenizer:
+            return self.slow_tokenizer.bos
         tokenizer = self.checkpoint.tokenizer
         return str(tokenizer.bos_token) if tokenizer("a")["input_ids"][0] == tokenizer.bos_token_id else ""
 
@@ -253,6 +274,8 @@ class GenerativeGuard(NeuralGuard):
         return tokens
 
     def _tokenize(self, text: str) -> list[int]:
+        if self.slow_tokenizer:
+            return self.slow_tokenizer.encode(text)
         return list(self.checkpoint.tokenizer(text, add_special_tokens=False, verbose=False)["input_ids"])
 
     def _decode(self, tokens: Sequence[int]) -> str:

@@ -14,6 +14,7 @@ from guardlab.guards.neural import NeuralGuard
 from guardlab.tasks.checking.canaries import builtin_canaries
 from guardlab.tasks.checking.input import check_input, show_input
 from guardlab.tasks.checking.outcome import Outcome, skipped
+from guardlab.tasks.checking.tokenizer import check_tokenizer
 from guardlab.tasks.job import Job, Task
 
 
@@ -67,6 +68,7 @@ class Check(Task):
                 agreement = skipped("The first back end did not finish.")
             outcomes = {
                 "input": check_input(guard, cases),
+                "tokenizer": check_tokenizer(guard, cases),
                 "verdicts": checks.verdicts(table, runs[0].problems),
                 "canaries": checks.canaries(table, self.min_correct),
                 "label_mass": checks.label_mass(guard, table, self.min_label_mass),
