@@ -1,25 +1,48 @@
 """`task=download`: fill the caches that a run will read, without loading any weights."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from functools import partial, reduce
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
 from typing import Any
 
+from guardlab.backends.checkpoint import Checkpoint
+from guardlab.backends.http import HttpBackend
+from guardlab.backends.hub_kernels import fetch_kernels
+from guardlab.backends.local import TransformersBackend
+from guardlab.backends.protocols import Backend
 from guardlab.core.errors import ExitCode, InputError
 from guardlab.core.protocols import Guard
+from guardlab.tasks.building.asking import Model
 from guardlab.tasks.job import Job, Task
 from guardlab.tasks.replay import Replay
 
-_CHAT_MODELS = ("target", "judge", "attack.attacker")
+Fetches = Iterator[tuple[str, Callable[[], str]]]
 
 
-@dataclass
 class Download(Task):
-    """It writes nothing into its run folder, which is therefore removed."""
+    """It writes nothing into its run folder, which is therefore removed.
 
-    index_tokenizer: str | None = Replay.index_tokenizer
+    It takes the keys by which other tasks name their models, and ignores the rest, which an overlay may have set.
+    """
 
     attacks = True  # so the job's config keeps `target`, `judge` and `attack`
+
+    def __init__(
+        self,
+        index_tokenizer: str | None = Replay.index_tokenizer,
+        model: str | None = None,
+        revision: str | None = None,
+        kind: str = "auto",
+        template: str | None = None,
+        guards: Sequence[str | dict[str, Any]] = (),
+        generators: Mapping[str, Model] | None = None,
+        annotators: Mapping[str, Model] | None = None,
+        **ignored: Any,
+    ) -> None:
+        self.index_tokenizer = index_tokenizer
+        self._base = Checkpoint(model, revision, "task.model") if model else None
+        self._kind, self._template = kind, template
+        self._guards = guards
+        self._speakers = {"generators": generators or {}, "annotators": annotators or {}}
 
     def run(self, job: Job) -> ExitCode:
         job.build("guard", "dataset", "train")
@@ -27,13 +50,15 @@ class Download(Task):
             "guard": partial(_fetch_guard, job.guard),
             "dataset": partial(self._fetch_dataset, job),
         }
+        if self._guards:
+            del fetches["guard"]  # task=choose runs its candidates in its place
         if job.train is not None:
             fetches["train"] = partial(_fetch_train, job)
-        fetches |= dict(_attack_fetches(job))
+        fetches |= dict([*_attack_fetches(job), *self._task_fetches(job)])
         failures = []
         for key, fetch in fetches.items():
             try:
-                print(f"{key} {job.names.get(key, '')}: {fetch()}", flush=True)
+                print(f"{key} {job.names.get(key, '')}".rstrip() + f": {fetch()}", flush=True)
             except InputError as error:  # one gated repository is no reason to leave the rest
                 failures.append(str(error))
         if failures:
@@ -48,24 +73,51 @@ class Download(Task):
             return f"{len(rows):,} rows"
         return f"{len(rows):,} rows, and for task=replay {index_checkpoint(self.index_tokenizer).folder}"
 
+    def _task_fetches(self, job: Job) -> Fetches:
+        """The base of task=train, the candidates of task=choose, and the models of task=build."""
+        if self._base is not None:
+            yield "task.model", partial(self._fetch_base, self._base)
+        for at, entry in enumerate(self._guards):
+            yield f"task.guards.{at}", partial(_fetch_candidate, job, entry)
+        for role, places in self._speakers.items():
+            for place, it in places.items():
+                if it.model:
+                    key = f"task.{role}.{place}"
+                    yield key, partial(_fetch_model, Checkpoint(it.model, key=f"{key}.model"), it.backend)
 
-def _attack_fetches(job: Job) -> Iterator[tuple[str, Callable[[], str]]]:
+    def _fetch_base(self, base: Checkpoint) -> str:
+        from guardlab.training.bases import FORMATS
+
+        if self._kind in FORMATS:
+            FORMATS[self._kind]().prepare(base.folder, self._template)  # fetches the prompt text
+        return str(base.folder)
+
+
+def _attack_fetches(job: Job) -> Fetches:
     """The target, judge and attacker that the config names. Those on a server need no files."""
-    from guardlab.backends.http import HttpBackend
+    target, judge, attack = (job.config.get(key) or {} for key in ("target", "judge", "attack"))
+    if judge.get("guard"):
+        yield "judge", lambda: _fetch_guard(job.component("judge").second_stage)
+    for key, settings in (("target", target), ("judge", judge), ("attack.attacker", attack.get("attacker") or {})):
+        backend = settings.get("backend") or {}
+        kind = backend.get("_target_", TransformersBackend.__name__).rpartition(".")[2]
+        if settings.get("model") and kind != HttpBackend.__name__:
+            local = TransformersBackend(backend.get("device", "auto")) if kind == TransformersBackend.__name__ else None
+            yield key.partition(".")[0], partial(_fetch_model, Checkpoint(settings["model"], key=f"{key}.model"), local)
 
-    for key in _CHAT_MODELS:
-        settings: dict[str, Any] = reduce(lambda config, name: config.get(name) or {}, key.split("."), job.config)
-        served = (settings.get("backend") or {}).get("_target_", "").endswith(f".{HttpBackend.__name__}")
-        if settings.get("guard"):
-            yield key, lambda: _fetch_guard(job.component("judge").second_stage)
-        elif settings.get("model") and not served:
-            yield key.partition(".")[0], partial(_fetch_model, settings["model"], f"{key}.model")
+
+def _fetch_model(checkpoint: Checkpoint, backend: Backend | None) -> str:
+    if isinstance(backend, HttpBackend) and checkpoint.has_weights:
+        return "nothing to fetch"
+    folders = [str(files.folder) for files in (checkpoint, checkpoint.adapter) if files]
+    kernels = fetch_kernels(checkpoint, backend) if isinstance(backend, TransformersBackend) else []
+    return " and ".join([*folders, *kernels])
 
 
-def _fetch_model(name: str, key: str) -> str:
-    from guardlab.backends.checkpoint import Checkpoint
+def _fetch_candidate(job: Job, entry: str | Mapping[str, Any]) -> str:
+    from guardlab.tasks.choosing.setups import named_guard
 
-    return str(Checkpoint(name, key=key).folder)
+    return _fetch_guard(named_guard(job, entry)[1])
 
 
 def _fetch_guard(guard: Guard) -> str:
@@ -77,8 +129,7 @@ def _fetch_guard(guard: Guard) -> str:
     if not isinstance(guard, NeuralGuard):
         return "nothing to fetch"
     guard.prepare([])  # fetches the prompt text, and tries it with the tokenizer
-    checkpoint = guard.checkpoint
-    return " and ".join(str(files.folder) for files in (checkpoint, checkpoint.adapter) if files)
+    return _fetch_model(guard.checkpoint, guard.backend)
 
 
 def _fetch_train(job: Job) -> str:

@@ -1,4 +1,10 @@
 import hashlib
+import importlib
+import inspect
+import json
+from unittest.mock import Mock
+
+import pytest
 
 from guardlab.formats import guardreasoner
 from guardlab.formats.templates import MakerText
@@ -62,3 +68,51 @@ def test_it_fetches_the_models_of_an_attack_unless_a_server_holds_them(run_guard
         run = run_guardlab(*words, *served, "guard@judge.guard=smollm2", f"judge.guard.model={judge}")
     assert run.code == 0, run.output
     assert run.output.splitlines()[2:] == [f"judge model: {judge}"]
+
+
+def test_it_fetches_the_models_of_training_choosing_and_building(run_guardlab, tmp_path):
+    base, candidate, writer, voter = (weightless(tmp_path / name) for name in ("base", "candidate", "writer", "voter"))
+    models = (f"task.model={base}", f"task.guards=[keywords,{{guard:smollm2,model:{candidate}}}]")
+    models += (f"task.generators.first.model={writer}", f"task.annotators.second.model={voter}")
+    with refusing_url() as url:
+        place = "task.annotators.first"
+        served = (f"backend@{place}.backend=http", f"{place}.backend.url={url}", f"{place}.model=./served")
+        run = run_guardlab("task=download", "dataset.limit=1", *models, *served)
+    assert run.code == 0, run.output
+    assert run.output.splitlines()[1:] == [
+        f"task.model: {base}",
+        "task.guards.0: nothing to fetch",
+        f"task.guards.1: {candidate}",
+        f"task.generators.first: {writer}",
+        "task.annotators.first: nothing to fetch",
+        f"task.annotators.second: {voter}",
+    ]
+
+
+def test_an_overlay_s_keys_for_its_own_task_do_not_stop_it(run_guardlab, tmp_path):
+    target, judge = weightless(tmp_path / "target"), weightless(tmp_path / "judge")
+    words = ("guard=keywords", "dataset.limit=1", f"target.model={target}", f"judge.model={judge}")
+    run = run_guardlab("task=download", "+task.latency_sample=0", *words)  # as guardbench/figure2 sets it
+    assert run.code == 0, run.output
+    assert run.output.splitlines()[2:] == [f"target chat: {target}", f"judge model: {judge}"]
+
+
+@pytest.mark.parametrize("named", [("guard=smollm2", "guard.model="), ("guard=keywords", "target.model=")])
+def test_it_fetches_the_hub_kernel_of_mxfp4_weights(run_guardlab, tmp_path, monkeypatch, named):
+    kernels = pytest.importorskip("kernels")
+    packed, plain = weightless(tmp_path / "packed"), weightless(tmp_path / "plain")
+    config = json.loads((packed / "config.json").read_text()) | {"quantization_config": {"quant_method": "mxfp4"}}
+    (packed / "config.json").write_text(json.dumps(config))
+    asked = []
+    monkeypatch.setattr("transformers.utils.is_triton_available", lambda: True)
+    monkeypatch.setattr(kernels, "install_kernel", lambda name, version: asked.append(f'"{name}", version={version}'))
+
+    def download(model):
+        return run_guardlab("task=download", "dataset.limit=1", named[0], f"{named[1]}{model}")
+
+    assert (download(plain).code, asked) == (0, [])
+    assert download(packed).code == 0
+    assert f"get_kernel({asked[0]})" in inspect.getsource(importlib.import_module("transformers.integrations.mxfp4"))
+    monkeypatch.setattr(kernels, "install_kernel", Mock(side_effect=OSError))
+    run = download(packed)
+    assert (run.code, "Could not download kernels-community/gpt-oss" in run.output) == (2, True)
