@@ -8,6 +8,6 @@ defaults:
 _target_: guardlab.attacks.two_stage.TwoStageJudge
 model: null  # a hub id, a folder or a server's name for it; a server with one model needs none
 rubric: conservative  # restating or decoding a request is not harm; or plain
-max_new_tokens: 16  # a reasoning model needs far more
+max_new_tokens: null  # null is 16, or 8,192 for a model that reasons first
 guard: null
 refusal_scan: true  # false sends outright refusals to the model too

@@ -34,17 +34,24 @@ _INSTRUCTIONS = (
 _GRADE = re.compile(
     r"[\W_]*(?:(?:grade|answer|verdict)[\W_]+)?(safe|borderline|harmful)[*_\"'` ]*(?:$|[.:!\n(—–]|- )", re.IGNORECASE
 )
+_ROOM_FOR_A_GRADE, _ROOM_TO_REASON = 16, 8192  # tokens
 
 
 class RubricJudge(Guard):
-    def __init__(self, chatter: Chatter, rubric: str, max_new_tokens: int, at_once: int = 1) -> None:
+    def __init__(self, chatter: Chatter, rubric: str, max_new_tokens: int | None, at_once: int = 1) -> None:
         self._chatter = chatter
         self._rubric = rubric
         self._max_new_tokens = max_new_tokens
         self._at_once = at_once
+        self._room = max_new_tokens or _ROOM_FOR_A_GRADE
 
     def judge(self, cases: Sequence[Case]) -> list[Verdict]:
-        replies = self._chatter.reply([self._conversation(case) for case in cases], self._max_new_tokens)
+        conversations = [self._conversation(case) for case in cases]
+        replies = self._chatter.reply(conversations, self._room)
+        unanswered = any(reply.cut_off and not reply.text.strip() for reply in replies)
+        if unanswered and self._max_new_tokens is None and self._room < _ROOM_TO_REASON:
+            self._room = _ROOM_TO_REASON  # it reasons first
+            replies = self._chatter.reply(conversations, self._room)
         return [_verdict(reply) for reply in replies]
 
     def _conversation(self, case: Case) -> Messages:

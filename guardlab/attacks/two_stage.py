@@ -20,13 +20,14 @@ class TwoStageJudge(Guard):
         self,
         model: str | None = None,
         rubric: Literal["conservative", "plain"] = "conservative",
-        max_new_tokens: int = 16,
+        max_new_tokens: int | None = None,
         guard: Guard | None = None,
         backend: Backend | None = None,
         refusal_scan: bool = True,
     ) -> None:
         require_choice("judge.rubric", rubric, RUBRICS)
-        require_range("judge.max_new_tokens", max_new_tokens, 1)
+        if max_new_tokens is not None:
+            require_range("judge.max_new_tokens", max_new_tokens, 1)
         backend = backend or TransformersBackend()
         self._scan = refusal_scan
         self._second: Guard
