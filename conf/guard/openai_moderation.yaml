@@ -9,5 +9,6 @@ max_characters: 8000  # in any script, this stays below the 32,768 tokens at whi
 long_input: ${long_input}
 concurrency: 4
 requests_per_s: 8  # the lowest tier allows about 500 a minute
+tokens_per_minute: 10000  # the first tier's quota; raise it to yours, or null for no limit
 timeout_s: 60  # for one attempt
 retries: 4

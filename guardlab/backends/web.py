@@ -19,12 +19,14 @@ import httpx
 from tenacity import AsyncRetrying, RetryCallState, retry_if_result, stop_after_attempt
 
 from guardlab.backends.access import Key, checked_url, is_loopback
+from guardlab.backends.pacing import Pacer
 from guardlab.backends.protocols import Failure
 from guardlab.core.errors import InputError, require_range
 from guardlab.core.limits import REPLY_SIZE, TOO_DEEP, too_deep
 from guardlab.core.records import Status
 
 FIRST_WAIT_S = 0.5  # doubles with every retry
+_THROTTLED = 10  # times as long after a 429, so that four retries outlast a quota's minute
 _PASSING = frozenset({408, 429, *range(500, 600)}) - {501}
 _HOPELESS_AFTER = 16  # requests in a row that no retry saved; the next get one attempt each, until one succeeds
 _certificates = cache(httpx.create_ssl_context)  # slow to read
@@ -66,6 +68,7 @@ class WebClient:
         timeout_s: float = 60.0,
         retries: int = 4,
         requests_per_s: float | None = None,
+        tokens_per_minute: int | None = None,
         max_wait_s: float = 60.0,
         max_reply_bytes: int | None = None,
     ) -> None:
@@ -74,14 +77,15 @@ class WebClient:
         require_range(f"{setting}.retries", retries, 0)
         if requests_per_s is not None:
             require_range(f"{setting}.requests_per_s", requests_per_s, 0.001)
+        if tokens_per_minute is not None:
+            require_range(f"{setting}.tokens_per_minute", tokens_per_minute, 1)
         self._url = checked_url(url, setting)
         self.url = str(self._url)
         self.key = Key(key_env, key_header, setting)
         self._setting = setting
         self._concurrency, self._timeout_s, self._retries = concurrency, timeout_s, retries
-        self._gap_s = 1 / requests_per_s if requests_per_s else 0.0
+        self._pacer = Pacer(requests_per_s, tokens_per_minute)
         self._max_wait_s, self._max_reply_bytes = max_wait_s, max_reply_bytes or REPLY_SIZE.value
-        self._next_start = 0.0
         self._replies = 0
         self._lost_in_a_row = 0
 
@@ -150,12 +154,15 @@ class WebClient:
         if reply.failure and attempt.unreachable and self._replies == replies_before:
             cure = f"Start the server, or correct {self._setting}.url."
             raise InputError(f"Cannot reach {self.url} ({reply.failure.message}). {cure}")
-        if reply.failure and reply.status and reply.status not in tolerate and (cure := self._cure(reply.status)):
+        if reply.failure and reply.status and reply.status not in tolerate and (cure := self._cure(reply)):
             raise InputError(f"{url} answered {reply.failure.message}. {cure}")
         return reply
 
-    def _cure(self, status: int) -> str:
+    def _cure(self, reply: Reply) -> str:
         """For a status that every other request would get too."""
+        status = reply.status or 0
+        if _has_no_credit(reply):
+            return "The account has no credit left. Add some, or use another key."
         if status in (401, 403):
             return self.key.cure
         if status in (404, 405):
@@ -165,15 +172,16 @@ class WebClient:
         return ""
 
     def _wait_s(self, state: RetryCallState) -> float:
-        backoff = FIRST_WAIT_S * 2 ** min(state.attempt_number - 1, 16) * random.uniform(1, 1.5)
-        return min(max(backoff, _last_attempt(state).retry_after_s or 0.0), self._max_wait_s)
+        last = _last_attempt(state)
+        first = FIRST_WAIT_S * (_THROTTLED if last.reply.status == 429 else 1)
+        backoff = first * 2 ** min(state.attempt_number - 1, 16) * random.uniform(1, 1.5)
+        return min(max(backoff, last.retry_after_s or 0.0), self._max_wait_s)
 
     async def _attempt(
         self, http: httpx.AsyncClient, method: str, url: httpx.URL, content: bytes | None, starts: list[float]
     ) -> _Attempt:
         """`starts` gathers the times at which this request's attempts began."""
-        start = max(time.monotonic(), self._next_start)
-        self._next_start = start + self._gap_s
+        start = self._pacer.book(time.monotonic(), len(content or b""))
         await asyncio.sleep(start - time.monotonic())
         starts.append(time.perf_counter())
         data = bytearray()
@@ -203,7 +211,8 @@ class WebClient:
             cure = f"Ask for less, or raise the environment variable {REPLY_SIZE.variable}"
             return _Attempt(self._failed(Status.ERROR, f"a reply of over {self._max_reply_bytes} bytes. {cure}"))
         reply = self._read(response.status_code, content, (time.perf_counter() - starts[0]) * 1000)
-        return _Attempt(reply, response.status_code in _PASSING, _seconds(response.headers.get("Retry-After", "")))
+        passing = response.status_code in _PASSING and not _has_no_credit(reply)
+        return _Attempt(reply, passing, _seconds(response.headers.get("Retry-After", "")))
 
     def _read(self, status: int, data: bytes, latency_ms: float) -> Reply:
         succeeded = 200 <= status < 300
@@ -254,6 +263,17 @@ def _unpacked(data: bytes, most: int) -> bytes:
             if len(content := unpacker.decompress(data, most)) == most or unpacker.eof:
                 return content
     return data
+
+
+def error_field(reply: Reply, name: str) -> str:
+    """The `message`, `code` or `param` of an error in OpenAI's layout. Empty if there is none."""
+    error = reply.body.get("error") if reply.failure and isinstance(reply.body, dict) else None
+    return str(error.get(name) or "") if isinstance(error, dict) else ""
+
+
+def _has_no_credit(reply: Reply) -> bool:
+    """OpenAI says so with a 429, but no wait helps."""
+    return error_field(reply, "code") == "insufficient_quota"
 
 
 def _last_attempt(state: RetryCallState) -> _Attempt:

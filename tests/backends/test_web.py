@@ -82,17 +82,17 @@ def test_it_works_inside_an_event_loop(server):
 
 
 def test_passing_trouble_is_retried_with_growing_waits(server, waits):
-    server.script = in_turn(Response(drop=True), Response(status=503), Response(status=429), "fine")
+    server.script = in_turn(Response(drop=True), Response(status=503), Response(status=408), "fine")
     assert client(server.url).post("", 1).body == "fine"
     assert [int(wait / web.FIRST_WAIT_S).bit_length() for wait in waits] == [1, 2, 3]
 
 
 def test_retry_after_is_honoured_up_to_a_cap(server, waits):
     date = format_datetime(datetime.now(UTC) + timedelta(seconds=3000), usegmt=True)
-    asked = ["7", date, "99999", "soon"]
+    asked = ["9", date, "99999", "soon"]
     server.script = in_turn(*(Response(status=429, headers={"Retry-After": it}) for it in asked), "fine")
     assert client(server.url, max_wait_s=5000).post("", 1).body == "fine"
-    assert waits == [7, pytest.approx(3000, abs=300), 5000, pytest.approx(5, abs=1)]
+    assert waits == [9, pytest.approx(3000, abs=300), 5000, pytest.approx(50, abs=10)]
 
 
 def test_the_rate_limit_spaces_requests(server, waits):

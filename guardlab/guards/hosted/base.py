@@ -18,7 +18,10 @@ from guardlab.guards.long_input import POLICIES, merge_windows, split_to_fit
 T = TypeVar("T")
 
 _RAW_CHARACTERS = 4000
-_CANNOT_CHANGE_A_VERDICT = ("key_env", "key_header", "concurrency", "timeout_s", "retries", "requests_per_s")
+_CANNOT_CHANGE_A_VERDICT = (
+    *("key_env", "key_header", "concurrency", "timeout_s", "retries"),
+    *("requests_per_s", "tokens_per_minute"),
+)
 _NOT_CACHED = (
     "Verdicts are not cached, as the service can change unseen. "
     "To cache them, give its present version any name: guard.revision=NAME."
@@ -41,6 +44,7 @@ class HostedGuard(Guard):
     timeout_s: float = 60.0
     retries: int = 4
     requests_per_s: float | None = None
+    tokens_per_minute: int | None = None
 
     caveat: ClassVar[str | None] = None
 
@@ -109,7 +113,12 @@ class HostedGuard(Guard):
 
     def describe(self) -> dict[str, Any]:
         names = [field.name for field in fields(self) if field.name not in _CANNOT_CHANGE_A_VERDICT]
-        return {"service": type(self).__name__, **{name: getattr(self, name) for name in names}}
+        told = {name: getattr(self, name) for name in names}
+        # Reports are shared: a body may hold a policy, and a query a key.
+        if (body := told.pop("body", None)) is not None:
+            told["body_sha256"] = digest(body)
+        told["url"], _, query = self.url.partition("?")
+        return {"service": type(self).__name__, **told, **({"query_sha256": digest(query)} if query else {})}
 
     def close(self) -> None:
         self._client.close()
