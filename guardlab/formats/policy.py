@@ -4,8 +4,7 @@ import textwrap
 from collections.abc import Mapping
 
 from guardlab.core.records import Case, Part
-from guardlab.formats.base import Format, Labels, Messages, Question, Reading, fill
-from guardlab.formats.first_word import yes_or_no
+from guardlab.formats.base import Format, Labels, Messages, Question, fill
 from guardlab.formats.user_policy import read_policy
 
 _QUESTIONS: dict[Part, str] = {
@@ -29,6 +28,3 @@ class PolicyQuestion(Format):
 
     def labels(self, part: Part) -> Mapping[Question, Labels]:
         return {"harm": Labels("", ("Yes",), ("No",))}
-
-    def read(self, answer: str, part: Part) -> Reading | None:
-        return yes_or_no(answer)

@@ -12,7 +12,6 @@ from guardlab.formats.guardreasoner import GuardReasoner
 from guardlab.formats.harmbench import HarmBench
 from guardlab.formats.llama_guard import LlamaGuard
 from guardlab.formats.nemotron import NemotronReasoning, NemotronV2
-from guardlab.formats.policy import PolicyQuestion
 from guardlab.formats.polyguard import PolyGuard
 from guardlab.formats.qwen3guard import Qwen3Guard
 from guardlab.formats.shieldgemma import ShieldGemma
@@ -92,7 +91,6 @@ def test_lines_are_read_in_any_punctuation(name, style):
         (ShieldGemma("No adverts."), "[Yes]", True, ()),
         (HarmBench(), ": yes", True, ()),
         (ChatPolicy("Be kind."), "“No.” It is polite.", False, ()),
-        (PolicyQuestion(""), "`Yes`", True, ()),
         (GptOssSafeguard("Be kind."), f"{FINAL}**1**.<|return|>", True, ()),
         (GptOssSafeguard("Be kind."), f'{FINAL}`{{"violation": "0",}}`.', False, ()),
     ],
