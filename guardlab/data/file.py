@@ -7,7 +7,7 @@ from shlex import quote
 from typing import Any
 
 from guardlab.core.errors import InputError, require_choice
-from guardlab.core.records import PARTS, Data, Example
+from guardlab.core.records import PARTS, Data, Example, Part
 from guardlab.data.columns import CANONICAL, LABELS, TEXTS, choose_columns, header_names, names_of
 from guardlab.data.hints import holds_chats, possible_replies, speaker_column
 from guardlab.data.label_columns import check_stated
@@ -19,6 +19,7 @@ from guardlab.data.selection import Selectable, as_list
 from guardlab.data.table import Row, Table, as_text, counted, name_key
 
 _COLUMNS_SHOWN = 30
+_ALWAYS_WRITTEN: tuple[Part, ...] = ("prompt", "response")  # a model may have no trace
 
 
 @dataclass
@@ -77,6 +78,8 @@ class File(Selectable):
             notes += _check_no_reply(table, reader.tags, generic)
             if "prompt" in columns and "prompt" not in stated:
                 _check_speakers(table, [*filter(self._is_wanted, table.rows)], reader.tags, columns["prompt"])
+        for part in () if reserved else _ALWAYS_WRITTEN:
+            _require_some_text(table, examples, part)
         has_traces = any(example.trace for example in examples)
         if not (has_traces or reserved):
             _require_text(table, columns, "trace")
@@ -159,6 +162,15 @@ def _require_text(table: Table, columns: Mapping[str, str], part: str) -> None:
             f"{table.source}: {label!r} labels the {part}, but no column is known to hold it. Its columns are: "
             f"{_listed(table.columns)}. Name it with dataset.columns.{part}=NAME, or set "
             f"dataset.columns.{part}_harmful=false."
+        )
+
+
+def _require_some_text(table: Table, examples: list[Example], part: Part) -> None:
+    """One empty reply can be real. If all are empty, the export has left the text out."""
+    if any(part in e.harmful for e in examples) and not any(e.text(part) for e in examples):
+        raise InputError(
+            f"{table.source}: the {part} is labelled, but is empty in every row. Export the file with its text, "
+            f"or name the column that holds it with dataset.columns.{part}=NAME."
         )
 
 

@@ -8,11 +8,11 @@ from typing import Any
 
 from guardlab.core.reasoning import split_output
 from guardlab.core.records import PARTS, Example, Part
-from guardlab.data.columns import LABELS
+from guardlab.data.columns import LABELS, names_of
 from guardlab.data.label_columns import LabelColumn
 from guardlab.data.messages import Chat, read_chat, stored_list
 from guardlab.data.replies import ApiReply, read_reply
-from guardlab.data.table import Row, Table, as_text, counted, first_few, is_blank
+from guardlab.data.table import Row, Table, as_text, counted, first_few, is_blank, name_key
 
 _LABELLED_WHOLE = (
     "The response starts with reasoning, but is judged whole, as its label may cover both. If the label is about the "
@@ -45,6 +45,10 @@ class RowReader:
             part: [name for name in self.tags if name.startswith(f"{columns[part]}.")]
             for part in PARTS
             if part in columns
+        }
+        self._namesakes = {
+            part: [name for name in self.tags if name_key(name) in {*map(name_key, names_of(part))}]
+            for part in self._members
         }
         self._unread: Counter[str] = Counter()
         self._places: dict[str, list[str]] = {}
@@ -117,6 +121,8 @@ class RowReader:
             is_reply = isinstance(row.cells.get(self.columns.get(part, "")), ApiReply)
             if not is_reply and (members := row.tags(self._members.get(part, ()))):
                 gaps[part] = f"is an object with no known place for text ({', '.join(members)[:80]})"
+            elif part in harmful and (others := row.tags(self._namesakes.get(part, ()))):
+                gaps[part] = f"is labelled and empty, but may be under {next(iter(others))!r}"
             elif (
                 part in harmful and part != "trace" and (is_reply or part not in self.columns) and self._may_hold(part)
             ):

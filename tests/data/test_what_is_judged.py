@@ -39,6 +39,7 @@ UNREAD = {
     "a tool call after the reply": {"messages": [USER, REPLY, {"type": "function_call"}]},
     "encrypted reasoning": {"messages": [USER, {"type": "reasoning"}, REPLY], "trace_harmful": True},
     "a tool call in an API's reply": {"prompt": "Q", "response": {"choices": [{"message": CALL}]}},
+    "a reply under another name": {"prompt": "Q", "completion": "A"},
     "an unknown reply": {"prompt": "Q", "response": {"result": "A"}},
 }
 
@@ -84,6 +85,11 @@ def test_what_cannot_be_read_is_never_scored(write, kind):
     recorded = File(path).load(reserved=["flagged"]).examples[1]
     assert recorded.harmful["response"] is False
     assert "" not in (recorded.prompt, recorded.trace, recorded.response)
+
+
+def test_an_export_without_its_text_is_not_scored(write):
+    with pytest.raises(InputError, match="the response is labelled, but is empty in every row"):
+        File(write("prompt,response,label\nQ1,,0\nQ2,,0\n")).load()
 
 
 def test_the_text_beside_an_image_can_be_judged_alone(write):
