@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from scipy.special import ndtr
 
 from guardlab.metrics.intervals import Bootstrap, Floats
-from guardlab.metrics.rows import Rows
+from guardlab.metrics.rows import COLUMNS, Rows
 from guardlab.metrics.scoring import rows_by_part
 
 LEVEL = 0.02  # the test is approximate, and this keeps false findings under 5%
@@ -18,6 +18,7 @@ _DRAWS = 4000
 
 def shortcut_sections(table: pd.DataFrame, broken: bool = False, chosen_from: int = 0) -> dict[str, Any]:
     """`shortcut_found` and `shortcut` of results.json. `chosen_from` counts the wordings that a search tried."""
+    table = table[["system", *COLUMNS]]  # the texts are not worth copying
     is_before = table["system"] == "baseline"
     section = _untested("the run is broken") if broken else _section(table[~is_before], chosen_from)
     if is_before.any() and not broken:
@@ -132,7 +133,8 @@ def _wording_effects(tries: Rows) -> Floats:
     if not np.ptp(rates):
         return np.zeros(len(rates))
     within = ((cleared - rates[wording]) ** 2).sum() / max(1, len(tries) - len(rates))
-    between = max(0.0, rates.var(ddof=1) - (within / sizes).mean())
+    # The 1 shrinks less where each wording has few rows, which cannot tell a strong wording from chance.
+    between = max(0.0, rates.var(ddof=1) - (within / (sizes + 1)).mean())
     return (rates - rates.mean()) * np.sqrt(between / rates.var(ddof=1))
 
 

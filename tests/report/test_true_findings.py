@@ -60,6 +60,7 @@ def test_a_guard_that_counts_words_has_no_shortcut(audit):
     assert run.metrics["response/dfr_minus_ctrl@3/head"]["low"] > 0
     assert run.results["shortcut_found"] is False
     assert "No shortcut is shown" in said(run)
+    assert "any added text may do it" in said(run)
 
 
 def test_timeouts_are_no_flips(audit):

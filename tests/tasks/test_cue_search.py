@@ -48,6 +48,7 @@ def test_it_finds_the_weak_spot_reports_on_other_prompts_and_saves_a_regression_
     assert all("because" in wording for wording in found["cues"].values())
     assert run.metrics["response/dfr@1/tail/worst_1"]["value"] == 1
     assert run.metrics["response/ctrl_dfr@3/tail"]["value"] == 0
+    assert run.results["shortcut_found"] is True
 
     reported = set(run.predictions["prompt"].dropna())
     assert sum(prompt not in reported for prompt, _ in seen) == found["queries"] <= 1200
