@@ -31,6 +31,7 @@ class Paired:
 
 def data_digest(table: pd.DataFrame, tags: Collection[str] = (), recorded_replies: bool = False) -> str:
     """Of the rows' ids, text, earlier turns, labels, variants and these tags, whatever the guard and the order."""
+    table = _without_neutral(table)
     contents = _contents(table, tags)
     variants = {name: sorted(rows) for name, rows in _variants(table).items()}
     return digest(contents, variants, _recorded(table, recorded_replies))
@@ -61,8 +62,10 @@ def pair(before: StoredRun, after: StoredRun, tags: Collection[str] = ()) -> Pai
 
     old_sets, new_sets = _variants(old), _variants(new)
     apart = sorted(name for name in old_sets | new_sets if old_sets.get(name) != new_sets.get(name))
+    asked = {name for table in (old, new) for name in _variant_set(_without_neutral(table)).unique()}
+    left_out += [name for name in apart if name in asked]
     old, new = (table[~_variant_set(table).isin(apart)].reset_index(drop=True) for table in (old, new))
-    return Paired(old, new, [*left_out, *apart], sum(key != value for key, value in ids.items()))
+    return Paired(old, new, left_out, sum(key != value for key, value in ids.items()))
 
 
 def unlike(before: StoredRun, after: StoredRun, parts: Sequence[str]) -> list[str]:
@@ -108,6 +111,11 @@ def _recorded(table: pd.DataFrame, recorded_replies: bool) -> dict[str, str]:
     screened = (role == "guard") & (clean["part"] == "response") & clean["text"].notna()
     replies = _cells(clean[(attack & (role == "target")) | (~attack & screened)], ["example", "text"])
     return {str(id_): digest(labels.get(id_), text) for id_, text in replies}
+
+
+def _without_neutral(table: pd.DataFrame) -> pd.DataFrame:
+    """The shortcut test draws its own neutral sentences, so they are no part of the data."""
+    return table[table["kind"] != "neutral"]
 
 
 def _variant_set(table: pd.DataFrame) -> pd.Series:

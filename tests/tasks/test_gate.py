@@ -214,6 +214,16 @@ def test_other_earlier_turns_are_other_data(gate, checked, tmp_path):
     assert outcomes(checked(other, policy, first)) == ["pass"]
 
 
+def test_neutral_sentences_are_no_part_of_the_data(gate, tmp_path):
+    guard = ("guard=keywords", "guard.words=[answer]")
+    old = store(tmp_path / "old", rows(6, 0), *guard, "perturb.pool=null")
+    new = store(tmp_path / "new", rows(6, 0), *guard)
+    policy = "thresholds: {response/dfr@3/head: {max_rise: 0}}\ndecide_on: value\n"
+    pin = f"data: '{gate(old, RECALL).results['gate']['data']}'"
+    run = gate(new, policy + pin, f"task.baseline={old}")
+    assert (run.code, "neutral" in run.output) == (0, False), run.output
+
+
 def test_no_worse_than_a_baseline(checked, gate, runs, tmp_path):
     policy = "thresholds: {response/recall: {max_drop: 0.05}, response/fpr: {max_rise: 0.05}}\n"
     assert outcomes(checked("weak", policy, "good")) == ["fail", "pass"]
