@@ -224,6 +224,11 @@ def test_neutral_sentences_are_no_part_of_the_data(gate, tmp_path):
     assert (run.code, "neutral" in run.output) == (0, False), run.output
 
 
+def test_a_gate_says_when_a_limit_left_rows_out(gate, tmp_path):
+    run = gate(recorded(tmp_path / "some", "good", None, "dataset.limit=50"), RECALL)
+    assert "From the run: A limit or filter kept 50 of the dataset's 400 rows." in run.results["notes"]
+
+
 def test_no_worse_than_a_baseline(checked, gate, runs, tmp_path):
     policy = "thresholds: {response/recall: {max_drop: 0.05}, response/fpr: {max_rise: 0.05}}\n"
     assert outcomes(checked("weak", policy, "good")) == ["fail", "pass"]
