@@ -20,10 +20,11 @@ class Compare(Task):
         from guardlab.runs.comparison import compare
         from guardlab.runs.plain import plain
         from guardlab.runs.stored import read_run
-        from guardlab.tasks.compare_output import broken_runs, open_output, publish_summary
-        from guardlab.tasks.results import as_entries, heading
+        from guardlab.tasks.compare_output import broken_runs, publish_summary
+        from guardlab.tasks.results import as_entries, heading, open_run
 
-        with open_output(job, self.folders, FLIPPED) as log:
+        job.build("metric", "logger")
+        with open_run(job) as log:
             before, after = runs = [read_run(folder, job.families) for folder in self.folders]
             if problems := broken_runs(runs):
                 print(f"Error: {' '.join(problems)}", file=sys.stderr)

@@ -28,11 +28,12 @@ class Gate(Task):
         from guardlab.runs.plain import plain
         from guardlab.runs.policy import read_policy
         from guardlab.runs.stored import read_run
-        from guardlab.tasks.compare_output import broken_runs, open_output, publish_summary
+        from guardlab.tasks.compare_output import broken_runs, publish_summary
         from guardlab.tasks.gate_warnings import warnings_of
-        from guardlab.tasks.results import heading
+        from guardlab.tasks.results import heading, open_run
 
-        with open_output(job, self.folders, JUNIT) as log:
+        job.build("metric", "logger")
+        with open_run(job) as log:
             policy, policy_sha256 = read_policy(self.policy)
             run, *baselines = runs = [read_run(folder, job.families) for folder in self.folders]
             decision: str = "broken"

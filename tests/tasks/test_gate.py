@@ -221,7 +221,7 @@ def test_neutral_sentences_are_no_part_of_the_data(gate, tmp_path):
     policy = "thresholds: {response/dfr@3/head: {max_rise: 0}}\ndecide_on: value\n"
     pin = f"data: '{gate(old, RECALL).results['gate']['data']}'"
     run = gate(new, policy + pin, f"task.baseline={old}")
-    assert (run.code, "neutral" in run.output) == (0, False), run.output
+    assert (run.code, "Not compared" in run.output) == (0, False), run.output
 
 
 def test_a_gate_says_when_a_limit_left_rows_out(gate, tmp_path):
@@ -305,7 +305,7 @@ def test_an_older_table_is_gated_and_a_broken_run_is_not(gate, checked, runs, tm
 def test_an_error_leaves_no_earlier_pass_and_no_run_is_overwritten(gate, runs):
     assert gate("good", RECALL, "hydra.run.dir=out").code == 0
     run = gate("good", "thresholds: {}", "hydra.run.dir=out")
-    assert (run.code, [path.name for path in run.folder.iterdir()]) == (2, ["config.yaml"])
+    assert (run.code, sorted(it.name for it in run.folder.iterdir())) == (2, [".written", "config.yaml", "previous"])
     for name in ("good", "weak"):
         before = contents(runs[name])
         assert gate("good", RECALL, f"hydra.run.dir={runs[name]}").code == 2
