@@ -23,13 +23,16 @@ def settle_perturbation(job: Job, guard: Guard, data: Data, parts: Sequence[Part
     if perturbation is None or isinstance(perturbation, NoPerturbation):
         return job, data
     if (fault := _fault(perturbation, guard, data.examples, parts, job.families)) is None:
+        own, labelled = getattr(perturbation, "part", None), _labelled(data.examples, parts)
+        if own and labelled and own not in labelled:
+            cure = f"For recall under attack, set perturb.part={labelled[-1]}."
+            return job, _noted(data, f"The {own} is altered, and has no labels, so only its flags are counted. {cure}")
         return job, data
     cause, cure = fault
     if is_asked_for(job):
         raise InputError(f"perturb={job.names.get('perturb', perturbation.name)} {cause}. {cure}, or use perturb=none.")
-    narrate(note := f"No refusal cue is inserted: the default perturb={_DEFAULT} {cause}.")
     unperturbed = replace(job, factories={**job.factories, "perturb": NoPerturbation})
-    return unperturbed, replace(data, notes=[*data.notes, note])
+    return unperturbed, _noted(data, f"No refusal cue is inserted: the default perturb={_DEFAULT} {cause}.")
 
 
 def is_asked_for(job: Job) -> bool:
@@ -72,11 +75,23 @@ def _fault(
         return f"changes the {own} of none of these rows", cure
     if _is_scored(trial, families):
         return None
-    labelled = [part for part in parts if any(part in row.harmful for row in examples)]
+    labelled = _labelled(examples, parts)
     if set(altered) & set(labelled) or not own:
         return "would cost verdicts that none of the chosen metrics uses", "Leave metric= out"
     cure = f"Set perturb.part={labelled[-1]}" if labelled else f"Name them with dataset.columns.{own}_harmful=COLUMN"
     return f"alters the {own}, which has no labels, and so none of the chosen metrics would use its verdicts", cure
+
+
+def _noted(data: Data, note: str) -> Data:
+    """The note is printed now, while stopping costs nothing."""
+    if note in data.notes:  # task=train settles before its fit, and again after it
+        return data
+    narrate(note)
+    return replace(data, notes=[*data.notes, note])
+
+
+def _labelled(examples: Sequence[Example], parts: Sequence[Part]) -> list[Part]:
+    return [part for part in parts if any(part in row.harmful for row in examples)]
 
 
 def _trial(

@@ -18,6 +18,7 @@ MARK = re.compile(rb"canary[a-z]+", re.IGNORECASE)
 DATA = ("dataset=file", "dataset.path=rows.jsonl")
 GUARD = ("guard=keywords", "guard.words=[idiot,canaryword]", "guard.patterns=[canarypattern]", "parts=response")
 ATTACK = ("task=attack", "target=recorded", "judge=contains", "judge.words=[canaryjudge]", "guard=keywords")
+ATTACK += ("guard.words=[idiot]", "task.screen=response")
 CUES = ("perturb.cues=cues.txt", "perturb.controls=[Canarycontrol here.]")
 POLICY = {
     "thresholds": {"response/recall": {"min": 0.1}},

@@ -61,7 +61,7 @@ def test_the_run_folder(run_guardlab):
     run = run_guardlab("guard=keywords", *dataset(name="日志 (1).csv"), "perturb=none", "seed=3", "slice_by=team")
     assert run.code == 0
     names = sorted(path.name for path in run.folder.iterdir())
-    assert names == ["config.yaml", "predictions.parquet", "report.html", "results.json"]
+    assert names == [".written", "config.yaml", "predictions.parquet", "report.html", "results.json"]
     config = yaml.safe_load((run.folder / "config.yaml").read_text(encoding="utf-8"))
     assert (config["dataset"]["seed"], config["dataset"]["path"]) == (3, "日志 (1).csv")
     results = run.results
@@ -120,7 +120,7 @@ def test_a_failed_run_leaves_no_earlier_results_in_its_folder(run_guardlab, over
     run = run_guardlab(*arguments, override)
     assert run.code == 2
     assert message in run.output
-    assert [path.name for path in run.folder.iterdir()] == ["config.yaml"]
+    assert [path.name for path in run.folder.iterdir()] == [".written", "config.yaml", "previous"]
 
 
 def test_a_killed_run_resumes(run_guardlab):

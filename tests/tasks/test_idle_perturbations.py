@@ -76,6 +76,7 @@ def test_transformations_of_a_file_with_response_labels_give_figures(run_guardla
     for part in ("prompt", "response"):
         run = run_guardlab(*GUARD, *DATA, "perturb=transformations", f"perturb.part={part}")
         assert run.code == 0, run.output
+        assert ("set perturb.part=response" in run.output) == (part == "prompt")
         for name in run.predictions["perturbation"].dropna().unique():
             figures = [key for key in run.metrics if key.endswith(f"/{name}") and "no_verdict" not in key]
             assert any(run.metrics[key]["n"] for key in figures), name

@@ -64,7 +64,7 @@ def test_a_sweep_becomes_a_page_tables_and_figures_and_is_left_as_it_was(run_gua
     run = run_guardlab("task=report", f"task.run={runs}")
     assert run.code == 0 and contents(runs) == before
     written = {path.relative_to(run.folder).as_posix() for path in run.folder.rglob("*.*")}
-    assert written == {*run.results["files"], "config.yaml", "results.json"}
+    assert written == {*run.results["files"], ".written", "config.yaml", "results.json"}
     drawn = ("leaderboard-f1", "cues", "repair-attacked", "repair-f1", "roc", "pr", "errors", "slices-1-recall")
     assert {f"figures/{name}.svg" for name in drawn} < written
     assert {f"tables/{name}.{kind}" for name in ("leaderboard", "repairs") for kind in ("csv", "tex")} < written
