@@ -28,7 +28,8 @@ class SlowTokenizer:
         # Under `legacy`, every stretch between declared tokens opens a word. Otherwise only the first may.
         self._lead = ""
         if config.get("legacy") is False:
-            model = sentencepiece_model_pb2.ModelProto.FromString(self.pieces.serialized_model_proto())
+            model = sentencepiece_model_pb2.ModelProto()  # type: ignore[attr-defined]  # made at import
+            model.ParseFromString(self.pieces.serialized_model_proto())
             model.normalizer_spec.add_dummy_prefix = False
             self.pieces = SentencePieceProcessor(model_proto=model.SerializeToString())
             self._lead = " " if config.get("add_prefix_space", True) else ""
