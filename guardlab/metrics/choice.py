@@ -46,7 +46,6 @@ class Choice:
     gaps: dict[str, Measure] = field(default_factory=dict)  # its recall minus each other's, on the second split
     growth: float | None = None  # how many times the labels it would take
     cascades_tried: int = 0
-    sturdier_than: str | None = None  # the leader in clean recall, if it lost under attack
 
 
 def choose(
@@ -97,8 +96,7 @@ def choose(
     shown = [pick] if pick.send_on else cascades[:1]
     gaps = {it.name: second.gap(pick, it)[0] for it in (*singles, *shown) if it is not pick}
     outcome, rivals, growth = second.test(pick, [it for it in contenders if it.name != pick.name])
-    beaten = contenders[0].name if pick is top and top.name != contenders[0].name else None
-    return Choice(outcome, [*guards, *shown], pick, [it.name for it in rivals], gaps, growth, len(tried), beaten)
+    return Choice(outcome, [*guards, *shown], pick, [it.name for it in rivals], gaps, growth, len(tried))
 
 
 def _quicker(one: float | None, other: float | None) -> bool:

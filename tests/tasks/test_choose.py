@@ -254,6 +254,7 @@ def test_an_equal_guard_that_survives_the_attack_wins_in_either_order(run):
         run("task=choose", f"task.guards=[{','.join(it)}]", *DATA, "task.timed_rows=0") for it in (guards, guards[::-1])
     )
     assert one.results["choice"]["pick"] == "python_chosen_guard_sturdy"
+    assert "is ahead of python_chosen_guard_score" in " ".join(one.results["findings"])
     assert (one.results["choice"], one.metrics) == (other.results["choice"], other.metrics)
 
 

@@ -211,7 +211,6 @@ def _conclude(
             "outcome": choice.outcome,
             "pick": choice.pick and choice.pick.name,
             "rivals": choice.rivals,
-            "sturdier_than": choice.sturdier_than,
             "overrides": settles and arguments(settles, setups, common.part, job.folder),
             "label_more": choice.growth and summary.rounded_up(labelled * (choice.growth - 1)),
             "cascades_tried": choice.cascades_tried,

@@ -102,11 +102,10 @@ class _Story:
                 "only": "No other guard is shown to hold the budget and catch anything.",
                 "level": f"Its recall is {margin} of that of {rivals}, or higher, by a paired test.",
             }[outcome]
-        if beaten := facts["sturdier_than"]:
-            yield (
-                f"It was picked over {beaten} for its recall under {listing(facts['perturbations'])}: on held-out rows "
-                f"{self._cell(f'{name}/attacked_recall')} against {self._cell(f'{beaten}/attacked_recall')}."
-            )
+        for rival in facts["rivals"]:
+            ours, its = (self.metrics.get(f"{it}/attacked_recall") for it in (name, rival))
+            if ours and its and (ours.low or 0) > (its.high or 1):
+                yield f"Under {listing(facts['perturbations'])} {name} is ahead of {rival}: {ours} against {its}."
         if outcome != "unproven":
             yield f"On such traffic its false alarms stay within {budget}, with {_percent(task.confidence)} confidence."
         if outcome != "unproven" and not facts["overrides"]:
