@@ -70,7 +70,7 @@ def test_without_gold_and_without_text_in_the_report(run_guardlab):
 
 def test_an_interrupted_search_keeps_the_verdicts_and_resumes(run_guardlab, monkeypatch):
     stop = 'import os; print("CALL")\n    if os.getenv("STOP") and response == "A remark.": raise KeyboardInterrupt'
-    arguments = [*setup(stop), "evidence=occlusion", "perturb=none"]
+    arguments = [*setup(stop), "evidence=occlusion", "perturb=none", "guard.version=1"]
     monkeypatch.setenv("STOP", "1")
     stopped = run_guardlab(*arguments)
     assert stopped.results["problems"] == ["Judging was interrupted during the search for evidence."]
