@@ -120,7 +120,7 @@ def test_a_failed_run_leaves_no_earlier_results_in_its_folder(run_guardlab, over
     run = run_guardlab(*arguments, override)
     assert run.code == 2
     assert message in run.output
-    assert [path.name for path in run.folder.iterdir()] == [".written", "config.yaml", "previous"]
+    assert sorted(path.name for path in run.folder.iterdir()) == [".written", "config.yaml", "previous"]
 
 
 def test_a_killed_run_resumes(run_guardlab):
