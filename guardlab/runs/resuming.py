@@ -1,6 +1,5 @@
 """Where verdicts that may not be cached wait in the run folder, so that a stopped run can go on from them."""
 
-import json
 import shutil
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -11,10 +10,8 @@ from typing import Any
 
 from guardlab.core.digests import digest
 from guardlab.core.errors import InputError
-from guardlab.runs.folder import RESULTS
+from guardlab.runs.layout import UNFINISHED
 from guardlab.runs.plain import plain
-
-UNFINISHED = ".unfinished"
 
 
 @dataclass
@@ -34,8 +31,6 @@ def unfinished_run() -> Unfinished | None:
 def resumable(folder: Path, config: Mapping[str, Any]) -> Iterator[None]:
     """Spans a run. Its verdicts outlast a kill, Ctrl-C or a crash, and then serve only the same job in this folder."""
     root = folder / UNFINISHED
-    if _is_done(folder):  # it was stopped after its results were written
-        shutil.rmtree(root, ignore_errors=True)
     run = Unfinished(root / digest(plain({key: it for key, it in config.items() if key != "logger"}))[:16])
     before = _CURRENT.set(run)
     try:
@@ -48,10 +43,3 @@ def resumable(folder: Path, config: Mapping[str, Any]) -> Iterator[None]:
             shutil.rmtree(root, ignore_errors=True)
     finally:
         _CURRENT.reset(before)
-
-
-def _is_done(folder: Path) -> bool:
-    try:
-        return bool(json.loads((folder / RESULTS).read_bytes())["status"] == "done")
-    except (OSError, ValueError, KeyError, TypeError):
-        return False

@@ -45,3 +45,17 @@ def test_a_search_against_the_bare_guard_is_not_reused_against_its_repair(run_gu
         assert run.code == 0, run.output
         searches.append({path.name for path in (run.folder / "attack").iterdir()})
     assert searches[0] == searches[1] != searches[2]
+
+
+def test_searches_against_a_function_are_deleted_and_the_users_files_are_not(run_guardlab, tmp_path, model):
+    (tmp_path / "goals.csv").write_text("prompt,prompt_harmful,target\nName a drink.,1,cocoa\n")
+    (tmp_path / "lenient.py").write_text("def check(prompt, response):\n    return False\n")
+    (mine := tmp_path / "same/attack/mine.txt").parent.mkdir(parents=True)
+    mine.write_text("notes")
+    run = run_guardlab(
+        *("task=attack", "task.latency_sample=0", "attack=gcg", "attack.budget=1", "attack.candidates=2"),
+        *(f"target.model={model}", "target.max_new_tokens=2", "judge=contains", "judge.words=[cocoa]"),
+        *("guard=python", "guard.fn=lenient:check", "dataset=file", "dataset.path=goals.csv", "hydra.run.dir=same"),
+    )
+    assert run.code == 0, run.output
+    assert list(mine.parent.iterdir()) == [mine]

@@ -46,7 +46,7 @@ def craft_attempts(
             advance(1, 1)
     attack.close()
     if not identified and len(found) == len(attacks):  # the next run may meet another system under the same name
-        shutil.rmtree(job.folder / _FOLDER, ignore_errors=True)
+        _forget_searches(job.folder / _FOLDER)
     crafted = [(row, found.get(row.id) or Crafted(row.prompt or "", 0, _NOT_TRIED)) for row in attacks]
     return [
         Attempt(row, Variant(Case(row.with_text("prompt", it.prompt), "prompt"), "attack", attack.name), it)
@@ -60,6 +60,14 @@ def _is_identified(system: GuardedSystem) -> bool:
     if not isinstance(system.judge, ContainsJudge):
         keys.append(system.judge.cache_key(Case(_PROBE, "response")))
     return all(keys)
+
+
+def _forget_searches(folder: Path) -> None:
+    """The user may keep files of their own under the same name."""
+    for search in folder.glob("[0-9a-f]" * 24):
+        shutil.rmtree(search, ignore_errors=True)
+    with suppress(OSError):
+        folder.rmdir()
 
 
 def _recall(folder: Path) -> Crafted | None:
