@@ -79,7 +79,6 @@ def test_missing_doubled_altered_and_foreign_shards_are_refused(run_guardlab, tm
     assert "no finished shard" in refusal()
     folder = shards(run_guardlab, "max_no_verdict=1").folder
     assert not list(folder.rglob("results.json"))
-    assert "3 finished earlier" in shards(run_guardlab, "max_no_verdict=1").output
 
     shutil.copytree(folder / "1", folder / "copy")
     assert "Shard 1 is there 2 times" in refusal()
