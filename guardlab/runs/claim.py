@@ -142,8 +142,10 @@ def _ledger_of(folder: Path) -> Ledger:
 
 def _require_free(ledger: Ledger, layout: Layout, inputs: Inputs) -> None:
     folder = ledger.folder
+    holds_model = any((folder / name).exists() for name in ("config.json", "adapter_config.json", MODEL_FOLDER))
     for key, path in inputs:
-        if path.samefile(folder):
+        # A folder may be named after a model that a server holds.
+        if path.samefile(folder) and (holds_model or not key.endswith(".model")):
             raise Occupied(f"{key}={path} is the run folder, whose files would be overwritten. {_ELSEWHERE}")
     if any((folder / name).exists() for name in layout.refuses):
         raise Occupied(f"{folder} holds {layout.holding}. {_ELSEWHERE}")
@@ -180,7 +182,9 @@ def _not_ours(ledger: Ledger, name: str, replaced: str) -> Occupied:
 def _state(folder: Path) -> int:
     if results := json_object(folder / RESULTS):
         return _DONE if results.get("status") == "done" else _BROKEN
-    return _DONE if (folder / SHARD).is_file() else _UNFINISHED
+    if shard := json_object(folder / SHARD):
+        return _BROKEN if shard.get("broken") else _DONE
+    return _UNFINISHED
 
 
 def _move(source: Ledger, moved: Iterable[str], target: Ledger) -> None:

@@ -27,6 +27,7 @@ class Shard:
     common: dict[str, Any]  # what all shards of one evaluation agree on
     notes: list[str]  # the guard's own, which may count what this shard judged
     seconds: float
+    broken: bool = False  # on its own; a merge goes by the whole
     table_sha256: str = ""
 
 

@@ -67,7 +67,8 @@ class Shard(Task):
         places = {encodable(example.id): place for place, example in enumerate(data.examples)}
         table = judged.table.assign(**{shards.ROW: judged.table["example"].map(places)})
         seconds = round(time.monotonic() - job.started, 2)
-        shards.write_shard(job.folder, shards.Shard(self.index, self.count, common, notes, seconds), table)
+        shard = shards.Shard(self.index, self.count, common, notes, seconds, broken=bool(judged.problems))
+        shards.write_shard(job.folder, shard, table)
         print(f"Shard {self.index} of {self.count}: {len(own):,} of {len(data.examples):,} rows, in {job.folder}.")
         # Its table is kept: what counts is the share of missing verdicts in the whole, which the merge checks.
         return ExitCode.BROKEN_RUN if judged.problems else ExitCode.DONE

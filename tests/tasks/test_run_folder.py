@@ -111,6 +111,15 @@ def test_only_a_finished_run_takes_the_place_of_the_one_in_previous(run):
     assert read("run/previous") == second
 
 
+def test_broken_shards_do_not_push_out_a_sound_one(run):
+    write("gaps.py", "def judge(prompt, response):\n    return 1 / ('3' not in prompt) > 0\n")
+    shard = (*ROWS, "task=shard", "task.index=0", "task.count=1", HERE)
+    assert run(*shard, "guard=keywords").code == 0
+    first = read("run", ["shard.json", "shard.parquet"])
+    assert [run(*shard, "guard=python", "guard.fn=gaps.py:judge").code for _ in range(2)] == [3, 3]
+    assert Path("run/shard.json").exists() and read("run/previous", first) == first
+
+
 def test_a_mistyped_command_moves_nothing_that_it_reads_or_may_not_mean(run):
     assert run(*GOOD, "hydra.run.dir=s0").code == 0
     refused(run, "s0", "task=gate", "task.rn=s0", saying="is not a key")
@@ -130,6 +139,7 @@ def test_a_run_never_replaces_its_dataset(run):
 
 def test_a_setting_that_only_shares_the_folders_name_is_no_input(run):
     assert [run(*GOOD, "hydra.run.dir=good").code for _ in range(2)] == [0, 0]
+    assert claim.withdraw(Path("good"), layout_of({}), [("guard.model", Path("good"))])  # a server's name for it
 
 
 @pytest.mark.parametrize(
