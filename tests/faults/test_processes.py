@@ -11,6 +11,7 @@ from tests.faults import victim
 from tests.faults.jobs import CLASSIFY, EVALUATE, REPAIR, STEPS, TRAIN, files_in, result, scratch_in
 from tests.faults.victim import STEPS_PER_CHECKPOINT, Fault
 
+VERSIONED = (*EVALUATE, "guard.version=1")  # only then do a function's verdicts serve another run
 FITS = pytest.mark.parametrize("job", [TRAIN, REPAIR], ids=["train", "repair"])
 
 
@@ -88,12 +89,12 @@ def test_kills_in_folding_cost_no_fit_and_leave_a_whole_model_or_none(folder, un
 
 
 def test_kills_in_a_runs_report_cost_no_verdict(folder, undisturbed):
-    whole, expected = undisturbed(EVALUATE)
-    attempts = [rerun(folder, EVALUATE)]  # its results must not pass for those of the killed runs
+    whole, expected = undisturbed(VERSIONED)
+    attempts = [rerun(folder, VERSIONED)]  # its results must not pass for those of the killed runs
     for fault in kills(whole, "write_report", ["lines", "writing", "writing"]):
-        attempts.append(killed(folder, EVALUATE, fault))
+        attempts.append(killed(folder, VERSIONED, fault))
         assert "write_report" in attempts[-1].struck_in
-    assert asked(*attempts[1:], rerun(folder, EVALUATE)) == []
+    assert asked(*attempts[1:], rerun(folder, VERSIONED)) == []
     assert result(folder / "run") == result(expected)
 
 
@@ -173,15 +174,15 @@ def test_a_disk_that_fills_up_in_a_fit_keeps_the_last_checkpoint(folder, undistu
 
 
 def test_two_evaluations_share_a_cache(folder, undisturbed):
-    whole, expected = undisturbed(EVALUATE)
+    whole, expected = undisturbed(VERSIONED)
     part_way = Fault("pause", "PythonGuard.judge", whole.lengths["PythonGuard.judge", "lines"] // 3)
     both = [
-        victim.start(folder, [*EVALUATE, f"hydra.run.dir={name}"], part_way).wait_until(lambda it: it.struck_in)
+        victim.start(folder, [*VERSIONED, f"hydra.run.dir={name}"], part_way).wait_until(lambda it: it.struck_in)
         for name in "ab"
     ]
     assert [attempt.finish().code for attempt in [attempt.go_on() for attempt in both]] == [0, 0]
     assert len(asked(both[1])) < len(asked(both[0]))
-    assert asked(rerun(folder, EVALUATE)) == []
+    assert asked(rerun(folder, VERSIONED)) == []
     assert result(folder / "a") == result(folder / "b") == result(folder / "run") == result(expected)
 
 
