@@ -12,7 +12,7 @@ from pathlib import Path
 from types import CodeType, ModuleType
 from typing import ClassVar
 
-from guardlab.core.digests import file_digest
+from guardlab.core.digests import digest, file_digest
 from guardlab.core.errors import InputError
 
 FN_FORMS = "Give guard.fn=module:function or guard.fn=path/to/file.py:function."
@@ -58,7 +58,11 @@ class UserCode:
         with self.in_use():
             self.module = self._run(file) if file else importlib.import_module(where)
         self.file: str | None = getattr(self.module, "__file__", None)
-        self.digest = file_digest(Path(self.file)) if self.file and Path(self.file).is_file() else None
+        files = {
+            name: getattr(sys.modules.get(name), "__file__", None) for name in (*self._names, self.module.__name__)
+        }
+        # Of the user's files that this import ran. It can show a change, never that there was none.
+        self.digest = digest({name: file_digest(Path(it)) for name, it in files.items() if it and Path(it).is_file()})
 
     @contextmanager
     def in_use(self) -> Iterator[None]:

@@ -157,6 +157,15 @@ def test_the_next_guard_in_a_process_runs_the_changed_code(fn, edited, source):
         assert load(fn).judge([CASE])[0].score == score
 
 
+def test_an_edited_helper_changes_the_key_under_the_same_version():
+    write("mine.py", "from helper import SCORE\ndef check(a, b): return SCORE")
+    keys = []
+    for score in (0.1, 0.1, 0.9):
+        write("helper.py", f"SCORE = {score}")
+        keys.append(load(version="a").cache_key(CASE))
+    assert keys[0] == keys[1] != keys[2]
+
+
 def test_a_guard_imports_each_module_once():
     write("helper.py", "SCORE = 0.1")
     guard = running("import helper; return helper.SCORE")
