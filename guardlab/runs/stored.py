@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from math import isclose, isnan, nan
 from pathlib import Path
 from typing import Any
@@ -16,8 +17,8 @@ from guardlab.metrics.attack import is_attack_run, outcomes
 from guardlab.metrics.matched_threshold import Threshold
 from guardlab.metrics.recount import recount
 from guardlab.metrics.rows import COLUMNS, NO_VERDICT_POLICIES
-from guardlab.metrics.tags import PRIVATE_TAGS
 from guardlab.runs.folder import CONFIG, FORMAT, PREDICTIONS, RESULTS
+from guardlab.runs.sharing import shareable_provenance, shareable_slices
 from guardlab.runs.table import TAG_PREFIX
 
 _NEEDED = (*COLUMNS, "system", "role", "prompt", "text", "inserted", "offset")
@@ -36,11 +37,12 @@ class StoredRun:
 
     @property
     def provenance(self) -> dict[str, Any]:
-        return dict(self.results["provenance"])
+        return shareable_provenance(self.results["provenance"])
 
-    @property
+    @cached_property
     def slices(self) -> dict[str, Any]:
-        return {tag: values for tag, values in self.results["slices"].items() if tag not in PRIVATE_TAGS}
+        """Those that may be shown."""
+        return shareable_slices(self.results, self.folder, self.table)
 
     @property
     def guard_name(self) -> str:

@@ -15,6 +15,7 @@ from guardlab.core.protocols import Guard
 from guardlab.core.records import PARTS
 from guardlab.core.strict_yaml import load_typed_yaml
 from guardlab.metrics.operating import CASCADE, Option
+from guardlab.report.outbound import flat_config
 from guardlab.runs.folder import CONFIG
 from guardlab.runs.stored import StoredRun
 from guardlab.tasks.job import Job, Settings
@@ -112,7 +113,8 @@ def candidate_names(entries: Sequence[str | Mapping[str, Any]], runs: Sequence[S
     """A guard's name, unless it has its own. Two with one name are told apart by a setting, a folder or a number."""
     hinted = []
     for entry in ({"guard": it} if isinstance(it, str) else it for it in entries):
-        hint = next((str(value) for key, value in entry.items() if key not in ("guard", "name")), "")
+        settings = flat_config({key: value for key, value in entry.items() if key not in ("guard", "name")})
+        hint = next((str(value) for value in settings.values() if "sha256" not in str(value)), "")  # never wording
         hinted.append((str(entry.get("name") or entry.get("guard")), hint))
     hinted += [(run.guard_name, str(run.folder)) for run in runs]
     described = [*map(str, entries), *(str(run.folder) for run in runs)]

@@ -34,6 +34,7 @@ from guardlab.tasks.choosing.setups import (
 )
 from guardlab.tasks.compare_output import broken_runs
 from guardlab.tasks.job import Job
+from guardlab.tasks.perturbing import require_altered
 from guardlab.tasks.planning import parts_to_judge
 from guardlab.tasks.results import as_entries, heading, open_run, publish
 
@@ -90,6 +91,8 @@ def choose_and_report(job: Job, task: Choose) -> ExitCode:
         for note in data.notes:
             print(note, flush=True)
         common = _common_rows(job, task, data, guards, runs, plan)
+        if guards:
+            require_altered(job, common.examples, common.part)
         to_attack = set(common.rows["example"][common.sample.gold == 1])  # robustness is recall
         reference = gathering.as_run(job.names["dataset"] if guards else task.runs[0], common.rows)
         finished = [gathering.from_run(name, run, reference, common.part, to_attack) for name, run in runs.items()]
