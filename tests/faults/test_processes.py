@@ -143,12 +143,12 @@ def out_of_room(folder, job, phase, room, name):
 
 
 def test_a_cache_that_fills_up_costs_only_a_warning(folder, undisturbed):
-    whole, expected = undisturbed(EVALUATE)
-    full = victim.run(folder, EVALUATE, Fault("full", "VerdictCache.store", room=2000))
+    whole, expected = undisturbed(VERSIONED)
+    full = victim.run(folder, VERSIONED, Fault("full", "VerdictCache.store", room=2000))
     assert (full.code, full.output.count("Set GUARDLAB_CACHE to a folder with room")) == (0, 1)
     assert result(folder / "run") == result(expected)
     [segment] = folder.glob("cache/verdicts/*/*.log")
-    assert len(asked(whole)) - segment.read_bytes().count(b"\n") == len(asked(rerun(folder, EVALUATE))) > 0
+    assert len(asked(whole)) - segment.read_bytes().count(b"\n") == len(asked(rerun(folder, VERSIONED))) > 0
     assert result(folder / "run") == result(expected)
 
 
