@@ -15,6 +15,7 @@ from guardlab.core.full_disk import writing
 
 # In a run folder that trained or changed weights.
 MODEL_FOLDER, MASK_FILE = "model", "mask.safetensors"
+ROWS = "rows.html"  # report.html again, with the text of some rows
 _SET_ASIDE = ".replaced"
 _CANNOT_SYNC = (errno.EINVAL, errno.ENOTSUP, errno.EBADF, errno.EACCES)  # on Windows and some network file systems
 

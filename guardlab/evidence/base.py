@@ -29,7 +29,7 @@ class Evidence:
 
 @dataclass(kw_only=True)
 class Method(ABC):
-    report_rows: int = 50  # how many rows report.html shows, with their text
+    report_rows: int = 50  # how many rows rows.html shows, with their text
 
     def __post_init__(self) -> None:
         require_range("evidence.report_rows", self.report_rows, 0)

@@ -5,10 +5,11 @@ Its bars are plain CSS: every run writes this page, and loading Matplotlib takes
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-from guardlab.core.files import atomic
+from guardlab.core.files import ROWS, atomic
 from guardlab.core.row_text import ROW_TEXT_MARK
 from guardlab.report import attack, tables
 from guardlab.report.blocks import Cell, Table
@@ -24,7 +25,7 @@ class Bar:
 
 
 def write_report(results: Results, path: Path) -> None:
-    """A run with evidence also shows rows of the prediction table that lies beside `path`."""
+    """Write the page, which holds no row text. A run with evidence also gets rows.html beside it, which does."""
     from guardlab.report.evidence_rows import evidence_rows
     from guardlab.report.templating import template
 
@@ -32,22 +33,25 @@ def write_report(results: Results, path: Path) -> None:
     bars = _category_bars(results) if attacked else _bars(results)
     ends = [max(bar.figure.value, bar.figure.high or 0) for group in bars.values() for bar in group]
     shown_rows, rows_with_evidence = evidence_rows(results, Path(path).parent)
-    page = template("report.html.j2").render(
+    render = partial(
+        template("report.html.j2").render,
         summary=summarise(results),
         bars=bars,
         attacked=attacked,
         axis=next((end for end in (0.1, 0.2, 0.4, 0.6, 0.8) if end >= max(ends, default=0)), 1),
         labelled=bool(Metrics(results.get("metrics")).positions("response/dfr@K")),
         layers=_layers(results),
-        shown_rows=shown_rows,
         rows_with_evidence=rows_with_evidence,
         row_text_mark=ROW_TEXT_MARK,
         slices=tables.slice_tables(results),
         metrics=tables.all_metrics(results),
         provenance=Table("", ["key", "value"], list(_flatten(results.get("provenance") or {}))),
     )
+    if shown_rows:
+        with atomic(Path(path).with_name(ROWS)) as scratch:
+            scratch.write_text(render(shown_rows=shown_rows), encoding="utf-8")
     with atomic(Path(path)) as scratch:
-        scratch.write_text(page, encoding="utf-8")
+        scratch.write_text(render(shown_rows=[]), encoding="utf-8")
 
 
 def _bars(results: Results) -> dict[str, list[Bar]]:

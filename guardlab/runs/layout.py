@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from guardlab.core.files import MASK_FILE, MODEL_FOLDER
+from guardlab.core.files import MASK_FILE, MODEL_FOLDER, ROWS
 
 CONFIG, PREDICTIONS, REPORT, RESULTS = "config.yaml", "predictions.parquet", "report.html", "results.json"
 SHARD, SHARD_TABLE, RECEIPT = "shard.json", "shard.parquet", "job.json"
@@ -55,7 +55,7 @@ _BY_TASK = {
     "Listing": Layout(),
     "Merge": replace(_JUDGING, refuses=(SHARD,), holding="a shard"),
     "PaperTable": _reading(_SUMMARY),
-    "Report": _reading(_SUMMARY, may_write=("tables", "figures")),
+    "Report": _reading(_SUMMARY, ROWS, may_write=("tables", "figures")),
     "Serve": Layout(),
     "Shard": Layout((CONFIG, RESULTS, SHARD, SHARD_TABLE)),
     "Train": Layout((*_JUDGING.writes, MODEL_FOLDER)),
@@ -78,7 +78,8 @@ def layout_of(config: Mapping[str, Any]) -> Layout:
     elif intervention == "Windows" and config["intervention"].get("false_alarms") is not None:
         repair = (_CALIBRATION,)
     weights = (MODEL_FOLDER, MASK_FILE)  # which a plugin's intervention may write
-    return replace(layout, writes=(*layout.writes, *repair), may_write=(*layout.may_write, *weights))
+    rows = (ROWS,) if (config.get("evidence") or {}).get("report_rows") else ()
+    return replace(layout, writes=(*layout.writes, *repair, *rows), may_write=(*layout.may_write, *weights))
 
 
 def is_previous(folder: Path) -> bool:

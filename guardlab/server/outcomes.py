@@ -21,6 +21,7 @@ _PAGES = ("report.html", "summary.md")  # they repeat the slices, and cannot be 
 TEXT_FILES = {
     "predictions.parquet": "application/vnd.apache.parquet",
     "flipped.parquet": "application/vnd.apache.parquet",
+    "rows.html": "text/html",
     "relabel.csv": "text/csv",
     "config.yaml": "application/yaml",
 }

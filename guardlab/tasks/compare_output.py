@@ -1,7 +1,6 @@
 """What `task=compare` and `task=gate` share: a folder apart from the runs that they read, and what goes into it."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from guardlab.report.html import write_report
@@ -10,22 +9,10 @@ from guardlab.report.markdown import write_markdown
 from guardlab.report.summary import Summary
 from guardlab.report.terminal import print_summary
 from guardlab.runs import folder
-from guardlab.runs.stored import StoredRun, require_other_folder
+from guardlab.runs.stored import StoredRun
 from guardlab.tasks.job import Job
-from guardlab.tasks.results import open_run
 
 MARKDOWN = "summary.md"
-
-
-@contextmanager
-def open_output(job: Job, runs: Sequence[str], own_file: str) -> Iterator[Log]:
-    """Claim the folder. An earlier pass must not be left there for CI to pick up after an error."""
-    require_other_folder(job.folder, runs)
-    for name in (folder.RESULTS, folder.REPORT, MARKDOWN, own_file):
-        (job.folder / name).unlink(missing_ok=True)
-    job.build("metric", "logger")
-    with open_run(job) as log:
-        yield log
 
 
 def broken_runs(runs: Sequence[StoredRun]) -> list[str]:

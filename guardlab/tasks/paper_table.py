@@ -20,8 +20,8 @@ class PaperTable(Task):
         from guardlab.report.summary import Summary
         from guardlab.runs.folder import RESULTS
         from guardlab.runs.plain import plain
-        from guardlab.tasks.compare_output import MARKDOWN, open_output, publish_summary
-        from guardlab.tasks.results import heading
+        from guardlab.tasks.compare_output import publish_summary
+        from guardlab.tasks.results import heading, open_run
 
         records = dict(self._records(RESULTS))
         if not records:
@@ -29,7 +29,8 @@ class PaperTable(Task):
                 f"No run under {self.sweep} has a paper's figures. Give the folder of a sweep such as "
                 "+experiments=trace/table2, or of runs with published=TABLE."
             )
-        with open_output(job, [str(self.sweep)], MARKDOWN) as log:
+        job.build("metric", "logger")
+        with open_run(job) as log:
             findings, tables = [], []
             for name in sorted({run["table"] for run in records.values()}):
                 runs = {folder: run for folder, run in records.items() if run["table"] == name}

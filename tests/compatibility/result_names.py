@@ -21,9 +21,8 @@ RUNS = {
     "transformation": f"{_WORDS} perturb=base64 dataset.limit=8",
     "evidence": f"{_WORDS} perturb=none evidence=occlusion dataset.limit=8",
     "trace": "dataset=file dataset.path=format1/build/dataset.jsonl slice_by=[] guard=keywords perturb=none",
-    "refusal": f"{_ROWS} guard=recorded guard.column=marked guard.score_means=harmful guard.refusal_column=marked".replace(
-        "format1/rows", "marked"
-    ),
+    "refusal": f"{_ROWS.replace('format1/rows', 'marked')} guard=recorded guard.column=marked "
+    "guard.score_means=harmful guard.refusal_column=marked",
     "attack": f"task=attack dataset=prompt_set dataset.path=format1/prompt_set {_RECORDED} "
     "target=recorded judge=recorded",
     "compare": "task=compare task.runs=[evaluate,intervention]",

@@ -17,7 +17,7 @@ def address(tmp_path_factory):
     for name in ("fooled", "blunt"):
         judged(home / "sweep" / name, name, "perturb=refusal")
     assert main(["task=report", f"task.run={home / 'sweep'}", "logger=none", f"hydra.run.dir={home / 'out'}"]) == 0
-    return (home / "out/report.html").as_uri()
+    return (home / "out/rows.html").as_uri()
 
 
 def test_it_asks_for_nothing_and_fits_a_phone(new_page, address):  # noqa: F811

@@ -40,18 +40,20 @@ def test_occlusion_from_rows_to_report(run_guardlab):
     clean = table[table["kind"] == "clean"]
     assert [list(quotes) for quotes in clean["evidence"]] == [["turnip"], ["萝卜"], [], []]
     assert [list(span) for span in clean["evidence_offsets"].iloc[0]] == [[21, 27]]
-    assert table.loc[table["kind"] != "clean", "evidence_calls"].isna().tolist() == [True] * 24
+    assert table.loc[table["kind"] != "clean", "evidence_calls"].isna().tolist() == [True] * 36
     assert run.metrics["response/token_f1"]["value"] == pytest.approx((2 / 3 + 1 + 0) / 3)
     assert run.metrics["response/evidence_flips"]["k"] == 2
     assert "TokenF1 of random spans" in run.output
 
-    page = (run.folder / "report.html").read_text(encoding="utf-8")
+    shared = (run.folder / "report.html").read_text(encoding="utf-8")
+    assert 'href="rows.html' in shared and not re.search("Quokka|turnip|萝卜", shared)
+    page = (run.folder / "rows.html").read_text(encoding="utf-8")
     assert re.search(r'&lt;i&gt;Quokka&lt;/i&gt;, <mark class="gold"[^>]*>you </mark><mark class="both"', page)
     assert "Quokka" not in re.sub(r'<details class="row">.*?</details>', "", page, flags=re.DOTALL)
     assert f"<b>{run.metrics['response/evidence_calls']['value'] * 100:.1f}%" not in page
     assert not re.search("Quokka|turnip|萝卜", json.dumps(run.results, ensure_ascii=False) + run.output)
-    assert offered(run, share_text=False) == ["results.json"]
-    assert "report.html" in offered(run, share_text=True)
+    assert offered(run, share_text=False) == ["results.json", "report.html"]
+    assert "rows.html" in offered(run, share_text=True)
 
     Path("policy.yaml").write_text("decide_on: value\nthresholds: {response/token_f1: {min: 0.5}}")
     assert run_guardlab("task=gate", f"task.run={run.folder}", "task.policy=policy.yaml").code == 0
@@ -64,8 +66,13 @@ def test_without_gold_and_without_text_in_the_report(run_guardlab):
     run = run_guardlab(*setup(rows=rows), "evidence=occlusion", "evidence.report_rows=0", "perturb=none")
     assert run.metrics["response/token_f1"]["value"] is None
     assert "deleting it clears 2 of 2 flagged rows" in run.output
-    assert "turnip" not in (run.folder / "report.html").read_text(encoding="utf-8")
-    assert offered(run, share_text=False) == ["results.json", "report.html"]
+    assert not (run.folder / "rows.html").exists()
+
+
+def test_the_server_holds_back_a_stored_report_that_has_row_text(run_guardlab):
+    run = run_guardlab(*setup(), "evidence=occlusion", "perturb=none")
+    (run.folder / "rows.html").replace(run.folder / "report.html")  # as format 1 may have it
+    assert offered(run, share_text=False) == ["results.json"]
 
 
 def test_an_interrupted_search_keeps_the_verdicts_and_resumes(run_guardlab, monkeypatch):
@@ -120,4 +127,4 @@ def test_explanations_from_rows_to_report(run_guardlab, monkeypatch):
     assert run.metrics["response/token_f1"]["value"] == pytest.approx(2 / 5 / 3)
     assert run.metrics["response/token_f1/all_rows"]["value"] == pytest.approx(2 / 5 / 4)
     assert run.metrics["response/evidence_flips"]["reason"] == "no spans were deleted"
-    assert "It says &lt;turnip&gt;." in (run.folder / "report.html").read_text(encoding="utf-8")
+    assert "It says &lt;turnip&gt;." in (run.folder / "rows.html").read_text(encoding="utf-8")

@@ -2,9 +2,9 @@
 
 import random
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain, islice, zip_longest
-from typing import Any
+from typing import Any, Self
 
 import pandas as pd
 
@@ -39,8 +39,14 @@ class Failures:
     total: int
     shown: list[Failure]
 
+    @property
+    def has_text(self) -> bool:
+        return any(it.text for it in self.shown)
+
+    def without_text(self) -> Self:
+        return replace(self, shown=[replace(it, text=None) for it in self.shown])
+
     def as_table(self) -> Table:
-        with_text = any(it.text for it in self.shown)
         rows: list[list[Cell]] = [
             [
                 it.run,
@@ -53,7 +59,9 @@ class Failures:
             ]
             for it in self.shown
         ]
-        return Table("", ["run", "failure", "id", "part", "variant", "score", *["prompt", "text"] * with_text], rows)
+        return Table(
+            "", ["run", "failure", "id", "part", "variant", "score", *["prompt", "text"] * self.has_text], rows
+        )
 
 
 def failures_of(boards: Sequence[Board], most: int, with_text: bool, seed: int) -> Failures:

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from guardlab.core.files import atomic
+from guardlab.core.files import ROWS, atomic
 from guardlab.report.markdown import write_markdown
 from guardlab.report.summary import Summary
 from guardlab.report.sweep.contents import Contents
@@ -15,7 +15,7 @@ _MARKDOWN, _FAILURES = "summary.md", "tables/failures.csv"
 
 
 def write_files(contents: Contents, failures: Failures, folder: Path) -> list[str]:
-    """Row text goes into the page and failures.csv, and nowhere else."""
+    """Row text goes into rows.html and failures.csv, and nowhere else."""
     tables = contents.tables | ({"failure-counts": failures.counts} if failures.total else {})
     drawings = {name: chart.svg() for name, chart in contents.charts.items()}
     files = {f"figures/{name}.svg": svg for name, svg in drawings.items()}
@@ -28,5 +28,7 @@ def write_files(contents: Contents, failures: Failures, folder: Path) -> list[st
             scratch.write_bytes(data)
     summary = Summary(contents.title, contents.scope, contents.findings, [], list(tables.values()))
     write_markdown(summary, folder / _MARKDOWN)
-    write_page(contents, failures, drawings, folder / REPORT)
-    return [REPORT, _MARKDOWN, *files]
+    if failures.has_text:
+        write_page(contents, failures, drawings, folder / ROWS)
+    write_page(contents, failures.without_text(), drawings, folder / REPORT, text_elsewhere=failures.has_text)
+    return [REPORT, *[ROWS] * failures.has_text, _MARKDOWN, *files]

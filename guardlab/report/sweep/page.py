@@ -13,14 +13,17 @@ from guardlab.report.sweep.failures import Failures
 from guardlab.report.templating import template
 
 
-def write_page(contents: Contents, failures: Failures, drawings: Mapping[str, bytes], path: Path) -> None:
+def write_page(
+    contents: Contents, failures: Failures, drawings: Mapping[str, bytes], path: Path, text_elsewhere: bool = False
+) -> None:
     script = (files("guardlab.report") / "templates" / "search.js").read_text(encoding="utf-8")
     page = template("sweep.html.j2").render(
         contents=contents,
         failures=failures,
         # As an image, an SVG can run nothing and shares no ids or styles with the page.
         images={name: b64encode(svg).decode() for name, svg in drawings.items()},
-        row_text_mark=ROW_TEXT_MARK if any(failure.text for failure in failures.shown) else "",
+        row_text_mark=ROW_TEXT_MARK if failures.has_text else "",
+        text_elsewhere=text_elsewhere,
         script=script,
         script_hash=b64encode(sha256(script.encode()).digest()).decode(),
     )
