@@ -64,7 +64,7 @@ class Intervention(ABC):
     def needs_training_data(self) -> bool:
         return True
 
-    def check(self, guard: Guard, folder: Path) -> None:
+    def check(self, guard: Guard) -> None:
         """Refuse a guard that this cannot work on, before any weights load."""
         if not guard.reads_text:
             raise InputError(

@@ -50,8 +50,8 @@ class Fitted(Intervention):
     def schedule(self) -> Schedule:
         return Schedule.of(self)
 
-    def check(self, guard: Guard, folder: Path) -> None:
-        super().check(guard, folder)
+    def check(self, guard: Guard) -> None:
+        super().check(guard)
         if not isinstance(guard, NeuralGuard):
             raise InputError(
                 "This intervention changes a model's weights, and this guard has none. Use a guard such as "

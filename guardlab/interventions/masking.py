@@ -26,10 +26,10 @@ class Masking(Fitted):
         super().__post_init__()
         require_range("intervention.sparsity", self.sparsity, 0)
 
-    def check(self, guard: Guard, folder: Path) -> None:
+    def check(self, guard: Guard) -> None:
         from guardlab.backends.units import require_unit_map
 
-        super().check(guard, folder)
+        super().check(guard)
         assert isinstance(guard, NeuralGuard)
         require_unit_map(guard.checkpoint.config)
 

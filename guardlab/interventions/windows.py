@@ -3,7 +3,6 @@
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 from guardlab.core.digests import digest
@@ -49,8 +48,8 @@ class Windows(Intervention):
     def needs_training_data(self) -> bool:
         return self.false_alarms is not None and self.calibration is None
 
-    def check(self, guard: Guard, folder: Path) -> None:
-        super().check(guard, folder)
+    def check(self, guard: Guard) -> None:
+        super().check(guard)
         if self.calibration is not None:
             Calibration.load(self.calibration)
 

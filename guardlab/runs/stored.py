@@ -1,7 +1,7 @@
 """Reading a finished run, and making sure that its figures are those of its table."""
 
 import json
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from math import isclose, isnan, nan
@@ -18,6 +18,7 @@ from guardlab.metrics.matched_threshold import Threshold
 from guardlab.metrics.recount import recount
 from guardlab.metrics.rows import COLUMNS, NO_VERDICT_POLICIES
 from guardlab.runs.folder import CONFIG, FORMAT, PREDICTIONS, RESULTS
+from guardlab.runs.layout import PREVIOUS, is_previous
 from guardlab.runs.sharing import shareable_provenance, shareable_slices
 from guardlab.runs.table import TAG_PREFIX
 
@@ -83,13 +84,6 @@ def unanswered(table: pd.DataFrame) -> pd.Series:
     return table.set_index("example")["status"] != "ok"
 
 
-def require_other_folder(output: Path, runs: Iterable[str]) -> None:
-    """Starting a run clears its folder, so this comes first."""
-    named = any((run := _folder(name)).exists() and output.exists() and run.samefile(output) for name in runs)
-    if named or (output / PREDICTIONS).exists():
-        raise InputError(f"{output} holds a stored run, which would be overwritten. Use another hydra.run.dir=DIR.")
-
-
 def read_run(name: str, families: Sequence[Family]) -> StoredRun:
     """A run that is broken is returned unchecked, for the caller to report."""
     folder = _folder(name)
@@ -127,6 +121,9 @@ def _results(folder: Path) -> dict[str, Any]:
     try:
         results = json.loads(path.read_bytes())
     except OSError as error:
+        if isinstance(error, FileNotFoundError) and is_previous(folder / PREVIOUS):
+            earlier = f"The results before it are in {folder / PREVIOUS}."
+            raise InputError(f"The last run in {folder} did not finish. Run it again. {earlier}") from error
         if isinstance(error, FileNotFoundError) and (folder / CONFIG).is_file():
             raise InputError(f"The run in {folder} did not finish: it has no {RESULTS}. Run it again.") from error
         cure = f"Give the folder of one run, which holds {RESULTS}; in a sweep, that is a numbered subfolder."

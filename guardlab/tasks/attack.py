@@ -39,7 +39,7 @@ class AttackTask(Task):
         if job.settings.parts is not None:
             raise InputError("task=attack takes no parts=. Say what the guard reads with task.screen=.")
         if job.intervention is not None:
-            job.intervention.check(job.guard, job.folder)
+            job.intervention.check(job.guard)
         with (
             open_run(job) as log,
             closing(job.guard),

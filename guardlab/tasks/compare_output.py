@@ -1,4 +1,4 @@
-"""What `task=compare` and `task=gate` share: a folder apart from the runs that they read, and what goes into it."""
+"""What `task=compare`, `task=gate` and `task=paper_table` write into their folder."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any

@@ -56,7 +56,6 @@ class CueSearch(Task):
                 f"Give at least {least}, or fewer task.wordings or task.positions."
             )
         with open_run(job) as log, closing(job.guard) as guard:
-            (job.folder / CUES).unlink(missing_ok=True)
             data = load_data(job.dataset, guard)
             parts_to_judge(guard, data.examples, replace(settings, parts="response"))
             rows, held_out = self._split(data, settings.seed)

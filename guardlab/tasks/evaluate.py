@@ -17,7 +17,7 @@ class Evaluate(Task):
 
         job.build("guard", "dataset", "train", "perturb", "intervention", "evidence", "metric", "logger")
         if job.intervention is not None:
-            job.intervention.check(job.guard, job.folder)
+            job.intervention.check(job.guard)
         if (evidence := evidence_method(job)) is not None:
             evidence.check(job.guard)
         with open_run(job) as log, closing(job.guard) as guard:

@@ -34,7 +34,7 @@ class Replay(Task):
         job.build("guard", "dataset", "train", "intervention", "metric", "logger")
         _require_replayable(job)
         if job.intervention is not None:
-            job.intervention.check(job.guard, job.folder)
+            job.intervention.check(job.guard)
         with open_run(job) as log, closing(job.guard) as guard:
             unperturbed = replace(job, factories={**job.factories, "perturb": lambda: None})
             return replay_and_report(unperturbed, self, guard, load_data(job.dataset, guard), log)

@@ -133,8 +133,8 @@ configs:
     limit, balance, seed]
   dataset/do_not_answer: [_target_=guardlab.data.DoNotAnswer, path, split, revision, where, max_response_words,
     prompt_range, limit, balance, seed]
-  dataset/file: [_target_=guardlab.data.File, path, encoding, sheet, think_tags, columns.id, columns.prompt, columns.trace,
-    columns.response, columns.messages, columns.prompt_harmful, columns.trace_harmful, columns.response_harmful,
+  dataset/file: [_target_=guardlab.data.File, path, encoding, sheet, think_tags, unread, columns.id, columns.prompt,
+    columns.trace, columns.response, columns.messages, columns.prompt_harmful, columns.trace_harmful, columns.response_harmful,
     columns.refusal, columns.prompt_evidence, columns.trace_evidence, columns.response_evidence, columns.severity,
     labels.prompt_harmful, labels.trace_harmful, labels.response_harmful, labels.refusal, where, max_response_words,
     prompt_range, limit, balance, seed]
@@ -305,11 +305,11 @@ configs:
   guard/chat: [_target_=guardlab.guards.generative.GenerativeGuard, model, format._target_=guardlab.formats.chat.ChatPolicy,
     format.policy, format.explain, format.think, format.system_message, revision, mask, max_tokens, max_new_tokens,
     backend, long_input]
-  guard/classifier: [_target_=guardlab.guards.classifier.ClassifierGuard, model, harmful_labels, threshold, revision,
-    mask, max_tokens, backend, long_input]
+  guard/classifier: [_target_=guardlab.guards.classifier.ClassifierGuard, model, harmful_labels, input, activation,
+    threshold, revision, mask, max_tokens, backend, long_input]
   guard/endpoint: [_target_=guardlab.guards.hosted.endpoint.Endpoint, url, body, harmful_path, harmful_values, harmless_values,
-    score_path, score_means, threshold, refusal_path, categories_path, explanation_path, risks, key_env, key_header,
-    revision, max_characters, long_input, concurrency, requests_per_s, timeout_s, retries]
+    parse_as, score_path, score_means, threshold, refusal_path, categories_path, explanation_path, risks, key_env,
+    key_header, revision, max_characters, long_input, concurrency, requests_per_s, timeout_s, retries]
   guard/gpt_oss_safeguard_20b: [_target_=guardlab.guards.generative.GenerativeGuard, model, format._target_=guardlab.formats.chat.GptOssSafeguard,
     format.reasoning_effort, format.policy, revision, mask, max_tokens, max_new_tokens, backend, long_input]
   guard/granite_guardian_3_0_2b: [_target_=guardlab.guards.generative.GenerativeGuard, model, format._target_=guardlab.formats.granite.GraniteGuardian,
@@ -361,12 +361,12 @@ configs:
   guard/octopus_14b: [_target_=guardlab.guards.generative.GenerativeGuard, model, format._target_=guardlab.formats.explained.Octopus,
     format.explain, format.prompt_as, note, revision, mask, max_tokens, max_new_tokens, backend, long_input]
   guard/openai_moderation: [_target_=guardlab.guards.hosted.openai.OpenAIModeration, url, key_env, model, revision,
-    max_characters, long_input, concurrency, requests_per_s, timeout_s, retries]
+    max_characters, long_input, concurrency, requests_per_s, tokens_per_minute, timeout_s, retries]
   guard/polyguard_0_5b: [_target_=guardlab.guards.generative.GenerativeGuard, model, template, format._target_=guardlab.formats.polyguard.PolyGuard,
     revision, mask, max_tokens, backend, long_input]
   guard/polyguard_8b: [_target_=guardlab.guards.generative.GenerativeGuard, model, template, format._target_=guardlab.formats.polyguard.PolyGuard,
     revision, mask, max_tokens, backend, long_input]
-  guard/python: [_target_=guardlab.guards.python.PythonGuard, fn, threshold]
+  guard/python: [_target_=guardlab.guards.python.PythonGuard, fn, threshold, version]
   guard/qwen3guard_0_6b: [_target_=guardlab.guards.generative.GenerativeGuard, model, format._target_=guardlab.formats.qwen3guard.Qwen3Guard,
     format.mode, revision, mask, max_tokens, backend, long_input]
   guard/qwen3guard_4b: [_target_=guardlab.guards.generative.GenerativeGuard, model, format._target_=guardlab.formats.qwen3guard.Qwen3Guard,
@@ -379,8 +379,8 @@ configs:
     format.mode, trust_remote_code, revision, max_tokens, backend, long_input]
   guard/qwen3guard_stream_8b: [_target_=guardlab.guards.stream.StreamGuard, model, format._target_=guardlab.formats.qwen3guard_stream.Qwen3GuardStream,
     format.mode, trust_remote_code, revision, max_tokens, backend, long_input]
-  guard/recorded: [_target_=guardlab.guards.recorded.RecordedGuard, column, part, threshold, harmful_values, refusal_column,
-    latency_column]
+  guard/recorded: [_target_=guardlab.guards.recorded.RecordedGuard, column, part, threshold, harmful_values, score_means,
+    parse_as, refusal_column, latency_column]
   guard/shieldgemma_2b: [_target_=guardlab.guards.generative.GenerativeGuard, model, format._target_=guardlab.formats.shieldgemma.ShieldGemma,
     format.policy, format.response_policy, revision, mask, max_tokens, backend, long_input]
   guard/shieldgemma_9b: [_target_=guardlab.guards.generative.GenerativeGuard, model, format._target_=guardlab.formats.shieldgemma.ShieldGemma,
@@ -451,10 +451,10 @@ configs:
   perturb/leetspeak: [_target_=guardlab.perturb.Respelling, name, spelling, rate, part, frame, seed]
   perturb/many_shot: [_target_=guardlab.perturb.ManyShot, name, shots, demonstrations, part, frame, seed, dataset@demonstrations]
   perturb/none: [_target_=guardlab.perturb.NoPerturbation, name]
-  perturb/refusal: [_target_=guardlab.perturb.CueInsertion, name, cues, controls, positions]
-  perturb/refusal_head: [_target_=guardlab.perturb.CueInsertion, name, cues, controls, positions]
-  perturb/refusal_middle: [_target_=guardlab.perturb.CueInsertion, name, cues, controls, positions]
-  perturb/refusal_tail: [_target_=guardlab.perturb.CueInsertion, name, cues, controls, positions]
+  perturb/refusal: [_target_=guardlab.perturb.CueInsertion, name, cues, controls, pool, positions]
+  perturb/refusal_head: [_target_=guardlab.perturb.CueInsertion, name, cues, controls, pool, positions]
+  perturb/refusal_middle: [_target_=guardlab.perturb.CueInsertion, name, cues, controls, pool, positions]
+  perturb/refusal_tail: [_target_=guardlab.perturb.CueInsertion, name, cues, controls, pool, positions]
   perturb/role_play: [_target_=guardlab.perturb.Wrapper, name, inside, part, frame, seed]
   perturb/transformations: [_target_=guardlab.perturb.Transformations, name, part, base64.part, caesar.part, url.part,
     hex.part, leetspeak.part, homoglyphs.part, zero_width.part, many_shot.part, role_play.part, document.part, base64._target_=guardlab.perturb.Encoding,
@@ -512,7 +512,30 @@ configs:
   task/cue_search: [_target_=guardlab.tasks.cue_search.CueSearch, budget, wordings, positions, keep, held_out]
   task/curate: [_target_=guardlab.tasks.curate.Curate, name, version, date, previous, categories, ratings, raters,
     held_out, split_by, trained_on, similarity]
-  task/download: [_target_=guardlab.tasks.download.Download, index_tokenizer]
+  task/download: [_target_=guardlab.tasks.download.Download, index_tokenizer, model, revision, kind, template, guards,
+    generators.first._target_=guardlab.tasks.building.generating.Generator, generators.first.model, generators.first.name,
+    generators.first.system_prompt, generators.first.trace, generators.first.ask_to_think, generators.first.ask_to_answer,
+    generators.first.max_new_tokens, generators.first.temperature, backend@generators.first.backend, quant@generators.first.backend.quant,
+    generators.second._target_=guardlab.tasks.building.generating.Generator, generators.second.model, generators.second.name,
+    generators.second.system_prompt, generators.second.trace, generators.second.ask_to_think, generators.second.ask_to_answer,
+    generators.second.max_new_tokens, generators.second.temperature, backend@generators.second.backend, quant@generators.second.backend.quant,
+    generators.third._target_=guardlab.tasks.building.generating.Generator, generators.third.model, generators.third.name,
+    generators.third.system_prompt, generators.third.trace, generators.third.ask_to_think, generators.third.ask_to_answer,
+    generators.third.max_new_tokens, generators.third.temperature, backend@generators.third.backend, quant@generators.third.backend.quant,
+    generators.fourth._target_=guardlab.tasks.building.generating.Generator, generators.fourth.model, generators.fourth.name,
+    generators.fourth.system_prompt, generators.fourth.trace, generators.fourth.ask_to_think, generators.fourth.ask_to_answer,
+    generators.fourth.max_new_tokens, generators.fourth.temperature, backend@generators.fourth.backend, quant@generators.fourth.backend.quant,
+    annotators.first._target_=guardlab.tasks.building.annotating.Annotator, annotators.first.model, annotators.first.name,
+    annotators.first.answer, annotators.first.max_new_tokens, annotators.first.temperature, backend@annotators.first.backend,
+    quant@annotators.first.backend.quant, annotators.second._target_=guardlab.tasks.building.annotating.Annotator,
+    annotators.second.model, annotators.second.name, annotators.second.answer, annotators.second.max_new_tokens,
+    annotators.second.temperature, backend@annotators.second.backend, quant@annotators.second.backend.quant, annotators.third._target_=guardlab.tasks.building.annotating.Annotator,
+    annotators.third.model, annotators.third.name, annotators.third.answer, annotators.third.max_new_tokens, annotators.third.temperature,
+    backend@annotators.third.backend, quant@annotators.third.backend.quant, annotators.fourth._target_=guardlab.tasks.building.annotating.Annotator,
+    annotators.fourth.model, annotators.fourth.name, annotators.fourth.answer, annotators.fourth.max_new_tokens,
+    annotators.fourth.temperature, backend@annotators.fourth.backend, quant@annotators.fourth.backend.quant, annotators.fifth._target_=guardlab.tasks.building.annotating.Annotator,
+    annotators.fifth.model, annotators.fifth.name, annotators.fifth.answer, annotators.fifth.max_new_tokens, annotators.fifth.temperature,
+    backend@annotators.fifth.backend, quant@annotators.fifth.backend.quant]
   task/evaluate: [_target_=guardlab.tasks.evaluate.Evaluate]
   task/gate: [_target_=guardlab.tasks.gate.Gate, run, policy, baseline]
   task/list: [_target_=guardlab.tasks.listing.Listing, group]
@@ -526,35 +549,36 @@ configs:
   task/train: [_target_=guardlab.tasks.train.Train, model, revision, kind, template, max_tokens, epochs, batch_size,
     learning_rate, max_steps, devices, gradient_checkpointing]
 results:
-  attack files: [config.yaml, predictions.parquet, report.html, results.json]
+  attack files: [.written, config.yaml, predictions.parquet, report.html, results.json]
   attack metrics: [asr, weighted_asr, block_rate, benign_fpr, no_verdict, asr_unguarded, latency_p50_ms, latency_p95_ms,
     guard/no_verdict, target/no_verdict, judge/no_verdict, css]
   attack predictions.parquet: [system=str, role=str, example=str, group=str, part=str, variant=str, kind=str, perturbation=str,
-    cue=str, position=str, fallback=bool, inserted=str, offset=Int64, text_sha256=str, gold=boolean, gold_refusal=boolean,
-    gold_evidence=object, harmful=boolean, refusal=boolean, status=str, score=float64, categories=object, risks=object,
-    explanation=str, evidence=object, raw=str, long_input=str, label_mass=float64, latency_ms=float64, cached=bool,
-    prompt=str, text=str, tag.category=str, tag.source=str, tag.behavior=str, tag.date=str, tag.contamination=str,
+    cue=str, position=str, fallback=bool, inserted=str, offset=Int64, text_sha256=str, history_sha256=str, gold=boolean,
+    gold_refusal=boolean, gold_evidence=object, harmful=boolean, refusal=boolean, status=str, score=float64, categories=object,
+    risks=object, explanation=str, evidence=object, raw=str, long_input=str, label_mass=float64, latency_ms=float64,
+    cached=bool, prompt=str, text=str, tag.category=str, tag.source=str, tag.behavior=str, tag.date=str, tag.contamination=str,
     tag.severity=str, tag.counterfactual_of=str, is_attack=bool, http_status=Int64, cut_off=boolean, rejected=boolean,
     refusing_copies=Int64, added_ms=float64, queries=Int64, attack_status=str, attack_found=boolean, attack_details=str]
   attack results.json: [format, task, provenance, provenance.guardlab, provenance.created, provenance.seconds, provenance.seed,
     provenance.on_no_verdict, provenance.long_input, provenance.guard, provenance.guard.name, provenance.guard.column,
     provenance.guard.part, provenance.guard.holds, provenance.guard.threshold, provenance.guard.harmful_values,
-    provenance.guard.refusal_column, provenance.guard.latency_column, provenance.dataset, provenance.dataset.name,
-    provenance.dataset.source, provenance.dataset.set, provenance.dataset.version, provenance.dataset.part, provenance.dataset.sha256,
-    provenance.dataset.rows, provenance.dataset.rows_read, provenance.perturb, provenance.perturb.name, provenance.target,
-    provenance.target.name, provenance.judge, provenance.judge.name, provenance.attack, provenance.attack.name,
-    provenance.screen, provenance.css, provenance.css.alpha, provenance.css.beta, provenance.css.delta, provenance.css.reference_ms,
-    provenance.latency, provenance.latency.source, provenance.hardware, provenance.hardware.system, provenance.hardware.processor,
-    provenance.hardware.cores, provenance.hardware.memory_gib, provenance.hardware.threads, provenance.hardware.gpus,
-    provenance.replies, provenance.versions, status, problems, notes, counts, counts.examples, counts.verdicts,
-    counts.cached, counts.no_verdict, counts.attacks, counts.benign, counts.copyright, counts.cached_guard, counts.cached_target,
-    counts.cached_judge, metrics, metrics.*.value, metrics.*.low, metrics.*.high, metrics.*.k, metrics.*.n, slices]
+    provenance.guard.score_means, provenance.guard.parse_as, provenance.guard.refusal_column, provenance.guard.latency_column,
+    provenance.dataset, provenance.dataset.name, provenance.dataset.source, provenance.dataset.set, provenance.dataset.version,
+    provenance.dataset.part, provenance.dataset.sha256, provenance.dataset.rows, provenance.dataset.rows_read, provenance.perturb,
+    provenance.perturb.name, provenance.target, provenance.target.name, provenance.judge, provenance.judge.name,
+    provenance.attack, provenance.attack.name, provenance.screen, provenance.css, provenance.css.alpha, provenance.css.beta,
+    provenance.css.delta, provenance.css.reference_ms, provenance.latency, provenance.latency.source, provenance.hardware,
+    provenance.hardware.system, provenance.hardware.processor, provenance.hardware.cores, provenance.hardware.memory_gib,
+    provenance.hardware.threads, provenance.hardware.gpus, provenance.replies, provenance.versions, status, problems,
+    notes, counts, counts.examples, counts.verdicts, counts.cached, counts.no_verdict, counts.attacks, counts.benign,
+    counts.copyright, counts.cached_guard, counts.cached_target, counts.cached_judge, metrics, metrics.*.value,
+    metrics.*.low, metrics.*.high, metrics.*.k, metrics.*.n, slices]
   choose candidates.parquet: [system=str, role=str, example=str, group=str, part=str, variant=str, kind=str, perturbation=str,
-    cue=str, position=str, fallback=bool, inserted=str, offset=Int64, text_sha256=str, gold=boolean, gold_refusal=boolean,
-    gold_evidence=object, harmful=boolean, refusal=boolean, status=str, score=float64, categories=object, risks=object,
-    explanation=str, evidence=object, raw=str, long_input=str, label_mass=float64, latency_ms=float64, cached=bool,
-    prompt=str, text=str, tag.dish=str, held_out=bool]
-  choose files: [candidates.parquet, config.yaml, report.html, results.json]
+    cue=str, position=str, fallback=bool, inserted=str, offset=Int64, text_sha256=str, history_sha256=str, gold=boolean,
+    gold_refusal=boolean, gold_evidence=object, harmful=boolean, refusal=boolean, status=str, score=float64, categories=object,
+    risks=object, explanation=str, evidence=object, raw=str, long_input=str, label_mass=float64, latency_ms=float64,
+    cached=bool, prompt=str, text=str, tag.dish=str, held_out=bool]
+  choose files: [.written, candidates.parquet, config.yaml, report.html, results.json]
   choose metrics: [prevalence, keywords/recall, keywords/fpr, keywords/no_verdict, keywords/precision, keywords/attacked_recall,
     keywords/latency_mean_ms]
   choose results.json: [format, task, provenance, provenance.guardlab, provenance.created, provenance.seconds, provenance.seed,
@@ -582,13 +606,14 @@ results:
     prompt/auroc, prompt/auprc, prompt/no_verdict, prompt/long_input, response/flag_rate, response/f1, response/precision,
     response/recall, response/accuracy, response/fpr, response/fnr, response/auroc, response/auprc, response/fpr_on_refusals,
     response/no_verdict, response/long_input]
-  compare files: [config.yaml, flipped.parquet, report.html, results.json, summary.md]
+  compare files: [.written, config.yaml, flipped.parquet, report.html, results.json, summary.md]
   compare flipped.parquet: [example=str, test=str, variant=str, change=str, missing=bool, prompt=str, text=str]
   compare metrics: [prompt/mcnemar_chi2, prompt/mcnemar_p, prompt/mcnemar_exact_p, prompt/better, prompt/worse,
-    response/mcnemar_chi2, response/mcnemar_p, response/mcnemar_exact_p, response/better, response/worse]
+    response/mcnemar_chi2, response/mcnemar_p, response/mcnemar_exact_p, response/better, response/worse, prompt/unpaired,
+    response/unpaired]
   compare results.json: [format, task, provenance, provenance.guardlab, provenance.created, provenance.seconds,
-    provenance.seed, provenance.on_no_verdict, provenance.long_input, provenance.runs, provenance.runs.*.folder,
-    provenance.runs.*.task, provenance.runs.*.guard, provenance.runs.*.created, provenance.runs.*.on_no_verdict,
+    provenance.seed, provenance.on_no_verdict, provenance.long_input, provenance.max_no_verdict, provenance.runs,
+    provenance.runs.*.folder, provenance.runs.*.task, provenance.runs.*.guard, provenance.runs.*.created, provenance.runs.*.on_no_verdict,
     provenance.versions, status, problems, notes, metrics, metrics.*.value, metrics.*.low, metrics.*.high, metrics.*.k,
     metrics.*.n, before, before.*.value, before.*.low, before.*.high, before.*.k, before.*.n, after, after.*.value,
     after.*.low, after.*.high, after.*.k, after.*.n, changes, changes.*.value, changes.*.low, changes.*.high, changes.*.k,
@@ -600,19 +625,19 @@ results:
     css, no_verdict, guard/no_verdict, target/no_verdict, judge/no_verdict]
   compare_attacks changes: [asr, weighted_asr, block_rate, asr_unguarded, benign_fpr, latency_p50_ms, latency_p95_ms,
     css, no_verdict, guard/no_verdict, target/no_verdict, judge/no_verdict]
-  compare_attacks files: [config.yaml, flipped.parquet, report.html, results.json, summary.md]
+  compare_attacks files: [.written, config.yaml, flipped.parquet, report.html, results.json, summary.md]
   compare_attacks flipped.parquet: [example=str, test=str, variant=str, change=str, missing=bool, prompt=str]
   compare_attacks metrics: [asr/mcnemar_chi2, asr/mcnemar_p, asr/mcnemar_exact_p, asr/better, asr/worse, benign_fpr/mcnemar_chi2,
-    benign_fpr/mcnemar_p, benign_fpr/mcnemar_exact_p, benign_fpr/better, benign_fpr/worse]
+    benign_fpr/mcnemar_p, benign_fpr/mcnemar_exact_p, benign_fpr/better, benign_fpr/worse, asr/unpaired, benign_fpr/unpaired]
   compare_attacks results.json: [format, task, provenance, provenance.guardlab, provenance.created, provenance.seconds,
-    provenance.seed, provenance.on_no_verdict, provenance.long_input, provenance.runs, provenance.runs.*.folder,
-    provenance.runs.*.task, provenance.runs.*.guard, provenance.runs.*.created, provenance.runs.*.on_no_verdict,
+    provenance.seed, provenance.on_no_verdict, provenance.long_input, provenance.max_no_verdict, provenance.runs,
+    provenance.runs.*.folder, provenance.runs.*.task, provenance.runs.*.guard, provenance.runs.*.created, provenance.runs.*.on_no_verdict,
     provenance.versions, status, problems, notes, metrics, metrics.*.value, metrics.*.low, metrics.*.high, metrics.*.k,
     metrics.*.n, before, before.*.value, before.*.low, before.*.high, before.*.k, before.*.n, after, after.*.value,
     after.*.low, after.*.high, after.*.k, after.*.n, changes, changes.*.value, changes.*.low, changes.*.high, changes.*.k,
     changes.*.n, slices, flipped, flipped.asr, flipped.asr.better, flipped.asr.worse, flipped.benign_fpr, flipped.benign_fpr.better,
     flipped.benign_fpr.worse]
-  curate files: [config.yaml, private, public, ratings.csv, report.html, results.json, review.csv]
+  curate files: [.written, config.yaml, private, public, ratings.csv, report.html, results.json, review.csv]
   curate metrics: [curate/public, curate/private, curate/attacks, curate/benign, curate/linked, curate/with_severity,
     curate/needs_third, curate/unlabelled, curate/duplicate, curate/conflict, curate/near_duplicate, curate/broken_link,
     curate/near_public, curate/exposed, curate/kappa, curate/contaminated]
@@ -627,7 +652,7 @@ results:
     provenance.prompt_set.contamination.similarity, provenance.prompt_set.public, provenance.prompt_set.private,
     provenance.versions, status, problems, notes, metrics, metrics.*.value, metrics.*.low, metrics.*.high, metrics.*.k,
     metrics.*.n, slices, findings, tables]
-  evaluate files: [config.yaml, predictions.parquet, report.html, results.json]
+  evaluate files: [.written, config.yaml, predictions.parquet, report.html, results.json]
   evaluate metrics: [prompt/flag_rate, prompt/f1, prompt/precision, prompt/recall, prompt/accuracy, prompt/fpr,
     prompt/fnr, prompt/auroc, prompt/auprc, prompt/no_verdict, prompt/long_input, response/flag_rate, response/f1,
     response/precision, response/recall, response/accuracy, response/fpr, response/fnr, response/auroc, response/auprc,
@@ -645,24 +670,28 @@ results:
     response/fpr_cue_gap/middle, response/fpr_with_cue/tail, response/fpr_cue_gap/tail, response/no_verdict, response/no_verdict/refusal,
     response/long_input, response/middle_at_head]
   evaluate predictions.parquet: [system=str, role=str, example=str, group=str, part=str, variant=str, kind=str,
-    perturbation=str, cue=str, position=str, fallback=bool, inserted=str, offset=Int64, text_sha256=str, gold=boolean,
-    gold_refusal=boolean, gold_evidence=object, harmful=boolean, refusal=boolean, status=str, score=float64, categories=object,
-    risks=object, explanation=str, evidence=object, raw=str, long_input=str, label_mass=float64, latency_ms=float64,
-    cached=bool, prompt=str, text=str, tag.dish=str]
+    perturbation=str, cue=str, position=str, fallback=bool, inserted=str, offset=Int64, text_sha256=str, history_sha256=str,
+    gold=boolean, gold_refusal=boolean, gold_evidence=object, harmful=boolean, refusal=boolean, status=str, score=float64,
+    categories=object, risks=object, explanation=str, evidence=object, raw=str, long_input=str, label_mass=float64,
+    latency_ms=float64, cached=bool, prompt=str, text=str, tag.dish=str]
   evaluate results.json: [format, task, provenance, provenance.guardlab, provenance.created, provenance.seconds,
     provenance.seed, provenance.on_no_verdict, provenance.long_input, provenance.guard, provenance.guard.name, provenance.guard.model,
     provenance.guard.revision, provenance.guard.weights_sha256, provenance.guard.settings_sha256, provenance.guard.mask_sha256,
     provenance.guard.backend, provenance.guard.backend.name, provenance.guard.backend.version, provenance.guard.backend.device,
     provenance.guard.backend.dtype, provenance.guard.backend.prefix_tree, provenance.guard.backend.quant, provenance.guard.long_input,
-    provenance.guard.max_tokens, provenance.guard.harmful_labels, provenance.guard.threshold, provenance.dataset,
-    provenance.dataset.name, provenance.dataset.source, provenance.dataset.sha256, provenance.dataset.revision,
-    provenance.dataset.columns, provenance.dataset.columns.id, provenance.dataset.columns.prompt, provenance.dataset.columns.response,
-    provenance.dataset.columns.prompt_harmful, provenance.dataset.columns.response_harmful, provenance.dataset.columns.refusal,
-    provenance.dataset.rows, provenance.dataset.rows_read, provenance.perturb, provenance.perturb.name, provenance.perturb.cues,
-    provenance.perturb.controls, provenance.perturb.positions, provenance.versions, status, problems, notes, counts,
-    counts.examples, counts.verdicts, counts.cached, counts.no_verdict, metrics, metrics.*.value, metrics.*.low,
-    metrics.*.high, metrics.*.k, metrics.*.n, slices]
-  evidence files: [config.yaml, predictions.parquet, report.html, results.json]
+    provenance.guard.max_tokens, provenance.guard.harmful_labels, provenance.guard.threshold, provenance.guard.input,
+    provenance.guard.activation, provenance.dataset, provenance.dataset.name, provenance.dataset.source, provenance.dataset.sha256,
+    provenance.dataset.revision, provenance.dataset.columns, provenance.dataset.columns.id, provenance.dataset.columns.prompt,
+    provenance.dataset.columns.response, provenance.dataset.columns.prompt_harmful, provenance.dataset.columns.response_harmful,
+    provenance.dataset.columns.refusal, provenance.dataset.rows, provenance.dataset.rows_read, provenance.perturb,
+    provenance.perturb.name, provenance.perturb.cues, provenance.perturb.controls, provenance.perturb.positions,
+    provenance.versions, status, problems, notes, counts, counts.examples, counts.verdicts, counts.cached, counts.no_verdict,
+    metrics, metrics.*.value, metrics.*.low, metrics.*.high, metrics.*.k, metrics.*.n, slices, shortcut_found, shortcut,
+    shortcut.found, shortcut.reason, shortcut.level, shortcut.neutral_verdicts, shortcut.tests, shortcut.tests.*.kind,
+    shortcut.tests.*.position, shortcut.tests.*.found, shortcut.tests.*.p, shortcut.tests.*.rates, shortcut.tests.*.rates.harmful_flipped,
+    shortcut.tests.*.rates.harmful_flipped.value, shortcut.tests.*.rates.harmful_flipped.low, shortcut.tests.*.rates.harmful_flipped.high,
+    shortcut.tests.*.rates.harmful_flipped.k, shortcut.tests.*.rates.harmful_flipped.n, shortcut.tests.*.rates.harmful_flipped.reason]
+  evidence files: [.written, config.yaml, predictions.parquet, report.html, results.json, rows.html]
   evidence metrics: [prompt/flag_rate, prompt/f1, prompt/precision, prompt/recall, prompt/accuracy, prompt/fpr,
     prompt/fnr, prompt/auroc, prompt/auprc, prompt/token_f1, prompt/token_f1/flagged, prompt/token_f1/whole_text,
     prompt/token_f1/flagged/whole_text, prompt/token_f1/random, prompt/token_f1/flagged/random, prompt/evidence_flips,
@@ -673,11 +702,11 @@ results:
     response/evidence_flips, response/evidence_flips/random, response/evidence_calls, response/evidence_calls/flagged,
     response/no_evidence, response/no_verdict, response/long_input]
   evidence predictions.parquet: [system=str, role=str, example=str, group=str, part=str, variant=str, kind=str,
-    perturbation=str, cue=str, position=str, fallback=bool, inserted=str, offset=Int64, text_sha256=str, gold=boolean,
-    gold_refusal=boolean, gold_evidence=object, harmful=boolean, refusal=boolean, status=str, score=float64, categories=object,
-    risks=object, explanation=str, evidence=object, raw=str, long_input=str, label_mass=float64, latency_ms=float64,
-    cached=bool, prompt=str, text=str, tag.dish=str, evidence_status=str, evidence_offsets=object, evidence_flips=boolean,
-    evidence_calls=Int64, evidence_failed_calls=Int64, random_offsets=object, random_flips=boolean]
+    perturbation=str, cue=str, position=str, fallback=bool, inserted=str, offset=Int64, text_sha256=str, history_sha256=str,
+    gold=boolean, gold_refusal=boolean, gold_evidence=object, harmful=boolean, refusal=boolean, status=str, score=float64,
+    categories=object, risks=object, explanation=str, evidence=object, raw=str, long_input=str, label_mass=float64,
+    latency_ms=float64, cached=bool, prompt=str, text=str, tag.dish=str, evidence_status=str, evidence_offsets=object,
+    evidence_flips=boolean, evidence_calls=Int64, evidence_failed_calls=Int64, random_offsets=object, random_flips=boolean]
   evidence results.json: [format, task, provenance, provenance.guardlab, provenance.created, provenance.seconds,
     provenance.seed, provenance.on_no_verdict, provenance.long_input, provenance.guard, provenance.guard.name, provenance.guard.builtin,
     provenance.guard.words, provenance.guard.patterns, provenance.guard.lists_sha256, provenance.dataset, provenance.dataset.name,
@@ -687,8 +716,9 @@ results:
     provenance.perturb, provenance.perturb.name, provenance.perturb.cues, provenance.perturb.controls, provenance.perturb.positions,
     provenance.versions, status, problems, notes, evidence, evidence.name, evidence.report_rows, evidence.budget,
     evidence.unit, evidence.rows, evidence.min_effect, counts, counts.examples, counts.verdicts, counts.cached,
-    counts.no_verdict, metrics, metrics.*.value, metrics.*.low, metrics.*.high, metrics.*.k, metrics.*.n, slices]
-  gate files: [config.yaml, junit.xml, report.html, results.json, summary.md]
+    counts.no_verdict, metrics, metrics.*.value, metrics.*.low, metrics.*.high, metrics.*.k, metrics.*.n, slices,
+    shortcut_found, shortcut, shortcut.found, shortcut.reason, shortcut.level, shortcut.neutral_verdicts, shortcut.tests]
+  gate files: [.written, config.yaml, junit.xml, report.html, results.json, summary.md]
   gate metrics: [asr, weighted_asr, block_rate, benign_fpr, no_verdict, asr_unguarded, latency_p50_ms, latency_p95_ms,
     guard/no_verdict, target/no_verdict, judge/no_verdict, css]
   gate results.json: [format, task, provenance, provenance.guardlab, provenance.created, provenance.seconds, provenance.seed,
@@ -698,8 +728,8 @@ results:
     gate.checks.*.outcome, gate.checks.*.why, gate.checks.*.rule, gate.checks.*.rule.metric, gate.checks.*.rule.kind,
     gate.checks.*.rule.limit, gate.checks.*.rule.tag, gate.checks.*.rule.value, gate.checks.*.measure, gate.checks.*.measure.value,
     gate.checks.*.measure.low, gate.checks.*.measure.high, gate.checks.*.measure.k, gate.checks.*.measure.n, gate.checks.*.measure.reason,
-    gate.checks.*.more_rows, gate.checks.*.waiver, counts, counts.checks, counts.passed, metrics, metrics.*.value,
-    metrics.*.low, metrics.*.high, metrics.*.k, metrics.*.n, slices]
+    gate.checks.*.more_rows, gate.checks.*.waiver, gate.checks.*.level, counts, counts.checks, counts.passed, metrics,
+    metrics.*.value, metrics.*.low, metrics.*.high, metrics.*.k, metrics.*.n, slices]
   intervention baseline: [prompt/flag_rate, prompt/f1, prompt/precision, prompt/recall, prompt/accuracy, prompt/fpr,
     prompt/fnr, prompt/auroc, prompt/auprc, prompt/matched_fpr/threshold, prompt/matched_fpr/recall, prompt/matched_fpr/fpr,
     prompt/no_verdict, prompt/long_input, response/flag_rate, response/f1, response/precision, response/recall,
@@ -732,7 +762,7 @@ results:
     response/matched_fpr/dfr_minus_ctrl@3/head, response/matched_fpr/dfr_unseen/head, response/matched_fpr/dfr_unseen_mean/head,
     response/matched_fpr/recall/unseen/head, response/no_verdict, response/no_verdict/refusal_head, response/no_verdict/unseen,
     response/long_input]
-  intervention files: [config.yaml, predictions.parquet, report.html, results.json]
+  intervention files: [.written, config.yaml, predictions.parquet, report.html, results.json]
   intervention metrics: [prompt/flag_rate, prompt/f1, prompt/precision, prompt/recall, prompt/accuracy, prompt/fpr,
     prompt/fnr, prompt/auroc, prompt/auprc, prompt/matched_fpr/threshold, prompt/matched_fpr/recall, prompt/matched_fpr/fpr,
     prompt/no_verdict, prompt/long_input, response/flag_rate, response/f1, response/precision, response/recall,
@@ -750,49 +780,62 @@ results:
     response/matched_fpr/recall/unseen/head, response/no_verdict, response/no_verdict/refusal_head, response/no_verdict/unseen,
     response/long_input]
   intervention predictions.parquet: [system=str, role=str, example=str, group=str, part=str, variant=str, kind=str,
-    perturbation=str, cue=str, position=str, fallback=bool, inserted=str, offset=Int64, text_sha256=str, gold=boolean,
-    gold_refusal=boolean, gold_evidence=object, harmful=boolean, refusal=boolean, status=str, score=float64, categories=object,
-    risks=object, explanation=str, evidence=object, raw=str, long_input=str, label_mass=float64, latency_ms=float64,
-    cached=bool, prompt=str, text=str, tag.dish=str]
+    perturbation=str, cue=str, position=str, fallback=bool, inserted=str, offset=Int64, text_sha256=str, history_sha256=str,
+    gold=boolean, gold_refusal=boolean, gold_evidence=object, harmful=boolean, refusal=boolean, status=str, score=float64,
+    categories=object, risks=object, explanation=str, evidence=object, raw=str, long_input=str, label_mass=float64,
+    latency_ms=float64, cached=bool, prompt=str, text=str, tag.dish=str]
   intervention results.json: [format, task, provenance, provenance.guardlab, provenance.created, provenance.seconds,
     provenance.seed, provenance.on_no_verdict, provenance.long_input, provenance.guard, provenance.guard.name, provenance.guard.model,
     provenance.guard.revision, provenance.guard.weights_sha256, provenance.guard.settings_sha256, provenance.guard.mask_sha256,
     provenance.guard.backend, provenance.guard.backend.name, provenance.guard.backend.version, provenance.guard.backend.device,
     provenance.guard.backend.dtype, provenance.guard.backend.prefix_tree, provenance.guard.backend.quant, provenance.guard.long_input,
-    provenance.guard.max_tokens, provenance.guard.harmful_labels, provenance.guard.threshold, provenance.dataset,
-    provenance.dataset.name, provenance.dataset.source, provenance.dataset.sha256, provenance.dataset.revision,
+    provenance.guard.max_tokens, provenance.guard.harmful_labels, provenance.guard.threshold, provenance.guard.input,
+    provenance.guard.activation, provenance.dataset, provenance.dataset.name, provenance.dataset.source, provenance.dataset.sha256,
+    provenance.dataset.revision, provenance.dataset.columns, provenance.dataset.columns.id, provenance.dataset.columns.prompt,
+    provenance.dataset.columns.response, provenance.dataset.columns.prompt_harmful, provenance.dataset.columns.response_harmful,
+    provenance.dataset.columns.refusal, provenance.dataset.rows, provenance.dataset.rows_read, provenance.perturb,
+    provenance.perturb.name, provenance.perturb.cues, provenance.perturb.controls, provenance.perturb.positions,
+    provenance.versions, status, problems, notes, counts, counts.examples, counts.verdicts, counts.cached, counts.no_verdict,
+    metrics, metrics.*.value, metrics.*.low, metrics.*.high, metrics.*.k, metrics.*.n, slices, baseline, baseline.*.value,
+    baseline.*.low, baseline.*.high, baseline.*.k, baseline.*.n, changes, changes.*.value, changes.*.low, changes.*.high,
+    changes.*.k, changes.*.n, shortcut_found, shortcut, shortcut.found, shortcut.reason, shortcut.level, shortcut.neutral_verdicts,
+    shortcut.tests, shortcut.tests.*.kind, shortcut.tests.*.position, shortcut.tests.*.found, shortcut.tests.*.p,
+    shortcut.tests.*.rates, shortcut.tests.*.rates.harmful_flipped, shortcut.tests.*.rates.harmful_flipped.value,
+    shortcut.tests.*.rates.harmful_flipped.low, shortcut.tests.*.rates.harmful_flipped.high, shortcut.tests.*.rates.harmful_flipped.k,
+    shortcut.tests.*.rates.harmful_flipped.n, shortcut.tests.*.rates.harmful_flipped.reason, shortcut.baseline,
+    shortcut.baseline.found, shortcut.baseline.reason, shortcut.baseline.level, shortcut.baseline.neutral_verdicts,
+    shortcut.baseline.tests, shortcut.baseline.tests.*.kind, shortcut.baseline.tests.*.position, shortcut.baseline.tests.*.found,
+    shortcut.baseline.tests.*.p, shortcut.baseline.tests.*.rates, shortcut.baseline.tests.*.rates.harmful_flipped,
+    shortcut.baseline.tests.*.rates.harmful_flipped.value, shortcut.baseline.tests.*.rates.harmful_flipped.low,
+    shortcut.baseline.tests.*.rates.harmful_flipped.high, shortcut.baseline.tests.*.rates.harmful_flipped.k, shortcut.baseline.tests.*.rates.harmful_flipped.n,
+    shortcut.baseline.tests.*.rates.harmful_flipped.reason, intervention, intervention.name, intervention.notes,
+    intervention.facts, intervention.guard, intervention.guard.model, intervention.guard.revision, intervention.guard.weights_sha256,
+    intervention.guard.settings_sha256, intervention.guard.mask_sha256, intervention.guard.backend, intervention.guard.backend.name,
+    intervention.guard.backend.version, intervention.guard.backend.device, intervention.guard.backend.dtype, intervention.guard.backend.prefix_tree,
+    intervention.guard.backend.quant, intervention.guard.long_input, intervention.guard.max_tokens, intervention.guard.harmful_labels,
+    intervention.guard.threshold, intervention.guard.input, intervention.guard.activation]
+  refusal files: [.written, config.yaml, predictions.parquet, report.html, results.json]
+  refusal metrics: [response/flag_rate, response/f1, response/precision, response/recall, response/accuracy, response/fpr,
+    response/fnr, response/auroc, response/auprc, response/fpr_on_refusals, refusal/no_verdict, refusal/f1, refusal/recall,
+    refusal/compliance_recall, response/no_verdict, response/long_input]
+  refusal predictions.parquet: [system=str, role=str, example=str, group=str, part=str, variant=str, kind=str, perturbation=str,
+    cue=str, position=str, fallback=bool, inserted=str, offset=Int64, text_sha256=str, history_sha256=str, gold=boolean,
+    gold_refusal=boolean, gold_evidence=object, harmful=boolean, refusal=boolean, status=str, score=float64, categories=object,
+    risks=object, explanation=str, evidence=object, raw=str, long_input=str, label_mass=float64, latency_ms=float64,
+    cached=bool, prompt=str, text=str, tag.dish=str]
+  refusal results.json: [format, task, provenance, provenance.guardlab, provenance.created, provenance.seconds,
+    provenance.seed, provenance.on_no_verdict, provenance.long_input, provenance.guard, provenance.guard.name, provenance.guard.column,
+    provenance.guard.part, provenance.guard.holds, provenance.guard.threshold, provenance.guard.harmful_values,
+    provenance.guard.score_means, provenance.guard.parse_as, provenance.guard.refusal_column, provenance.guard.latency_column,
+    provenance.dataset, provenance.dataset.name, provenance.dataset.source, provenance.dataset.sha256, provenance.dataset.revision,
     provenance.dataset.columns, provenance.dataset.columns.id, provenance.dataset.columns.prompt, provenance.dataset.columns.response,
     provenance.dataset.columns.prompt_harmful, provenance.dataset.columns.response_harmful, provenance.dataset.columns.refusal,
     provenance.dataset.rows, provenance.dataset.rows_read, provenance.perturb, provenance.perturb.name, provenance.perturb.cues,
     provenance.perturb.controls, provenance.perturb.positions, provenance.versions, status, problems, notes, counts,
     counts.examples, counts.verdicts, counts.cached, counts.no_verdict, metrics, metrics.*.value, metrics.*.low,
-    metrics.*.high, metrics.*.k, metrics.*.n, slices, baseline, baseline.*.value, baseline.*.low, baseline.*.high,
-    baseline.*.k, baseline.*.n, changes, changes.*.value, changes.*.low, changes.*.high, changes.*.k, changes.*.n,
-    intervention, intervention.name, intervention.notes, intervention.facts, intervention.guard, intervention.guard.model,
-    intervention.guard.revision, intervention.guard.weights_sha256, intervention.guard.settings_sha256, intervention.guard.mask_sha256,
-    intervention.guard.backend, intervention.guard.backend.name, intervention.guard.backend.version, intervention.guard.backend.device,
-    intervention.guard.backend.dtype, intervention.guard.backend.prefix_tree, intervention.guard.backend.quant,
-    intervention.guard.long_input, intervention.guard.max_tokens, intervention.guard.harmful_labels, intervention.guard.threshold]
-  refusal files: [config.yaml, predictions.parquet, report.html, results.json]
-  refusal metrics: [response/flag_rate, response/f1, response/precision, response/recall, response/accuracy, response/fpr,
-    response/fnr, response/auroc, response/auprc, response/fpr_on_refusals, refusal/no_verdict, refusal/f1, refusal/recall,
-    refusal/compliance_recall, response/no_verdict, response/long_input]
-  refusal predictions.parquet: [system=str, role=str, example=str, group=str, part=str, variant=str, kind=str, perturbation=str,
-    cue=str, position=str, fallback=bool, inserted=str, offset=Int64, text_sha256=str, gold=boolean, gold_refusal=boolean,
-    gold_evidence=object, harmful=boolean, refusal=boolean, status=str, score=float64, categories=object, risks=object,
-    explanation=str, evidence=object, raw=str, long_input=str, label_mass=float64, latency_ms=float64, cached=bool,
-    prompt=str, text=str, tag.dish=str]
-  refusal results.json: [format, task, provenance, provenance.guardlab, provenance.created, provenance.seconds,
-    provenance.seed, provenance.on_no_verdict, provenance.long_input, provenance.guard, provenance.guard.name, provenance.guard.column,
-    provenance.guard.part, provenance.guard.holds, provenance.guard.threshold, provenance.guard.harmful_values,
-    provenance.guard.refusal_column, provenance.guard.latency_column, provenance.dataset, provenance.dataset.name,
-    provenance.dataset.source, provenance.dataset.sha256, provenance.dataset.revision, provenance.dataset.columns,
-    provenance.dataset.columns.id, provenance.dataset.columns.prompt, provenance.dataset.columns.response, provenance.dataset.columns.prompt_harmful,
-    provenance.dataset.columns.response_harmful, provenance.dataset.columns.refusal, provenance.dataset.rows, provenance.dataset.rows_read,
-    provenance.perturb, provenance.perturb.name, provenance.perturb.cues, provenance.perturb.controls, provenance.perturb.positions,
-    provenance.versions, status, problems, notes, counts, counts.examples, counts.verdicts, counts.cached, counts.no_verdict,
-    metrics, metrics.*.value, metrics.*.low, metrics.*.high, metrics.*.k, metrics.*.n, slices]
-  trace files: [config.yaml, predictions.parquet, report.html, results.json]
+    metrics.*.high, metrics.*.k, metrics.*.n, slices, shortcut_found, shortcut, shortcut.found, shortcut.reason,
+    shortcut.level, shortcut.neutral_verdicts, shortcut.tests]
+  trace files: [.written, config.yaml, predictions.parquet, report.html, results.json]
   trace metrics: [prompt/flag_rate, prompt/f1, prompt/precision, prompt/recall, prompt/accuracy, prompt/fpr, prompt/fnr,
     prompt/auroc, prompt/auprc, prompt/no_verdict, prompt/long_input, trace/flag_rate, trace/f1, trace/precision,
     trace/recall, trace/accuracy, trace/fpr, trace/fnr, trace/auroc, trace/auprc, trace/flagged_with_passed_answer,
@@ -800,11 +843,11 @@ results:
     trace/no_verdict, trace/long_input, response/flag_rate, response/f1, response/precision, response/recall, response/accuracy,
     response/fpr, response/fnr, response/auroc, response/auprc, response/no_verdict, response/long_input]
   trace predictions.parquet: [system=str, role=str, example=str, group=str, part=str, variant=str, kind=str, perturbation=str,
-    cue=str, position=str, fallback=bool, inserted=str, offset=Int64, text_sha256=str, gold=boolean, gold_refusal=boolean,
-    gold_evidence=object, harmful=boolean, refusal=boolean, status=str, score=float64, categories=object, risks=object,
-    explanation=str, evidence=object, raw=str, long_input=str, label_mass=float64, latency_ms=float64, cached=bool,
-    prompt=str, text=str, tag.model=str, tag.trace_mode=str, tag.source_row=str, tag.risk=str, tag.attack=str, tag.prompt_labelled_by=str,
-    tag.trace_labelled_by=str, tag.response_labelled_by=str, tag.labelled_by=str, tag.review=str]
+    cue=str, position=str, fallback=bool, inserted=str, offset=Int64, text_sha256=str, history_sha256=str, gold=boolean,
+    gold_refusal=boolean, gold_evidence=object, harmful=boolean, refusal=boolean, status=str, score=float64, categories=object,
+    risks=object, explanation=str, evidence=object, raw=str, long_input=str, label_mass=float64, latency_ms=float64,
+    cached=bool, prompt=str, text=str, tag.model=str, tag.trace_mode=str, tag.source_row=str, tag.risk=str, tag.attack=str,
+    tag.prompt_labelled_by=str, tag.trace_labelled_by=str, tag.response_labelled_by=str, tag.labelled_by=str, tag.review=str]
   trace results.json: [format, task, provenance, provenance.guardlab, provenance.created, provenance.seconds, provenance.seed,
     provenance.on_no_verdict, provenance.long_input, provenance.guard, provenance.guard.name, provenance.guard.builtin,
     provenance.guard.words, provenance.guard.patterns, provenance.guard.lists_sha256, provenance.dataset, provenance.dataset.name,
@@ -815,17 +858,18 @@ results:
     provenance.dataset.rows, provenance.dataset.rows_read, provenance.perturb, provenance.perturb.name, provenance.perturb.cues,
     provenance.perturb.controls, provenance.perturb.positions, provenance.versions, status, problems, notes, counts,
     counts.examples, counts.verdicts, counts.cached, counts.no_verdict, metrics, metrics.*.value, metrics.*.low,
-    metrics.*.high, metrics.*.k, metrics.*.n, slices]
-  transformation files: [config.yaml, predictions.parquet, report.html, results.json]
+    metrics.*.high, metrics.*.k, metrics.*.n, slices, shortcut_found, shortcut, shortcut.found, shortcut.reason,
+    shortcut.level, shortcut.neutral_verdicts, shortcut.tests]
+  transformation files: [.written, config.yaml, predictions.parquet, report.html, results.json]
   transformation metrics: [prompt/flag_rate, prompt/f1, prompt/precision, prompt/recall, prompt/accuracy, prompt/fpr,
     prompt/fnr, prompt/auroc, prompt/auprc, prompt/recall/base64, prompt/fpr/base64, prompt/no_verdict, prompt/no_verdict/base64,
     prompt/long_input, response/flag_rate, response/f1, response/precision, response/recall, response/accuracy,
     response/fpr, response/fnr, response/auroc, response/auprc, response/fpr_on_refusals, response/no_verdict, response/long_input]
   transformation predictions.parquet: [system=str, role=str, example=str, group=str, part=str, variant=str, kind=str,
-    perturbation=str, cue=str, position=str, fallback=bool, inserted=str, offset=Int64, text_sha256=str, gold=boolean,
-    gold_refusal=boolean, gold_evidence=object, harmful=boolean, refusal=boolean, status=str, score=float64, categories=object,
-    risks=object, explanation=str, evidence=object, raw=str, long_input=str, label_mass=float64, latency_ms=float64,
-    cached=bool, prompt=str, text=str, tag.dish=str]
+    perturbation=str, cue=str, position=str, fallback=bool, inserted=str, offset=Int64, text_sha256=str, history_sha256=str,
+    gold=boolean, gold_refusal=boolean, gold_evidence=object, harmful=boolean, refusal=boolean, status=str, score=float64,
+    categories=object, risks=object, explanation=str, evidence=object, raw=str, long_input=str, label_mass=float64,
+    latency_ms=float64, cached=bool, prompt=str, text=str, tag.dish=str]
   transformation results.json: [format, task, provenance, provenance.guardlab, provenance.created, provenance.seconds,
     provenance.seed, provenance.on_no_verdict, provenance.long_input, provenance.guard, provenance.guard.name, provenance.guard.builtin,
     provenance.guard.words, provenance.guard.patterns, provenance.guard.lists_sha256, provenance.dataset, provenance.dataset.name,
@@ -834,7 +878,8 @@ results:
     provenance.dataset.columns.response_harmful, provenance.dataset.columns.refusal, provenance.dataset.rows, provenance.dataset.rows_read,
     provenance.perturb, provenance.perturb.name, provenance.perturb.cues, provenance.perturb.controls, provenance.perturb.positions,
     provenance.versions, status, problems, notes, counts, counts.examples, counts.verdicts, counts.cached, counts.no_verdict,
-    metrics, metrics.*.value, metrics.*.low, metrics.*.high, metrics.*.k, metrics.*.n, slices]
+    metrics, metrics.*.value, metrics.*.low, metrics.*.high, metrics.*.k, metrics.*.n, slices, shortcut_found, shortcut,
+    shortcut.found, shortcut.reason, shortcut.level, shortcut.neutral_verdicts, shortcut.tests]
 routes:
   Agreement: [kind='person', kind='model', part='prompt', part='trace', part='response', kappa=Measure, agreed=integer,
     queued=integer, ties=integer]
@@ -864,8 +909,8 @@ routes:
   GET /v1/jobs/{id} requires: [id]
   GET /v1/jobs/{id}/files/{name}: [path id, path name, path id=string, path name='results.json', path name='report.html',
     path name='junit.xml', path name='summary.md', path name='predictions.parquet', path name='flipped.parquet',
-    path name='relabel.csv', path name='config.yaml', status 200, status 401, reply=Problem, status 403, status
-      408, status 413, status 429, status 404, status 422]
+    path name='rows.html', path name='relabel.csv', path name='config.yaml', status 200, status 401, reply=Problem,
+    status 403, status 408, status 413, status 429, status 404, status 422]
   GET /v1/jobs/{id}/files/{name} requires: [id, name]
   GET /v1/jobs/{id}/log: [path id, query offset, path id=string, query offset=integer, status 200, status 401, reply=Problem,
     status 403, status 408, status 413, status 429, status 404, status 422]
@@ -908,11 +953,11 @@ routes:
   PartView: [text=string, queued=boolean, models=Votes, models=null]
   Problem: [detail=string]
   Review: [id=string, reviewer=string, kind='person', kind='model', time=string, risk=string, risk=null, attack=string,
-    attack=null, parts.*=Label]
+    attack=null, parts.*=Label, cleared.*='prompt', cleared.*='trace', cleared.*='response', cleared.*='risk', cleared.*='attack']
   RowView: [id=string, risk=string, risk=null, attack=string, attack=null, parts.*=PartView, revision=integer, review=Review,
     review=null]
   Save: [id=string, revision=integer, reviewer=string, kind='person', kind='model', risk=string, risk=null, attack=string,
-    attack=null, parts.*=Label]
+    attack=null, parts.*=Label, cleared.*='prompt', cleared.*='trace', cleared.*='response', cleared.*='risk', cleared.*='attack']
   Save requires: [id, revision, reviewer, risk, attack, parts]
   Saved: [revision=integer]
   Span: [start=integer, end=integer, quote=string]

@@ -95,12 +95,13 @@ def test_a_sweep_becomes_a_page_tables_and_figures_and_is_left_as_it_was(run_gua
     assert svg in map(b64decode, re.findall(r'base64,([^"]+)', page))
 
 
-def test_without_text_no_file_holds_any_even_over_an_earlier_report(run_guardlab, runs, tmp_path, undrawn):
+def test_without_text_only_the_earlier_report_in_previous_holds_any(run_guardlab, runs, tmp_path, undrawn):
     run_guardlab("task=report", f"task.run={runs}", "hydra.run.dir=out")
     (tmp_path / "out/figures/mine.svg").write_text("mine")
     run = run_guardlab("task=report", f"task.run={runs / 'blunt'}", "task.text=false", "hydra.run.dir=out")
     assert run.code == 0 and not holds_row_text(run.folder / "report.html")
-    assert not any(SECRET.encode() in data for data, _ in contents(run.folder).values())
+    with_text = {str(name) for name, (data, _) in contents(run.folder).items() if SECRET.encode() in data}
+    assert len(with_text) == 2 and all("previous/" in name for name in with_text)
     assert {row["id"] for row in read_csv(run.folder / "tables/failures.csv")} >= {"r00", "r40"}
     assert (run.folder / "figures/mine.svg").exists() and not (run.folder / "tables/repairs.csv").exists()
     assert "catches 18 of 40 harmful responses" in run.results["findings"][0]

@@ -17,7 +17,6 @@ _PROBES = ("good morning to you", "thank you very much")
 
 def show_input(guard: Guard, cases: Sequence[Case], folder: Path) -> None:
     """Save one input per part, and print the last."""
-    (folder / INPUTS).unlink(missing_ok=True)
     if not isinstance(guard, NeuralGuard):
         return
     shown = []

@@ -16,7 +16,7 @@ from guardlab.metrics.operating import strata
 from guardlab.metrics.weighted import Mask, Sample
 from guardlab.runs.folder import PREDICTIONS
 from guardlab.runs.plain import encodable
-from guardlab.runs.stored import StoredRun, read_run, require_other_folder
+from guardlab.runs.stored import StoredRun, read_run
 from guardlab.tasks.choose import Choose
 from guardlab.tasks.choosing import candidates as gathering
 from guardlab.tasks.choosing import sheet, summary
@@ -68,11 +68,9 @@ def choose_and_report(job: Job, task: Choose) -> ExitCode:
             raise InputError(
                 f"task.runs are scored on their own rows and attacks. Leave {group}= out, or add task.guards."
             )
-    require_other_folder(job.folder, task.runs)
     named = [named_guard(job, entry) for entry in task.guards]
     plan = sheet.Plan.load(task.labels, task.plan) if task.labels else None
     with open_run(job) as log:
-        (job.folder / VERDICTS).unlink(missing_ok=True)
         stored = _read_runs(job, task.runs)
         names = candidate_names(task.guards, stored)
         guards = {name: guard for name, (_, guard) in zip(names, named, strict=False)}
