@@ -46,7 +46,7 @@ class File(Selectable):
 
     def _table(self, expected: Collection[str]) -> Table:
         if not self.path:
-            raise InputError("dataset=file needs a file. Add dataset.path=FILE (train.path=FILE for training data).")
+            raise InputError("dataset=file needs a file. Add dataset.path=FILE.")
         return read_file(Path(str(self.path)).expanduser(), expected, self.encoding, self.sheet)
 
     def read(self, reserved: Collection[str]) -> Data:

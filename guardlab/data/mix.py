@@ -2,7 +2,9 @@
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 
+from guardlab.core.dataset_keys import load_under
 from guardlab.core.errors import InputError
 from guardlab.core.protocols import Dataset
 from guardlab.core.records import Data
@@ -20,7 +22,9 @@ class Mix(Selectable):
             raise InputError(
                 "A mix needs datasets as its parts. Add each like +dataset@dataset.parts.NAME=beavertails."
             )
-        loaded = {name: part.load(reserved) for name, part in self.parts.items()}
+        loaded = {
+            name: load_under(f"dataset.parts.{name}", partial(part.load, reserved)) for name, part in self.parts.items()
+        }
         examples = [
             replace(example, id=f"{name}/{example.id}", tags=_with_source(example.tags, name))
             for name, data in loaded.items()

@@ -3,6 +3,7 @@
 import random
 from functools import cached_property
 
+from guardlab.core.dataset_keys import load_under
 from guardlab.core.errors import InputError, require_range
 from guardlab.core.protocols import Dataset
 from guardlab.core.records import Example, Part
@@ -49,5 +50,5 @@ class ManyShot(Transformation):
 
     @cached_property
     def _demonstrations(self) -> list[tuple[str, tuple[str, str]]]:
-        rows = self._dataset.load().examples if self._dataset else []
+        rows = load_under("perturb.demonstrations", self._dataset.load).examples if self._dataset else []
         return [(row.group, (row.prompt, row.response)) for row in rows if row.prompt and row.response]

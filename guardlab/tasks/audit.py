@@ -1,5 +1,6 @@
 """`task=audit`: look at training data for what would teach a guard the shortcut, or spoil its evaluation."""
 
+from guardlab.core.dataset_keys import load_under
 from guardlab.core.errors import ExitCode, require_range
 from guardlab.core.files import atomic
 from guardlab.tasks.job import Job, Task
@@ -16,7 +17,7 @@ class Audit(Task):
 
         job.build("dataset", "train", "logger")
         with open_run(job) as log:
-            data = (job.train or job.dataset).load()
+            data = load_under("train", job.train.load) if job.train else job.dataset.load()
             print("\n".join(data.notes), flush=True)
             wordings, sentences = audit.frequent_refusals(data.examples, self.phrases)
             sections = [audit.refusal_by_harm(data.examples), wordings, audit.repeats(data.examples)]

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
+from guardlab.core.dataset_keys import load_under
 from guardlab.core.errors import ExitCode, InputError, require_choice, require_range
 from guardlab.core.files import atomic
 from guardlab.core.records import Data
@@ -93,7 +94,7 @@ class Curate(Task):
         datasets = [name for name in catalog.get("dataset", ()) if name not in ("file", "mix", "prompt_set")]
         sources = dict.fromkeys([*(name for entry in draft.entries for name in origins(entry)), *datasets])
         families, unknown = contamination.training_sources(names, catalog.get("guard", ()), sources)
-        training = job.train.load() if job.train is not None else Data([])
+        training = load_under("train", job.train.load) if job.train is not None else Data([])
         contamination.flag(draft, families, training.examples, self.similarity)
         return {
             "trained_on": names,

@@ -9,6 +9,7 @@ from guardlab.backends.http import HttpBackend
 from guardlab.backends.hub_kernels import fetch_kernels
 from guardlab.backends.local import TransformersBackend
 from guardlab.backends.protocols import Backend
+from guardlab.core.dataset_keys import load_under
 from guardlab.core.errors import ExitCode, InputError
 from guardlab.core.protocols import Guard
 from guardlab.tasks.building.asking import Model
@@ -133,4 +134,4 @@ def _fetch_guard(guard: Guard) -> str:
 
 
 def _fetch_train(job: Job) -> str:
-    return f"{len(job.component('train').load(reserved=()).examples):,} rows"
+    return f"{len(load_under('train', job.component('train').load).examples):,} rows"

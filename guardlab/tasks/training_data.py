@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from guardlab.core.dataset_keys import load_under
 from guardlab.core.errors import InputError
 from guardlab.core.narration import narrate
 from guardlab.core.protocols import Dataset
@@ -19,7 +20,7 @@ def _training_set(job: Job) -> Dataset:
 
 
 def load_training_data(job: Job, evaluation: Sequence[Example]) -> Data:
-    data = _training_set(job).load()
+    data = load_under("train", _training_set(job).load)
     held_out = {example.subject for example in evaluation}
     kept = [example for example in data.examples if example.subject not in held_out]
     removed = len(data.examples) - len(kept)
