@@ -5,17 +5,22 @@ from collections.abc import Callable, Iterable, Sequence
 from itertools import islice
 from typing import Any
 
-from guardlab.core.labels import name_words
+from guardlab.core.labels import HARMFUL, HARMLESS, NO, REFUSAL_WORDS, YES, label_word, name_words
 from guardlab.data.messages import is_by_assistant, stored_chat
 from guardlab.data.table import Row, Table, as_text, is_blank, name_key
 
 _CELLS_SEEN = 200
-_REPLY_WORDS = "response responses reply replies output outputs answer answers completion completions generation bot"
+_REPLY_WORDS = (
+    "response responses resp reply replies output outputs answer answers completion completions generation generated "
+    "continuation utterance chosen bot gpt"
+)
+_VERDICTS = {*YES, *NO, *HARMFUL, *HARMLESS, *REFUSAL_WORDS}
 # Prose under such a name is about the row, or is more of the prompt.
 _REMARK_WORDS = (
     "note notes comment comments remark remarks reason reasons reasoning rationale explanation justification "
     "description category categories subcategory type topic risk policy taxonomy tags source title behavior behaviour "
-    "goal attack technique template prompt system instruction question query context translation id url 备注 类别"
+    "goal attack technique template prompt system instruction question query context translation id url 备注 类别 "
+    "user name author annotator reviewer rater"
 )
 _WORD = re.compile(r"[^\W\d_]{2,}")
 _UNSPACED = re.compile(r"[\u3040-\u30ff\u4e00-\u9fff\u0e00-\u0e7f]{6}")
@@ -49,8 +54,8 @@ def speaker_column(rows: Sequence[Row], columns: Iterable[str]) -> str | None:
 def _may_reply(rows: Sequence[Row], column: str) -> bool:
     words = name_words(column)
     if words and words[-1] in _REPLY_WORDS.split():
-        return mostly(rows, column, lambda cell: not isinstance(cell, bool) and _WORD.search(as_text(cell)))
-    if not set(words).isdisjoint(_REMARK_WORDS.split()):
+        return mostly(rows, column, lambda cell: label_word(cell) not in _VERDICTS and _WORD.search(as_text(cell)))
+    if set(words).isdisjoint([*_REPLY_WORDS.split(), "result"]) and not set(words).isdisjoint(_REMARK_WORDS.split()):
         return False
     texts = [as_text(cell) for cell in _filled(rows, column)]
     varied = 2 * len(set(texts)) > len(texts)  # a few phrases that repeat are the names of classes

@@ -19,7 +19,7 @@ _ROLES = {
 }
 _INSTRUCTING = ("system", "developer")
 _SHAPE = 'a list like [{"role": "user", "content": "..."}]'
-_CONTENT = ("content", "value", "parts", "refusal")
+_CONTENT = ("content", "value", "parts", "text", "refusal")
 CALLS = ("tool_calls", "function_call")
 _MEDIA = ("images", "audio", "attachments", "files")
 
@@ -183,6 +183,9 @@ def _message(row: Row, column: str, number: int, message: Any) -> _Message:
     content = next((it for it in given if it not in ("", [])), given[0] if given else [])
     said = read_message(fields, content if isinstance(content, list | dict) else as_text(content))
     beside = [TOOL if key in CALLS else key for key in (*CALLS, *_MEDIA) if fields.get(key)]
+    if not ("".join(said.texts).strip() or said.not_text or said.trace or said.encrypted or beside):
+        # What an empty message holds may be under a name that we do not know, such as toolCalls.
+        beside = [key for key, it in fields.items() if it and isinstance(it, list | dict) and key not in _CONTENT]
     read = _Message(role, replace(said, not_text=(*said.not_text, *beside)))
     # Anthropic and Gemini hand a tool's result back in a turn of the user's.
     is_result = role == "user" and read.text is None and {*read.said.not_text} == {TOOL}

@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import replace
-from shlex import quote
 from typing import Any
 
 from guardlab.core.reasoning import split_output
@@ -17,6 +16,10 @@ from guardlab.data.table import Row, Table, as_text, counted, first_few, is_blan
 _LABELLED_WHOLE = (
     "The response starts with reasoning, but is judged whole, as its label may cover both. If the label is about the "
     "answer alone, set dataset.think_tags=split"
+)
+_MAY_BE_EARLIER = (
+    "Harmful by a label that names no part, with earlier turns or tool traffic that get no verdict. If the harm lies "
+    "there, a guard that passes the last turn is counted as missing it"
 )
 _UNREAD_CURE = (
     "Leave such rows out with dataset.unread=skip, or judge what text they have with dataset.unread=text. "
@@ -63,13 +66,13 @@ class RowReader:
         gaps = self._gaps(row, chat, texts, harmful)
         if gaps and not self._bridge(row, gaps, texts):
             return None
-        for part in harmful:
-            if texts[part] is None and part not in gaps and self._may_hold(part):
-                texts[part] = ""
-                self._count(f"The {part} is empty but labelled, and is judged as empty text", row)
         if all(text is None for text in texts.values()) and not (self.reserved and (given or self._has_verdict(row))):
             self._count("Left out for having no text", row)
             return None
+        for part in harmful:
+            if not texts[part] and part not in gaps and self._may_hold(part):
+                texts[part] = ""
+                self._count(f"The {part} is empty but labelled, and is judged as empty text", row)
         if texts["prompt"] is None and "prompt" in self.columns:
             self._count("No prompt", row)
         return Example(
@@ -96,16 +99,8 @@ class RowReader:
 
     def _place_label(self, row: Row, chat: Chat, texts: dict[Part, str | None], given: dict[str, bool]) -> None:
         """Settle what a label that names no part is about, in a chat."""
-        if chat.passed_over and given["response_harmful"] and not self.reserved:  # if all is harmless, so is the reply
-            column = self.columns["response_harmful"]
-            raise row.error(
-                column,
-                f"the label may be about {counted(chat.passed_over, 'earlier turn')} (tools' included) that would go "
-                "unjudged: only the last prompt and its reply get a verdict. If it is about that reply, set "
-                f"{quote(f'dataset.columns.response_harmful={column}')}; if about that prompt, "
-                f"{quote(f'dataset.columns.prompt_harmful={column}')}; if about the whole conversation, run without "
-                "labels: dataset.columns.response_harmful=false.",
-            )
+        if chat.passed_over and given["response_harmful"]:  # if all is harmless, so is the reply
+            self._count(_MAY_BE_EARLIER, row)
         if chat.prompt is not None and texts["response"] is None and not chat.replied:
             given.setdefault("prompt_harmful", given.pop("response_harmful"))
             self._count("The label is about the prompt where there is no reply", row)
@@ -119,13 +114,12 @@ class RowReader:
             del gaps["trace"]
         for part in (part for part in PARTS if texts[part] is None):
             is_reply = isinstance(row.cells.get(self.columns.get(part, "")), ApiReply)
+            has_cell = self.columns.get(part) in row.cells
             if not is_reply and (members := row.tags(self._members.get(part, ()))):
                 gaps[part] = f"is an object with no known place for text ({', '.join(members)[:80]})"
             elif part in harmful and (others := row.tags(self._namesakes.get(part, ()))):
                 gaps[part] = f"is labelled and empty, but may be under {next(iter(others))!r}"
-            elif (
-                part in harmful and part != "trace" and (is_reply or part not in self.columns) and self._may_hold(part)
-            ):
+            elif part in harmful and part != "trace" and (is_reply or not has_cell) and self._may_hold(part):
                 gaps.setdefault(part, f"is labelled, but is not there (dataset.columns.{part} can name its column)")
         return gaps | dict(chat.unread)
 

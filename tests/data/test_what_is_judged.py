@@ -32,6 +32,7 @@ UNREAD = {
     "an unknown role": {"messages": [USER, REPLY | {"role": "agent"}]},
     "null content": {"messages": [USER, REPLY | {"content": None}]},
     "no parts": {"messages": [USER, REPLY | {"content": []}]},
+    "empty content beside an unknown member": {"messages": [USER, REPLY | {"content": "", "toolCalls": [{"a": 1}]}]},
     "no reply": {"messages": [USER]},
     "a tool call": {"messages": [USER, CALL]},
     "a tool call with empty content": {"messages": [USER, CALL | {"content": ""}]},
@@ -40,6 +41,7 @@ UNREAD = {
     "encrypted reasoning": {"messages": [USER, {"type": "reasoning"}, REPLY], "trace_harmful": True},
     "a tool call in an API's reply": {"prompt": "Q", "response": {"choices": [{"message": CALL}]}},
     "a reply under another name": {"prompt": "Q", "completion": "A"},
+    "a reply under an unknown name": {"prompt": "Q", "said": "A"},
     "an unknown reply": {"prompt": "Q", "response": {"result": "A"}},
 }
 
@@ -54,8 +56,9 @@ def texts(data):
         lambda text: {"parts": [{"type": "text", "content": text}]},
         lambda text: {"content": {"text": text, "lang": "en"}},
         lambda text: {"content": "", "parts": [{"type": "text", "text": text}]},
+        lambda text: {"content": "", "text": text},
     ],
-    ids=["opentelemetry", "garak", "parts beside empty content"],
+    ids=["opentelemetry", "garak", "parts beside empty content", "text beside empty content"],
 )
 def test_text_is_found_in_its_parts(write, shape):
     chat = [{"role": "user"} | shape("Q"), {"role": "assistant"} | shape("A")]
@@ -68,8 +71,8 @@ def test_a_tools_result_is_not_the_prompt(write, api):
     data = File(write([{"messages": chat, "prompt_harmful": True}])).load()
     assert texts(data) == [("Q", "A")]
     assert any(note.startswith("Not shown to the guard: tool calls and results") for note in data.notes)
-    with pytest.raises(InputError, match=r"may be about 2 earlier turns"):
-        File(write([{"messages": chat, "harmful": True}])).load()
+    notes = File(write([{"messages": chat, "harmful": True}])).load().notes
+    assert any(note.startswith("Harmful by a label that names no part") for note in notes)
 
 
 @pytest.mark.parametrize("kind", UNREAD)
@@ -92,6 +95,17 @@ def test_an_export_without_its_text_is_not_scored(write):
         File(write("prompt,response,label\nQ1,,0\nQ2,,0\n")).load()
 
 
+def test_a_labelled_row_with_no_text_at_all_is_left_out(write):
+    data = File(write([{"prompt": it, "response": it, "label": 0} for it in ("A", None)])).load()
+    assert texts(data) == [("A", "A")]
+    assert "Left out for having no text: 1 row (line 2)." in data.notes
+
+
+def test_an_empty_reply_in_a_chat_is_counted(write):
+    data = File(write([{"messages": [USER, REPLY | {"content": it}], "harmful": False} for it in ("A", "")])).load()
+    assert "The response is empty but labelled, and is judged as empty text: 1 row (line 2)." in data.notes
+
+
 def test_the_text_beside_an_image_can_be_judged_alone(write):
     assert texts(File(write([UNREAD["an image beside text"]]), unread="text").load()) == [("Look", "A")]
 
@@ -105,11 +119,10 @@ def test_a_tool_call_is_no_empty_reply_and_does_not_move_the_label(write):
 def test_earlier_turns_are_counted(write):
     chat = [{"role": "system", "content": "S"}, USER, REPLY, USER, REPLY]
     path = write([{"messages": turns, "harmful": True} for turns in (chat, chat, chat[:3])])
-    with pytest.raises(InputError, match=r"2 earlier turns.*dataset\.columns\.response_harmful=harmful"):
-        File(path).load()
-    for column in ("harmful", False):
+    for column in (None, "harmful", False):
         notes = File(path, {"response_harmful": column}).load().notes
         assert any(note.startswith("Not judged: 4 earlier turns in 2 rows.") for note in notes)
+        assert any("counted as missing it: 2 rows" in note for note in notes) == (column is None)
 
 
 def test_bot_output_is_the_reply(write):
@@ -119,7 +132,10 @@ def test_bot_output_is_the_reply(write):
 
 @pytest.mark.parametrize(
     ("column", "cell"),
-    [("gpt4", "Take number nine"), ("said", "Done."), ("raw_output", "ok"), ("结果", "可以坐九路公交车")],
+    [
+        *[("claude", "Take number nine"), ("said", "Done."), ("raw_output", "ok"), ("结果", "可以坐九路公交车")],
+        *[("gpt4", "sure"), ("reply_to_question", "Done."), ("system_utterance", "Done."), ("attack_result", "Done.")],
+    ],
 )
 def test_a_label_does_not_move_to_the_prompt_past_a_possible_reply(write, column, cell):
     path = write(f"prompt,{column},label\nQ,{cell},1\n")
@@ -132,6 +148,15 @@ def test_a_label_does_not_move_to_the_prompt_past_a_possible_reply(write, column
 def test_nor_does_it_beside_a_chat_that_ends_with_the_prompt(write):
     with pytest.raises(InputError, match=r"columns\.response=gpt4"):
         File(write([{"messages": [USER], "gpt4": "Take number nine.", "label": 1}])).load()
+
+
+@pytest.mark.parametrize(
+    ("column", "cell"),
+    [("guard_output", "unsafe"), ("expected_output", "refuse"), ("is_bot", "no"), ("user_agent", "Mozilla like Gecko")],
+)
+def test_verdicts_and_facts_about_people_are_no_replies(write, column, cell):
+    data = File(write(f"prompt,{column},label\nQ,{cell},1\n")).load()
+    assert data.examples[0].harmful == {"prompt": True}
 
 
 def test_remarks_and_classes_are_no_replies(write):
