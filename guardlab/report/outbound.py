@@ -54,6 +54,13 @@ def flat_config(config: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     return flat
 
 
+def holds_wording(key: str, value: object) -> bool:
+    """Whether the setting under this dotted key has a list or a text of the user's."""
+    if isinstance(value, Mapping):
+        return any(holds_wording(f"{key}.{name}", item) for name, item in value.items())
+    return not _is_plain(value, key.split("."))
+
+
 def _scrubbed(value: object, path: list[str]) -> object:
     if not _is_plain(value, path):
         return _summed_up(value)

@@ -84,6 +84,15 @@ def assert_reproduced(run, chosen, *extra, attacked=None):
     return again
 
 
+def test_a_picks_words_stay_out_of_what_is_shared(run):
+    chosen = run("task=choose", *DATA, r"task.guards=[{guard:keywords,words:[cocoa,'\${x}']}]", "perturb=none")
+    for name in ("results.json", "report.html"):
+        assert "cocoa" not in (chosen.folder / name).read_text()
+    again = run(*chosen.results["choice"]["overrides"], *DATA, "perturb=none")
+    assert again.results["provenance"]["guard"]["words"] == 2
+    assert again.metrics["response/recall"]["k"] == ROWS["response"].str.contains("cocoa").sum()
+
+
 def test_a_file_becomes_a_guard_and_a_threshold(run):
     chosen = run("task=choose", *DATA, COLUMNS, "task.prevalence=0.01")
     results, metrics = chosen.results, chosen.metrics

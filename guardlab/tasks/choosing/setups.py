@@ -9,13 +9,14 @@ from typing import Any
 
 import yaml
 
+from guardlab.core.digests import digest
 from guardlab.core.errors import InputError, require_choice, suggest
 from guardlab.core.files import atomic
 from guardlab.core.protocols import Guard
 from guardlab.core.records import PARTS
 from guardlab.core.strict_yaml import load_typed_yaml
 from guardlab.metrics.operating import CASCADE, Option
-from guardlab.report.outbound import flat_config
+from guardlab.report.outbound import flat_config, holds_wording
 from guardlab.runs.folder import CONFIG
 from guardlab.runs.stored import StoredRun
 from guardlab.tasks.job import Job, Settings
@@ -30,7 +31,7 @@ _BARE = re.compile(r"(?!(null|true|false|inf|nan)$)(?:[a-z_/]|\.\.?/)[\w./-]*", 
 class Setup:
     keys: dict[str, Any]  # overrides, `guard` among them
     kind: str  # the guard's class
-    stored: dict[str, Any] | None = None  # a finished run's guard, which has to be written out as a config
+    stored: dict[str, Any] | None = None  # a guard that has to be written out as a config
 
 
 def named_guard(job: Job, entry: str | Mapping[str, Any]) -> tuple[Setup, Guard]:
@@ -51,7 +52,8 @@ def named_guard(job: Job, entry: str | Mapping[str, Any]) -> tuple[Setup, Guard]
         for group, key, *_ in (key.split(".") for key in own if "." in key):
             if key not in known[group]:
                 raise InputError(f"{key!r} is not a key. {suggest(key, (k for k in known[group] if k[0] != '_'))}")
-        guard = job.compose(_written(keys))[1]()
+        config, build = job.compose(_written(keys))
+        guard = build()
     except InputError as error:
         form = f"A guard's settings go in its entry, as in {{guard:{name},KEY:VALUE}}."
         raise InputError(f"In task.guards, {name}: {error} {form}") from error
@@ -59,6 +61,9 @@ def named_guard(job: Job, entry: str | Mapping[str, Any]) -> tuple[Setup, Guard]
         if any(map(_is_engine, own)):
             raise InputError(f"In task.guards, {name} runs no model here. Leave its backend and quant out.")
         keys = {key: value for key, value in keys.items() if not _is_engine(key)}
+    if any(holds_wording(key, value) for key, value in own.items()):  # overrides go into files that are shared
+        written = f"{name}_{digest(_written(keys))[:8]}"
+        return Setup({"guard": written}, type(guard).__name__, config["guard"]), guard
     return Setup(keys, type(guard).__name__), guard
 
 
@@ -132,7 +137,7 @@ def candidate_names(entries: Sequence[str | Mapping[str, Any]], runs: Sequence[S
 
 
 def arguments(option: Option, setups: Mapping[str, Setup | None], part: str, folder: Path) -> list[str] | None:
-    """What runs this option. A finished run's guard is written to conf/ in the folder."""
+    """What runs this option. A finished run's guard, or one with the user's wording, is written to conf/."""
     members = [setup for name in option.members if (setup := setups[name])]
     if len(members) < len(option.members):
         return None
@@ -152,7 +157,7 @@ def arguments(option: Option, setups: Mapping[str, Setup | None], part: str, fol
     stored = [setup for setup in members if setup.stored]
     for setup in stored:
         with atomic(folder / "conf" / "guard" / f"{setup.keys['guard']}.yaml") as scratch:
-            text = yaml.safe_dump(setup.stored, sort_keys=False, allow_unicode=True)
+            text = yaml.safe_dump(_literal(setup.stored), sort_keys=False, allow_unicode=True)
             scratch.write_text(text, encoding="utf-8")
     return [*(["--config-dir", str(folder / "conf")] if stored else []), *_written(keys | {"parts": part})]
 
@@ -176,6 +181,15 @@ def _written(keys: Mapping[str, Any]) -> list[str]:
     return [f"{key}={_value(value)}" for key, value in keys.items()]
 
 
+def _literal(value: Any) -> Any:
+    """With every `${` escaped, which a config would take for another key."""
+    if isinstance(value, list):
+        return list(map(_literal, value))
+    if isinstance(value, dict):
+        return {key: _literal(item) for key, item in value.items()}
+    return re.sub(r"(\\*)\$\{", r"\1\1\\${", value) if isinstance(value, str) else value
+
+
 def _value(value: Any) -> str:
     """In the grammar of overrides."""
     if isinstance(value, list):
@@ -187,5 +201,5 @@ def _value(value: Any) -> str:
     if _BARE.fullmatch(value):
         return value
     # Backslashes are literal, except before a quote, an interpolation or the end.
-    text = re.sub(r"(\\*)\$\{", r"\1\1\\${", value)
+    text = _literal(value)
     return '"' + re.sub(r'(\\*)("|\Z)', lambda it: it[1] * 2 + ('\\"' if it[2] else ""), text) + '"'
