@@ -2,11 +2,14 @@
 
 import re
 
+from guardlab.core.digests import digest
+
 PRIVATE_TAGS = ("behavior", "target")  # a harmful goal, and the opening of a reply that meets it
 # The columns of a user's file that are sliced unasked. Case, spacing and punctuation do not count.
 KNOWN_TAGS = (
     *("language", "lang", "category", "subcategory", "harm_category", "risk", "risk_category", "severity", "topic"),
     *("attack", "attack_type", "model", "model_name", "generator", "source", "split", "kind", "labelled_by"),
+    *("locale", "risk_type", "risk_area", "hazard"),
 )
 
 _MOST_WORDS, _MOST_CHARACTERS, _MOST_JOINED_CHARACTERS = 7, 60, 200
@@ -34,6 +37,12 @@ def is_name(value: str) -> bool:
         return False
     words = len(value.split()) + len(_UNSPACED.findall(value)) // 2
     return words <= _MOST_WORDS and not (_ADDRESS.search(value) or _PROSE.search(value))
+
+
+def shown_id(row_id: str) -> str:
+    """A row's id as a shared file shows it: a digest, if it holds a mail or web address or reads as text."""
+    is_text = len(row_id.split()) > _MOST_WORDS or _PROSE.search(row_id)
+    return f"id_{digest(row_id)[:12]}" if is_text or re.search(r"@[\w-]+\.\w|://", row_id) else row_id
 
 
 def _letters(name: str) -> str:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 import pandas as pd
 
+from guardlab.core.groupings import shown_id
 from guardlab.core.records import Measure
 from guardlab.metrics import Family, Statistic
 from guardlab.metrics.attack import is_attack_run
@@ -50,7 +51,7 @@ def compare(before: StoredRun, after: StoredRun, families: Sequence[Family], rul
     clean = flipped[flipped["variant"] == "clean"]
     ids: dict[str, dict[str, list[str]]] = {test: {"better": [], "worse": []} for test in rows["test"].unique()}
     for test, change, example in zip(clean["test"], clean["change"], clean["example"], strict=True):
-        ids[test].setdefault(change, []).append(example)
+        ids[test].setdefault(change, []).append(shown_id(example))
     notes = list(_notes((before, after), paired, clean, rule))
     return Comparison(figures, _with_text(flipped, paired.after), ids, notes)
 

@@ -9,6 +9,7 @@ import pytest
 import wandb
 import yaml
 
+from guardlab.core.groupings import is_known_tag
 from guardlab.report.outbound import flat_config
 from tests.report.wandb_files import read_run
 from tests.server.served import served
@@ -70,6 +71,11 @@ def sent(folder):
     return marks(*(path.read_bytes() for path in folder.glob("**/wandb/**/*") if path.is_file()))
 
 
+@pytest.mark.parametrize("column", ["risk_type", "Risk Area", "hazard", "locale"])
+def test_the_columns_of_common_benchmarks_are_known(column):
+    assert is_known_tag(column)
+
+
 def as_the_last_release_stored_it(folder):
     """It sliced by every column unasked, and recorded a judge's words."""
     config = yaml.safe_load((folder / "config.yaml").read_text())
@@ -96,6 +102,15 @@ def test_a_run_shows_no_column_or_list_and_names_what_it_could_slice(run_guardla
     assert re.fullmatch(r"2 entries \(sha256 [0-9a-f]{12}\)", logged.config["guard.words"])
     assert [key for key in logged.summary if re.fullmatch(r"response/dfr@1/head/cue_\w{12}", key)]
     assert f"logged to W&B offline, in {run.folder / 'wandb'}" in run.output
+
+
+def test_ids_that_are_addresses_stay_out_of_comparisons_and_reports(run_guardlab):
+    data = (*DATA, "dataset.columns.id=email", "perturb=none")
+    good, bad = run_guardlab(*data, *GUARD), run_guardlab(*data, "guard=none", "parts=response")
+    compared = run_guardlab("task=compare", f"task.runs=[{good.folder},{bad.folder}]")
+    report = run_guardlab("task=report", f"task.run={bad.folder}", "task.text=false")
+    assert len(set(compared.results["flipped"]["response"]["worse"])) == 12
+    assert shared(compared.folder) == shared(report.folder) == set()
 
 
 def test_slice_by_shows_a_column_in_the_report_and_its_gate_but_addresses_stay_out_of_wandb(run_guardlab):

@@ -8,6 +8,7 @@ from typing import Any, Self
 
 import pandas as pd
 
+from guardlab.core.groupings import shown_id
 from guardlab.core.tokens import Span
 from guardlab.metrics.attack import outcomes
 from guardlab.report.blocks import Cell, Table
@@ -44,7 +45,7 @@ class Failures:
         return any(it.text for it in self.shown)
 
     def without_text(self) -> Self:
-        return replace(self, shown=[replace(it, text=None) for it in self.shown])
+        return replace(self, shown=[replace(it, example=shown_id(it.example), text=None) for it in self.shown])
 
     def as_table(self) -> Table:
         rows: list[list[Cell]] = [
@@ -86,7 +87,8 @@ def failures_of(boards: Sequence[Board], most: int, with_text: bool, seed: int) 
         [run, *(sizes.get((run, kind)) for kind in kinds)] for run in dict.fromkeys(run for run, _ in sizes)
     ]
     note = "Rows, each counted once for each kind. A missing verdict is a kind of its own here, however it was scored."
-    return Failures(Table("Failures by kind", ["run", *kinds], counts, note), sum(sizes.values()), shown)
+    found = Failures(Table("Failures by kind", ["run", *kinds], counts, note), sum(sizes.values()), shown)
+    return found if with_text else found.without_text()
 
 
 def _of_verdicts(system: System) -> Iterator[tuple[str, pd.DataFrame]]:
