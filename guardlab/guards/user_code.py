@@ -5,11 +5,11 @@ import importlib.util
 import site
 import sys
 import sysconfig
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
-from importlib.machinery import ModuleSpec, SourceFileLoader
+from importlib.machinery import ModuleSpec
 from pathlib import Path
-from types import CodeType, ModuleType
+from types import ModuleType
 from typing import ClassVar
 
 from guardlab.core.digests import digest, file_digest
@@ -34,11 +34,13 @@ def is_own(location: str) -> bool:
     return not any(map(path.resolve().is_relative_to, _NOT_OWN))
 
 
-class _FromSource(SourceFileLoader):
-    """Reads no .pyc, which would outlive an edit of the same size within the same second."""
-
-    def get_code(self, fullname: str) -> CodeType:
-        return compile(self.get_data(self.path), self.path, "exec", dont_inherit=True)
+def _is_own_source(module: object) -> bool:
+    """Whether it is a Python file of the user's, or a folder of theirs without __init__.py."""
+    if not isinstance(spec := getattr(module, "__spec__", None), ModuleSpec):
+        return False
+    if spec.origin is None:
+        return any(map(is_own, spec.submodule_search_locations or ()))
+    return spec.origin.endswith(".py") and is_own(spec.origin)
 
 
 class UserCode:
@@ -56,7 +58,7 @@ class UserCode:
         self._parked: dict[str, ModuleType] = {}
         importlib.invalidate_caches()
         with self.in_use():
-            self.module = self._run(file) if file else importlib.import_module(where)
+            self.module = _import_file(file) if file else importlib.import_module(where)
         self.file: str | None = getattr(self.module, "__file__", None)
         files = {
             name: getattr(sys.modules.get(name), "__file__", None) for name in (*self._names, self.module.__name__)
@@ -73,12 +75,13 @@ class UserCode:
             sys.path[:] = [*self._folders, *self._path()]
             sys.modules.update(self._parked)
             UserCode._active = self
-        path = list(sys.path)
-        sys.meta_path.insert(0, self)
+        path, loaded, dont_write = list(sys.path), set(sys.modules), sys.dont_write_bytecode
+        sys.dont_write_bytecode = True  # a .pyc would outlive an edit of the same size within the same second
         try:
             yield
         finally:
-            sys.meta_path.remove(self)
+            sys.dont_write_bytecode = dont_write
+            self._names |= {name for name in set(sys.modules) - loaded if _is_own_source(sys.modules.get(name))}
             self._folders += [folder for folder in sys.path if folder not in path and is_own(folder)]
 
     @classmethod
@@ -86,23 +89,11 @@ class UserCode:
         """The search path without the active guard's folders."""
         return [folder for folder in sys.path if not cls._active or folder not in cls._active._folders]
 
-    def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
-        """Finds a module as Python would, and remembers it if it is the user's own."""
-        specs = (finder.find_spec(name, path, target) for finder in sys.meta_path if not isinstance(finder, UserCode))
-        spec = next(filter(None, specs), None)
-        if spec and spec.origin and type(spec.loader) is SourceFileLoader and is_own(spec.origin):
-            spec.loader = _FromSource(name, spec.origin)
-            self._names.add(name)
-        elif spec and spec.origin is None and any(map(is_own, spec.submodule_search_locations or ())):
-            self._names.add(name)  # a folder without __init__.py
-        return spec
 
-    def _run(self, file: Path) -> ModuleType:
-        name = f"_guard_fn_{file.stem.replace('.', '_')}"  # so that a file called json.py replaces nothing
-        loader = _FromSource(name, str(file))
-        spec = ModuleSpec(name, loader, origin=str(file))
-        spec.has_location = True
-        module = sys.modules[name] = importlib.util.module_from_spec(spec)
-        self._names.add(name)
-        loader.exec_module(module)
-        return module
+def _import_file(file: Path) -> ModuleType:
+    name = f"_guard_fn_{file.stem.replace('.', '_')}"  # so that a file called json.py replaces nothing
+    spec = importlib.util.spec_from_file_location(name, file)
+    assert spec and spec.loader  # it ends in .py
+    module = sys.modules[name] = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module
