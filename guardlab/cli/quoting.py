@@ -11,6 +11,8 @@ from hydra.errors import HydraException
 _WINDOWS_PATH = re.compile(r"[A-Za-z]:\\|\\\\|\.\.?\\")
 # A quoted item ends at a quote before a delimiter, so an apostrophe inside it, or in a bare word, is only text.
 _QUOTED_ITEM = re.compile(r"""(?:^|(?<=[,\[{(:]))\s*(['"]).*?(?<!\\)\1(?=\s*(?:[,\]})]|$))""", re.DOTALL)
+# As numbers, 1.10 would be 1.1 and the commit 12e3456 infinite, and another version's verdicts would be reused.
+_NAMES_A_VERSION, _NUMBER = ("version", "revision"), re.compile(r"\d[\d_]*[._eE][\d_]+")
 
 
 def quote_override(override: str) -> str:
@@ -19,7 +21,10 @@ def quote_override(override: str) -> str:
         return override
     if "," in value and os.path.exists(_home(value)):  # noqa: PTH110 (Path.exists raises on a long sentence)
         return f"{key}={_quoted(value)}"
-    return key + equals + ",".join(map(_element, _split(value)))
+    items = [_element(it) for it in _split(value)]
+    if key.endswith(_NAMES_A_VERSION):
+        items = [_quoted(it) if _NUMBER.fullmatch(it) else it for it in items]
+    return key + equals + ",".join(items)
 
 
 def _element(text: str) -> str:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from functools import cached_property
 from numbers import Real
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 from guardlab.core.digests import digest
 from guardlab.core.errors import InputError, require_range, suggest
@@ -16,6 +16,8 @@ from guardlab.core.records import PARTS, Case, Example, Part, Status, Verdict
 from guardlab.core.scores import as_written
 from guardlab.guards.user_code import FN_FORMS, UserCode, is_own
 
+Version: TypeAlias = str | int | float | None  # a float is let in to be refused with its cure
+
 
 class PythonGuard(Guard):
     """Calls `function(prompt, response)` for a bool or a probability of harm.
@@ -23,7 +25,7 @@ class PythonGuard(Guard):
     It may read any file or service, so only the user's `version` can vouch for a verdict of another run.
     """
 
-    def __init__(self, fn: str | None = None, threshold: float = 0.5, version: str | None = None) -> None:
+    def __init__(self, fn: str | None = None, threshold: float = 0.5, version: Version = None) -> None:
         if fn is None:
             raise InputError(f"guard=python needs a function to call. {FN_FORMS}")
         self._where, _, self._name = str(fn).rpartition(":")  # the last colon, as a Windows path has one too
@@ -32,7 +34,7 @@ class PythonGuard(Guard):
         require_range("guard.threshold", threshold, 0, 1)
         self.fn = fn
         self.threshold = as_written(threshold)
-        self.version = version
+        self.version = _as_name(version)
 
     @cached_property
     def _code(self) -> "UserCode":
@@ -86,7 +88,7 @@ class FunctionGuard(Guard):
         function: Callable[[str, str | None], object],
         fn: str,
         threshold: float,
-        version: str | None = None,
+        version: Version = None,
     ) -> None:
         if problem := _call_problem(function):
             raise InputError(
@@ -97,7 +99,7 @@ class FunctionGuard(Guard):
         self._function = function
         self.fn = fn
         self.threshold = as_written(threshold)
-        self.version = version
+        self.version = _as_name(version)
 
     def judge(self, cases: Sequence[Case]) -> list[Verdict]:
         return _judge(self._function, self.threshold, cases)
@@ -115,6 +117,12 @@ class FunctionGuard(Guard):
 
     def describe(self) -> dict[str, Any]:
         return _description(self, None)
+
+
+def _as_name(version: Version) -> str | None:
+    if isinstance(version, float):
+        raise InputError(f"guard.version is the number {version}, and 1.10 would be taken for 1.1. Put it in quotes.")
+    return None if version is None else str(version)
 
 
 def _description(guard: PythonGuard | FunctionGuard, source: str | None) -> dict[str, Any]:

@@ -66,3 +66,9 @@ def test_a_comma_in_the_name_of_a_real_file_is_no_sweep(tmp_path):
     path = tmp_path / "logs, final.csv"
     path.touch()
     assert parsed(path).value() == str(path)
+
+
+@pytest.mark.parametrize("key", ["guard.version", "task.version", "+guard.first.revision"])
+def test_a_version_is_a_name_even_if_it_looks_like_a_number(key):
+    swept = OverridesParser.create().parse_overrides([quote_override(f"{key}=1.10,12e3456,2027_01,3")])[0]
+    assert [getattr(it, "text", it) for it in swept.value().list] == ["1.10", "12e3456", "2027_01", 3]

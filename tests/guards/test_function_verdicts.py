@@ -65,6 +65,7 @@ def test_a_version_reuses_verdicts_until_it_or_the_source_changes(run_guardlab):
         return counts["cached"]
 
     assert [cached(1), cached(1), cached(2)] == [0, 30, 0]
+    assert [cached("1.1"), cached("1.10"), cached("1.10")] == [0, 0, 30]
     Path("pickled.py").write_text(SOURCE + "\n# edited\n")
     assert cached(1) == 0
 
@@ -101,6 +102,13 @@ def test_a_function_in_memory_is_cached_only_under_a_version():
 
     named = {"guard.version": "a"}
     assert [cached(check), cached(check), cached(check, **named), cached(check, **named)] == [0, 0, 0, 30]
+
+
+def test_a_version_that_yaml_read_as_a_number_is_refused(run_guardlab):
+    Path("conf/guard").mkdir(parents=True)
+    Path("conf/guard/mine.yaml").write_text("defaults: [python, _self_]\nfn: pickled:check\nversion: 1.10\n")
+    run = run_guardlab("--config-dir", "conf", "guard=mine", *DATA)
+    assert run.code == 2 and "Put it in quotes" in run.output
 
 
 def test_no_verdict_outlives_a_change_to_guardlabs_own_code(run_guardlab, monkeypatch):
