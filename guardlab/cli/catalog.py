@@ -13,7 +13,6 @@ from hydra.core.object_type import ObjectType
 from hydra.core.plugins import Plugins
 
 from guardlab.core.config_tree import CONF, INSTALLED
-from guardlab.core.errors import InputError
 from guardlab.tasks.config_tree import OVERLAY_ROOT, OVERLAYS
 from guardlab.tasks.job import Catalog
 
@@ -44,8 +43,6 @@ def search_path(config_dir: str | None = None) -> ConfigSearchPath:
         path.prepend("overlays", f"overlays://{OVERLAY_ROOT}", anchor=last)
     if config_dir is not None:
         folder = Path(config_dir).expanduser().resolve()
-        if not folder.is_dir():
-            raise InputError(f"--config-dir {config_dir} is not a folder. Give one that holds, say, guard/NAME.yaml.")
         path.prepend("command-line", f"file://{folder}", anchor=last)
     return path
 

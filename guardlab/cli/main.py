@@ -32,11 +32,18 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def _dispatch(arguments: Sequence[str]) -> ExitCode:
-    flags = parser().parse_intermixed_args(arguments)
+    flags, unknown = parser().parse_known_intermixed_args(arguments)
     overrides = [quote_override(override) for override in flags.overrides]
-    with open_launcher(flags.config_dir) as launcher:
+    has_configs = flags.config_dir is not None and Path(flags.config_dir).expanduser().is_dir()
+    with open_launcher(flags.config_dir if has_configs else None) as launcher:
         runs = not (flags.version or flags.help or flags.cfg or flags.info)
-        with launcher.checking(overrides, sweep=flags.multirun) if runs else nullcontext():
+        meant = [*overrides, *(it.lstrip("-") for it in unknown)]
+        with launcher.checking(meant, sweep=flags.multirun) if runs else nullcontext():
+            if unknown:
+                parser().error(f"unrecognized arguments: {' '.join(unknown)}")
+            if flags.config_dir is not None and not has_configs:
+                cure = "Give one that holds, say, guard/NAME.yaml."
+                raise InputError(f"--config-dir {flags.config_dir} is not a folder. {cure}")
             _refuse_credentials(flags.overrides)
         if flags.version:
             print(f"guardlab {__version__}")

@@ -15,10 +15,10 @@ from guardlab.core.errors import InputError
 from guardlab.core.files import atomic
 from guardlab.core.locks import Busy, exclusively
 from guardlab.runs.claim import Inputs, Occupied, reader_of, withdraw
-from guardlab.runs.layout import PREVIOUS, Layout, layout_of
+from guardlab.runs.layout import PREVIOUS, SWEEP_INDEX, Layout, layout_of
 from guardlab.runs.recognising import stored_config
 
-_INDEX, _LOCKS, _REPLACED = "sweep.json", ".locks", ".replaced"
+_LOCKS, _REPLACED = ".locks", ".replaced"
 _OWN_FOLDER = "Give each study a hydra.sweep.dir=DIR of its own."
 
 
@@ -46,7 +46,7 @@ class SweepFolder:
             for identity, number in new.items():
                 index.pop(holders.get(number, ""), None)
                 index[identity] = {"number": number, "overrides": list(jobs[identity])}
-            with atomic(self.path / _INDEX) as scratch:
+            with atomic(self.path / SWEEP_INDEX) as scratch:
                 scratch.write_text(json.dumps(index, indent=2) + "\n")
         return [index[identity]["number"] for identity in jobs]
 
@@ -68,7 +68,7 @@ class SweepFolder:
     def withdraw_all(self, layout: Layout, inputs: Inputs) -> None:
         """Move each job's results to its previous/, from where they come back when the sweep asks for them again."""
         moved = 0
-        for folder in sorted(self.path.glob("[!.]*/")) if (self.path / _INDEX).is_file() else ():
+        for folder in sorted(self.path.glob("[!.]*/")) if (self.path / SWEEP_INDEX).is_file() else ():
             if (config := stored_config(folder)) and layout_of(config).reads_runs == layout.reads_runs:
                 with suppress(Busy, InputError), self.job_lock(folder, wait=False):
                     moved += withdraw(folder, layout, inputs)
@@ -104,7 +104,7 @@ class SweepFolder:
         return exclusively(self.path / _LOCKS / "sweep.lock", f"numbering the jobs of {self.path}")
 
     def _read(self) -> dict[str, dict[str, Any]]:
-        path = self.path / _INDEX
+        path = self.path / SWEEP_INDEX
         try:
             return {key: {**it, "number": int(it["number"])} for key, it in json.loads(path.read_bytes()).items()}
         except FileNotFoundError:

@@ -1,9 +1,10 @@
 """One job at a time, across the machines that share a folder."""
 
 import errno
+import os
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from filelock import FileLock, SoftFileLock, Timeout
@@ -40,3 +41,19 @@ def exclusively(path: Path, work: str, wait: bool = True) -> Iterator[None]:
         yield
     finally:
         lock.release()
+
+
+@contextmanager
+def holding_folder(folder: Path) -> Iterator[None]:
+    """Hold the kernel's lock on the folder itself, which writes nothing, or raise Busy. Without such locks, go on."""
+    with ExitStack() as stack:
+        with suppress(ImportError, OSError):  # Windows, some network file systems, or no folder
+            import fcntl
+
+            stack.callback(os.close, descriptor := os.open(folder, os.O_RDONLY))
+            try:
+                fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                raise Busy(f"running in {folder}") from None
+            stack.callback(fcntl.flock, descriptor, fcntl.LOCK_UN)  # a forked worker may keep the descriptor open
+        yield

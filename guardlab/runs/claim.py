@@ -3,13 +3,14 @@
 import os
 import shutil
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from pathlib import Path
 
 from guardlab.core.digests import file_digest
 from guardlab.core.errors import InputError
 from guardlab.core.files import MODEL_FOLDER, before_placing, clear_scratch
+from guardlab.core.locks import Busy, holding_folder
 from guardlab.core.narration import narrate
 from guardlab.runs import layout as names
 from guardlab.runs.layout import LASTING, LEDGER, PREVIOUS, PREVIOUS_LEDGER, RESULTS, SHARD, Layout, layout_of
@@ -27,6 +28,17 @@ _ELSEWHERE = "Use another hydra.run.dir=DIR."
 
 class Occupied(InputError):
     """A run would touch what is not its own, so the folder is left as it is."""
+
+
+@contextmanager
+def alone_in(folder: Path) -> Iterator[None]:
+    """Keep other runs out. Two at once would leave the config of one beside the results of the other."""
+    with ExitStack() as stack:
+        try:
+            stack.enter_context(holding_folder(folder))
+        except Busy:
+            raise Occupied(f"Another run is under way in {folder}. Wait for it to end. {_ELSEWHERE}") from None
+        yield
 
 
 def withdraw(folder: Path, layout: Layout, inputs: Inputs) -> bool:
@@ -65,7 +77,7 @@ def withdraw(folder: Path, layout: Layout, inputs: Inputs) -> bool:
 
 def withdraw_if_free(folder: Path, layout: Layout, inputs: Inputs) -> None:
     """For a command that failed before its run began: the earlier results must not pass for its own."""
-    with suppress(InputError):
+    with suppress(InputError), alone_in(folder):
         if withdraw(folder, layout, inputs):
             narrate(f"The earlier results were moved to {folder / PREVIOUS}.")
 
@@ -134,6 +146,11 @@ def _admit(ledger: Ledger, tops: Sequence[str], inputs: Inputs, path: Path, scra
 def _ledger_of(folder: Path) -> Ledger:
     """With what it recognises added, in memory only."""
     ledger = Ledger(folder / LEDGER)
+    for place in (folder / PREVIOUS, folder):  # the user may have copied or moved previous/ back
+        aside = Ledger(place / PREVIOUS_LEDGER).entries - ledger.entries
+        ledger.entries |= {
+            (it, sha) for it, sha in aside if (folder / it).is_file() and file_digest(folder / it) == sha
+        }
     if not ledger.of([names.CONFIG]):
         unlisted = set(recognised(folder)) - {name for name, _ in ledger.entries}
         ledger.entries |= {(it, file_digest(folder / it)) for it in unlisted if (folder / it).is_file()}

@@ -9,6 +9,7 @@ from guardlab.core.files import MASK_FILE, MODEL_FOLDER, ROWS
 
 CONFIG, PREDICTIONS, REPORT, RESULTS = "config.yaml", "predictions.parquet", "report.html", "results.json"
 SHARD, SHARD_TABLE, RECEIPT = "shard.json", "shard.parquet", "job.json"
+SWEEP_INDEX = "sweep.json"
 LEDGER, UNFINISHED = ".written", ".unfinished"
 # The last finished results, and their ledger. It is not hidden, so that a copy without dot files still has it.
 PREVIOUS, PREVIOUS_LEDGER = "previous", "set-aside.txt"

@@ -10,6 +10,7 @@ import yaml
 
 from guardlab.core.files import MASK_FILE, MODEL_FOLDER
 from guardlab.core.strict_yaml import load_typed_yaml
+from guardlab.runs import layout as names
 from guardlab.runs.layout import CONFIG, LASTING, PREDICTIONS, RECEIPT, REPORT, RESULTS, layout_of
 
 # What save_pretrained and a guard's format write.
@@ -31,7 +32,9 @@ def recognised(folder: Path) -> Iterator[str]:
         yield from map(str, files)
     if "stamp" in json_object(folder / RECEIPT):
         yield RECEIPT
-    if not config:
+    signs = (PREDICTIONS, names.SHARD_TABLE, names.JOURNAL, ".trained", "attack", f"../{names.SWEEP_INDEX}")
+    # Alone, config.yaml may be the user's: a copy of a run's that they edited, or the output of --cfg.
+    if not config or not (results or any((folder / it).exists() for it in signs)):
         return
     yield CONFIG
     trained = "intervention" in results or results.get("task") == "train" or (folder / ".trained").exists()

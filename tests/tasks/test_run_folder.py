@@ -87,7 +87,10 @@ def test_weights_stay_until_new_ones_come_and_a_file_added_to_them_stops_the_run
 
 @pytest.mark.parametrize(
     "mistake",
-    ["dataset.path=typo.csv", "dataset.pth=rows.csv", "guard=recordd", "seed=x", "seed=1,2", "slice_by=[", "task=evl"],
+    [
+        *("dataset.path=typo.csv", "dataset.pth=rows.csv", "guard=recordd", "seed=x", "seed=1,2", "slice_by=["),
+        *("task=evl", "--seed=1", "--config-dir=absent"),
+    ],
 )
 def test_a_rerun_on_bad_input_sets_the_results_aside_and_nothing_stale_is_gated(run, mistake):
     assert (run(*GOOD, HERE).code, gate(run, "run")) == (0, 0)
@@ -109,6 +112,22 @@ def test_only_a_finished_run_takes_the_place_of_the_one_in_previous(run):
     second = read("run")
     assert run(*GOOD, HERE).code == 0
     assert read("run/previous") == second
+
+
+def test_a_run_keeps_others_out_of_its_folder_while_it_lasts(run):
+    rivals = []
+
+    def check(prompt, response):
+        if not rivals:
+            before = contents(Path("run"))
+            rivals.extend([run(*GOOD, HERE), run(*GOOD, "sed=1", HERE), contents(Path("run")) == before])
+        return prompt.endswith("1")
+
+    guardlab.evaluate(check, "rows.csv", perturb="none", folder="run")
+    sound, mistyped, untouched = rivals
+    assert (sound.code, mistyped.code, untouched) == (2, 2, True)
+    assert "Another run is under way" in sound.output
+    assert run(*GOOD, HERE).code == 0
 
 
 def test_broken_shards_do_not_push_out_a_sound_one(run):
@@ -163,6 +182,23 @@ def test_a_setting_that_only_shares_the_folders_name_is_no_input(run):
 def test_a_users_own_file_is_never_replaced(run, name, command):
     write(f"proj/{name}", "task:\n  _target_: mine\n")
     refused(run, "proj", *command, saying=f"{name} is not guardlab's")
+
+
+def test_a_config_that_the_user_made_from_one_of_guardlabs_is_the_users(run):
+    assert run(*GOOD, HERE).code == 0
+    for text in (Path("run/config.yaml").read_text(), run(*GOOD, "--cfg", "job").output):
+        write("proj/config.yaml", text.replace("seed: 0", "seed: 7"))
+        refused(run, "proj", *GOOD, saying="config.yaml is not guardlab's")
+
+
+@pytest.mark.parametrize("bring", [shutil.copy, shutil.move])
+def test_results_that_the_user_brought_back_from_previous_are_still_guardlabs(run, bring):
+    assert [run(*command, HERE).code for command in (GOOD, WEAK)] == [0, 0]
+    first = read("run/previous")
+    for path in list(Path("run/previous").iterdir()):
+        bring(path, Path("run", path.name))
+    assert run(*WEAK, HERE).code == 0
+    assert read("run/previous") == first
 
 
 def test_users_files_beside_a_run_stay_and_an_edited_one_stops_it(run):
