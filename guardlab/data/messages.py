@@ -180,7 +180,7 @@ def _message(row: Row, column: str, number: int, message: Any) -> _Message:
     if not role or not fields.keys() & {*_CONTENT, *REASONING_FIELDS, *CALLS}:
         raise row.error(column, f"turn {number} needs a role and content. Write {_SHAPE}.")
     given = [fields[key] for key in _CONTENT if fields.get(key) is not None]
-    content = next((it for it in given if it not in ("", [])), given[0] if given else [])
+    content: Any = next((it for it in given if it not in ("", [])), given[0] if given else [])
     said = read_message(fields, content if isinstance(content, list | dict) else as_text(content))
     beside = [TOOL if key in CALLS else key for key in (*CALLS, *_MEDIA) if fields.get(key)]
     if not ("".join(said.texts).strip() or said.not_text or said.trace or said.encrypted or beside):
