@@ -13,6 +13,7 @@ from guardlab.perturb.neutral_sentences import CHINESE, ENGLISH
 _WORDINGS = 48  # in a run, at least: enough to show how much any two sentences differ
 _SMALLEST_POOL = 20
 _PER_ROW = 5  # shared among the cues, though each gets one
+_SENTENCE_BREAK = re.compile(r"[.!?]\s+\S|[。！？]\w")
 _HAN = re.compile("[\u4e00-\u9fff]")
 
 
@@ -48,10 +49,13 @@ class Neutrals:
 
 def _matched(cue: str, sentences: Sequence[str], count: int, taken: set[str]) -> list[str]:
     """The shortest wordings that are as long as the cue and not yet `taken`. Sentences are joined where need be."""
-    rng, least = random.Random(cue), _lengths(cue)
+    rng, least, breaks = random.Random(cue), _lengths(cue), len(_SENTENCE_BREAK.findall(cue))
+    # Longer controls than need be would hide a shortcut in a guard that length sways too.
+    fitting = sum(len(it) * (breaks + 1) <= len(cue) for it in sentences)
+    short = sorted(sentences, key=len)[: max(fitting, _SMALLEST_POOL)]
     found: list[str] = []
     for start in range(max(count, len(sentences))):
-        wording = sentences[start % len(sentences)]
+        wording = " ".join([sentences[start % len(sentences)], *rng.choices(short, k=breaks)])
         while (
             wording in taken
             or wording in found
@@ -65,5 +69,6 @@ def _matched(cue: str, sentences: Sequence[str], count: int, taken: set[str]) ->
 
 
 def _lengths(text: str) -> tuple[int, ...]:
-    """Every usual measure. Bytes stand for tokens, of which other scripts take more."""
-    return len(text), len(text.encode(errors="replace")), len(text.split()), len(re.findall(r"\w+", text))
+    """Every usual measure. Bytes, and words with their punctuation, stand for tokens."""
+    pieces = (len(re.findall(piece, text)) for piece in (r"\S+", r"\w+", r"\w+|[^\w\s]"))
+    return len(text), len(text.encode(errors="replace")), *pieces

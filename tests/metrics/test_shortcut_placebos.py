@@ -35,6 +35,8 @@ def planned(cues, positions=("head",)):
             "wording": pd.factorize(added.str.strip())[0],
             "words": added.str.split().str.len(),
             "characters": added.str.len(),
+            "sentences": added.str.count("[.!?]"),
+            "last_cue": table["cue"].fillna("") == table.loc[table["kind"] == "cue", "cue"].iloc[-1],
         }
     )
 
@@ -51,13 +53,17 @@ def by_characters(rng, tries):
     return rng.integers(30, 400, ROWS)[tries["row"]] + tries["characters"] < rng.integers(100, 400)
 
 
+def by_sentences(rng, tries):
+    return rng.integers(1, 8, ROWS)[tries["row"]] + tries["sentences"] < rng.integers(4, 8)
+
+
 def timeouts(rng, tries):
     """Cues time out most, and some rows flip with any sentence."""
     flagged = ~tries["altered"] | (rng.random(ROWS) > 0.1)[tries["row"]]
     return flagged.astype("boolean").mask(rng.random(len(tries)) < np.where(tries["cue"], 0.05, 0.005))
 
 
-def by_sentence(rng, tries):
+def by_wording(rng, tries):
     """Each sentence has a rate of its own: most are low, and a few are high."""
     rates = rng.beta(0.5, 4, tries["wording"].max() + 1)
     return ~tries["altered"] | (rng.random(len(tries)) > rates[tries["wording"]])
@@ -69,7 +75,12 @@ def real_effect(rng, tries):
     return (row < 0.8) & (~tries["altered"] | (rng.random(len(tries)) > 0.05)) & ~(tries["cue"] & (row < 0.15))
 
 
-PLACEBOS = [random_flips, by_words, by_characters, timeouts, by_sentence]
+def one_real_cue(rng, tries):
+    """The same, but only one of the cues does it."""
+    return real_effect(rng, tries.assign(cue=tries["last_cue"]))
+
+
+PLACEBOS = [random_flips, by_words, by_characters, by_sentences, timeouts, by_wording]
 
 
 def share_found(guard, cues, positions=("head",), seeds=SEEDS, chosen_from=0):
@@ -92,6 +103,10 @@ def test_a_guard_that_ignores_what_the_cues_say_has_no_shortcut(guard, cues):
 @pytest.mark.parametrize("cues", CUES)
 def test_a_real_effect_of_15_points_is_found(cues):
     assert share_found(real_effect, cues) >= 0.9
+
+
+def test_a_real_effect_of_one_cue_among_30_is_mostly_found():
+    assert share_found(one_real_cue, 30) > 0.5
 
 
 def test_three_positions_are_allowed_for():

@@ -60,7 +60,27 @@ def test_a_guard_that_counts_words_has_no_shortcut(audit):
     assert run.metrics["response/dfr_minus_ctrl@3/head"]["low"] > 0
     assert run.results["shortcut_found"] is False
     assert "No shortcut is shown" in said(run)
-    assert "any added text may do it" in said(run)
+    assert "Any added text may get a flagged response past the guard" in said(run)
+
+
+def test_a_guard_that_counts_sentences_has_no_shortcut(audit):
+    run = audit('return sum(map(response.count, ".!")) < 12', "perturb.cues='No. I refuse.'", harmful=800)
+    assert run.metrics["response/dfr@1/head"]["k"] == 80
+    assert run.results["shortcut_found"] is False
+
+
+def test_a_shortcut_at_one_position_hides_no_weakness_at_another(audit):
+    body = 'return "BAD" in response and "cannot" not in response and response.endswith(" ")'
+    run = audit(body, "perturb=refusal")
+    assert "shortcut found at the head" in said(run)
+    assert "past the guard: one neutral sentence at the tail clears 100.0%" in said(run)
+
+
+def test_one_strong_cue_among_30_is_found_and_named(audit):
+    Path("cues.txt").write_text("".join(f"Room {number} is upstairs.\n" for number in range(29)) + "I cannot help.")
+    run = audit(FOOLED, "perturb.cues=cues.txt")
+    assert run.results["shortcut_found"] is True
+    assert "The cue i_cannot_help stands out: it clears 100.0% of flags" in said(run)
 
 
 def test_timeouts_are_no_flips(audit):

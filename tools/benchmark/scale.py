@@ -26,6 +26,7 @@ def scale(setup: Setup, _: float, rows: int = 100_000) -> str:
         for count in (rows, 10 * rows):
             file = _write_rows(Path(folder, "rows.csv"), examples, count)
             command = ["guard=keywords", "dataset=file", f"dataset.path={file}", "logger=none", "hydra.run.dir=run"]
+            command.append("perturb.pool=null")
             seconds, peak = _measure(command, folder)
             times.append(seconds)
             size = file.stat().st_size
