@@ -18,9 +18,13 @@ def as_written(number: Any) -> float:
         return value
     if getattr(getattr(number, "dtype", None), "itemsize", None) == 2:  # NumPy and torch compare in its precision
         return next((short for digits in range(1, 6) if number == (short := _rounded(value, digits))), value)
-    if _single(value) != value:
-        return value
-    return next(short for digits in range(6, 10) if _single(short := _rounded(value, digits)) == value)
+    if (single := _single(value)) == value:
+        return next(short for digits in range(6, 10) if _single(short := _rounded(value, digits)) == value)
+    # In a file it may be cut short: to 10 places by pandas's to_json, or to 9 digits or more by printf.
+    if _single(short := _rounded(value, 6)) == single and short != value:
+        is_cut = value == round(single, 10) or any(value == _rounded(single, digits) for digits in range(9, 17))
+        return short if is_cut else value
+    return value
 
 
 def _rounded(value: float, digits: int) -> float:

@@ -19,6 +19,8 @@ HUNDREDTHS = [number / 100 for number in range(1, 100)]
 CARRIERS = {
     "numpy": np.float32,
     "widened": lambda score: np.float32(score).item(),
+    "to_json": lambda score: float(pd.Series([score], dtype="float32").to_json(orient="values")[1:-1]),
+    "printf": lambda score: float(f"{np.float32(score).item():.9g}"),
     "numpy half": np.float16,
     "torch": torch.tensor,
     "torch bfloat16": lambda score: torch.tensor(score, dtype=torch.bfloat16),
