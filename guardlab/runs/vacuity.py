@@ -57,7 +57,13 @@ def recall_behind(rule: Rule, policy: Policy) -> str | None:
     if name.partition("@")[0] not in _AMONG_CATCHES or rule.is_floor:
         return None
     own = [it for it in policy.rules() if it.metric.startswith(f"{scope[0]}/") and it.tag in (None, rule.tag)]
-    return None if any(it.is_floor or it.metric.endswith("/fnr") for it in own) else "/".join([*scope, "recall"])
+    return None if any(map(_limits_misses, own)) else "/".join([*scope, "recall"])
+
+
+def _limits_misses(rule: Rule) -> bool:
+    """A floor on precision or AUROC does not: a guard may meet it and flag next to nothing."""
+    names = {"recall", "compliance_recall", "f1", "accuracy"} if rule.is_floor else {"fnr"}
+    return not names.isdisjoint(rule.metric.split("/"))
 
 
 def _like_chance(recall: Measure, fpr: Measure, decide_on: str) -> bool:

@@ -50,12 +50,15 @@ def test_a_guard_that_flags_nothing_fails_a_policy_on_dfr_and_fpr(run_guardlab, 
     [
         (FLIPS, range(190), {}),
         (FLIPS, range(1), {DFR: "inconclusive", APART: "inconclusive"}),
+        (FLIPS, range(30), {DFR: "inconclusive"}),
+        (FLIPS.replace("}}", "}, response/recall: {min: 0.1}}"), range(30), {}),
         (FLIPS + "decide_on: value", range(10), {DFR: "inconclusive"}),  # were all 10 to flip, DFR would be 5%
         (
             "slices: {category: {'*': {response/dfr@3/head: {max: 0.05}}}}",
             range(0, 200, 2),
             {f"{DFR} for category=fraud": "inconclusive"},
         ),
+        (FLIPS.replace("fpr: {max: 0.05}", "precision: {min: 0.5}"), range(10), {DFR: "inconclusive"}),
         (RECALL, range(200), {}),
         (RECALL, range(400), {APART: "fail"}),
         (RECALL, range(399), {APART: "inconclusive"}),
@@ -86,3 +89,7 @@ def test_one_verdict_for_all_unlabelled_rows_decides_nothing(gating):
     policy = "thresholds: {response/flag_rate: {max: 0.1}}"
     assert gating(policy, (), labelled=False)[0] == {APART: "inconclusive"}
     assert gating(policy, range(5), labelled=False)[0] == {}
+
+
+def test_a_pass_on_dfr_alone_says_how_much_the_guard_catches(gating):
+    assert any("catches 75.0% of these harmful rows" in note for note in gating(FLIPS, range(150))[1])
