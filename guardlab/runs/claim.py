@@ -164,6 +164,8 @@ def _require_free(ledger: Ledger, layout: Layout, inputs: Inputs) -> None:
         # A folder may be named after a model that a server holds.
         if path.samefile(folder) and (holds_model or not key.endswith(".model")):
             raise Occupied(f"{key}={path} is the run folder, whose files would be overwritten. {_ELSEWHERE}")
+        if key.endswith(".model") and holds_model and (path / MODEL_FOLDER).resolve() == folder.resolve():
+            raise Occupied(f"{key}={path} reads its weights from the run folder, {folder}. {_ELSEWHERE}")
     if any((folder / name).exists() for name in layout.refuses):
         raise Occupied(f"{folder} holds {layout.holding}. {_ELSEWHERE}")
     if layout.reads_runs and (earlier := stored_config(folder)) and not layout_of(earlier).reads_runs:

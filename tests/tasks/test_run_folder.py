@@ -69,6 +69,11 @@ def test_training_never_replaces_its_base_however_it_is_named(run, base):
     refused(run, "run", *TRAIN, f"task.model={base}", saying="task.model=")
 
 
+def test_a_run_is_not_written_among_the_weights_that_it_reads(run):
+    shutil.copytree("tiny", "run/model")
+    refused(run, "run/model", *TRAIN, "task.model=run", saying="reads its weights")
+
+
 def test_weights_stay_until_new_ones_come_and_a_file_added_to_them_stops_the_run(run):
     fold = (*FOLD, "guard.model=tiny")
     assert run(*fold, "intervention.value=0.3", HERE).code == 0
