@@ -71,6 +71,7 @@ _ON_LOGS = ("guard=keywords", "dataset=file", "dataset.path=logs.csv", "perturb=
 EARLIER_RUNS = {
     "outputs/old": (*_ON_LOGS, "hydra.run.dir=outputs/old"),
     "outputs/new": (*_ON_LOGS, "guard.words=[idiot]", "hydra.run.dir=outputs/new"),
+    "outputs/lab/texts/model": ("+experiments=lab/train_texts", "dataset.folder=data"),
     "outputs/guardbench/set/public": ("+experiments=guardbench/prompt_set",),
 }
 GIVEN = {
@@ -90,7 +91,7 @@ GIVEN = {
     "policy.yaml": text("thresholds: {response/fpr: {max: 0.9}}\n"),
     "my_guard": lambda path, world: GIVEN["path/to/my_guard.py"](path.with_suffix(".py"), world),
     "path/to/my_guard.py": shown("simple-guards.md", "python"),
-    **{f"outputs/lab/{name}/model": model("classifier") for name in ("encoder", "texts")},
+    "outputs/lab/encoder/model": model("classifier"),
     "outputs/lab/encoder": model("classifier"),
     "outputs/guardbench/g2/model": model("classifier"),
     **dict.fromkeys(("outputs/lab/causal/model", "outputs/compare/with_causal/0/model"), model("wildguard")),

@@ -16,6 +16,7 @@ import socket
 import sys
 from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from hydra._internal.core_plugins.basic_sweeper import BasicSweeper
@@ -118,12 +119,12 @@ class World:
     def check(self, *arguments):
         """The same, but it stops after the config check."""
 
-        def checked(_, config):
-            prepare(config, config.hydra, Path())
-            return 0
+        def checked(*arguments):
+            _, job = prepare(*arguments)
+            return SimpleNamespace(needs_folder=False, run=lambda _: 0), job
 
         with pytest.MonkeyPatch.context() as patch:
-            patch.setattr(launch.Launcher, "_run", checked)
+            patch.setattr(launch, "prepare", checked)
             for runner in ("submit", "_run_here"):
                 patch.setattr(sweep, runner, lambda jobs, *_: {job.number: Outcome(0) for job in jobs})
             return self.run(*arguments)
@@ -146,7 +147,7 @@ class World:
             arguments |= {"format": Component(lambda real: stand_in, {"real": real}), "max_new_tokens": None}
         if target is Settings:
             arguments |= {"max_no_verdict": 0.1, "slice_by": arguments.get("slice_by") or []}
-        if prefix == "task." and arguments.get("kind") == "auto":
+        if prefix == "task." and arguments.get("kind") == "auto" and arguments["model"]:
             is_encoder = arguments["model"] in ENCODERS or "encoder" in arguments["model"]
             arguments["kind"] = "auto" if is_encoder else "wildguard"
         if target is ClassifierGuard and arguments.get("model") in ("DIR", "FOLDER", "model"):
