@@ -48,7 +48,8 @@ class Review(BaseModel):
 
 def fields_of(parts: Mapping[Part, Label], risk: str | None, attack: str | None) -> dict[str, Any]:
     """What is set, by field. A part's label and its evidence are one field."""
-    return {name: value for name, value in {**parts, "risk": risk, "attack": attack}.items() if value is not None}
+    fields = (*parts.items(), ("risk", risk), ("attack", attack))
+    return {name: value for name, value in fields if value is not None}
 
 
 def as_arguments(fields: Mapping[str, Any]) -> dict[str, Any]:

@@ -42,7 +42,9 @@ def _parsers(names: list[str]) -> dict[str, Format]:
     for name in names:
         path = CONF / "guard" / f"{name}.yaml"
         settings = yaml.safe_load(path.read_text(encoding="utf-8")).get("format") if path.is_file() else None
-        kind = pkgutil.resolve_name(settings.pop("_target_")) if settings else object
+        if not settings:
+            continue
+        kind = pkgutil.resolve_name(settings.pop("_target_"))
         if issubclass(kind, Format) and kind.read is not Format.read:
             found[name] = kind(**settings)
     return found

@@ -120,9 +120,8 @@ def _caveats(jobs: Sequence[FoundJob]) -> Iterator[Finding]:
 
 def _story(run: StoredRun) -> list[Finding]:
     """Only what is worked out from figures. A run's stored sentences may quote rows, but for a replay's."""
-    kept = ("status", "provenance", "counts", "metrics", "baseline", "changes", "intervention", "evidence")
-    kept += ("shortcut",)
-    kept += ("findings",) * (run.results["task"] == "replay")
+    kept = ["status", "provenance", "counts", "metrics", "baseline", "changes", "intervention", "evidence", "shortcut"]
+    kept += ["findings"] * (run.results["task"] == "replay")
     results = {key: run.results[key] for key in kept if key in run.results}
     return summarise(results | {"slices": run.slices}).findings
 
