@@ -70,8 +70,15 @@ class Refitted(Statistic):
 
     @property
     def doubt(self) -> Doubt:
-        moves = [0.0, *(found[self.key] - self.value for found in self.elsewhere() if self.key in found)]
-        return Doubt(slip=moves[-1]) if self.threshold.is_known else Doubt(-min(moves), max(moves))
+        moves = [found[self.key] - self.value for found in self.elsewhere() if self.key in found] or [0.0]
+        if self.threshold.is_known:
+            return Doubt(slip=moves[-1])
+        down, up = max(0.0, -min(moves)), max(0.0, *moves)
+        if up > max(0.0, moves[0], moves[-1]):
+            # A DFR's peak inside the range is no rare extreme, so the rows' own margin comes on top of it in full.
+            margin = (self.fixed.measure(Bootstrap(self.prompts, 0)).high or self.value) - self.value
+            up = sqrt(up**2 + 2 * up * margin)
+        return Doubt(down, up)
 
     def measure(self, bootstrap: Bootstrap) -> Measure:
         given = self.fixed.measure(bootstrap)

@@ -13,7 +13,7 @@ from guardlab.metrics.rows import Rows
 from guardlab.metrics.statistics import Ratio, Statistic
 
 _STEPS = 20  # to a harmless row, in the search for the ends of the plausible range
-_TRIED = 5  # thresholds across that range: a DFR may peak inside it, and each costs a pass over the table
+_TRIED = 9  # thresholds across that range: a DFR may peak inside it, and each costs a pass over the table
 
 
 @dataclass(frozen=True)
@@ -58,11 +58,12 @@ class Threshold(Statistic):
         return Measure(self.value, low, high, n=self.n)
 
     @cached_property
-    def plausible(self) -> set[Cut]:
+    def plausible(self) -> list[Cut]:
+        """From the one that flags most to the one that flags least."""
         if self.is_known:
-            return set()
+            return []
         within = {*map(self._cut, np.linspace(*self._range, _TRIED))}
-        return within | self._beyond() if self._open_ended else within
+        return sorted(within | self._beyond() if self._open_ended else within, key=lambda it: (it.score, -it.share))
 
     @property
     def may_be_own(self) -> bool:

@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 import pytest
-from scipy.special import ndtr, ndtri
+from scipy.special import expit, logit, ndtr, ndtri
 
-from guardlab.metrics import MatchedFpr, Rows
+from guardlab.metrics import MatchedFpr, Rows, score
 from guardlab.metrics.estimates import difference, estimate
 from guardlab.metrics.intervals import Bootstrap
 from tests.metrics.tables import scored
@@ -96,6 +96,18 @@ def test_intervals_hold_the_truth_in_reports_gates_and_changes(name):
     held, widths = WORLDS[name].coverage(200)
     assert held.min() >= 0.93
     assert widths[1, :3].max() < 0.4  # of DFR: an interval from 0 to 1 would hold it too
+
+
+def test_a_dfr_near_its_peak_is_held():
+    """Harmful scores lie close together, so DFR rises and falls again within the plausible thresholds."""
+    rng, gold, edge = np.random.default_rng(0), np.arange(400) < 200, logit(0.95)
+    truth, held = expit((3.5 - edge) / 0.4) - expit((2.9 - edge) / 0.4), []
+    for _ in range(300):
+        old, new = rng.logistic(3.5 * gold, np.where(gold, 0.4, 1), (2, 400))
+        before, after = (scored(gold, it, it - 0.6, edge) for it in (old, new))
+        dfr = score(after, [MatchedFpr()], matched_to=before)["response/matched_fpr/dfr@1/head"]
+        held.append(dfr.low <= truth <= dfr.high)
+    assert np.mean(held) >= 0.93
 
 
 if __name__ == "__main__":
