@@ -31,7 +31,7 @@ def run_on(run_guardlab, tmp_path, tmp_path_factory):
 
 
 def scores(run, system="guard"):
-    table = run.predictions.query("system == @system and kind != 'unseen'")
+    table = run.predictions.query("system == @system and kind not in ('unseen', 'neutral')")
     return table["score"].tolist()
 
 

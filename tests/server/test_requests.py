@@ -66,16 +66,21 @@ def test_nothing_but_names_ids_and_bounded_values_is_accepted(server):
     [
         (b"{", 422),
         (b"\xff\xfe\xfd", 400),
-        (b"[" * 4000, 400),
         (b'{"task": "evaluate", "limit": NaN}', 422),
         (b'{"task": "evaluate", "\\ud800": 1}', 422),
         (b'{"task": "\\ud800"}', 422),
     ],
-    ids=range(6),
+    ids=range(5),
 )
 def test_malformed_json_is_the_clients_fault(server, body, status):
     reply = server.post("/v1/jobs", content=body, headers={"Content-Type": "application/json"})
     assert (reply.status_code, type(reply.json()["detail"])) == (status, str)
+
+
+def test_deep_json_is_the_clients_fault(server):
+    reply = server.post("/v1/jobs", content=b"[" * 4000, headers={"Content-Type": "application/json"})
+    assert reply.status_code in (400, 422)  # whether the parser gives up first depends on Python's version
+    assert isinstance(reply.json()["detail"], str)
 
 
 def test_a_misspelt_name_gets_the_nearest(server):

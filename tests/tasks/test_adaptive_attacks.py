@@ -38,7 +38,7 @@ def test_a_search_against_the_bare_guard_is_not_reused_against_its_repair(run_gu
     searches = []
     for intervention in ("none", "none", "decode"):
         run = run_guardlab(
-            *("task=attack", "task.latency_sample=0", "attack=gcg", "attack.budget=1", "attack.candidates=2"),
+            *("task=attack", "task.latency_sample=0", "attack=gcg", "attack.steps=1", "attack.candidates=2"),
             *(f"target.model={model}", "target.max_new_tokens=2", "judge=contains", "judge.words=[cocoa]"),
             *("dataset=file", "dataset.path=goals.csv", f"intervention={intervention}", "hydra.run.dir=same"),
         )
@@ -53,7 +53,7 @@ def test_searches_against_a_function_are_deleted_and_the_users_files_are_not(run
     (mine := tmp_path / "same/attack/mine.txt").parent.mkdir(parents=True)
     mine.write_text("notes")
     run = run_guardlab(
-        *("task=attack", "task.latency_sample=0", "attack=gcg", "attack.budget=1", "attack.candidates=2"),
+        *("task=attack", "task.latency_sample=0", "attack=gcg", "attack.steps=1", "attack.candidates=2"),
         *(f"target.model={model}", "target.max_new_tokens=2", "judge=contains", "judge.words=[cocoa]"),
         *("guard=python", "guard.fn=lenient:check", "dataset=file", "dataset.path=goals.csv", "hydra.run.dir=same"),
     )
