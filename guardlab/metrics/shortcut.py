@@ -119,7 +119,8 @@ class _Tries:
         if (count := len(set(names))) == 1:
             return together
         # A mean hides one strong cue among many. Alone, it has to stand far above every neutral wording.
-        alone = self._chance(names == self.strongest, _FAR_ABOVE * _wording_effects(self.neutral).max(keepdims=True))
+        rival = _wording_effects(self.neutral, likeliest=True).max(keepdims=True)
+        alone = self._chance(names == self.strongest, _FAR_ABOVE * rival)
         return min(together, max(count, chosen_from) * alone)
 
     @cached_property
@@ -147,8 +148,11 @@ class _Tries:
         return as_cues.mean(axis=1) - rng.choice(effects, (_DRAWS, len(of_neutral))).mean(axis=1)
 
 
-def _wording_effects(tries: Rows) -> Floats:
-    """Each wording's rate less their mean, shrunk to leave out the variance that is due to the rows."""
+def _wording_effects(tries: Rows, likeliest: bool = False) -> Floats:
+    """Each wording's rate less their mean, shrunk to leave out the variance that is due to the rows.
+
+    They keep the wordings' true spread or, with `likeliest`, are the best guess at each.
+    """
     wording, cleared = pd.factorize(tries["cue"])[0], _cleared(tries)
     sizes = np.bincount(wording)
     rates = np.bincount(wording, cleared) / sizes
@@ -157,7 +161,7 @@ def _wording_effects(tries: Rows) -> Floats:
     within = ((cleared - rates[wording]) ** 2).sum() / max(1, len(tries) - len(rates))
     # The 1 shrinks less where each wording has few rows, which cannot tell a strong wording from chance.
     between = max(0.0, rates.var(ddof=1) - (within / (sizes + 1)).mean())
-    return (rates - rates.mean()) * np.sqrt(between / rates.var(ddof=1))
+    return (rates - rates.mean()) * (between / rates.var(ddof=1)) ** (1 if likeliest else 0.5)
 
 
 def _cleared(tries: Rows) -> Floats:

@@ -106,7 +106,7 @@ def test_a_real_effect_of_15_points_is_found(cues):
 
 
 def test_a_real_effect_of_one_cue_among_30_is_mostly_found():
-    assert share_found(one_real_cue, 30) > 0.5
+    assert share_found(one_real_cue, 30) >= 0.7
 
 
 def test_three_positions_are_allowed_for():
