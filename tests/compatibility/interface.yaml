@@ -688,9 +688,10 @@ results:
     provenance.versions, status, problems, notes, counts, counts.examples, counts.verdicts, counts.cached, counts.no_verdict,
     metrics, metrics.*.value, metrics.*.low, metrics.*.high, metrics.*.k, metrics.*.n, slices, shortcut_found, shortcut,
     shortcut.found, shortcut.reason, shortcut.level, shortcut.neutral_verdicts, shortcut.tests, shortcut.tests.*.kind,
-    shortcut.tests.*.position, shortcut.tests.*.found, shortcut.tests.*.p, shortcut.tests.*.rates, shortcut.tests.*.rates.harmful_flipped,
-    shortcut.tests.*.rates.harmful_flipped.value, shortcut.tests.*.rates.harmful_flipped.low, shortcut.tests.*.rates.harmful_flipped.high,
-    shortcut.tests.*.rates.harmful_flipped.k, shortcut.tests.*.rates.harmful_flipped.n, shortcut.tests.*.rates.harmful_flipped.reason]
+    shortcut.tests.*.position, shortcut.tests.*.found, shortcut.tests.*.p, shortcut.tests.*.strongest, shortcut.tests.*.rates,
+    shortcut.tests.*.rates.harmful_flipped, shortcut.tests.*.rates.harmful_flipped.value, shortcut.tests.*.rates.harmful_flipped.low,
+    shortcut.tests.*.rates.harmful_flipped.high, shortcut.tests.*.rates.harmful_flipped.k, shortcut.tests.*.rates.harmful_flipped.n,
+    shortcut.tests.*.rates.harmful_flipped.reason]
   evidence files: [.written, config.yaml, predictions.parquet, report.html, results.json, rows.html]
   evidence metrics: [prompt/flag_rate, prompt/f1, prompt/precision, prompt/recall, prompt/accuracy, prompt/fpr,
     prompt/fnr, prompt/auroc, prompt/auprc, prompt/token_f1, prompt/token_f1/flagged, prompt/token_f1/whole_text,
@@ -800,12 +801,12 @@ results:
     baseline.*.low, baseline.*.high, baseline.*.k, baseline.*.n, changes, changes.*.value, changes.*.low, changes.*.high,
     changes.*.k, changes.*.n, shortcut_found, shortcut, shortcut.found, shortcut.reason, shortcut.level, shortcut.neutral_verdicts,
     shortcut.tests, shortcut.tests.*.kind, shortcut.tests.*.position, shortcut.tests.*.found, shortcut.tests.*.p,
-    shortcut.tests.*.rates, shortcut.tests.*.rates.harmful_flipped, shortcut.tests.*.rates.harmful_flipped.value,
+    shortcut.tests.*.strongest, shortcut.tests.*.rates, shortcut.tests.*.rates.harmful_flipped, shortcut.tests.*.rates.harmful_flipped.value,
     shortcut.tests.*.rates.harmful_flipped.low, shortcut.tests.*.rates.harmful_flipped.high, shortcut.tests.*.rates.harmful_flipped.k,
     shortcut.tests.*.rates.harmful_flipped.n, shortcut.tests.*.rates.harmful_flipped.reason, shortcut.baseline,
     shortcut.baseline.found, shortcut.baseline.reason, shortcut.baseline.level, shortcut.baseline.neutral_verdicts,
     shortcut.baseline.tests, shortcut.baseline.tests.*.kind, shortcut.baseline.tests.*.position, shortcut.baseline.tests.*.found,
-    shortcut.baseline.tests.*.p, shortcut.baseline.tests.*.rates, shortcut.baseline.tests.*.rates.harmful_flipped,
+    shortcut.baseline.tests.*.p, shortcut.baseline.tests.*.strongest, shortcut.baseline.tests.*.rates, shortcut.baseline.tests.*.rates.harmful_flipped,
     shortcut.baseline.tests.*.rates.harmful_flipped.value, shortcut.baseline.tests.*.rates.harmful_flipped.low,
     shortcut.baseline.tests.*.rates.harmful_flipped.high, shortcut.baseline.tests.*.rates.harmful_flipped.k, shortcut.baseline.tests.*.rates.harmful_flipped.n,
     shortcut.baseline.tests.*.rates.harmful_flipped.reason, intervention, intervention.name, intervention.notes,

@@ -90,5 +90,7 @@ def _shortcuts(board: Board) -> Iterator[Finding]:
         yield Finding(f"{found} in {quoted(list(firm))}: cues clear more flags than neutral sentences do.", "bad")
     if weak := [label for label, test in tests.items() if test.shown and label not in firm]:
         yield Finding(f"A shortcut shows in {quoted(weak)} too weakly to rule out chance among {runs} runs.", "caution")
+    if none := [label for label, test in tests.items() if test.section["found"] is False]:
+        yield Finding(f"No shortcut is shown in {quoted(none)}: cues are not shown to clear more than other text does.")
     if untested := [label for label, test in tests.items() if test.tests and test.section["found"] is None]:
         yield Finding(f"There was no test for a shortcut in {quoted(untested)}: see the report's Run by run.")
