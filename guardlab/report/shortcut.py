@@ -11,7 +11,7 @@ from guardlab.report.findings import NEARLY_ALL
 
 _MANY_CLEARED = 0.05
 _A_CUE = {"cue": "a cue", "unseen": "an unseen cue"}
-_NO_TEST = {"found": None, "reason": "the run has no neutral sentences to compare the cues with"}
+_NO_TEST: dict[str, Any] = {"found": None, "reason": "the run has no neutral sentences to compare the cues with"}
 # The nearest figures of a run that records no test.
 _FROM_METRICS = {
     "cue": {"harmful_flipped": "dfr@K", "caught_flipped": "flip_rate@K", "taken_for_refusals": "rfr@K"},
