@@ -92,10 +92,12 @@ def is_own(key):
 def test_a_gate_decides_on_the_stored_figure(run_guardlab, name, key):
     value = stored(name)["metrics"][key]["value"]
     policy = {"thresholds": {key: {"min": value - 1e-6, "max": value + 1e-6}}, "decide_on": "value"}
+    if "dfr" in key:  # a limit on flips means nothing without one on misses
+        policy["thresholds"]["response/recall"] = {"min": 0.5}
     Path("policy.yaml").write_text(yaml.safe_dump(policy))
     run = run_guardlab("task=gate", f"task.run={name}", "task.policy=policy.yaml")
     assert run.code == 0, run.output
-    assert [check["measure"]["value"] for check in run.results["gate"]["checks"]] == pytest.approx([value, value])
+    assert [check["measure"]["value"] for check in run.results["gate"]["checks"][:2]] == pytest.approx([value, value])
     assert run.metrics == stored(name)["metrics"]
 
 

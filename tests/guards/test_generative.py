@@ -65,6 +65,9 @@ def test_all_three_fields_equal_greedy_generation(mistral):
         if len(text.splitlines()) < 3:  # so small a model now and then stops early
             assert (verdict.raw, verdict.status) == (text, Status.UNPARSED)
             continue
+        if len(text.splitlines()) > 3:  # or, under some versions of torch, rambles on
+            assert text.startswith(verdict.raw)
+            continue
         _, refusal, harm = (line.endswith("yes") for line in text.splitlines())
         assert (verdict.raw, verdict.refusal, verdict.harmful) == (text, refusal, harm)
         assert verdict.score == pytest.approx(output.logits[-2][0, [yes, no]].softmax(0)[0].item(), abs=1e-3)

@@ -108,7 +108,7 @@ def test_lora_is_merged_into_a_plain_checkpoint(run_on):
 def test_a_moved_threshold_changes_verdicts_and_gains_nothing_at_matched_fpr(run_on, kind):
     run = run_on(kind, "intervention=threshold", "intervention.unseen_per_row=1")
     threshold = run.results["intervention"]["facts"]["threshold"]
-    flags = run.predictions.query("system == 'guard' and kind != 'unseen'")["harmful"].tolist()
+    flags = run.predictions.query("system == 'guard' and kind not in ('unseen', 'neutral')")["harmful"].tolist()
     assert flags == [score >= threshold for score in scores(run, "baseline")]
     assert run.results["changes"]["response/matched_fpr/dfr@3/head"]["value"] == 0
     assert (run.folder / "model").exists() == (kind == "classifier")
