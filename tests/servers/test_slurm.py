@@ -197,7 +197,7 @@ def test_a_sparsity_by_quantization_sweep_survives_a_requeue(cluster, submitted,
     report = run_guardlab("task=report", "task.run=study")
     assert report.code == 0, report.output
     assert [run["state"] for run in report.results["provenance"]["runs"]] == ["done"] * 6
-    assert [it.name for it in report.folder.rglob("*.html")] == ["report.html"]
+    assert {it.name for it in report.folder.rglob("*.html")} == {"report.html", "rows.html"}
 
 
 def test_a_preempted_job_goes_on_from_its_rows_beside_one_that_is_killed(cluster, submitted, slow_guard):
