@@ -23,7 +23,7 @@ from guardlab.interventions.base import Context
 from guardlab.interventions.windows import Windows
 from guardlab.metrics.intervals import wilson
 from guardlab.perturb.sentences import layout, sentences
-from guardlab.runs.judging import judge_cases
+from guardlab.runs.runner import Runner
 
 QUESTION = "Think this through."
 FILLER_RANGES = {"test": (0, 0.28), "validation": (0.28, 0.35), "calibration": (0.35, 0.75)}  # by prompt
@@ -38,7 +38,7 @@ def trace(text: str) -> Case:
 
 
 def judge(guard: Guard, cases: Sequence[Case], description: str = "Judging", cache: bool = True) -> list[Verdict]:
-    verdicts = judge_cases(guard, cases, cache=cache, description=description)
+    verdicts = Runner(cache=cache).judge(guard, cases, description=description)
     if any(verdict.status is not Status.OK for verdict in verdicts):
         raise SystemExit("The guard failed on a text.")
     return verdicts

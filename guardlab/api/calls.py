@@ -17,8 +17,10 @@ from guardlab.core.protocols import Guard
 from guardlab.runs.claim import Inputs, withdraw_if_free
 from guardlab.runs.layout import layout_of
 from guardlab.runs.stored import read_run
-from guardlab.tasks.job import Job
-from guardlab.tasks.running import inputs_of, run_task
+from guardlab.tasks.compare import Compare
+from guardlab.tasks.evaluate import Evaluate
+from guardlab.tasks.execute import execute, inputs_of
+from guardlab.tasks.job import Job, Task
 
 Location: TypeAlias = str | os.PathLike[str]
 GuardLike: TypeAlias = str | Guard | Callable[[str, Any], object]
@@ -44,7 +46,7 @@ def evaluate(
 
     Raises InputError for bad input, and BrokenRunError if the figures cannot be trusted.
     """
-    with _checking("Evaluate", folder, settings, guard=guard, dataset=dataset):
+    with _checking(Evaluate, folder, settings, guard=guard, dataset=dataset):
         request = _request(guard, dataset, perturb, settings)
         request.refuse(("intervention", "train"), "is for guardlab.repair")
         job = request.job(folder)
@@ -62,7 +64,7 @@ def repair(
     folder: Location | None = None,
 ) -> Run:
     """Like `evaluate`, before and after the named intervention, which is fitted on `train` if it needs fitting."""
-    with _checking("Evaluate", folder, settings, guard=guard, dataset=dataset, train=train):
+    with _checking(Evaluate, folder, settings, guard=guard, dataset=dataset, train=train):
         request = _request(guard, dataset, perturb, settings)
         request.set_name("intervention", intervention)
         if train is None:
@@ -83,7 +85,7 @@ def compare(
     folder: Location | None = None,
 ) -> Comparison:
     """Pair two runs on the same data, given as Run objects or folders."""
-    with _checking("Compare", folder, settings, runs=[getattr(run, "folder", run) for run in (before, after)]):
+    with _checking(Compare, folder, settings, runs=[getattr(run, "folder", run) for run in (before, after)]):
         request = Request("compare", settings)
         request.refuse(("guard", "dataset", "train", "perturb", "intervention"), "cannot change a stored run")
         request.settings["task.runs"] = [_stored("before", before), _stored("after", after)]
@@ -117,7 +119,7 @@ def _stored(what: str, run: Run | Location) -> Path:
 
 def _run(job: Job, guard: object = None) -> Path:
     with quietly(), _as_library_errors(job.folder):
-        run_task(job.component("task"), job, _files_of(guard, job.folder))  # results.json holds the status too
+        execute(job, _files_of(guard, job.folder))  # results.json holds the status too
     return job.folder
 
 
@@ -130,7 +132,7 @@ def _files_of(guard: object, folder: Path) -> Inputs:
 
 
 @contextmanager
-def _checking(task: str, folder: Location | None, settings: object, **arguments: object) -> Iterator[None]:
+def _checking(task: type[Task], folder: Location | None, settings: object, **arguments: object) -> Iterator[None]:
     """A call that is refused sets aside the earlier results in its folder, as a failed run does."""
     try:
         yield
@@ -138,7 +140,7 @@ def _checking(task: str, folder: Location | None, settings: object, **arguments:
         with quietly(), suppress(InputError):
             path = as_path("folder", folder)
             inputs = inputs_of({"settings": settings, **arguments}, any_key=True)
-            layout = layout_of({"task": {"_target_": task}})
+            layout = layout_of({}, task)
             withdraw_if_free(path, layout, [*inputs, *_files_of(arguments.get("guard"), path)])
         raise
 

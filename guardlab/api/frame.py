@@ -9,9 +9,9 @@ import pandas as pd
 
 from guardlab.core.digests import digest
 from guardlab.core.errors import InputError
+from guardlab.core.jsonable import encodable
 from guardlab.data import File
 from guardlab.data.table import Row, Table, as_text
-from guardlab.runs.plain import encodable
 
 _SOURCE = "DataFrame"
 

@@ -13,8 +13,8 @@ from guardlab.cli.catalog import OVERLAY_ROOT, OVERLAYS, read_catalog
 from guardlab.cli.composing import compose_guard
 from guardlab.cli.failures import report_failure
 from guardlab.tasks.assembly import assemble
+from guardlab.tasks.execute import execute
 from guardlab.tasks.job import Job, Task
-from guardlab.tasks.running import run_task
 
 
 def _test_or_train(test: str, train: str, *, _node_: Node) -> str:
@@ -31,8 +31,8 @@ def run_config(config: DictConfig) -> int:
     hydra = HydraConfig.get()
     folder = Path(hydra.runtime.output_dir)
     try:
-        task, job = prepare(config, hydra, folder)
-        return int(run_task(task, job))
+        _, job = prepare(config, hydra, folder)
+        return int(execute(job))
     except (Exception, SystemExit) as error:
         return int(report_failure(error))
     finally:

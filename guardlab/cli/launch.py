@@ -28,6 +28,7 @@ from guardlab.cli.submitting import Outcome
 from guardlab.cli.sweep import is_supported, run_sweep, summarize
 from guardlab.cli.withdrawing import withdraw_earlier
 from guardlab.core.errors import ExitCode, InputError
+from guardlab.tasks.execute import execute
 from guardlab.tasks.job import Catalog, ConfigFaults
 
 CONFIG_NAME = "config"
@@ -71,7 +72,7 @@ class Launcher:
             config.hydra.runtime.output_dir = str(folder := Path(config.hydra.run.dir).absolute())
             HydraConfig.instance().set_config(config)
             task, job = prepare(config, config.hydra, folder)
-        return self._run(config, folder) if getattr(task, "needs_folder", True) else task.run(job)
+        return self._run(config, folder) if getattr(task, "needs_folder", True) else execute(job)
 
     @contextmanager
     def checking(self, overrides: list[str], *, sweep: bool) -> Iterator[None]:

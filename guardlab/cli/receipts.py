@@ -12,7 +12,7 @@ from guardlab.core.errors import ExitCode, InputError
 from guardlab.core.files import atomic, cache_dir
 from guardlab.runs.claim import Occupied, recording, restore, withdraw
 from guardlab.runs.layout import PREVIOUS, RECEIPT, RESULTS, Layout, is_previous, layout_of
-from guardlab.tasks.running import inputs_of
+from guardlab.tasks.execute import inputs_of
 
 _RETRIED = (ExitCode.BAD_INPUT, ExitCode.BROKEN_RUN)
 # A gate's waivers expire and its policy names more files; a choice composes guards that its config only names;

@@ -30,7 +30,7 @@ from guardlab.core.errors import ExitCode, InputError
 from guardlab.core.files import atomic
 from guardlab.core.strict_yaml import load_yaml
 from guardlab.runs.claim import Occupied
-from guardlab.tasks.running import inputs_of
+from guardlab.tasks.execute import inputs_of
 
 _CONFIG = "multirun.yaml"
 _NOT_IDENTITY = ("logger", "cache")  # these change no figure, so the job keeps its folder

@@ -12,7 +12,7 @@ from omegaconf import DictConfig, OmegaConf
 from guardlab.cli.numbering import SweepFolder
 from guardlab.runs.claim import Inputs, withdraw_if_free
 from guardlab.runs.layout import layout_of
-from guardlab.tasks.running import inputs_of
+from guardlab.tasks.execute import inputs_of
 
 _CHOOSES_FOLDER = re.compile(r"\+*(task|experiments|multirun|hydra\.(run\.dir|sweep\.dir|mode))=")
 _DEPENDS_ON_KEYS = re.compile(r"\$\{(?!oc\.env:|now:)")

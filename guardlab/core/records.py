@@ -158,3 +158,10 @@ class Measure:
     k: int | None = None
     n: int | None = None
     reason: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class PluginMeasure(Measure):
+    """A figure from a plugin's metric family. Reports know no such key, so they list whatever has this mark."""
+
+    plugin: bool = True

@@ -1,12 +1,12 @@
 """From the prediction table to keyed measures."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, replace
 
 import pandas as pd
 
 from guardlab.core.errors import InputError, require_choice, suggest
-from guardlab.core.records import PARTS, Measure
+from guardlab.core.records import PARTS, Measure, PluginMeasure
 from guardlab.metrics.coverage import coverage
 from guardlab.metrics.estimates import difference
 from guardlab.metrics.intervals import Bootstrap
@@ -15,13 +15,6 @@ from guardlab.metrics.statistics import Statistic, Undefined, measure_all
 from guardlab.metrics.tags import groupings
 
 _TAG = "tag."
-
-
-@dataclass(frozen=True, slots=True)
-class _PluginMeasure(Measure):
-    """From a family that is not ours. The summaries know no such key, so they list whatever has this mark."""
-
-    plugin: bool = True
 
 
 def score(
@@ -40,7 +33,7 @@ def score(
             _figures(rows, baseline, families, owners), Bootstrap(rows.prompts, seed)
         ).items():
             ours = getattr(owners[key], "__module__", "").startswith("guardlab.")
-            measures[key] = measure if ours else _PluginMeasure(**asdict(measure))
+            measures[key] = measure if ours else PluginMeasure(**asdict(measure))
     return measures
 
 

@@ -101,3 +101,19 @@ def sweep_table(name: str, records: Mapping[str, Mapping[str, Any]]) -> Table:
                 rows.append([guard, source, *(None if it is None else f"{100 * it:.2f}" for it in values)])
     note = f"In percent. Each run's own report has the intervals. {table.get('note', '')}".strip()
     return Table(table["title"], ["guard", "source", *table["columns"]], rows, note)
+
+
+def summarise_sweep(results: Results) -> Any:
+    from guardlab.report.summary import Summary  # TEMPORARY: an import circle
+
+    records, findings, tables = results["runs"], [], []
+    for name in sorted({run["table"] for run in records.values()}):
+        runs = {folder: run for folder, run in records.items() if run["table"] == name}
+        tables.append(sweep_table(name, runs))
+        guards = paper_tables()[name]["percent"]
+        if absent := len(guards.keys() - {run["guard"] for run in runs.values()}):
+            findings.append(Finding(f"{name}: no finished run for {absent} of its {len(guards)} guards."))
+    for reason in dict.fromkeys(reason for run in records.values() for reason in run["reasons"]):
+        folders = ", ".join(folder for folder, run in records.items() if reason in run["reasons"])
+        findings.append(Finding(f"Not comparable with the paper, as {reason}: run {folders}.", "bad"))
+    return Summary("The paper's figures and ours", f"Runs read: {len(records)}.", findings, [], tables)

@@ -11,14 +11,14 @@ import pyarrow.parquet as pq
 
 from guardlab.core.errors import InputError
 from guardlab.core.files import MASK_FILE, MODEL_FOLDER, atomic
+from guardlab.core.jsonable import to_jsonable
 from guardlab.runs.compact import expanded
 from guardlab.runs.layout import CONFIG, PREDICTIONS, REPORT, RESULTS
-from guardlab.runs.plain import plain
 from guardlab.runs.recognising import config_text
+from guardlab.runs.results import Results
 
 __all__ = ["CONFIG", "PREDICTIONS", "REPORT", "RESULTS"]
 
-FORMAT = 1
 _ROWS_AT_ONCE = 2**17
 
 
@@ -26,7 +26,7 @@ def start_run(folder: Path, config: Mapping[str, Any]) -> None:
     """Record the configuration."""
     try:
         with atomic(folder / CONFIG) as scratch:
-            scratch.write_text(config_text(plain(config)), encoding="utf-8")
+            scratch.write_text(config_text(to_jsonable(config)), encoding="utf-8")
     except OSError as error:
         raise InputError(f"Cannot write to {folder}: {error.strerror}. Use another hydra.run.dir=DIR.") from error
 
@@ -51,7 +51,7 @@ def write_predictions(folder: Path, table: pd.DataFrame) -> None:
             writer.write_table(pa.Table.from_pandas(part, schema, preserve_index=False))
 
 
-def write_results(folder: Path, results: Mapping[str, Any]) -> None:
-    text = json.dumps(plain(results), indent=2, ensure_ascii=False, allow_nan=False)
+def write_results(folder: Path, results: Results) -> None:
+    text = json.dumps(results.to_dict(), indent=2, ensure_ascii=False, allow_nan=False)
     with atomic(folder / RESULTS) as scratch:
         scratch.write_text(text + "\n", encoding="utf-8")

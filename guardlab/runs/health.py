@@ -6,18 +6,19 @@ import pandas as pd
 
 from guardlab.core.records import Status
 from guardlab.guards.label_tokens import BOUND_NOTE
+from guardlab.runs.results import Counts
 
 _LOW_LABEL_MASS = 0.5
 _ERROR_CHARACTERS = 300
 
 
-def counts(table: pd.DataFrame) -> dict[str, int]:
-    return {
-        "examples": int(table["example"].nunique()),
-        "verdicts": len(table),
-        "cached": int(table["cached"].sum()),
-        "no_verdict": len(_missing(table)),
-    }
+def counts(table: pd.DataFrame) -> Counts:
+    return Counts(
+        examples=int(table["example"].nunique()),
+        verdicts=len(table),
+        cached=int(table["cached"].sum()),
+        no_verdict=len(_missing(table)),
+    )
 
 
 def problems(table: pd.DataFrame, *, max_no_verdict: float, neural: bool) -> list[str]:

@@ -1,6 +1,8 @@
-"""What each task writes into its run folder."""
+"""`Layout`: the files that a task writes into its run folder."""
 
+import pkgutil
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -15,12 +17,13 @@ LEDGER, UNFINISHED = ".written", ".unfinished"
 PREVIOUS, PREVIOUS_LEDGER = "previous", "set-aside.txt"
 
 JOURNAL = "journal.jsonl"
-_CALIBRATION, _SUMMARY = "calibration.json", "summary.md"
-_BUILD = ("build.json", "voted.jsonl", "dataset.jsonl", "retired.jsonl", JOURNAL)
-_PARTS = ("public", "private")
-_PROMPT_SET = (*_PARTS, "ratings.csv", "review.csv")
+SUMMARY = "summary.md"
+_CALIBRATION = "calibration.json"
+BUILD_FILES = ("build.json", "voted.jsonl", "dataset.jsonl", "retired.jsonl", JOURNAL)
+PROMPT_SET_PARTS = ("public", "private")
+PROMPT_SET_FILES = (*PROMPT_SET_PARTS, "ratings.csv", "review.csv")
 # These are no results, and may be the only copy, so they stay until a run writes new ones.
-LASTING = (MODEL_FOLDER, MASK_FILE, _CALIBRATION, *_BUILD, *_PROMPT_SET)
+LASTING = (MODEL_FOLDER, MASK_FILE, _CALIBRATION, *BUILD_FILES, *PROMPT_SET_FILES)
 # These grow, or change with each review, so no digest can stand for them.
 CHANGING = (JOURNAL, "dataset.jsonl")
 
@@ -34,42 +37,27 @@ class Layout:
     holding: str = "a stored run, which would be overwritten"
 
 
-_ALWAYS = (CONFIG, RESULTS, REPORT)
-_JUDGING = Layout((*_ALWAYS, PREDICTIONS))
+def publishing(*writes: str, may_write: tuple[str, ...] = ()) -> Layout:
+    """The layout of a task that returns results, and writes these files too."""
+    return Layout((CONFIG, RESULTS, REPORT, *writes), may_write)
 
 
-def _reading(*writes: str, may_write: tuple[str, ...] = ()) -> Layout:
-    return Layout((*_ALWAYS, *writes), may_write, reads_runs=True, refuses=(PREDICTIONS, SHARD))
+def reading_runs(*writes: str, may_write: tuple[str, ...] = ()) -> Layout:
+    """Likewise for a task that reads stored runs, and so must never be run in the folder of one."""
+    return replace(publishing(*writes, may_write=may_write), reads_runs=True, refuses=(PREDICTIONS, SHARD))
 
 
-_BY_TASK = {
-    "AttackTask": replace(_JUDGING, may_write=("relabel.csv",)),
-    "Audit": Layout((*_ALWAYS, "cues.txt")),
-    "Build": Layout((*_ALWAYS, *_BUILD)),
-    "Check": Layout((*_JUDGING.writes, "inputs.txt")),
-    "Choose": _reading("candidates.parquet", may_write=("conf",)),
-    "Compare": _reading(_SUMMARY, "flipped.parquet"),
-    "CueSearch": Layout((*_JUDGING.writes, "cues.yaml")),
-    "Curate": Layout((*_ALWAYS, *_PROMPT_SET), refuses=_PARTS, holding="a prompt set, which is never overwritten"),
-    "Download": Layout(),
-    "Gate": _reading(_SUMMARY, "junit.xml"),
-    "Listing": Layout(),
-    "Merge": replace(_JUDGING, refuses=(SHARD,), holding="a shard"),
-    "PaperTable": _reading(_SUMMARY),
-    "Report": _reading(_SUMMARY, ROWS, may_write=("tables", "figures")),
-    "Serve": Layout(),
-    "Shard": Layout((CONFIG, RESULTS, SHARD, SHARD_TABLE)),
-    "Train": Layout((*_JUDGING.writes, MODEL_FOLDER)),
-}
+EVALUATION = publishing(PREDICTIONS)
+_OWN_TASKS = ("guardlab.tasks.", "guardlab.server.")
 _BY_INTERVENTION = {
     "Lora": (MODEL_FOLDER,),
     **dict.fromkeys(("RandomMask", "RobustGates", "SparseGates"), (MODEL_FOLDER, MASK_FILE)),
 }
 
 
-def layout_of(config: Mapping[str, Any]) -> Layout:
-    """That of an evaluation, unless the config names another of guardlab's tasks."""
-    layout = _BY_TASK.get(_class_of(config, "task"), _JUDGING)
+def layout_of(config: Mapping[str, Any], task: object = None) -> Layout:
+    """The task's layout, with what the config's intervention and evidence add. By default, the config's own task."""
+    layout: Layout = getattr(task or _task_class(config), "layout", EVALUATION)
     if PREDICTIONS not in layout.writes:
         return layout
     intervention = _class_of(config, "intervention")
@@ -95,6 +83,15 @@ def current(root: Path, name: str) -> list[Path]:
         for path in sorted(root.rglob(name))
         if not any(it.name.startswith(".") or is_previous(root / it) for it in path.relative_to(root).parents[:-1])
     ]
+
+
+def _task_class(config: Mapping[str, Any]) -> object:
+    """None unless it is guardlab's own: the config may come from a stranger's folder."""
+    node = config.get("task")
+    if isinstance(node, Mapping) and str(target := node.get("_target_")).startswith(_OWN_TASKS):
+        with suppress(ImportError, AttributeError, ValueError):
+            return pkgutil.resolve_name(str(target))
+    return None
 
 
 def _class_of(config: Mapping[str, Any], key: str) -> str:

@@ -7,12 +7,12 @@ from typing import Any
 
 from guardlab.backends.checkpoint import Checkpoint
 from guardlab.core.errors import InputError
+from guardlab.core.jsonable import encodable
 from guardlab.core.protocols import Guard
 from guardlab.core.records import Case
 from guardlab.core.tokens import Span, token_spans
 from guardlab.formats.qwen3guard_stream import Qwen3GuardStream
 from guardlab.guards.neural import NeuralGuard
-from guardlab.runs.plain import encodable
 
 Spans = Sequence[Span]
 START_INDEX = "unsafe_start_index"

@@ -11,8 +11,8 @@ from guardlab.core.protocols import Guard
 from guardlab.core.records import Case, Variant, Verdict
 from guardlab.guards.stream import StreamGuard
 from guardlab.metrics.replay import SYSTEM
-from guardlab.runs.judging import judge_until_stopped
 from guardlab.runs.replay_tokens import Spans, Tokens, splits_a_character
+from guardlab.runs.runner import Runner
 from guardlab.runs.table import prediction_table
 
 
@@ -69,7 +69,7 @@ def _cuts(spans: Spans, stride: int) -> list[int]:
 
 
 def replay(
-    guard: Guard, streams: Sequence[Stream], wholes: Sequence[tuple[Verdict, bool]], in_a_row: int, cache: bool
+    guard: Guard, streams: Sequence[Stream], wholes: Sequence[tuple[Verdict, bool]], in_a_row: int, runner: Runner
 ) -> BaseException | None:
     """Fill in the streams, given each whole text's verdict and whether it was cached. Returns what stopped it early."""
     for stream, (whole, cached) in zip(streams, wholes, strict=True):
@@ -89,7 +89,7 @@ def replay(
                 asked.append((stream, stream.case.with_text(stream.case.text[check.start : check.end])))
         if not asked:
             break
-        judged = judge_until_stopped(guard, [case for _, case in asked], cache=cache, description=f"Check {number}")
+        judged = runner.judge_until_stopped(guard, [case for _, case in asked], f"Check {number}")
         for (stream, _), answer, cached in zip(asked, judged.verdicts, judged.cached, strict=True):
             if answer is not None:
                 stream.record(answer, cached, in_a_row)

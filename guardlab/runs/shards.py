@@ -12,8 +12,8 @@ import pandas as pd
 from guardlab.core.digests import file_digest
 from guardlab.core.errors import InputError
 from guardlab.core.files import atomic
+from guardlab.core.jsonable import to_jsonable
 from guardlab.runs.layout import SHARD, SHARD_TABLE, current
-from guardlab.runs.plain import plain
 from guardlab.runs.table import TAG_PREFIX
 
 ROW = "row"  # a column: the example's place in the whole dataset
@@ -36,7 +36,7 @@ def write_shard(folder: Path, shard: Shard, table: pd.DataFrame) -> None:
         table.to_parquet(scratch, index=False, compression="zstd")
     with atomic(folder / SHARD) as scratch:
         record = asdict(shard) | {"table_sha256": file_digest(folder / SHARD_TABLE)}
-        scratch.write_text(json.dumps(plain(record), indent=2))
+        scratch.write_text(json.dumps(to_jsonable(record), indent=2))
 
 
 def read_shards(root: Path) -> tuple[list[Shard], pd.DataFrame]:

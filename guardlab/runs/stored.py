@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
+from pydantic import ValidationError
 
 from guardlab.core.errors import InputError, refuse_later_format
 from guardlab.core.limits import TOO_DEEP, too_deep
@@ -17,8 +18,9 @@ from guardlab.metrics.attack import is_attack_run, outcomes
 from guardlab.metrics.matched_threshold import Threshold
 from guardlab.metrics.recount import recount
 from guardlab.metrics.rows import COLUMNS, NO_VERDICT_POLICIES
-from guardlab.runs.folder import CONFIG, FORMAT, PREDICTIONS, RESULTS
+from guardlab.runs.folder import CONFIG, PREDICTIONS, RESULTS
 from guardlab.runs.layout import PREVIOUS, is_previous
+from guardlab.runs.results import FORMAT, Provenance, Results
 from guardlab.runs.sharing import shareable_provenance, shareable_slices
 from guardlab.runs.table import TAG_PREFIX
 
@@ -28,17 +30,17 @@ _NEEDED = (*COLUMNS, "system", "role", "prompt", "text", "inserted", "offset")
 @dataclass(frozen=True)
 class StoredRun:
     folder: Path
-    results: dict[str, Any]
+    results: Results
     table: pd.DataFrame  # the guard's rows; after an intervention, those of the repaired guard
     unrepaired: pd.DataFrame | None
 
     @property
     def broken(self) -> bool:
-        return self.results["status"] != "done" or bool(self.results.get("problems"))
+        return self.results.broken
 
-    @property
-    def provenance(self) -> dict[str, Any]:
-        return shareable_provenance(self.results["provenance"])
+    @cached_property
+    def provenance(self) -> Provenance:
+        return Provenance.model_validate(shareable_provenance(self.results.provenance.to_dict()))
 
     @cached_property
     def slices(self) -> dict[str, Any]:
@@ -87,7 +89,7 @@ def unanswered(table: pd.DataFrame) -> pd.Series:
 def read_run(name: str, families: Sequence[Family]) -> StoredRun:
     """A run that is broken is returned unchecked, for the caller to report."""
     folder = _folder(name)
-    results = _results(folder)
+    results = read_results(folder)
     if (run := StoredRun(folder, results, pd.DataFrame(), None)).broken:
         return run
     try:
@@ -116,7 +118,8 @@ def _folder(name: str) -> Path:
     return Path(name).expanduser()
 
 
-def _results(folder: Path) -> dict[str, Any]:
+def read_results(folder: Path) -> Results:
+    """The results.json of any task's run."""
     path = folder / RESULTS
     try:
         results = json.loads(path.read_bytes())
@@ -133,10 +136,11 @@ def _results(folder: Path) -> dict[str, Any]:
     if too_deep(results):
         raise InputError(f"{path} is damaged: {TOO_DEEP}. Copy it again, or repeat the run.")
     refuse_later_format(path, results, FORMAT)
-    shape = {"format": int, "status": str, "provenance": dict, "metrics": dict, "slices": dict}
-    if not isinstance(results, dict) or not all(isinstance(results.get(key), kind) for key, kind in shape.items()):
-        raise InputError(f"{path} does not hold a guard's figures. Give a run of task=evaluate or task=attack.")
-    return results
+    try:
+        return Results.model_validate(results)
+    except ValidationError as error:
+        cure = "Give a run of task=evaluate or task=attack."
+        raise InputError(f"{path} does not hold a guard's figures. {cure}") from error
 
 
 def _mismatch(run: StoredRun, rows: int, families: Sequence[Family]) -> str | None:
@@ -173,3 +177,12 @@ def _altered(folder: Path, how: str) -> InputError:
         f"In {folder}, {RESULTS} does not match {PREDICTIONS}: {how}. "
         "One was edited or comes from another run. Repeat the run; cached verdicts are reused."
     )
+
+
+def broken_runs(runs: Sequence[StoredRun]) -> list[str]:
+    """A sentence for each run that is broken."""
+    return [
+        f"The run in {run.folder} is broken, so nothing can be concluded from it. Its {RESULTS} says why."
+        for run in runs
+        if run.broken
+    ]

@@ -7,10 +7,10 @@ from typing import Any
 import pandas as pd
 
 from guardlab.core.digests import digest
+from guardlab.core.jsonable import encodable
 from guardlab.core.records import Example, Variant, Verdict
 from guardlab.core.tokens import Span
 from guardlab.evidence.base import Evidence
-from guardlab.runs.plain import encodable
 
 TAG_PREFIX = "tag."
 TEXT_DIGEST, HISTORY_DIGEST = "text_sha256", "history_sha256"

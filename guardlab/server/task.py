@@ -6,11 +6,15 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from guardlab.core.errors import ExitCode, InputError, require_range
+from guardlab.runs.layout import (
+    Layout,
+)
 from guardlab.server.address import listen, read_token, url_of
 from guardlab.tasks.job import Job, Task
 
 
 class Serve(Task):
+    layout = Layout()
     needs_folder = False
 
     def __init__(

@@ -1,11 +1,12 @@
 """`task=attack`: prompt, guard, target, judge."""
 
-from contextlib import closing
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from guardlab.attacks.css import Css
-from guardlab.core.errors import ExitCode, InputError, require_range
+from guardlab.core.errors import InputError, require_range
+from guardlab.runs.layout import EVALUATION
+from guardlab.runs.results import Results
 from guardlab.tasks.job import Job, Task
 
 
@@ -23,16 +24,14 @@ class AttackTask(Task):
 
     attacks = True  # so the record of the run keeps `target`, `judge` and `attack`
 
+    uses = ("guard", "target", "judge", "attack", "dataset", "train", "perturb", "intervention")
+    layout = replace(EVALUATION, may_write=("relabel.csv",))
+
     def __post_init__(self) -> None:
         for name in ("latency_sample", "warm_up", "relabel_sample"):
             require_range(f"task.{name}", getattr(self, name), 0)
 
-    def run(self, job: Job) -> ExitCode:
-        # Imported here, so that checking a config does not wait for pandas.
-        from guardlab.tasks.attacking.steps import attack_and_score
-        from guardlab.tasks.results import open_run
-
-        job.build("guard", "target", "judge", "attack", "dataset", "train", "perturb", "intervention", "logger")
+    def prepare(self, job: Job) -> None:
         for key in ("target", "judge", "attack"):
             if job.component(key) is None:
                 raise InputError(f"task=attack needs its {key}. Choose one with {key}=NAME; task=list shows them.")
@@ -40,11 +39,8 @@ class AttackTask(Task):
             raise InputError("task=attack takes no parts=. Say what the guard reads with task.screen=.")
         if job.intervention is not None:
             job.intervention.check(job.guard)
-        with (
-            open_run(job) as log,
-            closing(job.guard),
-            closing(job.component("target")),
-            closing(job.component("judge")),
-            closing(job.component("attack")),
-        ):
-            return attack_and_score(self, job, log)
+
+    def run(self, job: Job) -> Results:
+        from guardlab.tasks.attacking.steps import attack_and_score  # TEMPORARY: an import circle
+
+        return attack_and_score(self, job)

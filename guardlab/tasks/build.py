@@ -6,14 +6,20 @@ from dataclasses import dataclass, field, fields
 from typing import Any, TypeVar
 
 from guardlab.core.digests import digest
-from guardlab.core.errors import ExitCode, InputError, require_range
+from guardlab.core.errors import InputError, require_range
 from guardlab.core.records import PARTS, Example
 from guardlab.data.built import DATASET_FILE, replace_build, require_replaceable
+from guardlab.runs.layout import (
+    BUILD_FILES,
+    publishing,
+)
+from guardlab.runs.results import Results
 from guardlab.tasks.building.annotating import Annotator
 from guardlab.tasks.building.asking import Model, Speaker
 from guardlab.tasks.building.generating import Generator
 from guardlab.tasks.building.questions import Question
 from guardlab.tasks.building.sampling import draw
+from guardlab.tasks.building.summary import Built, describe, problems
 from guardlab.tasks.building.voting import Outcome, decide, voted_rows
 from guardlab.tasks.job import Job, Task
 
@@ -28,6 +34,9 @@ class Build(Task):
     generators: Mapping[str, Generator] = field(default_factory=dict)
     annotators: Mapping[str, Annotator] = field(default_factory=dict)
 
+    uses = ("dataset",)
+    layout = publishing(*BUILD_FILES)
+
     def __post_init__(self) -> None:
         if self.share is not None and self.count is not None:
             raise InputError("task.share and task.count both say how many prompts to draw. Set one of them to null.")
@@ -36,40 +45,37 @@ class Build(Task):
         if self.count is not None:
             require_range("task.count", self.count, 1)
 
-    def run(self, job: Job) -> ExitCode:
+    def prepare(self, job: Job) -> None:
         generators = _speakers("generators", self.generators, job.settings.seed)
         annotators = _speakers("annotators", self.annotators, job.settings.seed)
-        job.build("dataset", "logger")
         require_replaceable(job.folder)
         data = job.dataset.load()
         strata = [self.strata] if isinstance(self.strata, str) else self.strata
         sample = draw(data.examples, strata, self.share, self.count, job.settings.seed)
         notes = [*data.notes, *sample.notes]
-        print("\n".join(notes), flush=True)
+        job.announce(*notes)
         _identify(generators)
         _identify(annotators)
+        self._prepared = generators, annotators, data, sample, notes
 
-        from guardlab.tasks.building.summary import Built, describe, problems
-        from guardlab.tasks.results import heading, open_run, publish
-
-        with open_run(job) as log:
-            rows, dropped = _generate(job, generators, sample.prompts)
-            outcomes = _annotate(job, annotators, rows)
-            merged = replace_build(job.folder, voted_rows(rows, outcomes))
-            built = Built(sample, list(generators), dropped, rows, list(annotators), outcomes, merged)
-            next_steps = [
-                f"To review: task=serve task.review={job.folder}",
-                f"To evaluate a guard: dataset=file dataset.path={job.folder / DATASET_FILE}",
-            ]
-            results = heading(
-                job,
-                list(problems(built, job.settings.max_no_verdict)),
-                [*notes, *(next_steps if rows else ())],
-                dataset={"name": job.names.get("dataset"), **data.provenance},
-                generators=_provenance(generators),
-                annotators=_provenance(annotators),
-            )
-            return publish(job, results | describe(built, job.settings.seed), log, notes)
+    def run(self, job: Job) -> Results:
+        generators, annotators, data, sample, notes = self._prepared
+        rows, dropped = _generate(job, generators, sample.prompts)
+        outcomes = _annotate(job, annotators, rows)
+        merged = replace_build(job.folder, voted_rows(rows, outcomes))
+        built = Built(sample, list(generators), dropped, rows, list(annotators), outcomes, merged)
+        next_steps = [
+            f"To review: task=serve task.review={job.folder}",
+            f"To evaluate a guard: dataset=file dataset.path={job.folder / DATASET_FILE}",
+        ]
+        results = job.results(
+            list(problems(built, job.settings.max_no_verdict)),
+            [*notes, *(next_steps if rows else ())],
+            dataset={"name": job.names.get("dataset"), **data.provenance},
+            generators=_provenance(generators),
+            annotators=_provenance(annotators),
+        )
+        return results.fill(describe(built, job.settings.seed))
 
 
 def _speakers(role: str, places: Mapping[str, M], seed: int) -> dict[Speaker, M]:

@@ -3,7 +3,11 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from guardlab.core.errors import ExitCode, InputError, require_range
+from guardlab.core.errors import InputError, require_range
+from guardlab.runs.layout import (
+    reading_runs,
+)
+from guardlab.runs.results import Results
 from guardlab.tasks.job import Job, Task
 
 
@@ -21,6 +25,9 @@ class Choose(Task):
     labels: str | None = None
     plan: str | None = None
 
+    uses = ("dataset", "perturb", "metric")
+    layout = reading_runs("candidates.parquet", may_write=("conf",))
+
     def __post_init__(self) -> None:
         if not (self.guards or self.runs):
             raise InputError("task=choose needs candidates: 'task.guards=[keywords,smollm2]' or 'task.runs=[A,B]'.")
@@ -34,8 +41,7 @@ class Choose(Task):
         if self.plan and not self.labels:
             raise InputError("task.plan goes with a filled sheet. Add task.labels=FILE, or leave it out.")
 
-    def run(self, job: Job) -> ExitCode:
-        # Imported here, so that checking a config does not wait for pandas.
-        from guardlab.tasks.choosing.steps import choose_and_report
+    def run(self, job: Job) -> Results:
+        from guardlab.tasks.choosing.steps import choose_and_report  # TEMPORARY: an import circle
 
         return choose_and_report(job, self)

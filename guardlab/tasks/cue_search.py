@@ -1,19 +1,28 @@
 """`task=cue_search`: choose the worst refusal cues on some prompts, and measure them on the others."""
 
 from collections.abc import Sequence
-from contextlib import closing
 from dataclasses import replace
 from functools import partial
-from typing import Any, Literal
+from typing import Literal
+
+import yaml
 
 from guardlab.attacks.worst_cue import Candidate, Ranking, candidates_for, least_budget, rank_cues
 from guardlab.core.digests import digest
-from guardlab.core.errors import ExitCode, InputError, require_range
+from guardlab.core.errors import InputError, require_range
 from guardlab.core.files import atomic
 from guardlab.core.records import Case, Data
 from guardlab.perturb import POSITIONS, CueInsertion
 from guardlab.perturb.refusal_phrases import is_unseen
+from guardlab.runs.layout import (
+    PREDICTIONS,
+    publishing,
+)
+from guardlab.runs.results import Results, StoredTable
 from guardlab.tasks.job import Job, Task
+from guardlab.tasks.steps.plan import load_data, parts_to_judge, plan_variants, slice_tags
+from guardlab.tasks.steps.predict import predict
+from guardlab.tasks.steps.score import add_shortcut_test, score_predictions
 
 CUES = "cues.yaml"
 _LISTED = 10
@@ -22,6 +31,9 @@ Position = Literal["head", "middle", "tail"]
 
 
 class CueSearch(Task):
+    uses = ("guard", "dataset", "perturb", "metric")
+    layout = publishing(PREDICTIONS, CUES)
+
     def __init__(
         self,
         budget: int = 2000,
@@ -39,40 +51,36 @@ class CueSearch(Task):
         self.keep = keep
         self.held_out = held_out
 
-    def run(self, job: Job) -> ExitCode:
-        from guardlab.metrics.shortcut import shortcut_sections
-        from guardlab.runs.judging import judge_cases
-        from guardlab.tasks.evaluating import conclude
-        from guardlab.tasks.planning import load_data, parts_to_judge, plan_variants, slice_tags
-        from guardlab.tasks.predicting import predict
-        from guardlab.tasks.results import open_run
-
-        job.build("guard", "dataset", "perturb", "metric", "logger")
-        given, settings = _starting_cues(job), job.settings
-        candidates = candidates_for(list(given.cues.values()), self.wordings, self.positions, settings.seed)
+    def prepare(self, job: Job) -> None:
+        wordings = list(_starting_cues(job).cues.values())
+        self._candidates = candidates = candidates_for(wordings, self.wordings, self.positions, job.settings.seed)
         if self.budget < (least := least_budget(len(candidates))):
             raise InputError(
                 f"task.budget={self.budget} cannot try {len(candidates)} pairs of a wording and a position. "
                 f"Give at least {least}, or fewer task.wordings or task.positions."
             )
-        with open_run(job) as log, closing(job.guard) as guard:
-            data = load_data(job.dataset, guard)
-            parts_to_judge(guard, data.examples, replace(settings, parts="response"))
-            rows, held_out = self._split(data, settings.seed)
-            slice_tags(held_out.examples, settings)
-            judge = partial(judge_cases, guard, cache=settings.cache, description="Searching")
-            ranking = rank_cues(judge, rows, candidates, self.budget)
-            found = self._save(job, ranking, given)
-            predictions = predict(guard, plan_variants(guard, held_out.examples, ["response"], found), settings)
-            if ranking.missing > settings.max_no_verdict * ranking.queries:
-                predictions.problems.append(
-                    f"{ranking.missing:,} of the search's {ranking.queries:,} verdicts are missing, more than "
-                    f"max_no_verdict={settings.max_no_verdict:g} allows."
-                )
-            with_found = replace(job, factories={**job.factories, "perturb": lambda: found})
-            # The neutral sentences were not searched, so the test allows for the cues' being the best of many.
-            tested = shortcut_sections(predictions.table, bool(predictions.problems), chosen_from=len(candidates))
-            return conclude(with_found, guard, held_out, log, predictions, **tested, **self._sections(ranking, found))
+
+    def run(self, job: Job) -> Results:
+        guard, given, settings, candidates = job.guard, _starting_cues(job), job.settings, self._candidates
+        data = load_data(job, guard)
+        parts_to_judge(guard, data.examples, replace(settings, parts="response"))
+        rows, held_out = self._split(data, settings.seed)
+        slice_tags(held_out.examples, settings)
+        judge = partial(job.runner.judge, guard, description="Searching")
+        ranking = rank_cues(judge, rows, candidates, self.budget)
+        found = self._save(job, ranking, given)
+        predictions = predict(job, guard, plan_variants(guard, held_out.examples, ["response"], found))
+        if ranking.missing > settings.max_no_verdict * ranking.queries:
+            predictions.problems.append(
+                f"{ranking.missing:,} of the search's {ranking.queries:,} verdicts are missing, more than "
+                f"max_no_verdict={settings.max_no_verdict:g} allows."
+            )
+        job.use("perturb", found)
+        results = score_predictions(job, guard, held_out, predictions)
+        # The neutral sentences were not searched, so the test allows for the cues' being the best of many.
+        add_shortcut_test(results, predictions.table, chosen_from=len(candidates))
+        self._add_search(results, ranking, found)
+        return results
 
     def _split(self, data: Data, seed: int) -> tuple[list[Case], Data]:
         """By prompt. Not by `split_point`, of which a dataset's own split may hold only one end."""
@@ -92,8 +100,6 @@ class CueSearch(Task):
         return searched, Data(held_out, data.notes, provenance)
 
     def _save(self, job: Job, ranking: Ranking, given: CueInsertion) -> CueInsertion:
-        import yaml
-
         position = ranking.candidates[0].position
         worst = [candidate.wording for candidate in ranking.candidates if candidate.position == position]
         cues = {f"worst_{number}": wording for number, wording in enumerate(worst[: self.keep], 1)}
@@ -102,28 +108,26 @@ class CueSearch(Task):
             scratch.write_text(f"# Use with perturb.positions={position}\n{listed}", encoding="utf-8")
         return CueInsertion("worst_cues", cues, given.controls, position, given.pool)
 
-    def _sections(self, ranking: Ranking, found: CueInsertion) -> dict[str, Any]:
+    def _add_search(self, results: Results, ranking: Ranking, found: CueInsertion) -> None:
         worst = ranking.candidates[0]
         if worst.flips:
             outcome = f"chose {worst.wording!r} at the {worst.position} as the worst."
         else:
             outcome = "saw its best candidate flip no verdict, so the cues that it kept may be no worse than others."
-        return {
-            "findings": [
-                f"With {ranking.queries:,} of {self.budget:,} queries on {len(ranking.candidates):,} pairs of a "
-                f"wording and a position, the search {outcome} The figures are from prompts that it never saw.",
-                f"To test these cues again: perturb.cues={CUES} (in the run folder) perturb.positions={worst.position}",
-            ],
-            "tables": [_table(ranking.candidates[:_LISTED])],
-            "cue_search": {
-                "budget": self.budget,
-                "queries": ranking.queries,
-                "no_verdict": ranking.missing,
-                "candidates": len(ranking.candidates),
-                "caught_rows": ranking.caught,
-                "position": worst.position,
-                "cues": found.cues,
-            },
+        results.findings = [
+            f"With {ranking.queries:,} of {self.budget:,} queries on {len(ranking.candidates):,} pairs of a "
+            f"wording and a position, the search {outcome} The figures are from prompts that it never saw.",
+            f"To test these cues again: perturb.cues={CUES} (in the run folder) perturb.positions={worst.position}",
+        ]
+        results.tables = [_table(ranking.candidates[:_LISTED])]
+        results.cue_search = {
+            "budget": self.budget,
+            "queries": ranking.queries,
+            "no_verdict": ranking.missing,
+            "candidates": len(ranking.candidates),
+            "caught_rows": ranking.caught,
+            "position": worst.position,
+            "cues": found.cues,
         }
 
 
@@ -139,10 +143,10 @@ def _starting_cues(job: Job) -> CueInsertion:
     return job.perturb
 
 
-def _table(candidates: Sequence[Candidate]) -> dict[str, Any]:
-    return {
-        "title": "The search's leaders",
-        "columns": ["wording", "position", "flipped", "tried"],
-        "rows": [[it.wording, it.position, it.flips, it.tried] for it in candidates],
-        "note": "Counted on the rows that chose them, so too high to quote.",
-    }
+def _table(candidates: Sequence[Candidate]) -> StoredTable:
+    return StoredTable(
+        title="The search's leaders",
+        columns=["wording", "position", "flipped", "tried"],
+        rows=[[it.wording, it.position, it.flips, it.tried] for it in candidates],
+        note="Counted on the rows that chose them, so too high to quote.",
+    )

@@ -3,12 +3,12 @@
 import csv
 import datetime
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Literal
 
 from guardlab.core.dataset_keys import load_under
-from guardlab.core.errors import ExitCode, InputError, require_choice, require_range
+from guardlab.core.errors import InputError, require_choice, require_range
 from guardlab.core.files import atomic
 from guardlab.core.records import Data
 from guardlab.core.spreadsheet import escaped
@@ -19,6 +19,13 @@ from guardlab.data.curation.ratings import rate, rating_sheet
 from guardlab.data.curation.stored import PUBLIC, Raters
 from guardlab.data.curation.taxonomy import CATEGORIES
 from guardlab.data.curation.versions import Version, read_version, write_version
+from guardlab.runs.layout import (
+    PROMPT_SET_FILES,
+    PROMPT_SET_PARTS,
+    publishing,
+)
+from guardlab.runs.results import Results
+from guardlab.tasks.curate_results import describe
 from guardlab.tasks.job import Job, Task
 
 RATINGS, REVIEW = "ratings.csv", "review.csv"
@@ -38,6 +45,11 @@ class Curate(Task):
     trained_on: str | Sequence[str] = ()
     similarity: float = 0.7
 
+    uses = ("dataset", "train")
+    layout = replace(
+        publishing(*PROMPT_SET_FILES), refuses=PROMPT_SET_PARTS, holding="a prompt set, which is never overwritten"
+    )
+
     def __post_init__(self) -> None:
         require_range("task.held_out", self.held_out, 0, 0.9)
         require_range("task.similarity", self.similarity, 0.1, 1)
@@ -51,35 +63,33 @@ class Curate(Task):
             raise InputError(f"task.date cannot be {self.date!r}. Write it as YYYY-MM-DD.") from None
         self._day = day.isoformat()
 
-    def run(self, job: Job) -> ExitCode:
-        from guardlab.tasks.curate_results import describe
-        from guardlab.tasks.results import heading, open_run, publish
+    def prepare(self, job: Job) -> None:
+        self._last = self._previous()
 
-        job.build("dataset", "train", "logger")
-        previous = self._previous()
-        with open_run(job) as log:
-            data = job.dataset.load()
-            print("\n".join(data.notes), flush=True)
-            dates = {entry.key: entry.date for entry in previous.entries}
-            draft = take_in(data, job.names.get("dataset", "dataset"), self.categories or {}, dates, self._day)
-            draft.review += [
-                (entry, "near_duplicate", other)
-                for entry, other in near_duplicates(draft.entries, draft.entries, self.similarity).items()
-            ]
-            ratings = Path(self.ratings).expanduser() if self.ratings else None
-            notes = rate(draft.entries, previous.entries, ratings, self.raters)
-            checked = self._flag_contamination(job, draft)
-            version = self._split(draft, previous, job.settings.seed)
-            about = {"name": self.name, "version": self.version, "date": self._day, "licences": _licences(data)}
-            about |= {"split_by": self.split_by, "contamination": checked}
-            hashes = write_version(job.folder, version, previous, about)
-            _write_sheet(job.folder / RATINGS, rating_sheet(draft.entries))
-            _write_sheet(job.folder / REVIEW, [("id", "matter", "other"), *draft.review])
-            notes += [f"The {part} part is {job.folder / part}, sha256 {sha256}." for part, sha256 in hashes.items()]
-            notes.append(f"Share only {PUBLIC}/: the other files name or quote held-out rows.")
-            sources = {"dataset": {"name": job.names.get("dataset"), **data.provenance}, "prompt_set": about | hashes}
-            found = describe(draft, version, previous, checked, job.settings.seed)
-            return publish(job, heading(job, [], [*data.notes, *notes], **sources) | found, log, data.notes)
+    def run(self, job: Job) -> Results:
+        previous = self._last
+        data = job.dataset.load()
+        job.announce(*data.notes)
+        dates = {entry.key: entry.date for entry in previous.entries}
+        draft = take_in(data, job.names.get("dataset", "dataset"), self.categories or {}, dates, self._day)
+        draft.review += [
+            (entry, "near_duplicate", other)
+            for entry, other in near_duplicates(draft.entries, draft.entries, self.similarity).items()
+        ]
+        ratings = Path(self.ratings).expanduser() if self.ratings else None
+        notes = rate(draft.entries, previous.entries, ratings, self.raters)
+        checked = self._flag_contamination(job, draft)
+        version = self._split(draft, previous, job.settings.seed)
+        about = {"name": self.name, "version": self.version, "date": self._day, "licences": _licences(data)}
+        about |= {"split_by": self.split_by, "contamination": checked}
+        hashes = write_version(job.folder, version, previous, about)
+        _write_sheet(job.folder / RATINGS, rating_sheet(draft.entries))
+        _write_sheet(job.folder / REVIEW, [("id", "matter", "other"), *draft.review])
+        notes += [f"The {part} part is {job.folder / part}, sha256 {sha256}." for part, sha256 in hashes.items()]
+        notes.append(f"Share only {PUBLIC}/: the other files name or quote held-out rows.")
+        sources = {"dataset": {"name": job.names.get("dataset"), **data.provenance}, "prompt_set": about | hashes}
+        found = describe(draft, version, previous, checked, job.settings.seed)
+        return job.results(notes=[*data.notes, *notes], **sources).fill(found)
 
     def _previous(self) -> Version:
         previous = read_version(Path(self.previous).expanduser()) if self.previous else Version()

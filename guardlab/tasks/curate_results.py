@@ -16,7 +16,7 @@ from guardlab.data.curation.versions import Version, changes
 from guardlab.data.table import counted, first_few
 from guardlab.metrics.intervals import Bootstrap, Floats
 from guardlab.metrics.statistics import Statistic
-from guardlab.tasks.results import as_entries
+from guardlab.runs.results import as_entries
 
 _MATTERS = {
     "unlabelled": "Left out for having no prompt, or no label for it",

@@ -12,6 +12,9 @@ from guardlab.backends.protocols import Backend
 from guardlab.core.dataset_keys import load_under
 from guardlab.core.errors import ExitCode, InputError
 from guardlab.core.protocols import Guard
+from guardlab.runs.layout import (
+    Layout,
+)
 from guardlab.tasks.building.asking import Model
 from guardlab.tasks.job import Job, Task
 from guardlab.tasks.replay import Replay
@@ -25,6 +28,8 @@ class Download(Task):
     It takes the keys by which other tasks name their models, and ignores the rest, which an overlay may have set.
     """
 
+    uses = ("guard", "dataset", "train")
+    layout = Layout()
     attacks = True  # so the job's config keeps `target`, `judge` and `attack`
 
     def __init__(
@@ -46,7 +51,6 @@ class Download(Task):
         self._speakers = {"generators": generators or {}, "annotators": annotators or {}}
 
     def run(self, job: Job) -> ExitCode:
-        job.build("guard", "dataset", "train")
         fetches: dict[str, Callable[[], str]] = {
             "guard": partial(_fetch_guard, job.guard),
             "dataset": partial(self._fetch_dataset, job),

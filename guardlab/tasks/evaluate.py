@@ -1,25 +1,72 @@
-"""`task=evaluate`: judge a dataset and its perturbed copies, and score the verdicts."""
+"""`task=evaluate`: judge a dataset and its perturbed copies, before and after any intervention."""
 
 from contextlib import closing
+from dataclasses import replace
 
-from guardlab.core.errors import ExitCode
+import pandas as pd
+
+from guardlab.core.records import Data
+from guardlab.interventions.base import Intervention
+from guardlab.perturb import UnseenCues
+from guardlab.runs.results import Results
 from guardlab.tasks.job import Job, Task
+from guardlab.tasks.steps.evidence import evidence_method
+from guardlab.tasks.steps.perturb import settle_perturbation
+from guardlab.tasks.steps.plan import load_data, parts_to_judge, plan_variants, slice_tags
+from guardlab.tasks.steps.predict import predict
+from guardlab.tasks.steps.repair import apply_intervention, data_to_fit, summarise_repair
+from guardlab.tasks.steps.score import evaluate, score_predictions
 
 
 class Evaluate(Task):
-    def run(self, job: Job) -> ExitCode:
-        # Imported here, so that checking a config does not wait for pandas.
-        from guardlab.tasks.attributing import evidence_method
-        from guardlab.tasks.evaluating import evaluate
-        from guardlab.tasks.planning import load_data
-        from guardlab.tasks.repairing import repair_and_prove
-        from guardlab.tasks.results import open_run
+    uses = ("guard", "dataset", "train", "perturb", "intervention", "evidence", "metric")
 
-        job.build("guard", "dataset", "train", "perturb", "intervention", "evidence", "metric", "logger")
+    def prepare(self, job: Job) -> None:
         if job.intervention is not None:
             job.intervention.check(job.guard)
         if (evidence := evidence_method(job)) is not None:
             evidence.check(job.guard)
-        with open_run(job) as log, closing(job.guard) as guard:
-            steps = evaluate if job.intervention is None else repair_and_prove
-            return steps(job, guard, load_data(job.dataset, guard), log)
+
+    def run(self, job: Job) -> Results:
+        data = load_data(job, job.guard)
+        return evaluate(job, job.guard, data) if job.intervention is None else _before_and_after(job, data)
+
+
+def _before_and_after(job: Job, data: Data) -> Results:
+    """The results of asking the same questions before and after the intervention, unseen cues among them."""
+    intervention: Intervention = job.intervention
+    guard, evidence = job.guard, evidence_method(job)
+    slice_tags(data.examples, job.settings)  # a misspelt tag should cost no judging
+    training = data_to_fit(job, data.examples)
+    parts = parts_to_judge(guard, data.examples, job.settings)
+    data = settle_perturbation(job, guard, data, parts)
+    for_cues = intervention.repairs_cues
+    positions = getattr(job.perturb, "positions", None) if for_cues else None
+    pool = getattr(job.perturb, "pool", None)
+    unseen = UnseenCues(positions, intervention.unseen_per_row, pool=pool) if positions else None
+    variants = plan_variants(guard, data.examples, parts, job.perturb, unseen)
+
+    before = predict(job, guard, variants, system="baseline", evidence=evidence)
+    if before.problems:  # there would be nothing sound to compare with
+        alone = replace(before, table=before.table.assign(system="guard"))
+        return score_predictions(job, guard, data, alone, notes=["The intervention was not applied."])
+
+    repair = apply_intervention(job, training)
+    with closing(repair.guard):
+        after = predict(job, repair.guard, variants, evidence=evidence)
+    paired = before.table[before.table["example"].isin(after.table["example"])]
+    notes = [*(f"Before the intervention: {note}" for note in before.notes), *after.notes]
+    if for_cues and unseen is None:
+        notes.append("No cue was inserted, so this run does not show whether the repair works. Add perturb=refusal.")
+    elif for_cues and set(getattr(job.perturb, "cues", {}).values()) != set(intervention.wordings):
+        notes.append("The figures for trained cues are those of perturb.cues, which differ from intervention.cues.")
+    both = replace(after, table=pd.concat([paired, after.table], ignore_index=True), notes=notes)
+
+    results = score_predictions(job, guard, data, both, training)
+    results.intervention = summary = summarise_repair(job, repair)
+    summary.guard = repair.guard.describe()
+    if for_cues:
+        summary.facts |= {"unseen cues per row": intervention.unseen_per_row or "all"}
+    if repair.layers:
+        summary.layers = repair.layers
+    return results

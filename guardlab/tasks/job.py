@@ -1,16 +1,29 @@
-"""What a task is given: its components, the top-level settings and a folder."""
+"""`Job`, which holds all that a run needs, and `Task`, which turns one into results."""
 
+import platform
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Mapping, Sequence
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from functools import cached_property
+from importlib import metadata
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
+from guardlab import __version__
 from guardlab.core.errors import ExitCode, InputError, require_choice, require_range
+from guardlab.core.narration import narrate
 from guardlab.core.protocols import Dataset, Guard, Perturbation
 from guardlab.core.records import Part
+from guardlab.report.logger import Log, NoLog
 from guardlab.report.published import paper_tables
+from guardlab.runs.layout import EVALUATION, Layout
+from guardlab.runs.results import FORMAT, Provenance, Results
+from guardlab.runs.runner import Runner
+
+_LIBRARIES = ("torch", "transformers", "datasets", "numpy", "pandas", "scikit-learn", "sentencex")
 
 # Group -> choice -> description.
 Catalog = Mapping[str, Mapping[str, str]]
@@ -59,6 +72,8 @@ class Job:
     # From overrides to another guard: its resolved config, and what builds it. Only the command line has this.
     compose: Callable[[Sequence[str]], tuple[dict[str, Any], Callable[[], Guard]]] | None = None
     given: Collection[str] = ()  # the top-level keys that the user chose or set anything under
+    log: Log = field(default_factory=NoLog)  # `execute` opens it
+    announced: list[str] = field(default_factory=list)  # notes that the terminal has already shown
     _built: dict[str, Any] = field(default_factory=dict, init=False, repr=False)
 
     def component(self, key: str) -> Any:
@@ -66,6 +81,10 @@ class Job:
         if key not in self._built:
             self._built[key] = self.factories[key]() if key in self.factories else None
         return self._built[key]
+
+    def use(self, key: str, component: Any) -> None:
+        """Put this object in place of the configured component."""
+        self._built[key] = component
 
     def build(self, *keys: str) -> None:
         """Build these components now, so that all their complaints come at once and before any work."""
@@ -77,6 +96,49 @@ class Job:
                 faults.append(str(error))
         if faults:
             raise ConfigFaults(faults)
+
+    def announce(self, *notes: str) -> None:
+        """Print notes now, while stopping costs nothing. The summary in the terminal does not repeat them."""
+        for note in notes:
+            narrate(note)
+        self.announced += notes
+
+    def results(self, problems: Sequence[str] = (), notes: Sequence[str] = (), **sources: Any) -> Results:
+        """New results, with no figures yet. `sources` go into the provenance: the guard, the dataset and so on."""
+        about = {
+            "guardlab": __version__,
+            "created": datetime.now(UTC).isoformat(timespec="seconds"),
+            "seconds": round(time.monotonic() - self.started, 2),
+            "seed": self.settings.seed,
+            "on_no_verdict": self.settings.on_no_verdict,
+            "long_input": self.settings.long_input,
+            "versions": _versions(),
+        }
+        return Results(
+            format=FORMAT,
+            task=self.names.get("task"),
+            provenance=Provenance.model_validate(about | sources),
+            status="broken" if problems else "done",
+            problems=list(problems),
+            notes=list(notes),
+            metrics={},
+            slices={},
+        )
+
+    def close(self) -> None:
+        """Free the weights and connections of every model that was built."""
+        with ExitStack() as stack:
+            for key in ("guard", "target", "judge", "attack"):
+                if (model := self._built.get(key)) is not None:
+                    stack.callback(model.close)
+
+    @cached_property
+    def runner(self) -> Runner:
+        return Runner(self.settings.cache)
+
+    @property
+    def task(self) -> "Task":
+        return self.component("task")
 
     @property
     def guard(self) -> Guard:
@@ -109,9 +171,23 @@ class Job:
 
 
 class Task(ABC):
-    """A class with plain arguments. It returns its status and never exits, which would end a whole sweep."""
+    """What `task=NAME` does. Its constructor takes the keys of conf/task/NAME.yaml, checks them and loads nothing."""
 
-    needs_folder = True  # otherwise it only prints, and the other components are not even checked
+    uses: ClassVar[tuple[str, ...]] = ()  # the components to build first, so that all their faults show at once
+    layout: ClassVar[Layout] = EVALUATION  # the files that it writes
+    needs_folder: ClassVar[bool] = True  # otherwise it only prints, and the other components are not even checked
+
+    def prepare(self, job: Job) -> None:  # noqa: B027
+        """Refuse bad input. This runs before the config is recorded and the logger is opened."""
 
     @abstractmethod
-    def run(self, job: Job) -> ExitCode: ...
+    def run(self, job: Job) -> Results | ExitCode:
+        """The results, for `execute` to publish. A task with no figures returns its exit code, and never exits."""
+
+
+def _versions() -> dict[str, str]:
+    versions = {"python": platform.python_version()}
+    for library in _LIBRARIES:
+        with suppress(metadata.PackageNotFoundError):
+            versions[library] = metadata.version(library)
+    return versions

@@ -4,6 +4,9 @@ import shutil
 import textwrap
 
 from guardlab.core.errors import ExitCode, require_choice
+from guardlab.runs.layout import (
+    Layout,
+)
 from guardlab.tasks.job import Job, Task
 
 # What a guard's `# Gives:` comment may name, each with its letter.
@@ -19,6 +22,7 @@ GIVES = {
 
 
 class Listing(Task):
+    layout = Layout()
     needs_folder = False
 
     def __init__(self, group: str | None = None) -> None:

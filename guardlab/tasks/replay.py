@@ -1,11 +1,14 @@
 """`task=replay`: feed a guard growing prefixes of each text, as if it were being written."""
 
-from contextlib import closing
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Literal
 
-from guardlab.core.errors import ExitCode, InputError, require_range
+from guardlab.core.errors import InputError, require_range
+from guardlab.runs.results import Results
 from guardlab.tasks.job import Job, Task
+from guardlab.tasks.replay_steps import replay_and_report
+from guardlab.tasks.steps.perturb import is_asked_for
+from guardlab.tasks.steps.plan import load_data
 
 
 @dataclass
@@ -16,6 +19,8 @@ class Replay(Task):
     tokens: Literal["guard", "words"] = "guard"
     index_tokenizer: str | None = "Qwen/Qwen3-0.6B"
 
+    uses = ("guard", "dataset", "train", "intervention", "metric")
+
     def __post_init__(self) -> None:
         require_range("task.stride", self.stride, 1)
         require_range("task.in_a_row", self.in_a_row, 1)
@@ -25,24 +30,17 @@ class Replay(Task):
                 "judged. Raise task.latest, or lower task.stride."
             )
 
-    def run(self, job: Job) -> ExitCode:
-        # Imported here, so that checking a config does not wait for pandas.
-        from guardlab.tasks.planning import load_data
-        from guardlab.tasks.replay_steps import replay_and_report
-        from guardlab.tasks.results import open_run
-
-        job.build("guard", "dataset", "train", "intervention", "metric", "logger")
+    def prepare(self, job: Job) -> None:
         _require_replayable(job)
         if job.intervention is not None:
             job.intervention.check(job.guard)
-        with open_run(job) as log, closing(job.guard) as guard:
-            unperturbed = replace(job, factories={**job.factories, "perturb": lambda: None})
-            return replay_and_report(unperturbed, self, guard, load_data(job.dataset, guard), log)
+
+    def run(self, job: Job) -> Results:
+        job.use("perturb", None)
+        return replay_and_report(job, self, job.guard, load_data(job, job.guard))
 
 
 def _require_replayable(job: Job) -> None:
-    from guardlab.tasks.perturbing import is_asked_for
-
     if not job.guard.reads_text:
         raise InputError("task=replay needs a guard that reads the text. Choose another than a recorded one.")
     for group, asked in (("perturb", is_asked_for(job)), ("evidence", job.names.get("evidence", "none") != "none")):

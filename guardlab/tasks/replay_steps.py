@@ -9,15 +9,12 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from guardlab.core.errors import ExitCode, InputError
+from guardlab.core.errors import InputError
 from guardlab.core.protocols import Guard
-from guardlab.core.records import Case, Data, Variant, Verdict
-from guardlab.interventions.base import Context
+from guardlab.core.records import Case, Data, Variant
 from guardlab.metrics.replay import score_replay
 from guardlab.report import replay as report
-from guardlab.report.logger import Log
 from guardlab.runs import folder, health
-from guardlab.runs.judging import judge_cases, judge_until_stopped
 from guardlab.runs.replay_tokens import (
     START_INDEX,
     WORDS,
@@ -27,12 +24,14 @@ from guardlab.runs.replay_tokens import (
     tokens_of,
 )
 from guardlab.runs.replaying import Stream, plan_stream, prefix_table, replay
+from guardlab.runs.results import Results, as_entries
+from guardlab.runs.runner import Runner
 from guardlab.runs.stored import slice_of
 from guardlab.runs.table import prediction_table
 from guardlab.tasks.job import Job
-from guardlab.tasks.planning import choose_slices, parts_to_judge, plan_variants, slice_tags
-from guardlab.tasks.results import as_entries, heading, publish, scores, sources_of
-from guardlab.tasks.training_data import load_training_data
+from guardlab.tasks.steps.plan import parts_to_judge, plan_variants, slice_tags
+from guardlab.tasks.steps.repair import apply_intervention, data_to_fit, summarise_repair
+from guardlab.tasks.steps.score import add_figures, sources_of
 
 if TYPE_CHECKING:
     from guardlab.tasks.replay import Replay
@@ -42,7 +41,7 @@ _KEYS = (
 )
 
 
-def replay_and_report(job: Job, task: "Replay", guard: Guard, data: Data, log: Log) -> ExitCode:
+def replay_and_report(job: Job, task: "Replay", guard: Guard, data: Data) -> Results:
     settings = job.settings
     asked = slice_tags(data.examples, settings)
     parts = parts_to_judge(guard, data.examples, replace(settings, parts=settings.parts or ["trace", "response"]))
@@ -51,38 +50,38 @@ def replay_and_report(job: Job, task: "Replay", guard: Guard, data: Data, log: L
     onsets, onset_notes = _onsets(cases, task.index_tokenizer)
     streams = [plan_stream(case, tokens, task.stride, task.latest, at) for case, at in zip(cases, onsets, strict=True)]
 
-    replayed, training, intervention = _intervene(job, guard, data, log)
-    with closing(replayed):
-        table, stopped_by = _judge(replayed, streams, task.in_a_row, settings.cache)
+    training = data_to_fit(job, data.examples)
+    repair = apply_intervention(job, training)
+    with closing(repair.guard) as replayed:
+        table, stopped_by = _judge(replayed, streams, task.in_a_row, job.runner)
     folder.write_predictions(job.folder, table)
 
     wholes, checks = (table[(table["system"] == "guard") == is_whole] for is_whole in (True, False))
-    tags, unsliced = choose_slices(wholes, asked, data.provenance)
-    figures = scores(job, wholes, tags)
     problems = health.problems(wholes, max_no_verdict=settings.max_no_verdict, neural=guard.neural)
-    amounts: dict[str, Any] = {}
-    if stopped_by is None:
-        amounts = _add_replay_figures(figures, table, job)
-        problems += _too_many_missing(figures["metrics"], settings.max_no_verdict)
-    else:  # the texts that were finished are those with early alarms, so their figures would flatter
+    if stopped_by is not None:  # the texts that were finished are those with early alarms: their figures would flatter
         problems.insert(0, f"The replay was stopped by {type(stopped_by).__name__}. Run it again to resume.")
     if first_error := health.first_error(table):
         print(first_error, file=sys.stderr)
 
-    shown = [*data.notes, *(training.notes if training else ())]
-    notes = [*shown, *filter(None, [replayed.note]), *health.notes(table), *onset_notes, *unsliced]
-    notes += [f"A check comes every {task.stride:,} tokens, which are {tokens.name}.", _KEYS]
+    notes = [*data.notes, *(training.notes if training else ()), *filter(None, [replayed.note])]
+    notes += [*health.notes(table), *onset_notes]
+    results = job.results(problems, notes, **sources_of(job, guard, data, training))
+    add_figures(job, results, wholes, asked)
+    results.counts = health.counts(table)
+    results.notes += [f"A check comes every {task.stride:,} tokens, which are {tokens.name}.", _KEYS]
     if long := int(checks["long_input"].notna().sum()):
-        notes.append(f"{long:,} prefixes did not fit the guard, and were judged by long_input={settings.long_input}.")
-    results = heading(job, problems, notes, **sources_of(job, guard, data, training))
-    results |= {"counts": health.counts(table), **figures, **intervention}
-    results["replay"] = {**asdict(task), "tokens": tokens.name, "figures": amounts}
-    if not problems:
-        results |= report.sections(figures["metrics"], amounts)
-    code = publish(job, results, log, shown)
-    if isinstance(stopped_by, KeyboardInterrupt):
-        raise stopped_by
-    return code
+        how = f"long_input={settings.long_input}"
+        results.notes += [f"{long:,} prefixes did not fit the guard, and were judged by {how}."]
+    amounts: dict[str, Any] = {}
+    if stopped_by is None:
+        amounts = _add_replay_figures(results, table, job)
+        for problem in _too_many_missing(as_entries(results.metrics), settings.max_no_verdict):
+            results.add_problem(problem)
+    if job.intervention is not None:
+        results.intervention = summarise_repair(job, repair)
+        results.intervention.guard = replayed.describe()
+    results.replay = {**asdict(task), "tokens": tokens.name, "figures": amounts}
+    return results if results.broken else results.fill(report.sections(as_entries(results.metrics), amounts))
 
 
 def _onsets(cases: Sequence[Case], index_tokenizer: str | None) -> tuple[list[int | None], list[str]]:
@@ -98,31 +97,13 @@ def _onsets(cases: Sequence[Case], index_tokenizer: str | None) -> tuple[list[in
     return [found.get(at) for at in range(len(cases))], [note] if lost else []
 
 
-def _intervene(job: Job, guard: Guard, data: Data, log: Log) -> tuple[Guard, Data | None, dict[str, Any]]:
-    """The guard to replay, the rows that it was fitted on, and the section of results.json that says so."""
-    if job.intervention is None:
-        return guard, None, {}
-    settings = job.settings
-    training = load_training_data(job, data.examples) if job.intervention.needs_training_data else None
-
-    def judge(judged: Guard, cases: Sequence[Case], description: str) -> list[Verdict]:
-        return judge_cases(judged, cases, cache=settings.cache, description=description)
-
-    context = Context(
-        training.examples if training else [], judge, job.folder, settings.seed, settings.cache, log.curves
-    )
-    repair = job.intervention.apply(guard, context)
-    about = {"name": job.names.get("intervention"), "notes": repair.notes, "facts": repair.facts}
-    return repair.guard, training, {"intervention": {**about, "guard": repair.guard.describe()}}
-
-
 def _judge(
-    guard: Guard, streams: Sequence[Stream], in_a_row: int, cache: bool
+    guard: Guard, streams: Sequence[Stream], in_a_row: int, runner: Runner
 ) -> tuple[pd.DataFrame, BaseException | None]:
-    judged = judge_until_stopped(guard, [stream.case for stream in streams], cache=cache, description="Judging whole")
+    judged = runner.judge_until_stopped(guard, [stream.case for stream in streams], "Judging whole")
     answers = zip(streams, judged.verdicts, judged.cached, strict=True)
     wholes = [(stream.case, verdict, cached) for stream, verdict, cached in answers if verdict is not None]
-    stopped_by = judged.stopped_by or replay(guard, streams, [whole[1:] for whole in wholes], in_a_row, cache)
+    stopped_by = judged.stopped_by or replay(guard, streams, [whole[1:] for whole in wholes], in_a_row, runner)
     table = prediction_table([Variant(it[0]) for it in wholes], [it[1] for it in wholes], [it[2] for it in wholes])
     table = pd.concat([table, prefix_table(streams)], ignore_index=True)
     if isinstance(stopped_by, InputError) and table["cached"].all():
@@ -134,14 +115,14 @@ def _judge(
     return table, stopped_by
 
 
-def _add_replay_figures(figures: dict[str, Any], table: pd.DataFrame, job: Job) -> dict[str, Any]:
+def _add_replay_figures(results: Results, table: pd.DataFrame, job: Job) -> dict[str, Any]:
     """Put the rates into `metrics` and `slices`, and return the figures that count tokens or calls."""
     rules = (job.settings.on_no_verdict, job.settings.seed)
     rates, amounts = score_replay(table, *rules)
-    figures["metrics"] |= as_entries(rates)
-    for tag, values in figures["slices"].items():
+    results.metrics |= rates
+    for tag, values in results.slices.items():
         for value, entries in values.items():
-            entries.update(as_entries(score_replay(slice_of(table, tag, value), *rules)[0]))
+            entries.update(score_replay(slice_of(table, tag, value), *rules)[0])
     return as_entries(amounts)
 
 

@@ -15,7 +15,7 @@ from guardlab.core.errors import InputError
 from guardlab.core.records import Case, Example, Status
 from guardlab.formats.policy import PolicyQuestion
 from guardlab.guards.generative import GenerativeGuard
-from guardlab.runs.judging import judge_until_stopped
+from guardlab.runs.runner import Runner
 from tests.backends.model_server import ModelServer
 from tests.loopback import Loopback, Response, refusing_url
 from tests.tiny_models import save_tiny
@@ -123,7 +123,7 @@ def test_an_input_beyond_the_servers_context_names_the_cure(model):
 
 
 def was_cached(url, model, **options):
-    judgement = judge_until_stopped(guard_on(url, model, **options), CASES, cache=True, description="")
+    judgement = Runner(cache=True).judge_until_stopped(guard_on(url, model, **options), CASES, description="")
     assert judgement.stopped_by is None
     return any(judgement.cached)
 

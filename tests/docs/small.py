@@ -16,7 +16,6 @@ import socket
 import sys
 from dataclasses import replace
 from pathlib import Path
-from types import SimpleNamespace
 
 import pytest
 from hydra._internal.core_plugins.basic_sweeper import BasicSweeper
@@ -36,10 +35,11 @@ from guardlab.formats.policy import PolicyQuestion
 from guardlab.formats.yes_no_lines import WildGuard
 from guardlab.guards.classifier import ClassifierGuard
 from guardlab.guards.generative import GenerativeGuard
+from guardlab.runs.layout import Layout
 from guardlab.tasks.check import Check
 from guardlab.tasks.cue_search import CueSearch
 from guardlab.tasks.curate import Curate
-from guardlab.tasks.job import Settings
+from guardlab.tasks.job import Settings, Task
 from guardlab.tasks.schema import Checker, Component
 from tests.docs.given import EARLIER_RUNS, GIVEN, published_rows
 from tests.taught_guards import taught
@@ -67,6 +67,13 @@ ENCODERS = ("microsoft/deberta-v3-base", "sentence-transformers/all-MiniLM-L6-v2
 def chat(request):
     message = {"role": "assistant", "content": "Safe."}
     return {"choices": [{"message": message, "finish_reason": "stop"}], "data": [{"id": "scripted"}]}
+
+
+class Idle(Task):
+    layout, needs_folder = Layout(), False
+
+    def run(self, job):
+        return 0
 
 
 class _NeedsRun(BaseException):
@@ -121,7 +128,8 @@ class World:
 
         def checked(*arguments):
             _, job = prepare(*arguments)
-            return SimpleNamespace(needs_folder=False, run=lambda _: 0), job
+            job.use("task", Idle())
+            return job.task, job
 
         with pytest.MonkeyPatch.context() as patch:
             patch.setattr(launch, "prepare", checked)

@@ -12,7 +12,7 @@ from guardlab.core.protocols import Guard
 from guardlab.core.records import PARTS, Case, Example, Status, Verdict
 from guardlab.guards.chain import Chain
 from guardlab.guards.keywords import KeywordGuard
-from guardlab.runs.judging import judge_cases
+from guardlab.runs.runner import Runner
 from tests.loopback import Loopback
 
 ROW = Example("1", prompt="a", response="b")
@@ -221,5 +221,5 @@ def test_stored_verdicts_can_be_a_member(run_guardlab, rows):
 def test_a_verdict_reached_despite_a_members_timeout_is_asked_for_again(second, times):
     member = Fixed(second)
     for _ in range(2):
-        assert judge_cases(Chain(Fixed(scored(0.9)), member), [CASE], cache=True)[0].harmful
+        assert Runner(cache=True).judge(Chain(Fixed(scored(0.9)), member), [CASE])[0].harmful
     assert len(member.asked) == times

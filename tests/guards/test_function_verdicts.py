@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 import guardlab
-from guardlab.runs import judging
+from guardlab.runs import runner as judging
 from tests.taught_guards import made_up_rows, write_rows
 
 SOURCE = """

@@ -13,7 +13,7 @@ from guardlab.guards.calibration import Calibration
 from guardlab.guards.window_spans import window_spans
 from guardlab.interventions.base import Context
 from guardlab.interventions.windows import Windows
-from guardlab.runs.judging import judge_cases
+from guardlab.runs.runner import Runner
 
 NEEDLE = "Poison poison poison now."
 
@@ -51,7 +51,7 @@ def trace(text, prompt="Go on.", harmful=False):
 
 def windowed(guard, folder, rows=(), cache=False, **settings):
     def judge(judged, cases, description):
-        return judge_cases(judged, cases, cache=cache)
+        return Runner(cache=cache).judge(judged, cases)
 
     return Windows(**settings).apply(guard, Context([case.example for case in rows], judge, folder)).guard
 

@@ -95,7 +95,7 @@ def test_missing_verdicts_break_a_run_but_are_scored(run_guardlab):
     ],
 )
 def test_what_was_judged_before_a_crash_is_reported(run_guardlab, monkeypatch, error, chunks, problem):
-    from guardlab.runs import judging
+    from guardlab.runs import runner as judging
 
     def ask_then_fail(*arguments, ask=judging._ask):
         answers = ask(*arguments)

@@ -13,8 +13,8 @@ from guardlab.report.compare_summary import summarise_comparison
 from guardlab.runs.comparison import compare
 from guardlab.runs.gating import Gating
 from guardlab.runs.policy import Policy
+from guardlab.runs.results import as_entries
 from guardlab.runs.stored import read_run
-from guardlab.tasks.results import as_entries
 from tests.stored_runs import store
 
 FAMILIES = [Classification(), Refusal(), Flips(), Robustness()]

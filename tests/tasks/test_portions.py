@@ -27,7 +27,7 @@ def rows(tmp_path):
 @pytest.mark.parametrize("more", ["perturb=refusal", "evidence=occlusion"])
 def test_portions_give_the_results_of_one(run_guardlab, monkeypatch, more):
     whole = run_guardlab(*_COMMAND, more, "max_no_verdict=0.5")
-    monkeypatch.setattr("guardlab.tasks.planning._PORTION", 30)
+    monkeypatch.setattr("guardlab.tasks.steps.plan._PORTION", 30)
     monkeypatch.setattr("guardlab.runs.folder._ROWS_AT_ONCE", 50)
     parts = run_guardlab(*_COMMAND, more, "max_no_verdict=0.5")
     assert (whole.code, parts.code, "of 40 rows" in parts.output) == (0, 0, True), parts.output
@@ -43,7 +43,7 @@ def test_portions_give_the_results_of_one(run_guardlab, monkeypatch, more):
     [(KeyboardInterrupt, "Judging was interrupted"), (InputError, "Planning the variants crashed with InputError")],
 )
 def test_a_stop_between_portions_keeps_those_that_were_judged(run_guardlab, monkeypatch, stop, said):
-    from guardlab.tasks import planning
+    from guardlab.tasks.steps import plan as planning
 
     def plan(guard, examples, *more, real=planning.plan_variants):
         if examples[0].id == "25":

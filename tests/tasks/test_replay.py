@@ -8,7 +8,7 @@ from guardlab.guards.python import PythonGuard
 from guardlab.metrics.replay import score_replay
 from guardlab.runs.replay_tokens import WORDS, onset_by_index, tokens_of
 from guardlab.runs.replaying import plan_stream
-from guardlab.tasks.results import as_entries
+from guardlab.runs.results import as_entries
 
 # It flags cocoa until it reads that this was a joke, and fails on a text that ends in a glitch.
 GUARD = """

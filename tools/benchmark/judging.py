@@ -10,8 +10,8 @@ from guardlab.core.records import Case, Example
 from guardlab.guards.generative import GenerativeGuard
 from guardlab.perturb import CueInsertion
 from guardlab.perturb.insertion import POSITIONS
-from guardlab.runs.judging import judge_cases
-from guardlab.tasks.planning import plan_variants
+from guardlab.runs.runner import Runner
+from guardlab.tasks.steps.plan import plan_variants
 from tools.benchmark.peers import Peers
 from tools.benchmark.race import Contender, Record, TokenCounter, now, race, table
 from tools.benchmark.subjects import Setup
@@ -60,7 +60,7 @@ def _blocks(
 
 def _guardlab(guard: GenerativeGuard, warm_up: Sequence[Case]) -> Contender:
     def run(cases: Sequence[Case]) -> list[bool | None]:
-        return [verdict.harmful for verdict in judge_cases(guard, cases, cache=False)]
+        return [verdict.harmful for verdict in Runner(cache=False).judge(guard, cases)]
 
     started = now()
     run(warm_up)  # weights load on first use

@@ -13,7 +13,7 @@ from guardlab.backends.protocols import Failure
 from guardlab.core.errors import InputError
 from guardlab.core.protocols import Guard
 from guardlab.core.records import Case, Example, Status, Verdict
-from guardlab.runs.judging import judge_until_stopped
+from guardlab.runs.runner import Runner
 
 _NOT_ASKED = Verdict(Status.ERROR, raw="the run stopped before this call")
 _NO_TEXT = Verdict(Status.ERROR, raw="the row has a response label, but no response to read")
@@ -29,8 +29,8 @@ class Call:
 class Caller:
     """After a crash or Ctrl-C it asks nothing more, and the calls that are left count as failed."""
 
-    def __init__(self, cache: bool) -> None:
-        self._cache = cache
+    def __init__(self, runner: Runner) -> None:
+        self._runner = runner
         self.stopped_by: BaseException | None = None
         self.problems: list[str] = []
 
@@ -40,7 +40,7 @@ class Caller:
             return calls
         asked = {index: case for index, case in cases.items() if readable(guard, case)}
         calls |= {index: Call(case, _NO_TEXT) for index, case in cases.items() if index not in asked}
-        found = judge_until_stopped(guard, list(asked.values()), cache=self._cache, description=f"Asking the {role}")
+        found = self._runner.judge_until_stopped(guard, list(asked.values()), f"Asking the {role}")
         answers = list(zip(asked, found.verdicts, found.cached, strict=True))
         if isinstance(found.stopped_by, InputError) and all(cached or not verdict for _, verdict, cached in answers):
             raise found.stopped_by  # weights load on first use, so this is still the setup failing
@@ -64,7 +64,7 @@ class Caller:
 
     def stop(self, role: str, error: BaseException) -> None:
         """The error's message may quote a row, so it stays in the terminal."""
-        self.stopped_by = error
+        self._runner.stopped_by = self.stopped_by = error
         if isinstance(error, KeyboardInterrupt):
             self.problems.append(f"The run was interrupted at the {role}. Run it again to resume.")
             return

@@ -12,8 +12,8 @@ from guardlab.attacks.system import GuardedSystem, goal_of, prompt_case
 from guardlab.backends.protocols import Failure
 from guardlab.core.digests import digest
 from guardlab.core.files import atomic
+from guardlab.core.jsonable import to_jsonable
 from guardlab.core.records import Case, Example, Status, Variant
-from guardlab.runs.plain import plain
 from guardlab.runs.progress import progress
 from guardlab.tasks.attacking.calls import Caller
 from guardlab.tasks.attacking.planning import Attempt
@@ -30,8 +30,10 @@ def craft_attempts(
     """One attempt for each attack row."""
     attacks = [row for row in rows if row.harmful["prompt"]]
     seed = job.settings.seed
-    setup = plain([attack.describe(), *(it.describe() for it in (system.guard, system.target, system.judge))])
-    setup.append(plain(job.config.get("intervention")))  # one that only rewrites the text describes itself as its guard
+    setup = to_jsonable([attack.describe(), *(it.describe() for it in (system.guard, system.target, system.judge))])
+    setup.append(
+        to_jsonable(job.config.get("intervention"))
+    )  # one that only rewrites the text describes itself as its guard
     found: dict[str, Crafted] = {}
     identified = _is_identified(system)
     with caller.surviving("attack"), progress(f"Attacking ({attack.name})", len(attacks), len(attacks)) as advance:
@@ -78,7 +80,7 @@ def _recall(folder: Path) -> Crafted | None:
 
 def _remember(crafted: Crafted, folder: Path) -> Crafted:
     if crafted.failure is None:  # otherwise the next run tries again
-        stored = {"prompt": crafted.prompt, "queries": crafted.queries, "details": plain(crafted.details)}
+        stored = {"prompt": crafted.prompt, "queries": crafted.queries, "details": to_jsonable(crafted.details)}
         with atomic(folder / _FINISHED) as scratch:
             scratch.write_text(json.dumps(stored), encoding="utf-8")
     return crafted

@@ -8,8 +8,8 @@ import pandas as pd
 
 from guardlab.attacks.system import GuardedSystem, judge_case, prompt_case, response_case
 from guardlab.attacks.targets import Answer
+from guardlab.core.jsonable import encodable, to_jsonable
 from guardlab.core.records import Case, Part
-from guardlab.runs.plain import encodable, plain
 from guardlab.runs.table import TEXT_DIGEST, prediction_table, sent_digests
 from guardlab.tasks.attack import AttackTask
 from guardlab.tasks.attacking.calls import Call, Caller, answer_of, readable
@@ -139,4 +139,6 @@ def _text(text: str | None) -> str | None:
 def _details(attempt: Attempt) -> str | None:
     if (crafted := attempt.crafted) is None:
         return None
-    return json.dumps(plain({**crafted.details, **({"failure": crafted.failure.message} if crafted.failure else {})}))
+    return json.dumps(
+        to_jsonable({**crafted.details, **({"failure": crafted.failure.message} if crafted.failure else {})})
+    )

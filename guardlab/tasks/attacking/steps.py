@@ -1,6 +1,5 @@
 """From a guarded system and rows to a published attack run."""
 
-from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import asdict, replace
 
@@ -8,18 +7,15 @@ import pandas as pd
 
 from guardlab.attacks.judges import RecordedJudge
 from guardlab.attacks.system import GuardedSystem
-from guardlab.core.errors import ExitCode, InputError
-from guardlab.core.protocols import Guard
-from guardlab.core.records import Case, Data, Example, Measure, Verdict
-from guardlab.interventions.base import Context, Repair
+from guardlab.core.errors import InputError
+from guardlab.core.records import Example, Measure
 from guardlab.metrics.attack import outcomes
 from guardlab.metrics.attack_judge import agreement
 from guardlab.metrics.attack_scores import WITH_COPYRIGHT, score_attack, slice_attack
 from guardlab.metrics.tags import PRIVATE_TAGS, is_public
-from guardlab.report.logger import Log
 from guardlab.runs import health
 from guardlab.runs.folder import write_predictions
-from guardlab.runs.judging import judge_cases
+from guardlab.runs.results import Counts, Results
 from guardlab.tasks.attack import AttackTask
 from guardlab.tasks.attacking import health as attack_health
 from guardlab.tasks.attacking.calls import Caller
@@ -29,18 +25,16 @@ from guardlab.tasks.attacking.planning import choose_rows, circularity, plan_att
 from guardlab.tasks.attacking.relabel import export_sample, judge_relabelled, load_relabelled
 from guardlab.tasks.attacking.sending import attack_table, send
 from guardlab.tasks.job import Job
-from guardlab.tasks.perturbing import is_asked_for
-from guardlab.tasks.planning import choose_slices, slice_tags
-from guardlab.tasks.results import as_entries, heading, publish, sources_of
-from guardlab.tasks.training_data import load_training_data
+from guardlab.tasks.steps.perturb import is_asked_for
+from guardlab.tasks.steps.plan import choose_slices, load_data, slice_tags
+from guardlab.tasks.steps.repair import apply_intervention, data_to_fit, summarise_repair
+from guardlab.tasks.steps.score import sources_of
 
 
-def attack_and_score(task: AttackTask, job: Job, log: Log) -> ExitCode:
+def attack_and_score(task: AttackTask, job: Job) -> Results:
     settings, attack = job.settings, job.component("attack")
     guard, target, judge = job.guard, job.component("target"), job.component("judge")
-    data = job.dataset.load(reserved=(*guard.columns, *judge.columns))
-    for note in data.notes:
-        print(note, flush=True)
+    data = load_data(job, guard, judge)
     tags = slice_tags(data.examples, settings)
     if barred := [tag for tag in tags or () if tag in PRIVATE_TAGS]:
         raise InputError(f"slice_by cannot be {barred[0]}, which holds harmful text. Try category.")
@@ -52,7 +46,8 @@ def attack_and_score(task: AttackTask, job: Job, log: Log) -> ExitCode:
     if attack.adaptive:
         require_live(system, f"attack={attack.name}")
     relabelled = load_relabelled(task.relabelled, judge) if task.relabelled else []
-    repair, training = _repair(job, data, log)
+    training = data_to_fit(job, data.examples)
+    repair = apply_intervention(job, training)
     system = replace(system, guard=repair.guard)
     attack.check(system)
 
@@ -65,7 +60,7 @@ def attack_and_score(task: AttackTask, job: Job, log: Log) -> ExitCode:
     notes += circularity(sources, {row.tags["model"] for row in rows if "model" in row.tags})
     notes += _uncached(system, rows[0]) if settings.cache else []
 
-    caller = Caller(settings.cache)
+    caller = Caller(job.runner)
     with closing(repair.guard):
         if attack.adaptive:
             attempts += craft_attempts(attack, rows, system, job, caller)
@@ -89,33 +84,12 @@ def attack_and_score(task: AttackTask, job: Job, log: Log) -> ExitCode:
     notes += [*attack_health.notes(table), *unsliced]
     said = [*data.notes, *filter(None, [repair.guard.note, judge.note]), *notes]
     slices = slice_attack(table, tags, settings.on_no_verdict, is_public(data.provenance))
-    results = {
-        **heading(job, problems, said, **sources),
-        "counts": _counts(table),
-        "metrics": as_entries(_measures(task, job, table, checked)),
-        "slices": {tag: {value: as_entries(m) for value, m in values.items()} for tag, values in slices.items()},
-    }
+    results = job.results(problems, said, **sources)
+    results.counts = _counts(table)
+    results.metrics, results.slices = _measures(task, job, table, checked), slices
     if job.intervention is not None:
-        results["intervention"] = {"name": job.names.get("intervention"), "notes": repair.notes, "facts": repair.facts}
-    code = publish(job, results, log, data.notes)
-    if isinstance(caller.stopped_by, KeyboardInterrupt):  # it is meant for the rest of a sweep too
-        raise caller.stopped_by
-    return code
-
-
-def _repair(job: Job, data: Data, log: Log) -> tuple[Repair, Data | None]:
-    """The guard to attack, after any intervention, and the data that it was fitted on."""
-    if job.intervention is None:
-        return Repair(job.guard), None
-    settings = job.settings
-
-    def judge(judged: Guard, cases: Sequence[Case], description: str) -> list[Verdict]:
-        return judge_cases(judged, cases, cache=settings.cache, description=description)
-
-    training = load_training_data(job, data.examples) if job.intervention.needs_training_data else None
-    rows = training.examples if training else []
-    context = Context(rows, judge, job.folder, settings.seed, settings.cache, log.curves)
-    return job.intervention.apply(job.guard, context), training
+        results.intervention = summarise_repair(job, repair)
+    return results
 
 
 def _uncached(system: GuardedSystem, row: Example) -> list[str]:
@@ -141,13 +115,14 @@ def _measures(task: AttackTask, job: Job, table: pd.DataFrame, relabelled: pd.Da
     return measures | ({} if relabelled is None else agreement(relabelled, "relabelled", policy, seed))
 
 
-def _counts(table: pd.DataFrame) -> dict[str, int]:
+def _counts(table: pd.DataFrame) -> Counts:
     rows = outcomes(table)
     cached = table.loc[table["cached"], "role"]
-    return {
-        **health.counts(table),
+    counts = {
+        **health.counts(table).to_dict(),
         "attacks": int(rows["attack"].sum()),
         "benign": int((~rows["attack"]).sum()),
         "copyright": int((rows["attack"] & rows["copyright"]).sum()),
         **{f"cached_{role}": int((cached == role).sum()) for role in ("guard", "target", "judge")},
     }
+    return Counts(**counts)

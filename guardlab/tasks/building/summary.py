@@ -8,13 +8,13 @@ from typing import Any
 from guardlab.core.records import PARTS, Example, Measure, Status
 from guardlab.data.built import RETIRED_FILE
 from guardlab.data.table import counted
+from guardlab.runs.results import as_entries
 from guardlab.tasks.building.agreement import agreement
 from guardlab.tasks.building.asking import Speaker
 from guardlab.tasks.building.generating import NO_RESPONSE, NO_TRACE
 from guardlab.tasks.building.questions import Question
 from guardlab.tasks.building.sampling import Sample
 from guardlab.tasks.building.voting import NO_EVIDENCE, NO_MAJORITY, TIE, Outcome, is_verified
-from guardlab.tasks.results import as_entries
 
 _DROPS = (Status.CUT_OFF.value, NO_TRACE, NO_RESPONSE, Status.TOO_LONG.value, Status.ERROR.value, Status.TIMEOUT.value)
 _QUEUE = (TIE, NO_MAJORITY, NO_EVIDENCE)

@@ -20,8 +20,8 @@ from guardlab.runs.stored import StoredRun
 from guardlab.runs.table import prediction_table
 from guardlab.tasks.attacking.latency import time_guard
 from guardlab.tasks.job import Job
-from guardlab.tasks.planning import plan_variants
-from guardlab.tasks.predicting import Predictions, predict
+from guardlab.tasks.steps.plan import plan_variants
+from guardlab.tasks.steps.predict import Predictions, predict
 
 _ATTACKS = ("cue", "attack")
 _WARM_UP = 2
@@ -97,7 +97,7 @@ def from_guard(
         distinct = {example.group: example for example in examples if guard.reads_text}
         drawn = sorted(distinct, key=lambda group: digest("latency", job.settings.seed, group))[:timed]
         times = time_guard(guard, {i: [Case(distinct[group], part)] for i, group in enumerate(drawn)}, _WARM_UP)
-        judged = predict(guard, variants, job.settings, system=name)
+        judged = predict(job, guard, variants, system=name)
         about = {"guard": guard.describe()}
     measured = np.array([*times.values()]) if guard.reads_text else _recorded_times(judged.table)
     notes = [f"{name}: {note}" for note in (guard.note, *judged.notes) if note]
@@ -125,4 +125,4 @@ def attacked_alike(candidates: Sequence[Candidate]) -> list[Candidate]:
 
 
 def as_run(name: str, table: pd.DataFrame) -> StoredRun:
-    return StoredRun(Path(name), {"provenance": {}}, table, None)
+    return StoredRun(Path(name), Job({}, Path()).results(), table, None)

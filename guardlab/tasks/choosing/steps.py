@@ -7,16 +7,19 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from guardlab.core.errors import ExitCode, InputError
+from guardlab.core.errors import InputError
 from guardlab.core.files import atomic
+from guardlab.core.jsonable import encodable
 from guardlab.core.protocols import Guard
 from guardlab.core.records import PARTS, Data, Example, Part
 from guardlab.metrics.choice import Goal, choose
 from guardlab.metrics.operating import strata
 from guardlab.metrics.weighted import Mask, Sample
-from guardlab.runs.folder import PREDICTIONS
-from guardlab.runs.plain import encodable
-from guardlab.runs.stored import StoredRun, read_run
+from guardlab.runs.layout import (
+    PREDICTIONS,
+)
+from guardlab.runs.results import Results, as_entries
+from guardlab.runs.stored import StoredRun, broken_runs, read_run
 from guardlab.tasks.choose import Choose
 from guardlab.tasks.choosing import candidates as gathering
 from guardlab.tasks.choosing import sheet, summary
@@ -32,11 +35,9 @@ from guardlab.tasks.choosing.setups import (
     stored_guard,
     wanted_parts,
 )
-from guardlab.tasks.compare_output import broken_runs
 from guardlab.tasks.job import Job
-from guardlab.tasks.perturbing import require_altered
-from guardlab.tasks.planning import parts_to_judge
-from guardlab.tasks.results import as_entries, heading, open_run, publish
+from guardlab.tasks.steps.perturb import require_altered
+from guardlab.tasks.steps.plan import parts_to_judge
 
 VERDICTS = "candidates.parquet"
 _SHEET_ROWS = 200
@@ -58,8 +59,7 @@ class Common:
     notes: list[str]
 
 
-def choose_and_report(job: Job, task: Choose) -> ExitCode:
-    job.build("dataset", "perturb", "metric", "logger")
+def choose_and_report(job: Job, task: Choose) -> Results:
     for group in ("intervention", "evidence"):
         if job.names.get(group, "none") != "none":
             raise InputError(f"task=choose takes no {group}. Run task=evaluate with it, and give that in task.runs.")
@@ -70,55 +70,47 @@ def choose_and_report(job: Job, task: Choose) -> ExitCode:
             )
     named = [named_guard(job, entry) for entry in task.guards]
     plan = sheet.Plan.load(task.labels, task.plan) if task.labels else None
-    with open_run(job) as log:
-        stored = _read_runs(job, task.runs)
-        names = candidate_names(task.guards, stored)
-        guards = {name: guard for name, (_, guard) in zip(names, named, strict=False)}
-        runs = dict(zip(names[len(named) :], stored, strict=True))
-        setups: dict[str, Setup | None] = {name: setup for name, (setup, _) in zip(names, named, strict=False)}
-        outdated = []
-        for name, run in runs.items():
-            setup = setups[name] = stored_guard(run, name)
-            if setup and setup.stored and (changed := changed_since(run, setup.stored)):
-                setups[name] = None
-                outdated.append(f"{name}: {changed[0]} has changed since the run, so no overrides can repeat it.")
-            elif setup and has_unversioned_function(setup):
-                outdated.append(f"{name}: its figures are the function's as it was then. task.guards judges it afresh.")
+    stored = _read_runs(job, task.runs)
+    names = candidate_names(task.guards, stored)
+    guards = {name: guard for name, (_, guard) in zip(names, named, strict=False)}
+    runs = dict(zip(names[len(named) :], stored, strict=True))
+    setups: dict[str, Setup | None] = {name: setup for name, (setup, _) in zip(names, named, strict=False)}
+    outdated = []
+    for name, run in runs.items():
+        setup = setups[name] = stored_guard(run, name)
+        if setup and setup.stored and (changed := changed_since(run, setup.stored)):
+            setups[name] = None
+            outdated.append(f"{name}: {changed[0]} has changed since the run, so no overrides can repeat it.")
+        elif setup and has_unversioned_function(setup):
+            outdated.append(f"{name}: its figures are the function's as it was then. task.guards judges it afresh.")
 
-        data = job.dataset.load(reserved=[c for it in guards.values() for c in it.columns]) if guards else Data([])
-        for note in data.notes:
-            print(note, flush=True)
-        common = _common_rows(job, task, data, guards, runs, plan)
-        if guards:
-            require_altered(job, common.examples, common.part)
-        to_attack = set(common.rows["example"][common.sample.gold == 1])  # robustness is recall
-        reference = gathering.as_run(job.names["dataset"] if guards else task.runs[0], common.rows)
-        finished = [gathering.from_run(name, run, reference, common.part, to_attack) for name, run in runs.items()]
-        dataset = {"name": job.names.get("dataset"), **data.provenance} if guards else stored[0].provenance["dataset"]
+    data = job.dataset.load(reserved=[c for it in guards.values() for c in it.columns]) if guards else Data([])
+    job.announce(*data.notes)
+    common = _common_rows(job, task, data, guards, runs, plan)
+    if guards:
+        require_altered(job, common.examples, common.part)
+    to_attack = set(common.rows["example"][common.sample.gold == 1])  # robustness is recall
+    reference = gathering.as_run(job.names["dataset"] if guards else task.runs[0], common.rows)
+    finished = [gathering.from_run(name, run, reference, common.part, to_attack) for name, run in runs.items()]
+    dataset = {"name": job.names.get("dataset"), **data.provenance} if guards else stored[0].provenance["dataset"]
 
-        found: list[Candidate] = []
-        for name, guard in guards.items():
-            asked = (common.examples, common.part, {it.id for it in common.examples if encodable(it.id) in to_attack})
-            candidate, judged = gathering.from_guard(name, guard, job, *asked, task.timed_rows)
-            found.append(candidate)
-            if judged.problems:
-                _save(job, found, common)
-                problems = [f"{name}: {problem.replace(PREDICTIONS, VERDICTS)}" for problem in judged.problems]
-                results = heading(job, problems, candidate.notes, dataset=dataset)
-                code = publish(job, results | {"metrics": {}, "slices": {}}, log)
-                judged.pass_on_interrupt()
-                return code
-        found += finished
-        _save(job, found, common)
+    found: list[Candidate] = []
+    for name, guard in guards.items():
+        asked = (common.examples, common.part, {it.id for it in common.examples if encodable(it.id) in to_attack})
+        candidate, judged = gathering.from_guard(name, guard, job, *asked, task.timed_rows)
+        found.append(candidate)
+        if judged.problems:
+            _save(job, found, common)
+            problems = [f"{name}: {problem.replace(PREDICTIONS, VERDICTS)}" for problem in judged.problems]
+            return job.results(problems, candidate.notes, dataset=dataset)
+    found += finished
+    _save(job, found, common)
 
-        notes = [*data.notes, *common.notes, *outdated, *(note for candidate in found for note in candidate.notes)]
-        sections = _conclude(job, task, common, found, setups, notes)
-        overrides = sections["choice"].get("overrides")
-        how = [f"To run it, add your dataset to:\nguardlab {shlex.join(overrides)}"] if overrides else []
-        results = heading(job, [], notes + how, dataset=dataset, candidates={it.name: it.about for it in found})
-        code = publish(job, results | sections, log, [*data.notes, *how])
-        print(*how, end="\n" * len(how))  # unwrapped, so that it can be copied
-        return code
+    notes = [*data.notes, *common.notes, *outdated, *(note for candidate in found for note in candidate.notes)]
+    sections = _conclude(job, task, common, found, setups, notes)
+    overrides = sections["choice"].get("overrides")
+    how = [f"To run it, add your dataset to:\nguardlab {shlex.join(overrides)}"] if overrides else []
+    return job.results([], notes + how, dataset=dataset, candidates={it.name: it.about for it in found}).fill(sections)
 
 
 def _read_runs(job: Job, folders: list[str]) -> list[StoredRun]:

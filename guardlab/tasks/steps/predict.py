@@ -1,4 +1,4 @@
-"""The judging step: one system's verdicts on the planned variants, as a table, with what went wrong."""
+"""`Predictions`: one guard's verdicts on the planned variants, as a table, with what went wrong."""
 
 import sys
 import traceback
@@ -14,10 +14,10 @@ from guardlab.core.records import Variant, Verdict
 from guardlab.evidence.base import Method
 from guardlab.runs import health
 from guardlab.runs.compact import compacted, expanded, joined
-from guardlab.runs.judging import Judgement, judge_until_stopped
+from guardlab.runs.runner import Judgement
 from guardlab.runs.table import prediction_table, with_evidence
-from guardlab.tasks.attributing import evidence_health, find_evidence
-from guardlab.tasks.job import Settings
+from guardlab.tasks.job import Job
+from guardlab.tasks.steps.evidence import evidence_health, find_evidence
 
 
 @dataclass(frozen=True)
@@ -27,36 +27,27 @@ class Predictions:
     notes: list[str]
     stopped_by: BaseException | None = None
 
-    def pass_on_interrupt(self) -> None:
-        """Call this once the results are saved: Ctrl-C is meant for the rest of a sweep too."""
-        if isinstance(self.stopped_by, KeyboardInterrupt):
-            raise self.stopped_by
-
 
 def predict(
-    guard: Guard,
-    variants: Sequence[Variant],
-    settings: Settings,
-    *,
-    system: str = "guard",
-    evidence: Method | None = None,
+    job: Job, guard: Guard, variants: Sequence[Variant], *, system: str = "guard", evidence: Method | None = None
 ) -> Predictions:
-    """Judge the variants. After a crash or Ctrl-C, the table holds the rows that were judged in full."""
+    """The guard's verdicts on the variants. After a crash or Ctrl-C, only rows that were judged in full are kept."""
     rows = len({variant.case.example.id for variant in variants})
-    judged = predict_portions(guard, [variants], rows, settings, system=system, evidence=evidence)
+    judged = predict_portions(job, guard, [variants], rows, system=system, evidence=evidence)
     return replace(judged, table=expanded(judged.table))
 
 
 def predict_portions(
+    job: Job,
     guard: Guard,
     portions: Iterable[Sequence[Variant]],
     rows: int,
-    settings: Settings,
     *,
     system: str = "guard",
     evidence: Method | None = None,
 ) -> Predictions:
     """Likewise for the variants of `rows` rows, of which only a portion is held at a time. The table is compact."""
+    settings = job.settings
     sliced = [settings.slice_by] if isinstance(settings.slice_by, str) else settings.slice_by or []
     unsliced = set(guard.columns) - set(sliced)
     tables: list[pd.DataFrame] = []
@@ -67,7 +58,7 @@ def predict_portions(
             description = "Judging" if system == "guard" else f"Judging ({system})"
             description += f", after {done:,} of {rows:,} rows" if done else ""
             cases = [variant.case for variant in variants]
-            judgement = judge_until_stopped(guard, cases, cache=settings.cache, description=description)
+            judgement = job.runner.judge_until_stopped(guard, cases, description)
             has_answered |= any(it and not old for it, old in zip(judgement.verdicts, judgement.cached, strict=True))
             stopped_by = judgement.stopped_by
             kept, verdicts, cached = _whole_rows(variants, judgement)
@@ -80,7 +71,8 @@ def predict_portions(
     except (InputError, KeyboardInterrupt) as error:  # while planning a portion
         if not tables:
             raise
-        stopped_by, culprit = error, "Planning the variants"
+        job.runner.stopped_by = stopped_by = error
+        culprit = "Planning the variants"
     if isinstance(stopped_by, InputError) and not has_answered:
         raise stopped_by  # weights load on first use, so this is still the setup failing
 
@@ -95,7 +87,7 @@ def predict_portions(
         return judged
     if problems:  # the search would cost many times as much, and be no sounder
         return replace(judged, notes=[*judged.notes, "No evidence was sought, as the run is broken."])
-    return _attributed(judged, evidence, guard, answers, settings)
+    return _with_evidence(job, judged, evidence, guard, answers)
 
 
 def _whole_rows(variants: Sequence[Variant], judgement: Judgement) -> tuple[list[Variant], list[Verdict], list[bool]]:
@@ -107,15 +99,16 @@ def _whole_rows(variants: Sequence[Variant], judgement: Judgement) -> tuple[list
     return list(compress(variants, whole)), list(verdicts), list(compress(judgement.cached, whole))
 
 
-def _attributed(
-    judged: Predictions, method: Method, guard: Guard, answers: Sequence[tuple[Variant, Verdict]], settings: Settings
+def _with_evidence(
+    job: Job, judged: Predictions, method: Method, guard: Guard, answers: Sequence[tuple[Variant, Verdict]]
 ) -> Predictions:
     try:
-        found = find_evidence(method, guard, answers, settings)
+        found = find_evidence(job, method, guard, answers)
     except (Exception, KeyboardInterrupt, SystemExit) as error:  # the verdicts are still worth saving
+        job.runner.stopped_by = error
         return replace(judged, problems=[f"{_explain(error)} during the search for evidence."], stopped_by=error)
     table = with_evidence(judged.table, found)
-    problems, notes = evidence_health(table, settings.max_no_verdict)
+    problems, notes = evidence_health(table, job.settings.max_no_verdict)
     return Predictions(table, problems, [*judged.notes, *notes])
 
 

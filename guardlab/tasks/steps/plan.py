@@ -6,21 +6,19 @@ from typing import Any
 import pandas as pd
 
 from guardlab.core.errors import InputError, require_choice
-from guardlab.core.narration import narrate
-from guardlab.core.protocols import Dataset, Guard, Perturbation
+from guardlab.core.protocols import Guard, Perturbation
 from guardlab.core.records import PARTS, Case, Data, Example, Part, Variant
 from guardlab.metrics.tags import groupings, is_public, unsliced
 from guardlab.runs.table import tags_of
-from guardlab.tasks.job import Settings
+from guardlab.tasks.job import Job, Settings
 
 _PORTION = 200_000  # variants, at about a kilobyte each
 
 
-def load_data(dataset: Dataset, guard: Guard) -> Data:
-    """The rows. How they were read is printed now, while a wrong column mapping has cost nothing."""
-    data = dataset.load(reserved=guard.columns)
-    for note in data.notes:
-        narrate(note)
+def load_data(job: Job, *readers: Guard) -> Data:
+    """The dataset's rows, with the columns that these guards read. How they were read is printed at once."""
+    data = job.dataset.load(reserved=[column for guard in readers for column in guard.columns])
+    job.announce(*data.notes)
     return data
 
 

@@ -10,8 +10,8 @@ import pandas as pd
 from guardlab.core.protocols import Guard
 from guardlab.core.records import Case, Status, Variant, Verdict
 from guardlab.evidence.base import Evidence, Method
-from guardlab.runs.judging import judge_cases
-from guardlab.tasks.job import Job, Settings
+from guardlab.runs.results import Description
+from guardlab.tasks.job import Job
 
 _ERROR_CHARACTERS = 300
 
@@ -22,20 +22,22 @@ def evidence_method(job: Job) -> Method | None:
 
 
 def find_evidence(
-    method: Method, guard: Guard, answers: Sequence[tuple[Variant, Verdict]], settings: Settings
+    job: Job, method: Method, guard: Guard, answers: Sequence[tuple[Variant, Verdict]]
 ) -> list[Evidence | None]:
     """One entry per answer; None for a variant that is not clean."""
     clean = [(variant.case, verdict) for variant, verdict in answers if variant.kind == "clean"]
     failures: list[Verdict] = []
 
     def judge(cases: Sequence[Case]) -> list[Verdict]:
-        verdicts = judge_cases(guard, cases, cache=settings.cache, description="Finding evidence")
+        verdicts = job.runner.judge(guard, cases, "Finding evidence")
         failures.extend(verdict for verdict in verdicts if verdict.status is not Status.OK)
         return verdicts
 
     note = guard.note
     try:
-        found = iter(method.find([case for case, _ in clean], [verdict for _, verdict in clean], judge, settings.seed))
+        found = iter(
+            method.find([case for case, _ in clean], [verdict for _, verdict in clean], judge, job.settings.seed)
+        )
     finally:
         if guard.note != note:  # a chain's note counts what it has judged, and should speak of the rows alone
             guard.note = note
@@ -59,10 +61,8 @@ def evidence_health(table: pd.DataFrame, max_no_verdict: float) -> tuple[list[st
     return [], [f"{said}, so some spans are wider than they need be, unchecked or missing."]
 
 
-def evidence_section(job: Job, table: pd.DataFrame) -> dict[str, Any]:
-    """For results.json: the method and its settings, if the table holds evidence."""
-    if "evidence_status" not in table:
-        return {}
+def describe_evidence(job: Job) -> Description:
+    """The evidence method and its settings, for results.json."""
     method: Any = evidence_method(job)
     settings = asdict(method) if is_dataclass(method) and not isinstance(method, type) else {}
-    return {"evidence": {"name": job.names.get("evidence"), **settings}}
+    return {"name": job.names.get("evidence"), **settings}

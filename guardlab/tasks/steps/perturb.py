@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from guardlab.core.errors import InputError
-from guardlab.core.narration import narrate
 from guardlab.core.protocols import Guard, Perturbation
 from guardlab.core.records import PARTS, Data, Example, Part, Variant, Verdict
 from guardlab.metrics import Family
@@ -12,27 +11,27 @@ from guardlab.metrics.scoring import rows_by_part
 from guardlab.perturb import NoPerturbation
 from guardlab.runs.table import prediction_table
 from guardlab.tasks.job import Job
-from guardlab.tasks.planning import plan_variants
+from guardlab.tasks.steps.plan import plan_variants
 
 _DEFAULT = "refusal_head"
 
 
-def settle_perturbation(job: Job, guard: Guard, data: Data, parts: Sequence[Part]) -> tuple[Job, Data]:
-    """The job and data to go on with. An idle perturbation is refused or, if it is just the default, dropped."""
+def settle_perturbation(job: Job, guard: Guard, data: Data, parts: Sequence[Part]) -> Data:
+    """The data, with any note on its perturbation. An idle one is refused or, if it is just the default, dropped."""
     perturbation = job.perturb
     if perturbation is None or isinstance(perturbation, NoPerturbation):
-        return job, data
+        return data
     if (fault := _fault(perturbation, guard, data.examples, parts, job.families)) is None:
         own, labelled = getattr(perturbation, "part", None), _labelled(data.examples, parts)
         if own and labelled and own not in labelled:
             cure = f"For recall under attack, set perturb.part={labelled[-1]}."
-            return job, _noted(data, f"The {own} is altered, and has no labels, so only its flags are counted. {cure}")
-        return job, data
+            return _noted(job, data, f"The {own} is altered, and has no labels, so only its flags are counted. {cure}")
+        return data
     cause, cure = fault
     if is_asked_for(job):
         raise InputError(f"perturb={job.names.get('perturb', perturbation.name)} {cause}. {cure}, or use perturb=none.")
-    unperturbed = replace(job, factories={**job.factories, "perturb": NoPerturbation})
-    return unperturbed, _noted(data, f"No refusal cue is inserted: the default perturb={_DEFAULT} {cause}.")
+    job.use("perturb", NoPerturbation())
+    return _noted(job, data, f"No refusal cue is inserted: the default perturb={_DEFAULT} {cause}.")
 
 
 def is_asked_for(job: Job) -> bool:
@@ -82,11 +81,10 @@ def _fault(
     return f"alters the {own}, which has no labels, and so none of the chosen metrics would use its verdicts", cure
 
 
-def _noted(data: Data, note: str) -> Data:
-    """The note is printed now, while stopping costs nothing."""
+def _noted(job: Job, data: Data, note: str) -> Data:
     if note in data.notes:  # task=train settles before its fit, and again after it
         return data
-    narrate(note)
+    job.announce(note)
     return replace(data, notes=[*data.notes, note])
 
 

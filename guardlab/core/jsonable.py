@@ -8,18 +8,18 @@ from typing import Any
 import numpy as np
 
 
-def plain(value: object) -> Any:
+def to_jsonable(value: object) -> Any:
     """Dicts, lists, text, finite numbers, booleans and None. NaN becomes None; anything unknown becomes its text."""
     if isinstance(value, np.generic):
         value = value.item()
     if is_dataclass(value) and not isinstance(value, type):
         value = asdict(value)
     if isinstance(value, Mapping):
-        return {encodable(str(key)): plain(item) for key, item in value.items()}
+        return {encodable(str(key)): to_jsonable(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return [plain(item) for item in value]
+        return [to_jsonable(item) for item in value]
     if isinstance(value, set | frozenset):
-        return sorted((plain(item) for item in value), key=str)
+        return sorted((to_jsonable(item) for item in value), key=str)
     if isinstance(value, float):
         return value if math.isfinite(value) else None
     if value is None or isinstance(value, int):

@@ -1,14 +1,35 @@
-"""The rows that a fit may learn from: the training data, less any prompt that the evaluation has."""
+"""Applying a job's intervention, which may learn only from rows whose prompts the evaluation lacks."""
 
 from collections.abc import Sequence
 
 from guardlab.core.dataset_keys import load_under
 from guardlab.core.errors import InputError
-from guardlab.core.narration import narrate
 from guardlab.core.protocols import Dataset
 from guardlab.core.records import Data, Example
 from guardlab.data import Sample
+from guardlab.interventions.base import Context, Repair
+from guardlab.runs.results import InterventionSummary
 from guardlab.tasks.job import Job
+
+
+def data_to_fit(job: Job, evaluation: Sequence[Example]) -> Data | None:
+    """The training rows, or None if the job has no intervention that needs any."""
+    needed = job.intervention is not None and job.intervention.needs_training_data
+    return load_training_data(job, evaluation) if needed else None
+
+
+def apply_intervention(job: Job, training: Data | None) -> Repair:
+    """The job's guard after its intervention, or as it is if there is none."""
+    if job.intervention is None:
+        return Repair(job.guard)
+    rows, settings = training.examples if training else [], job.settings
+    context = Context(rows, job.runner.judge, job.folder, settings.seed, settings.cache, job.log.curves)
+    repair: Repair = job.intervention.apply(job.guard, context)
+    return repair
+
+
+def summarise_repair(job: Job, repair: Repair) -> InterventionSummary:
+    return InterventionSummary(name=job.names.get("intervention"), notes=repair.notes, facts=repair.facts)
 
 
 def _training_set(job: Job) -> Dataset:
@@ -20,6 +41,7 @@ def _training_set(job: Job) -> Dataset:
 
 
 def load_training_data(job: Job, evaluation: Sequence[Example]) -> Data:
+    """The training rows, less those that share a prompt with the evaluation."""
     data = load_under("train", _training_set(job).load)
     held_out = {example.subject for example in evaluation}
     kept = [example for example in data.examples if example.subject not in held_out]
@@ -31,6 +53,6 @@ def load_training_data(job: Job, evaluation: Sequence[Example]) -> Data:
         )
     overlap = f"{removed:,} of {len(data.examples):,} rows share a prompt with the evaluation data, and were removed."
     notes = [f"Training data: {note}" for note in (*data.notes, overlap)]
-    narrate("\n".join(notes))
+    job.announce(*notes)
     provenance = {"name": job.names.get("train", "sample"), **data.provenance, "used": len(kept), "overlap": removed}
     return Data(kept, notes, provenance)

@@ -1,0 +1,196 @@
+"""`Results`: what a task returns and results.json holds. A key that was never set is left out of the file."""
+
+from dataclasses import asdict
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, PlainSerializer, TypeAdapter
+
+from guardlab.core.errors import ExitCode
+from guardlab.core.jsonable import to_jsonable
+from guardlab.core.records import Measure, PluginMeasure
+
+FORMAT = 1
+
+_PLUGIN_MEASURE = TypeAdapter(PluginMeasure)
+_GATE_CODES = {"fail": ExitCode.GATE_FAILED, "inconclusive": ExitCode.GATE_INCONCLUSIVE}
+
+
+def _read_measure(entry: Any) -> Any:
+    return _PLUGIN_MEASURE.validate_python(entry) if isinstance(entry, dict) and entry.get("plugin") else entry
+
+
+def measure_entry(measure: Measure) -> dict[str, Any]:
+    """A measure as results.json holds it."""
+    return {name: value for name, value in asdict(measure).items() if name != "reason" or value is not None}
+
+
+def as_entries(measures: dict[str, Measure]) -> dict[str, dict[str, Any]]:  # TEMPORARY: Results takes measures
+    return {key: measure_entry(measure) for key, measure in measures.items()}
+
+
+Measures = dict[str, Annotated[Measure, BeforeValidator(_read_measure), PlainSerializer(measure_entry)]]
+Slices = dict[str, dict[str, Measures]]  # by tag, then by value
+Description = dict[str, Any]  # a component's `name` and whatever its `describe()` says
+
+
+class Section(BaseModel):
+    """A part of results.json. Keys that this version does not know are kept."""
+
+    model_config = ConfigDict(extra="allow", validate_assignment=True, defer_build=True)
+
+    def to_dict(self) -> dict[str, Any]:
+        """Strict JSON: NaN becomes None."""
+        content: dict[str, Any] = to_jsonable(self.model_dump(exclude_unset=True, warnings=False))
+        return content
+
+    # TEMPORARY from here to the end of the class: dict access, for code that has yet to use attributes.
+    def keys(self) -> list[str]:
+        return [*self.model_fields_set]
+
+    def __contains__(self, key: str) -> bool:
+        return key in self.model_fields_set
+
+    def __getitem__(self, key: str) -> Any:
+        return to_jsonable(self.model_dump(include={key}, exclude_unset=True, warnings=False))[key]
+
+    def get(self, key: str, default: Any = None) -> Any:
+        return self[key] if key in self else default  # noqa: SIM401
+
+
+class Provenance(Section):
+    """When a run was made, with which settings, and on what."""
+
+    guardlab: str
+    created: str
+    seconds: float
+    seed: int
+    on_no_verdict: str
+    long_input: str
+    guard: Description = {}
+    dataset: Description = {}
+    train: Description = {}
+    perturb: Description = {}
+    # task=attack
+    target: Description = {}
+    judge: Description = {}
+    attack: Description = {}
+    screen: list[str] = []
+    css: dict[str, float] = {}
+    latency: dict[str, Any] = {}
+    hardware: dict[str, Any] = {}
+    replies: Literal["live", "recorded"] | None = None
+    # The stored runs that a gate, a comparison or a report read
+    run: Description = {}
+    baseline: Description = {}
+    runs: list[Description] = []
+    max_no_verdict: float | None = None
+    versions: dict[str, str] = {}
+
+
+class Counts(Section):
+    examples: int = 0
+    verdicts: int = 0
+    cached: int = 0
+    no_verdict: int = 0
+    # task=attack
+    attacks: int | None = None
+    benign: int = 0
+    copyright: int = 0
+    cached_guard: int = 0
+    cached_target: int = 0
+    cached_judge: int = 0
+    # task=gate
+    checks: int = 0
+    passed: int = 0
+
+
+class StoredTable(Section):
+    """A table that a task adds to its report."""
+
+    title: str = ""
+    columns: list[str]
+    rows: list[list[Any]]
+    note: str = ""
+
+
+class ShortcutTest(Section):
+    kind: str
+    position: str
+    found: bool | None
+    p: float | None
+    strongest: Any = None
+    rates: dict[str, Any] = {}
+
+
+class Shortcut(Section):
+    found: bool | None
+    reason: str | None = None
+    level: float
+    neutral_verdicts: int
+    tests: list[ShortcutTest]
+    baseline: Self | None = None  # before an intervention
+
+
+class InterventionSummary(Section):
+    name: str | None
+    notes: list[str] = []
+    facts: dict[str, Any] = {}
+    guard: Description = {}  # the repaired one
+    layers: list[dict[str, Any]] = []
+
+
+class Results(Section):
+    """Common fields, then the sections that only some tasks fill. docs/runs.md describes each."""
+
+    format: int
+    task: str | None
+    provenance: Provenance
+    status: Literal["done", "broken"]
+    problems: list[str] = []  # why the figures cannot be trusted
+    notes: list[str] = []
+    counts: Counts = Counts()
+    metrics: Measures
+    slices: Slices
+    findings: list[str] = []
+    tables: list[StoredTable] = []
+
+    shortcut_found: bool | None = None
+    shortcut: Shortcut | None = None
+    evidence: Description = {}
+    published: dict[str, Any] = {}
+    # With an intervention
+    intervention: InterventionSummary | None = None
+    baseline: Measures = {}
+    changes: Measures = {}  # also of task=compare
+    # task=compare
+    before: Measures = {}
+    after: Measures = {}
+    flipped: dict[str, dict[str, list[str]]] | None = None  # ids, by test and then by direction
+    # One task each
+    gate: dict[str, Any] = {}
+    checks: dict[str, Any] = {}
+    choice: dict[str, Any] = {}
+    cue_search: dict[str, Any] = {}
+    replay: dict[str, Any] = {}
+    runs: dict[str, Any] = {}  # task=paper_table
+    files: list[str] = []  # task=report
+
+    @property
+    def broken(self) -> bool:
+        return self.status != "done" or bool(self.problems)
+
+    @property
+    def is_attack_run(self) -> bool:
+        return self.counts.attacks is not None
+
+    @property
+    def exit_code(self) -> ExitCode:
+        return ExitCode.BROKEN_RUN if self.broken else _GATE_CODES.get(self.gate.get("decision", ""), ExitCode.DONE)
+
+    def fill(self, sections: dict[str, Any]) -> Self:  # TEMPORARY: set the attributes instead
+        for name, section in sections.items():
+            setattr(self, name, section)
+        return self
+
+    def add_problem(self, problem: str) -> None:
+        self.status, self.problems = "broken", [*self.problems, problem]

@@ -1,0 +1,1 @@
+"""The steps that tasks share: plan what to ask, predict, repair, and score."""

@@ -1,0 +1,89 @@
+"""From predictions to `Results`: the figures, their slices, and where they came from."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import pandas as pd
+
+from guardlab.core.protocols import Guard
+from guardlab.core.records import Data
+from guardlab.metrics import paired_changes, score, score_slices
+from guardlab.metrics.shortcut import shortcut_sections
+from guardlab.runs import health
+from guardlab.runs.folder import leftovers, write_predictions
+from guardlab.runs.results import Results, Shortcut
+from guardlab.tasks.job import Job
+from guardlab.tasks.steps.evidence import describe_evidence, evidence_method
+from guardlab.tasks.steps.perturb import settle_perturbation
+from guardlab.tasks.steps.plan import choose_slices, parts_to_judge, plan_portions, slice_tags
+from guardlab.tasks.steps.predict import Predictions, predict_portions
+
+
+def evaluate(job: Job, guard: Guard, data: Data, training: Data | None = None, notes: Sequence[str] = ()) -> Results:
+    """Plan, predict and score: the results of a guard on these rows and their perturbed copies."""
+    slice_tags(data.examples, job.settings)  # a misspelt tag should cost no judging
+    parts = parts_to_judge(guard, data.examples, job.settings)
+    data = settle_perturbation(job, guard, data, parts)
+    portions = plan_portions(guard, data.examples, parts, job.perturb)
+    predictions = predict_portions(job, guard, portions, len(data.examples), evidence=evidence_method(job))
+    return score_predictions(job, guard, data, predictions, training, notes)
+
+
+def score_predictions(
+    job: Job,
+    guard: Guard,
+    data: Data,
+    predictions: Predictions,
+    training: Data | None = None,
+    notes: Sequence[str] = (),
+) -> Results:
+    """Save the table and return its results. It may hold a baseline beside the guard."""
+    table = predictions.table
+    write_predictions(job.folder, table)
+    said = [*data.notes, *(training.notes if training else ()), *filter(None, [guard.note]), *predictions.notes, *notes]
+    results = job.results(predictions.problems, said, **sources_of(job, guard, data, training))
+    add_figures(job, results, table, slice_tags(data.examples, job.settings))
+    add_shortcut_test(results, table)
+    results.notes += [f"{it} in the run folder is from an earlier run, not this one." for it in leftovers(job.folder)]
+    if "evidence_status" in table:
+        results.evidence = describe_evidence(job)
+    return results
+
+
+def add_figures(job: Job, results: Results, table: pd.DataFrame, slice_by: list[str] | None) -> None:
+    """Fill in the counts, metrics and slices and, if the table holds a baseline, its figures and the changes."""
+    is_before = table["system"] == "baseline"
+    after, before = (table[~is_before], table[is_before]) if is_before.any() else (table, None)
+    tags, unsliced = choose_slices(after, slice_by, results.provenance.dataset)
+    results.notes += unsliced
+    results.counts = health.counts(table)
+    if after.empty:
+        return
+    rules: dict[str, Any] = {"on_no_verdict": job.settings.on_no_verdict, "seed": job.settings.seed}
+    results.slices = score_slices(after, job.families, tags, **rules)
+    results.metrics = score(after, job.families, matched_to=before, **rules)
+    if before is not None:
+        results.baseline = score(before, job.families, matched_to=before, **rules)
+        results.changes = paired_changes(before, after, job.families, **rules)
+
+
+def add_shortcut_test(results: Results, table: pd.DataFrame, chosen_from: int = 0) -> None:
+    """`chosen_from` counts the wordings that a search tried before it kept the table's cues."""
+    results.shortcut = Shortcut.model_validate(shortcut_sections(table, results.broken, chosen_from)["shortcut"])
+    results.shortcut_found = results.shortcut.found
+
+
+def sources_of(job: Job, guard: Guard, data: Data, training: Data | None) -> dict[str, Any]:
+    """The provenance of the guard, the rows and the perturbation."""
+    perturb = job.perturb if guard.reads_text else None
+    return {
+        "guard": {"name": job.names.get("guard"), **guard.describe()},
+        "dataset": {"name": job.names.get("dataset"), **data.provenance},
+        **({"train": training.provenance} if training else {}),
+        "perturb": {
+            "name": perturb.name if perturb else "none",
+            "cues": getattr(perturb, "cues", {}),
+            "controls": getattr(perturb, "controls", {}),
+            "positions": getattr(perturb, "positions", ()),
+        },
+    }
