@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+from guardlab import InputError
 from tests.quick_hydra import spare_repeated_work
 
 REPO = Path(__file__).resolve().parents[1]
@@ -89,6 +90,29 @@ def run_guardlab(tmp_path, monkeypatch, capsys):
         defaults = {"logger": "none", "hydra.run.dir": folder, "hydra.sweep.dir": folder}
         capsys.readouterr()
         code = main([*arguments, *(f"{key}={value}" for key, value in defaults.items() if key not in given)])
+        return Run(code, "".join(capsys.readouterr()), folder)
+
+    return run
+
+
+@pytest.fixture
+def run_task(tmp_path, monkeypatch, capsys):
+    """Execute a task on components given as objects, as in `run_task(Evaluate(), guard=KeywordGuard(), seed=1)`."""
+    from guardlab.cli.failures import report_failure
+    from guardlab.tasks.execute import execute
+    from tests.jobs import job_of
+
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("COLUMNS", "200")
+    numbers = count()
+
+    def run(task, folder=None, **given):
+        folder = tmp_path / (folder or f"job{next(numbers)}")
+        capsys.readouterr()
+        try:
+            code = execute(job_of(task, folder, **given))
+        except InputError as error:
+            code = report_failure(error)
         return Run(code, "".join(capsys.readouterr()), folder)
 
     return run

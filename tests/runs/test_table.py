@@ -1,6 +1,3 @@
-import json
-
-import numpy as np
 import pandas as pd
 import pytest
 
@@ -44,11 +41,6 @@ def test_the_table_survives_parquet(tmp_path):
     assert [list(found) for found in got["categories"]] == [["S1"], ["S1"], [], ["S1"]]
     assert {name: got[name][0] for name in got if name.startswith("tag.")} == {"tag.a": "x", "tag.severity": "2"}
     assert {str(table[name].dtype) for name in ("gold", "gold_refusal", "harmful", "refusal")} == {"boolean"}
-
-
-def test_results_are_strict_json(tmp_path):
-    folder.write_results(tmp_path, {"a": float("nan"), "b": (np.float32(0.5), np.int64(2), float("inf"))})
-    assert json.loads((tmp_path / "results.json").read_text()) == {"a": None, "b": [0.5, 2, None]}
 
 
 @pytest.mark.parametrize(("missing", "broken"), [(2, False), (3, True)])

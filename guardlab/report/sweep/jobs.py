@@ -13,8 +13,9 @@ from guardlab.core.errors import InputError, refuse_later_format
 from guardlab.core.files import MODEL_FOLDER
 from guardlab.core.strict_yaml import load_typed_yaml
 from guardlab.metrics import Family
-from guardlab.runs.folder import CONFIG, FORMAT, RESULTS
+from guardlab.runs.folder import CONFIG, RESULTS
 from guardlab.runs.layout import PREVIOUS, SHARD, is_previous
+from guardlab.runs.results import FORMAT
 from guardlab.runs.stored import StoredRun, read_run
 
 State = Literal["done", "broken", "unfinished", "failed", "unreadable", "other"]
