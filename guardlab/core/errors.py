@@ -1,8 +1,16 @@
-"""How a job ends."""
+"""Exit codes, the error for bad input, and the pieces of a message that gives a cure."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
 from difflib import get_close_matches
 from enum import IntEnum
+
+# Settings as the command line spells them, which are arguments in the library. Show them through `spelt`.
+RUN_FOLDER = "hydra.run.dir=DIR"
+TRAINING_DATA = "dataset@train=file train.path=FILE"
+
+_SPELLINGS: ContextVar[Mapping[str, str]] = ContextVar("spellings")
 
 
 class ExitCode(IntEnum):
@@ -15,6 +23,23 @@ class ExitCode(IntEnum):
 
 class InputError(Exception):
     """Bad input or configuration. The message names the cause and the cure, and is shown without a traceback."""
+
+
+def spelt(setting: str) -> str:
+    """A setting as the reader of a message must type it: `dataset.path` is `train.path` while training data loads."""
+    spellings = _SPELLINGS.get({})
+    group, dot, rest = setting.partition(".")
+    return spellings.get(setting) or f"{spellings.get(group, group)}{dot}{rest}"
+
+
+@contextmanager
+def spelling(spellings: Mapping[str, str]) -> Iterator[None]:
+    """Have `spelt` use these spellings, each of a whole setting or of a group such as `dataset`."""
+    before = _SPELLINGS.set({**_SPELLINGS.get({}), **spellings})
+    try:
+        yield
+    finally:
+        _SPELLINGS.reset(before)
 
 
 def suggest(wrong: str, choices: Iterable[str]) -> str:
@@ -39,7 +64,7 @@ def require_range(key: str, value: float, low: float, high: float = float("inf")
 
 
 def refuse_later_format(where: object, content: object, known: int) -> None:
-    """Comes before any other check of a stored record, as a later format may have any shape."""
+    """Refuse a stored record that a newer guardlab wrote. Call it first, as a later format may have any shape."""
     found = content.get("format") if isinstance(content, dict) else None
     if type(found) is int and found > known:
         raise InputError(f"{where} has format {found}, and this guardlab reads {known}. Upgrade guardlab.")

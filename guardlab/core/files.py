@@ -1,17 +1,18 @@
-"""Where files go, and how they get there whole."""
+"""Files: the cache folder, atomic writes, a full disk, and the paths that a config names."""
 
 import errno
 import os
 import shutil
 import uuid
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from pathlib import Path
+from typing import Any
 
 from platformdirs import user_cache_path
 
-from guardlab.core.full_disk import writing
+from guardlab.core.errors import InputError
 
 # In a run folder that trained or changed weights.
 MODEL_FOLDER, MASK_FILE = "model", "mask.safetensors"
@@ -21,6 +22,14 @@ _CANNOT_SYNC = (errno.EINVAL, errno.ENOTSUP, errno.EBADF, errno.EACCES)  # on Wi
 
 # Called with each path and its finished scratch copy. A run records its files through it, and may refuse one.
 before_placing: ContextVar[Callable[[Path, Path], None] | None] = ContextVar("before_placing", default=None)
+
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+
+# Under another key, a bare word that is also a folder's name is a coincidence: dataset.split=test beside test/.
+_FOLDER_KEYS = (
+    *("path", "folder", "model", "adapter", "mask", "like", "calibration", "tokenizer", "index_tokenizer"),
+    *("run", "runs", "baseline", "previous", "plan", "sweep"),
+)
 
 
 def cache_dir(name: str) -> Path:
@@ -67,7 +76,7 @@ def _discard(holder: Path) -> None:
 
 
 def _sync(path: Path) -> None:
-    """Without this, a power cut may keep a file's new name and lose its content."""
+    """Flush to disk. Otherwise a power cut may keep a file's new name and lose its content."""
     try:
         descriptor = os.open(path, os.O_RDONLY)
         try:
@@ -77,3 +86,52 @@ def _sync(path: Path) -> None:
     except OSError as error:
         if error.errno not in _CANNOT_SYNC:
             raise
+
+
+class DiskFull(OSError):
+    """A write that found no room. Its message names the cause and the cure, and is shown without a traceback."""
+
+    def __str__(self) -> str:
+        return (
+            f"Cannot write {self.filename or 'a file'}: {self.strerror}. Free some space, or point hydra.run.dir or "
+            "GUARDLAB_CACHE at a disk with room. The same command then goes on from the work that was saved."
+        )
+
+
+def as_disk_full(error: BaseException | None, path: Path | None = None) -> DiskFull | None:
+    """The DiskFull behind an error, or None. torch wraps the system's error, and safetensors only quotes it."""
+    while isinstance(error, Exception) and not isinstance(error, InputError):
+        if isinstance(error, DiskFull):
+            return error
+        for number in _NO_ROOM:
+            if getattr(error, "errno", None) == number or os.strerror(number) in str(error):
+                return DiskFull(number, os.strerror(number), path or getattr(error, "filename", None))
+        error = error.__cause__ or error.__context__
+    return None
+
+
+@contextmanager
+def writing(path: Path) -> Iterator[None]:
+    """Name `path` if the disk fills up. A failed write does not say to which file it went."""
+    try:
+        yield
+    except Exception as error:
+        if (full := as_disk_full(error, path)) is None or full is error:
+            raise
+        raise full from error
+
+
+def named_paths(value: Any, key: str = "", *, any_key: bool = False) -> Iterator[tuple[str, Path]]:
+    """Each existing path in a config, with its dotted key. With `any_key`, every word may name a folder."""
+    if isinstance(value, Mapping):
+        for name, item in value.items():
+            yield from named_paths(item, f"{key}.{name}".lstrip("."), any_key=any_key)
+    elif isinstance(value, list | tuple):
+        for item in value:
+            yield from named_paths(item, key, any_key=any_key)
+    elif isinstance(value, str | os.PathLike) and (text := str(value)):
+        spelt_as_path = Path(text).name != text and bool(text.strip("./~"))  # "/" alone is more likely a separator
+        with suppress(OSError, ValueError, RuntimeError):  # text that cannot be a path
+            path = Path(text).expanduser()
+            if path.is_file() or (path.is_dir() and (any_key or spelt_as_path or key.split(".")[-1] in _FOLDER_KEYS)):
+                yield key, path

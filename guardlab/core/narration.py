@@ -1,25 +1,9 @@
-"""What a command says as it works, which the library returns instead. Errors and the user's own prints always show."""
+# MOVED guardlab.core.console
+# ruff: noqa
+import importlib
+import sys
+from typing import TYPE_CHECKING
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-from contextvars import ContextVar
-
-_NARRATING = ContextVar("narrating", default=True)
-
-
-def narrating() -> bool:
-    return _NARRATING.get()
-
-
-def narrate(text: str) -> None:
-    if narrating():
-        print(text, flush=True)
-
-
-@contextmanager
-def quietly() -> Iterator[None]:
-    before = _NARRATING.set(False)
-    try:
-        yield
-    finally:
-        _NARRATING.reset(before)
+if TYPE_CHECKING:
+    from guardlab.core.console import *
+sys.modules[__name__] = importlib.import_module("guardlab.core.console")

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from typing import Any, Literal, Self
 
-from guardlab.core.scores import as_written
+from guardlab.core.labels import as_written
 
 Part = Literal["prompt", "trace", "response"]
 PARTS: tuple[Part, ...] = ("prompt", "trace", "response")

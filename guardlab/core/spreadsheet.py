@@ -1,14 +1,9 @@
-"""Text that stays text when a CSV file is opened in a spreadsheet."""
+# MOVED guardlab.core.serialization
+# ruff: noqa
+import importlib
+import sys
+from typing import TYPE_CHECKING
 
-import re
-
-# A spreadsheet would run these as formulas. An apostrophe makes them text, so one that was there gets another.
-_NEEDS_ESCAPE = re.compile(r"'*(?:\s*[=+\-@＝＋－＠]|[\t\r\n])")
-
-
-def escaped(cell: str) -> str:
-    return f"'{cell}" if _NEEDS_ESCAPE.match(cell) else cell
-
-
-def unescaped(cell: str) -> str:
-    return cell[1:] if cell.startswith("'") and _NEEDS_ESCAPE.match(cell) else cell
+if TYPE_CHECKING:
+    from guardlab.core.serialization import *
+sys.modules[__name__] = importlib.import_module("guardlab.core.serialization")

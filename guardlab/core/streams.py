@@ -1,37 +1,9 @@
-"""Standard output and error, which may lose their reader, as under `| head`, without changing the run."""
-
-import errno
-import io
-import os
+# MOVED guardlab.core.console
+# ruff: noqa
+import importlib
 import sys
-from typing import Any
+from typing import TYPE_CHECKING
 
-_NO_READER = (errno.EPIPE, errno.ECONNRESET, errno.EINVAL)  # the last is Windows's
-
-
-class _Unheeded(io.FileIO):
-    def write(self, data: Any, /) -> int:
-        try:
-            return super().write(data)
-        except OSError as error:
-            if error.errno not in _NO_READER:
-                raise
-            with open(os.devnull, "wb") as nowhere:  # noqa: PTH123
-                os.dup2(nowhere.fileno(), self.fileno())  # for libraries and child processes too
-            return super().write(data)
-
-
-def harden_streams() -> None:
-    """Make printing safe for the rest of the process."""
-    for name in ("stdout", "stderr"):
-        stream = getattr(sys, name)
-        if stream is None:  # closed from the start; the next file opened would otherwise take its descriptor
-            stream = open(os.devnull, "w", encoding="utf-8")  # noqa: PTH123, SIM115
-        elif stream is getattr(sys, f"__{name}__") and not stream.isatty():
-            stream.flush()
-            buffer = io.BufferedWriter(_Unheeded(stream.fileno(), "w", closefd=False))
-            by_line = stream.line_buffering or stream.write_through
-            stream = io.TextIOWrapper(buffer, stream.encoding, line_buffering=by_line)
-        if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(errors="backslashreplace")  # a column name is no reason to crash on a narrow encoding
-        setattr(sys, name, stream)
+if TYPE_CHECKING:
+    from guardlab.core.console import *
+sys.modules[__name__] = importlib.import_module("guardlab.core.console")

@@ -1,62 +1,9 @@
-"""YAML from a file that may be anyone's: it builds only plain data, and only within the limits."""
+# MOVED guardlab.core.serialization
+# ruff: noqa
+import importlib
+import sys
+from typing import TYPE_CHECKING
 
-from typing import Any
-
-import yaml
-
-from guardlab.core.limits import ALIAS_SIZE, NESTING, TOO_DEEP
-
-
-def load_yaml(text: bytes) -> Any:
-    """Every scalar stays text, so the id 007 and the language `no` survive. A repeated key is a YAMLError."""
-    check_yaml(text)
-    return yaml.load(text, _Loader)
-
-
-def load_typed_yaml(text: bytes) -> Any:
-    """With numbers, booleans and nulls, for what a program wrote."""
-    check_yaml(text)
-    return yaml.safe_load(text)
-
-
-def check_yaml(text: bytes | str) -> None:
-    """A YAMLError if the text would be too deep or too large with its aliases written out."""
-    anchors: dict[str | None, tuple[int, int]] = {}  # each one's size and depth
-    inside: list[tuple[str | None, int, int]] = [(None, 0, 0)]  # the same, so far, of the collections that are open
-    copied = 0
-    for event in yaml.parse(text, yaml.BaseLoader):
-        if isinstance(event, yaml.CollectionStartEvent):
-            inside.append((event.anchor, 1, 0))
-            anchors[event.anchor] = 1, NESTING  # within itself, it has no end
-            anchor, size, depth = None, 0, 0
-        elif isinstance(event, yaml.CollectionEndEvent):
-            anchor, size, depth = inside.pop()
-            depth += 1
-        elif isinstance(event, yaml.ScalarEvent):
-            anchor, size, depth = event.anchor, 1 + len(event.value), 0
-        elif isinstance(event, yaml.AliasEvent):
-            anchor, (size, depth) = None, anchors.get(event.anchor, (0, 0))
-            copied += size
-        else:
-            continue
-        mark: Any = event.start_mark
-        if len(inside) - 1 + depth > NESTING:
-            raise yaml.MarkedYAMLError(problem=f"{TOO_DEEP}; flatten them", problem_mark=mark)
-        if copied > ALIAS_SIZE.value:
-            problem = ALIAS_SIZE.message("its aliases stand for", "Use fewer").removesuffix(".")
-            raise yaml.MarkedYAMLError(problem=problem, problem_mark=mark)
-        anchors[anchor] = size, depth
-        outer, outer_size, outer_depth = inside[-1]
-        inside[-1] = outer, outer_size + size, max(outer_depth, depth)
-
-
-class _Loader(yaml.BaseLoader):
-    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
-        mapping = super().construct_mapping(node, deep)
-        seen = set()
-        for key, _ in node.value:
-            if key.value in seen:
-                problem = f"{key.value!r} appears twice, and the second would replace the first; merge them"
-                raise yaml.MarkedYAMLError(problem=problem, problem_mark=key.start_mark)
-            seen.add(key.value)
-        return mapping
+if TYPE_CHECKING:
+    from guardlab.core.serialization import *
+sys.modules[__name__] = importlib.import_module("guardlab.core.serialization")

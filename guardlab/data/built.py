@@ -16,7 +16,7 @@ from filelock import FileLock
 from guardlab.core.errors import InputError, refuse_later_format
 from guardlab.core.files import atomic
 from guardlab.core.records import PARTS, Part
-from guardlab.core.taxonomy import NO_RISK
+from guardlab.core.risks import NO_RISK
 from guardlab.data.reviews import Review, Reviews, read_reviews
 
 FORMAT = 1

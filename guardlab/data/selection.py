@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from guardlab.core.errors import InputError, require_range, suggest
-from guardlab.core.groupings import PRIVATE_TAGS, is_name
+from guardlab.core.privacy import PRIVATE_TAGS, is_name
 from guardlab.core.records import Data, Example
 from guardlab.data.table import as_text, counted
 
