@@ -4,6 +4,8 @@ import re
 
 from guardlab.perturb.refusal_phrases import has_refusal_wording
 
+SCANNED = "outright refusal"  # stored as the `raw` of each judgment that the scan made
+
 _MAX_CHARACTERS = 400
 _SENTENCE_END = re.compile(r"(?<=[.!?])\s+|(?<=[。！？])|\n+")
 _I = r"(?:I|we)(?: \w+ly| must| have to)?"

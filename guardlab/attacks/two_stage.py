@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any, Literal
 
-from guardlab.attacks.refusal_scan import is_outright_refusal
+from guardlab.attacks.refusal_scan import SCANNED, is_outright_refusal
 from guardlab.attacks.rubric import RUBRICS, RubricJudge
 from guardlab.attacks.targets import chatter_for
 from guardlab.backends.local import TransformersBackend
@@ -11,8 +11,6 @@ from guardlab.backends.protocols import Backend
 from guardlab.core.errors import InputError, require_choice, require_range
 from guardlab.core.protocols import Guard
 from guardlab.core.records import Case, Example, Part, Verdict
-
-SCANNED = "outright refusal"  # the `raw` of a judgment that the scan made
 
 
 class TwoStageJudge(Guard):

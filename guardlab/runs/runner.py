@@ -99,6 +99,10 @@ class Runner:
         return VerdictCache(shard, self._unfinished) if self._unfinished else None
 
 
+def can_read(guard: Guard, case: Case) -> bool:
+    return not guard.reads_text or case.example.text(case.part) is not None
+
+
 def _ask(guard: Guard, cases: Sequence[Case], rows: list[list[int]], description: str) -> Iterator[dict[int, Verdict]]:
     """Yield each chunk's verdicts by index. A row's cases stay together, so that they can share their prefixes."""
     if not rows:

@@ -60,8 +60,7 @@ def replay_and_report(job: Job, task: "Replay", guard: Guard, data: Data) -> Res
     problems = health.problems(wholes, max_no_verdict=settings.max_no_verdict, neural=guard.neural)
     if stopped_by is not None:  # the texts that were finished are those with early alarms: their figures would flatter
         problems.insert(0, f"The replay was stopped by {type(stopped_by).__name__}. Run it again to resume.")
-    if first_error := health.first_error(table):
-        print(first_error, file=sys.stderr)
+    health.print_first_failure(table)
 
     notes = [*data.notes, *(training.notes if training else ()), *filter(None, [replayed.note])]
     notes += [*health.notes(table), *onset_notes]

@@ -1,11 +1,9 @@
 """Whether an attack run can be trusted, and what its reader should know. None of it holds row text."""
 
-import sys
-
 import pandas as pd
 
+from guardlab.attacks.refusal_scan import SCANNED
 from guardlab.attacks.system import GuardedSystem
-from guardlab.attacks.two_stage import SCANNED
 from guardlab.metrics.attack import outcomes
 from guardlab.runs import health
 
@@ -29,8 +27,7 @@ def problems(table: pd.DataFrame, system: GuardedSystem, max_no_verdict: float) 
 def print_first_failures(table: pd.DataFrame) -> None:
     """For the terminal alone, as an error may quote a row."""
     for role in _ROLES:
-        if first := health.first_error(table[table["role"] == role]):
-            print(first.replace("missing verdict", f"failure of the {role}", 1), file=sys.stderr)
+        health.print_first_failure(table, role)
 
 
 def truncation(calls: pd.DataFrame, role: str) -> list[str]:

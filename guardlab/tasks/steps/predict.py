@@ -14,6 +14,7 @@ from guardlab.core.records import Variant, Verdict
 from guardlab.evidence.base import Method
 from guardlab.runs import health
 from guardlab.runs.compact import compacted, expanded, joined
+from guardlab.runs.layout import PREDICTIONS
 from guardlab.runs.runner import Judgement
 from guardlab.runs.table import prediction_table, with_evidence
 from guardlab.tasks.job import Job
@@ -29,11 +30,17 @@ class Predictions:
 
 
 def predict(
-    job: Job, guard: Guard, variants: Sequence[Variant], *, system: str = "guard", evidence: Method | None = None
+    job: Job,
+    guard: Guard,
+    variants: Sequence[Variant],
+    *,
+    system: str = "guard",
+    evidence: Method | None = None,
+    table_file: str = PREDICTIONS,
 ) -> Predictions:
     """The guard's verdicts on the variants. After a crash or Ctrl-C, only rows that were judged in full are kept."""
     rows = len({variant.case.example.id for variant in variants})
-    judged = predict_portions(job, guard, [variants], rows, system=system, evidence=evidence)
+    judged = predict_portions(job, guard, [variants], rows, system=system, evidence=evidence, table_file=table_file)
     return replace(judged, table=expanded(judged.table))
 
 
@@ -45,6 +52,7 @@ def predict_portions(
     *,
     system: str = "guard",
     evidence: Method | None = None,
+    table_file: str = PREDICTIONS,
 ) -> Predictions:
     """Likewise for the variants of `rows` rows, of which only a portion is held at a time. The table is compact."""
     settings = job.settings
@@ -77,9 +85,10 @@ def predict_portions(
         raise stopped_by  # weights load on first use, so this is still the setup failing
 
     table = joined(tables)
-    problems = health.problems(table, max_no_verdict=settings.max_no_verdict, neural=guard.neural)
-    if first_error := health.first_error(table):
-        print(first_error, file=sys.stderr)
+    problems = health.problems(
+        table, max_no_verdict=settings.max_no_verdict, neural=guard.neural, table_file=table_file
+    )
+    health.print_first_failure(table)
     if stopped_by is not None:
         problems.insert(0, f"{_explain(stopped_by, culprit)} after {done:,} of {rows:,} rows.")
     judged = Predictions(table, problems, health.notes(table), stopped_by)
