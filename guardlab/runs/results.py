@@ -10,6 +10,7 @@ from guardlab.core.jsonable import to_jsonable
 from guardlab.core.records import Measure, PluginMeasure
 
 FORMAT = 1
+NOT_MEASURED = Measure(None, reason="not measured")  # a paper's column that the run has no figure for
 
 _PLUGIN_MEASURE = TypeAdapter(PluginMeasure)
 _GATE_CODES = {"fail": ExitCode.GATE_FAILED, "inconclusive": ExitCode.GATE_INCONCLUSIVE}
@@ -26,6 +27,10 @@ def measure_entry(measure: Measure) -> dict[str, Any]:
 
 def as_entries(measures: dict[str, Measure]) -> dict[str, dict[str, Any]]:  # TEMPORARY: Results takes measures
     return {key: measure_entry(measure) for key, measure in measures.items()}
+
+
+def _paper_entry(measure: Measure) -> dict[str, Any]:
+    return {"value": None, "reason": measure.reason} if measure == NOT_MEASURED else measure_entry(measure)
 
 
 Measures = dict[str, Annotated[Measure, BeforeValidator(_read_measure), PlainSerializer(measure_entry)]]
@@ -114,15 +119,19 @@ class StoredTable(Section):
 
 
 class ShortcutTest(Section):
+    """The shortcut test of one kind of cue at one position."""
+
     kind: str
     position: str
     found: bool | None
     p: float | None
-    strongest: Any = None
-    rates: dict[str, Any] = {}
+    strongest: str | None = None  # the name of the cue that clears the most flags
+    rates: dict[str, Measure] = {}
 
 
 class Shortcut(Section):
+    """Whether cues clear more flags than neutral sentences do. `found` is None if that could not be tested."""
+
     found: bool | None
     reason: str | None = None
     level: float
@@ -131,12 +140,81 @@ class Shortcut(Section):
     baseline: Self | None = None  # before an intervention
 
 
+class Layer(Section):
+    """The attention heads and MLP neurons of one layer, and how many a mask removed."""
+
+    layer: int
+    heads: int = 0
+    heads_removed: int = 0
+    removed_heads: list[int] = []
+    neurons: int = 0
+    neurons_removed: int = 0
+
+
 class InterventionSummary(Section):
     name: str | None
     notes: list[str] = []
     facts: dict[str, Any] = {}
     guard: Description = {}  # the repaired one
-    layers: list[dict[str, Any]] = []
+    layers: list[Layer] = []
+
+
+class PublishedFigure(Section):
+    """One column of a paper's table: the paper's value, and the run's."""
+
+    column: str
+    key: str
+    slice: list[str] | None  # a tag and its value
+    published: float | None
+    ours: Annotated[Measure, PlainSerializer(_paper_entry)]
+
+
+class Published(Section):
+    """A run's figures beside those in one table of a paper."""
+
+    table: str
+    title: str
+    guard: str | None
+    note: str
+    comparable: bool
+    reasons: list[str]  # why it is not comparable
+    figures: list[PublishedFigure]
+
+
+class GateRule(Section):
+    """One limit on one metric, in all rows or in the slice where `tag` has `value`."""
+
+    metric: str
+    kind: str  # min, max, max_drop or max_rise
+    limit: float
+    tag: str | None = None
+    value: str | None = None
+
+
+class GateCheck(Section):
+    name: str
+    outcome: Literal["pass", "fail", "inconclusive", "waived"]
+    why: str = ""
+    rule: GateRule | None = None
+    measure: Measure | None = None
+    more_rows: int | None = None
+    waiver: dict[str, Any] | None = None
+    level: Measure | None = None  # the run's own figure, where `measure` is a change
+
+
+class GateDecision(Section):
+    decision: Literal["pass", "fail", "inconclusive", "broken"]
+    policy: str
+    policy_sha256: str
+    decide_on: str
+    data: str | None  # the digest of the rows
+    checks: list[GateCheck]
+
+
+class ReplaySummary(Section):
+    """A replay's settings, and its figures that count tokens or calls. Its rates are in `metrics`."""
+
+    figures: Measures = {}
 
 
 class Results(Section):
@@ -157,7 +235,7 @@ class Results(Section):
     shortcut_found: bool | None = None
     shortcut: Shortcut | None = None
     evidence: Description = {}
-    published: dict[str, Any] = {}
+    published: Published | None = None
     # With an intervention
     intervention: InterventionSummary | None = None
     baseline: Measures = {}
@@ -167,12 +245,12 @@ class Results(Section):
     after: Measures = {}
     flipped: dict[str, dict[str, list[str]]] | None = None  # ids, by test and then by direction
     # One task each
-    gate: dict[str, Any] = {}
+    gate: GateDecision | None = None
     checks: dict[str, Any] = {}
     choice: dict[str, Any] = {}
     cue_search: dict[str, Any] = {}
-    replay: dict[str, Any] = {}
-    runs: dict[str, Any] = {}  # task=paper_table
+    replay: ReplaySummary | None = None
+    runs: dict[str, Published] = {}  # task=paper_table, by folder
     files: list[str] = []  # task=report
 
     @property
@@ -185,7 +263,9 @@ class Results(Section):
 
     @property
     def exit_code(self) -> ExitCode:
-        return ExitCode.BROKEN_RUN if self.broken else _GATE_CODES.get(self.gate.get("decision", ""), ExitCode.DONE)
+        if self.broken:
+            return ExitCode.BROKEN_RUN
+        return _GATE_CODES.get(self.gate.decision, ExitCode.DONE) if self.gate else ExitCode.DONE
 
     def fill(self, sections: dict[str, Any]) -> Self:  # TEMPORARY: set the attributes instead
         for name, section in sections.items():
