@@ -1,5 +1,6 @@
 """From one composed config to a task, its Job and its exit code."""
 
+from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -30,9 +31,12 @@ def run_config(config: DictConfig) -> int:
     """What Hydra's launchers call. Only Ctrl-C gets past it, so one job's failure never ends a sweep."""
     hydra = HydraConfig.get()
     folder = Path(hydra.runtime.output_dir)
+    return exit_code_of(lambda: prepare(config, hydra, folder)[1], folder)
+
+
+def exit_code_of(job: Callable[[], Job], folder: Path) -> int:
     try:
-        _, job = prepare(config, hydra, folder)
-        return int(execute(job))
+        return int(execute(job()))
     except (Exception, SystemExit) as error:
         return int(report_failure(error))
     finally:

@@ -23,13 +23,13 @@ from omegaconf.errors import OmegaConfBaseException
 
 from guardlab.cli import diagnosis
 from guardlab.cli.catalog import read_catalog, search_path
-from guardlab.cli.jobs import prepare, run_config
+from guardlab.cli.jobs import exit_code_of, prepare, run_config
 from guardlab.cli.submitting import Outcome
 from guardlab.cli.sweep import is_supported, run_sweep, summarize
 from guardlab.cli.withdrawing import withdraw_earlier
 from guardlab.core.errors import ExitCode, InputError
 from guardlab.tasks.execute import execute
-from guardlab.tasks.job import Catalog, ConfigFaults
+from guardlab.tasks.job import Catalog, ConfigFaults, Job
 
 CONFIG_NAME = "config"
 
@@ -72,7 +72,7 @@ class Launcher:
             config.hydra.runtime.output_dir = str(folder := Path(config.hydra.run.dir).absolute())
             HydraConfig.instance().set_config(config)
             task, job = prepare(config, config.hydra, folder)
-        return self._run(config, folder) if getattr(task, "needs_folder", True) else execute(job)
+        return self._run(config, job) if task.needs_folder else execute(job)
 
     @contextmanager
     def checking(self, overrides: list[str], *, sweep: bool) -> Iterator[None]:
@@ -83,12 +83,12 @@ class Launcher:
             withdraw_earlier(overrides, self._compose, sweep=sweep)
             raise
 
-    def _run(self, config: DictConfig, folder: Path) -> ExitCode:
-        _make_folder(folder)
+    def _run(self, config: DictConfig, job: Job) -> ExitCode:
+        _make_folder(job.folder)
         callbacks = Callbacks(config)
         callbacks.on_run_start(config=config, config_name=CONFIG_NAME)
         context = HydraContext(config_loader=self.hydra.config_loader, callbacks=callbacks)
-        outcome = run_job(run_config, config, "hydra.run.dir", None, context)
+        outcome = run_job(lambda _: exit_code_of(lambda: job, job.folder), config, "hydra.run.dir", None, context)
         callbacks.on_run_end(config=config, config_name=CONFIG_NAME, job_return=outcome)
         return ExitCode(outcome.return_value)
 
