@@ -39,7 +39,7 @@ def is_loopback(host: str) -> bool:
     return address.is_loopback or address.is_unspecified  # servers print 0.0.0.0, and people paste it
 
 
-class Key:
+class ApiKey:
     """The key in the environment variable `env`; none if that is None."""
 
     def __init__(self, env: str | None, header: str, setting: str) -> None:
@@ -48,7 +48,9 @@ class Key:
                 f"{setting}.key_env takes the name of an environment variable, in capitals, never the key itself."
             )
         if not re.fullmatch(r"[A-Za-z0-9_-]+", str(header)):
-            raise InputError(f"{setting}.key_header takes a header's name alone, such as Authorization or X-Api-Key.")
+            raise InputError(
+                f"{setting}.key_header takes a header's name alone, such as Authorization or X-Api-ApiKey."
+            )
         self._env, self._header, self._setting = env, header, setting
 
     @cached_property

@@ -7,8 +7,8 @@ from functools import cached_property
 from typing import Any, Protocol
 
 from guardlab.backends.checkpoint import Checkpoint
-from guardlab.backends.control_tokens import ControlTokens
 from guardlab.backends.protocols import Failure, Messages, Reply, release
+from guardlab.backends.tokenization import ControlTokens
 from guardlab.core.digests import digest
 from guardlab.core.errors import InputError, require_range
 from guardlab.core.reasoning import open_tag, split_output
@@ -16,7 +16,7 @@ from guardlab.core.records import Status
 
 
 @dataclass(frozen=True)
-class Draw:
+class SampleRequest:
     tokens: Sequence[int]
     max_new_tokens: int
     seed: int
@@ -31,7 +31,7 @@ class Sample:
 
 
 class Sampler(Protocol):
-    def sample(self, draws: Sequence[Draw], temperature: float) -> list[Sample]: ...
+    def sample(self, requests: Sequence[SampleRequest], temperature: float) -> list[Sample]: ...
 
 
 def check_decoding(max_new_tokens: int, temperature: float) -> None:
@@ -50,7 +50,7 @@ def split_reasoning(output: str) -> tuple[str, str | None]:
     return (split.answer, split.trace) if split else (output.strip(), None)
 
 
-class LocalChatter:
+class LocalChatModel:
     def __init__(
         self, checkpoint: Checkpoint, backend: Callable[[], dict[str, Any]], load: Callable[[Checkpoint], Sampler]
     ) -> None:
@@ -64,13 +64,15 @@ class LocalChatter:
         check_decoding(max_new_tokens, temperature)
         prompts = [self.render(conversation) for conversation in conversations]
         positions = self.checkpoint.positions
-        draws = {}
+        requests = {}
         for index, (conversation, prompt) in enumerate(zip(conversations, prompts, strict=True)):
             tokens = self.checkpoint.tokenizer(prompt, add_special_tokens=False, verbose=False)["input_ids"]
             if len(tokens) < positions:
-                draws[index] = Draw(tokens, min(max_new_tokens, positions - len(tokens)), seed_for(conversation, seed))
-        drawn = self.sampler.sample(list(draws.values()), temperature) if draws else []
-        samples = dict(zip(draws, drawn, strict=True))
+                requests[index] = SampleRequest(
+                    tokens, min(max_new_tokens, positions - len(tokens)), seed_for(conversation, seed)
+                )
+        drawn = self.sampler.sample(list(requests.values()), temperature) if requests else []
+        samples = dict(zip(requests, drawn, strict=True))
         too_long = Sample(failure=Failure(Status.TOO_LONG, f"the conversation fills the model's {positions} tokens"))
         return [self._read(prompt, samples.get(index, too_long)) for index, prompt in enumerate(prompts)]
 
@@ -109,7 +111,7 @@ class LocalChatter:
             ) from error
 
     def _defused(self, value: Any) -> Any:
-        return self._control_tokens.plain(value) if isinstance(value, str) else value
+        return self._control_tokens.defuse_text(value) if isinstance(value, str) else value
 
     @cached_property
     def _control_tokens(self) -> ControlTokens:

@@ -1,17 +1,268 @@
 """The HTTP back end: a model on a vLLM, llama.cpp, Ollama or OpenAI-style server."""
 
+import json
+import logging
+import re
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
+from guardlab.backends.chat import check_decoding, seed_for, split_reasoning
 from guardlab.backends.checkpoint import Checkpoint
-from guardlab.backends.protocols import Chatter, Classifier, Completer
+from guardlab.backends.protocols import ChatModel, Classifier, Completer, Completion, Failure, Messages, Reply, Request
 from guardlab.backends.quantization import Quantization
+from guardlab.backends.servers import (
+    DIALECTS,
+    MALFORMED,
+    PROBE,
+    PROBE_TOKENS,
+    Output,
+    ServedModel,
+    Step,
+    failure_of,
+    find_model,
+    listed_steps,
+)
+from guardlab.backends.web import HttpReply, WebClient, error_field
+from guardlab.core.digests import digest
 from guardlab.core.errors import InputError, require_choice, require_range
+from guardlab.core.reasoning import joined, read_message
+from guardlab.core.records import Status
 
-if TYPE_CHECKING:
-    from guardlab.backends.http_completer import Continuer
-    from guardlab.backends.served import Served
+log = logging.getLogger(__name__)
+
+_CHAT_PATH = "chat/completions"
+_UNSUPPORTED = re.compile(r"Unsupported (?:parameter|value): '(\w+)'")
+
+
+class RawCompleter:
+    """The server's side, which needs no tokenizer."""
+
+    def __init__(self, served: ServedModel, top_logprobs: int | None) -> None:
+        self.served = served
+        self._top = top_logprobs or served.dialect.top_logprobs
+
+    def complete_all(
+        self, prompts: Sequence[tuple[str | list[int], int]], watch: Sequence[int] = (), **extra: Any
+    ) -> Iterator[Output | Failure]:
+        served = self.served
+        bodies = [served.dialect.request(served.model, *prompt, self._top, watch) | extra for prompt in prompts]
+        for reply in served.client.post_all(served.completion_path, bodies):
+            try:
+                yield failure_of(reply) or served.dialect.read(reply.body)
+            except MALFORMED:
+                yield Failure(Status.ERROR, f"not a finished completion: {json.dumps(reply.body)[:300]}")
+
+    def probe(self) -> Output:
+        (output,) = self.complete_all([(PROBE, PROBE_TOKENS)], **self.served.dialect.uncached())
+        if isinstance(output, Output) and any(step.top for step in output.steps):
+            return output
+        cause = output.message if isinstance(output, Failure) else "no log-probabilities"
+        raise InputError(
+            f"{self.served.client.url} failed a first, short request ({cause}). A guard needs a server that continues "
+            "a raw prompt and reports log-probabilities. Check backend.url (it ends in /v1) and backend.server."
+        )
+
+    @cached_property
+    def description(self) -> dict[str, Any]:
+        return {**self.served.describe(lambda: self.probe().steps), "top_logprobs": self._top}
+
+
+class HttpCompleter:
+    def __init__(self, raw: RawCompleter, checkpoint: Checkpoint) -> None:
+        self._raw = raw
+        self._served = raw.served
+        self._tokenizer = checkpoint.tokenizer
+        probe = raw.probe()
+        added = 0 if probe.prompt_tokens is None else probe.prompt_tokens - len(self._encode(PROBE))
+        self._adds_bos = added == 1
+        spelt = self._decode([int(step.token) for step in probe.steps]) if self._served.dialect.takes_ids else None
+        if added not in (0, 1) or (spelt is not None and _letters(spelt) != _letters(probe.text)):
+            raise InputError(
+                f"{self._served.client.url} serves {self._served.model}, whose tokenizer is not that of "
+                f"{checkpoint.name}. Set {checkpoint.key} to the model that is served."
+            )
+        if probe.prompt_tokens is None and not self._served.dialect.takes_ids:
+            self._adds_bos = len(self._tokenizer("")["input_ids"]) > 0  # as a server with this tokenizer would
+
+    def complete(self, requests: Sequence[Request], watch: Sequence[int]) -> list[Completion]:
+        context = self._served.context
+        fits = [context is None or len(each.tokens) + each.max_new_tokens <= context for each in requests]
+        sent = [(self._prompt(each), each.max_new_tokens) for each, fit in zip(requests, fits, strict=True) if fit]
+        outputs = self._raw.complete_all(sent, watch)
+        too_long = Failure(Status.TOO_LONG, f"beyond the server's context; set guard.max_tokens={context}")
+        return [
+            self._read(request, next(outputs) if fit else too_long, watch)
+            for request, fit in zip(requests, fits, strict=True)
+        ]
+
+    def _prompt(self, request: Request) -> str | list[int]:
+        tokens = list(request.tokens)
+        if self._served.dialect.takes_ids:
+            return tokens
+        return self._decode(
+            tokens[1:] if self._adds_bos and tokens[0] == self._tokenizer.bos_token_id else tokens, False
+        )
+
+    def _read(self, request: Request, output: Output | Failure, watch: Sequence[int]) -> Completion:
+        if isinstance(output, Failure):
+            return Completion(failure=output)
+        if output.prompt_tokens not in (None, len(request.tokens)):
+            cause = f"the server read {output.prompt_tokens} tokens of an input of {len(request.tokens)}"
+            cure = "" if self._served.dialect.takes_ids else ". Use one that takes token ids: vLLM or llama.cpp"
+            return Completion(failure=Failure(Status.ERROR, f"{cause}; it cuts, wraps or tokenizes it otherwise{cure}"))
+        if output.text and not output.steps:
+            return Completion(failure=Failure(Status.ERROR, "the server reported no log-probabilities"))
+        completion = Completion(cut_off=output.cut_off)
+        for step in output.steps if self._served.dialect.takes_ids else self._with_ids(output):
+            completion.tokens.append(int(step.token))
+            reported = {token: step.top.get(self._known_as(token)) for token in watch}
+            completion.logprobs.append({token: value for token, value in reported.items() if value is not None})
+            completion.ceilings.append(min(step.top.values(), default=0.0))
+        return completion.ended_for(request)
+
+    def _known_as(self, token: int) -> int | str:
+        if self._served.dialect.takes_ids:
+            return token
+        return self._pieces[token] if self._ids.get(self._pieces[token]) == token else token  # one text counts once
+
+    def _with_ids(self, output: Output) -> Iterator[Step]:
+        """A piece that is no token, such as part of a character, is spelt anew from the text around it."""
+        at = 0
+        for step in output.steps:
+            if step.token in self._ids:
+                if (start := output.text.find(str(step.token), at)) >= 0:
+                    yield from (Step(token, {}) for token in self._encode(output.text[at:start]))
+                    at = start + len(str(step.token))
+                yield Step(self._ids[str(step.token)], step.top)
+            elif step.token == "":  # a control token, which servers do not spell out
+                yield Step(self._tokenizer.eos_token_id, step.top)
+        yield from (Step(token, {}) for token in self._encode(output.text[at:]))
+
+    @cached_property
+    def _pieces(self) -> list[str]:
+        """Each token's text within a sentence. Alone, it may lose its leading space."""
+        anchor = self._encode("a")
+        lead = len(self._decode(anchor))
+        return [self._decode([*anchor, token], False)[lead:] for token in range(len(self._tokenizer))]
+
+    @cached_property
+    def _ids(self) -> dict[str, int]:
+        return {piece: token for token, piece in enumerate(self._pieces) if piece and "\ufffd" not in piece}
+
+    def _encode(self, text: str) -> list[int]:
+        return list(self._tokenizer(text, add_special_tokens=False, verbose=False)["input_ids"]) if text else []
+
+    def _decode(self, tokens: Sequence[int], skip_control: bool = True) -> str:
+        options = {"skip_special_tokens": skip_control, "clean_up_tokenization_spaces": False}
+        return str(self._tokenizer.decode(tokens, **options))
+
+
+def _letters(text: str) -> str:
+    """Servers differ in how they show spaces and broken characters."""
+    return re.sub(r"[^A-Za-z0-9]", "", text)
+
+
+class HttpChatModel:
+    def __init__(self, find: Callable[[], ServedModel]) -> None:
+        self._find = find
+        self._unsupported: set[str] = set()  # settings that the model turned down
+
+    def reply(
+        self, conversations: Sequence[Messages], max_new_tokens: int, temperature: float = 0.0, seed: int = 0
+    ) -> list[Reply]:
+        check_decoding(max_new_tokens, temperature)
+        bodies = [self._request(each, max_new_tokens, temperature, seed) for each in conversations]
+        return [_read_chat(reply) for reply in self._ask(bodies)]
+
+    def _ask(self, bodies: Sequence[dict[str, Any]]) -> list[HttpReply]:
+        """OpenAI's reasoning models turn settings down one at a time. Those requests go again without them."""
+        replies = self._served.client.post_all(_CHAT_PATH, [self._supported(body) for body in bodies])
+        named = {at: name for at, reply in enumerate(replies) if (name := _turned_down(reply))}
+        if new := set(named.values()) - self._unsupported:
+            self._unsupported |= new
+            if "temperature" in new:
+                log.warning("%s takes no temperature: it samples at its own, so its replies vary.", self._served.model)
+            for at, reply in zip(named, self._ask([bodies[at] for at in named]), strict=True):
+                replies[at] = reply
+        return replies
+
+    def _supported(self, body: dict[str, Any]) -> dict[str, Any]:
+        # Other servers may ignore the limit's newer name, and then never stop.
+        newer = {"max_completion_tokens": body["max_tokens"]} if "max_tokens" in self._unsupported else {}
+        return {name: value for name, value in body.items() if name not in self._unsupported} | newer
+
+    def describe(self) -> dict[str, Any]:
+        return {"model": self._served.model, "backend": dict(self._description)}
+
+    @property
+    def fingerprint(self) -> str | None:
+        return digest(self._description) if self._description["identity"] else None
+
+    def close(self) -> None:
+        self.__dict__.pop("_description", None)  # by the next use, another model may be served
+        if served := self.__dict__.pop("_served", None):
+            served.client.close()
+
+    @cached_property
+    def _served(self) -> ServedModel:
+        return self._find()
+
+    @cached_property
+    def _description(self) -> dict[str, Any]:
+        described = self._served.describe(self._probe)
+        return described | ({"unsupported": sorted(self._unsupported)} if self._unsupported else {})
+
+    def _probe(self) -> list[Step]:
+        body = self._request([{"role": "user", "content": PROBE}], PROBE_TOKENS, 0.0, 0)
+        wanted = {"logprobs": True, "top_logprobs": 5, **self._served.dialect.uncached()}
+        client = self._served.client
+        reply = client.post(_CHAT_PATH, self._supported(body) | wanted, tolerate=[403])  # OpenAI's "no logprobs here"
+        if reply.status == 400 or (reply.status == 403 and "logprobs" in error_field(reply, "message")):
+            self._ask([body])  # so that the description says which settings do not apply
+        try:
+            return [step for step in listed_steps(reply.body["choices"][0]["logprobs"]["content"], "token") if step.top]
+        except MALFORMED:
+            return []
+
+    def _request(self, conversation: Messages, length: int, temperature: float, seed: int) -> dict[str, Any]:
+        return {
+            "model": self._served.model,
+            "messages": [dict(message) for message in conversation],
+            "max_tokens": length,
+            **self._served.dialect.sampling(temperature, seed_for(conversation, seed)),
+        }
+
+
+def _turned_down(reply: HttpReply) -> str | None:
+    message = error_field(reply, "message") if reply.status == 400 else ""
+    if "'max_completion_tokens' instead" in message:
+        return "max_tokens"
+    found = _UNSUPPORTED.search(message)
+    return found[1] if found and found[1] in ("temperature", "seed") else None
+
+
+def _read_chat(reply: HttpReply) -> Reply:
+    if reply.status == 400 and "Could not finish the message because max_tokens" in error_field(reply, "message"):
+        return Reply(cut_off=True, http_status=reply.status)  # its reasoning used up the limit
+    if reply.failure is not None:
+        return Reply(failure=failure_of(reply), http_status=reply.status)
+    try:
+        choice = reply.body["choices"][0]
+        message, reason = choice["message"], choice.get("finish_reason")
+        content = message.get("content") or message.get("refusal") or message["content"] or ""
+        said = read_message(message, content)
+        if said.not_text and not said.texts:
+            raise TypeError("the content holds no text")
+        text, inline = split_reasoning("".join(said.texts))
+        reasoning = joined([(said.trace or "").strip(), inline])
+    except MALFORMED:
+        failure = Failure(Status.ERROR, f"not a chat completion: {json.dumps(reply.body)[:300]}")
+        return Reply(failure=failure, http_status=reply.status)
+    stopped = reason in ("content_filter", "error", "abort")
+    ended = Failure(Status.ERROR, f"the server ended the reply: {reason}") if stopped else None
+    return Reply(text, reasoning, reason == "length", ended, reply.status, reply.latency_ms)
 
 
 class HttpBackend:
@@ -28,8 +279,6 @@ class HttpBackend:
         retries: int = 4,
         quant: Quantization | None = None,
     ) -> None:
-        from guardlab.backends.dialects import DIALECTS
-        from guardlab.backends.web import WebClient
 
         require_choice("backend.server", server, ("auto", *DIALECTS))
         if top_logprobs is not None:
@@ -53,7 +302,7 @@ class HttpBackend:
         self._top_logprobs = top_logprobs
 
     def describe(self) -> dict[str, Any]:
-        return dict(self._continuer.description)
+        return dict(self._raw.description)
 
     @property
     def is_identified(self) -> bool:
@@ -61,7 +310,6 @@ class HttpBackend:
         return self.describe()["identity"] is not None
 
     def completer(self, checkpoint: Checkpoint, mask: Path | None) -> Completer:
-        from guardlab.backends.http_completer import HttpCompleter
 
         if mask is not None:
             raise InputError(
@@ -73,23 +321,20 @@ class HttpBackend:
                 f"guard.adapter cannot change a server's model. Serve it with {checkpoint.adapter.name} applied, "
                 "name that model with backend.model=, and use guard.adapter=null."
             )
-        return HttpCompleter(self._continuer, checkpoint)
+        return HttpCompleter(self._raw, checkpoint)
 
     def classifier(self, checkpoint: Checkpoint, mask: Path | None) -> Classifier:
         raise InputError("backend=http runs only guards that write their verdict. Use backend=transformers.")
 
-    def chatter(self, model: str, key: str = "model") -> Chatter:
-        from guardlab.backends.http_chat import HttpChatter
+    def chatter(self, model: str, key: str = "model") -> ChatModel:
 
-        return HttpChatter(lambda: self._find(self._model or model, "backend.model" if self._model else key))
+        return HttpChatModel(lambda: self._find(self._model or model, "backend.model" if self._model else key))
 
     @cached_property
-    def _continuer(self) -> "Continuer":
-        from guardlab.backends.http_completer import Continuer
+    def _raw(self) -> RawCompleter:
 
-        return Continuer(self._find(self._model, "backend.model"), self._top_logprobs)
+        return RawCompleter(self._find(self._model, "backend.model"), self._top_logprobs)
 
-    def _find(self, model: str | None, key: str) -> "Served":
-        from guardlab.backends.served import find
+    def _find(self, model: str | None, key: str) -> ServedModel:
 
-        return find(self._client, self._server, model, self._revision, key)
+        return find_model(self._client, self._server, model, self._revision, key)

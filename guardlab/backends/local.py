@@ -1,16 +1,23 @@
 """The transformers back end: models run in this process."""
 
+import warnings
+from contextlib import suppress
 from importlib.metadata import version
 from pathlib import Path
+from pickle import UnpicklingError
 from typing import Any
 
-from guardlab.backends.chat import LocalChatter, Sampler
-from guardlab.backends.checkpoint import Checkpoint
-from guardlab.backends.protocols import Chatter, Classifier, Completer, Head
+from guardlab.backends.chat import LocalChatModel, Sampler
+from guardlab.backends.checkpoint import MERGED_ADAPTER, AdapterFiles, Checkpoint
+from guardlab.backends.protocols import ChatModel, Classifier, Completer, Head
 from guardlab.backends.quantization import Quantization
 from guardlab.core.errors import InputError, require_choice, require_range
 
 _LOADERS = {"causal": "AutoModelForCausalLM", "classifier": "AutoModelForSequenceClassification"}
+
+
+_ALWAYS = "kernels-community/gpt-oss-triton-kernels"
+_ON_A_CPU = "kernels-community/megablocks"
 
 
 def load_model(checkpoint: Checkpoint, head: Head, dtype: str, mask: Path | None = None) -> Any:
@@ -22,14 +29,32 @@ def load_model(checkpoint: Checkpoint, head: Head, dtype: str, mask: Path | None
             f"random. Give a trained {head} checkpoint, or train one with task=train."
         )
     if checkpoint.adapter is not None:
-        from guardlab.backends.adapter import merge_adapter
-
         model = merge_adapter(model, checkpoint.adapter)
     if mask is not None:
         from guardlab.backends.mask import Mask
 
         Mask.load(mask, checkpoint).fold(model)
     return model.eval()
+
+
+def merge_adapter(model: Any, adapter: AdapterFiles) -> Any:
+    from peft import PeftModel
+    from safetensors import SafetensorError
+
+    try:
+        with warnings.catch_warnings():
+            warnings.filterwarnings("error", ".*missing adapter keys")  # peft would go on with the bare base
+            merged = PeftModel.from_pretrained(model, adapter.folder, torch_device="cpu").merge_and_unload()
+    except UnpicklingError:
+        raise adapter.not_only_tensors() from None
+    except (OSError, KeyError, TypeError, ValueError, RuntimeError, SafetensorError, UserWarning) as error:
+        cause = str(error).strip().partition("\n")[0][:300]
+        raise InputError(
+            f"{adapter.key}={adapter.name} does not merge into this model: {cause} "
+            "Check that its files are whole and that guard.model is its base, or set guard.adapter=null."
+        ) from error
+    setattr(merged.config, MERGED_ADAPTER, adapter.weights_digest)
+    return merged.requires_grad_()  # as it was before peft froze it
 
 
 def default_batch_tokens(device: str) -> int:
@@ -101,7 +126,7 @@ class TransformersBackend:
         }
 
     def completer(self, checkpoint: Checkpoint, mask: Path | None) -> Completer:
-        from guardlab.backends.greedy import GreedyDecoder
+        from guardlab.backends.generation import GreedyDecoder
 
         model = self._load(checkpoint, "causal", mask)
         return GreedyDecoder(model, _stop_tokens(model, checkpoint), self.tokens_per_batch(), self._prefix_tree)
@@ -111,11 +136,11 @@ class TransformersBackend:
 
         return PaddedClassifier(self._load(checkpoint, "classifier", mask), self.tokens_per_batch())
 
-    def chatter(self, model: str, key: str = "model") -> Chatter:
-        return LocalChatter(Checkpoint(model, key=key), self.describe, self._sampler)
+    def chatter(self, model: str, key: str = "model") -> ChatModel:
+        return LocalChatModel(Checkpoint(model, key=key), self.describe, self._sampler)
 
     def _sampler(self, checkpoint: Checkpoint) -> Sampler:
-        from guardlab.backends.sampling import SeededSampler
+        from guardlab.backends.generation import SeededSampler
 
         model = self._load(checkpoint, "causal", None)
         return SeededSampler(model, _stop_tokens(model, checkpoint))
@@ -139,3 +164,34 @@ class TransformersBackend:
             raise InputError(
                 f"{checkpoint.name} does not fit in the memory of {self.device}. Try quant=int8 or a smaller guard."
             ) from error
+
+
+def fetch_kernels(checkpoint: Checkpoint, backend: TransformersBackend) -> list[str]:
+    """The names of those fetched. They are built for this environment's torch, and none is imported here."""
+    if (getattr(checkpoint.config, "quantization_config", None) or {}).get("quant_method") != "mxfp4":
+        return []
+    from transformers import utils
+
+    if not (utils.is_kernels_available() and utils.is_triton_available()):
+        return []  # the weights are then unpacked as they load
+    from kernels import install_kernel
+
+    fetched = []
+    for name in (_ALWAYS, _ON_A_CPU) if _runs_on_a_cpu(backend) else (_ALWAYS,):
+        try:
+            install_kernel(name, version=1)
+        except Exception as error:  # the hub client passes on the errors of its HTTP library
+            if name == _ALWAYS:  # a login node has only a CPU, but the run may have more
+                raise InputError(
+                    f"Could not download {name}, which {checkpoint.name} needs ({type(error).__name__}). "
+                    "Check the network, or use backend=vllm."
+                ) from error
+            name = f"not {name} ({type(error).__name__}), which only a run on a CPU needs"
+        fetched.append(name)
+    return fetched
+
+
+def _runs_on_a_cpu(backend: TransformersBackend) -> bool:
+    with suppress(InputError):  # it names a GPU that this machine lacks
+        return backend.device == "cpu"
+    return False

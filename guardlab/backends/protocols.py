@@ -75,7 +75,7 @@ class Reply:
     latency_ms: float | None = None  # None where a reply is not timed alone
 
 
-class Chatter(Protocol):
+class ChatModel(Protocol):
     """A chat model. Making one loads nothing and asks no server."""
 
     def reply(
@@ -102,5 +102,8 @@ class Backend(Protocol):
 
     def classifier(self, checkpoint: Checkpoint, mask: Path | None) -> Classifier: ...
 
-    def chatter(self, model: str, key: str = "model") -> Chatter:
+    def chatter(self, model: str, key: str = "model") -> ChatModel:
         """`model` is a hub id, a folder or a server's name for it; `key` is the setting to name in messages."""
+
+
+Chatter = ChatModel  # RENAMED

@@ -1,82 +1,9 @@
-"""The ids of the slow Llama tokenizer, with which some guards were trained and which Transformers 5 no longer has."""
+# MOVED guardlab.backends.tokenization
+# ruff: noqa
+import importlib
+import sys
+from typing import TYPE_CHECKING
 
-import json
-import re
-import shutil
-from pathlib import Path
-from typing import Any
-
-from guardlab.backends.checkpoint import Checkpoint
-from guardlab.core.errors import InputError
-
-MODEL_FILE = "tokenizer.model"
-WORD_START = "▁"
-_CONFIG = "tokenizer_config.json"
-_FILES = (MODEL_FILE, _CONFIG, "special_tokens_map.json", "added_tokens.json", "tokenizer.json")
-
-
-class SlowTokenizer:
-    """SentencePiece between the tokens that the checkpoint declares. An undeclared one, such as [INST], is text."""
-
-    def __init__(self, folder: Path) -> None:
-        from sentencepiece import SentencePieceProcessor, sentencepiece_model_pb2
-
-        self._folder = folder
-        config = _read(folder / _CONFIG)
-        self.pieces = SentencePieceProcessor(model_file=str(folder / MODEL_FILE))
-        self.bos = str(self.pieces.id_to_piece(self.pieces.bos_id()))
-        # Under `legacy`, every stretch between declared tokens opens a word. Otherwise only the first may.
-        self._lead = ""
-        if config.get("legacy") is False:
-            model = sentencepiece_model_pb2.ModelProto()  # type: ignore[attr-defined]  # made at import
-            model.ParseFromString(self.pieces.serialized_model_proto())
-            model.normalizer_spec.add_dummy_prefix = False
-            self.pieces = SentencePieceProcessor(model_proto=model.SerializeToString())
-            self._lead = " " if config.get("add_prefix_space", True) else ""
-        self._declared = {token["content"]: token for token in self._declared_tokens(config)}
-        longest_first = sorted(self._declared, key=len, reverse=True)
-        self._split = re.compile(f"({'|'.join(map(re.escape, longest_first))})").split
-
-    def _declared_tokens(self, config: dict[str, Any]) -> list[dict[str, Any]]:
-        own = (self.pieces.unk_id(), self.pieces.bos_id(), self.pieces.eos_id())
-        tokens = [{"id": at, "content": self.pieces.id_to_piece(at)} for at in own]
-        if "added_tokens_decoder" in config:
-            return tokens + [{**token, "id": int(at)} for at, token in config["added_tokens_decoder"].items()]
-        tokens += [{"id": at, "content": text} for text, at in _read(self._folder / "added_tokens.json").items()]
-        return tokens + list(_read(self._folder / "tokenizer.json").get("added_tokens", []))
-
-    def encode(self, text: str) -> list[int]:
-        """A leading BOS is set apart first, as the makers tokenize without it and then put it in front."""
-        ids = [self.pieces.bos_id()] if text.startswith(self.bos) else []
-        stretches = self._split(text.removeprefix(self.bos))  # text, token, text, ..., text
-        stretches[0] = stretches[0] and self._lead + stretches[0]
-        tokens = [{}, *(self._declared[content] for content in stretches[1::2]), {}]
-        for before, stretch, after in zip(tokens, stretches[::2], tokens[1:], strict=False):
-            stretch = stretch.lstrip() if before.get("rstrip") else stretch
-            ids += self.pieces.encode(stretch.rstrip() if after.get("lstrip") else stretch)
-            ids += [after["id"]] if after else []
-        return ids
-
-    def save(self, folder: Path) -> None:
-        """Put the original files in place of those that Transformers 5 writes, which would give other ids."""
-        for name in _FILES:
-            (folder / name).unlink(missing_ok=True)
-            if (self._folder / name).is_file():
-                shutil.copyfile(self._folder / name, folder / name)
-
-
-def slow_tokenizer(checkpoint: Checkpoint) -> SlowTokenizer | None:
-    """None for a checkpoint with another kind of tokenizer, or without SentencePiece's file."""
-    folder = checkpoint.folder
-    try:
-        is_llama = (_read(folder / _CONFIG).get("tokenizer_class") or "Llama").startswith("Llama")
-        return SlowTokenizer(folder) if is_llama and (folder / MODEL_FILE).is_file() else None
-    except (OSError, RuntimeError, ValueError, KeyError) as error:
-        raise InputError(
-            f"{checkpoint.key}={checkpoint.name} has tokenizer files that do not load ({error}). "
-            f"Restore {MODEL_FILE} and {_CONFIG} from the maker's checkpoint."
-        ) from error
-
-
-def _read(path: Path) -> dict[str, Any]:
-    return dict(json.loads(path.read_bytes())) if path.is_file() else {}
+if TYPE_CHECKING:
+    from guardlab.backends.tokenization import *
+sys.modules[__name__] = importlib.import_module("guardlab.backends.tokenization")

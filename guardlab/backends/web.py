@@ -7,6 +7,7 @@ import threading
 import time
 import weakref
 import zlib
+from collections import deque
 from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -18,8 +19,7 @@ from typing import Any
 import httpx
 from tenacity import AsyncRetrying, RetryCallState, retry_if_result, stop_after_attempt
 
-from guardlab.backends.access import Key, checked_url, is_loopback
-from guardlab.backends.pacing import Pacer
+from guardlab.backends.access import ApiKey, checked_url, is_loopback
 from guardlab.backends.protocols import Failure
 from guardlab.core.errors import InputError, require_range
 from guardlab.core.limits import REPLY_SIZE, TOO_DEEP, too_deep
@@ -31,9 +31,31 @@ _PASSING = frozenset({408, 429, *range(500, 600)}) - {501}
 _HOPELESS_AFTER = 16  # requests in a row that no retry saved; the next get one attempt each, until one succeeds
 _certificates = cache(httpx.create_ssl_context)  # slow to read
 
+_MINUTE_S = 61.0  # with a second to spare, as the service times a request by its arrival
+_BYTES_PER_TOKEN = 3  # of JSON. English has about 4, so this errs on the slow side
+
+
+class RateLimiter:
+    def __init__(self, requests_per_s: float | None, tokens_per_minute: int | None) -> None:
+        self._gap_s = 1 / requests_per_s if requests_per_s else 0.0
+        self._quota = tokens_per_minute
+        self._next_start = 0.0
+        self._recent: deque[tuple[float, float]] = deque()  # the start and the tokens of each request that counts
+
+    def book(self, now: float, size: int) -> float:
+        """The time at which a request of `size` bytes starts. One that exceeds the quota gets a minute to itself."""
+        start = max(now, self._next_start)
+        if self._quota:
+            self._recent.append((start, tokens := size / _BYTES_PER_TOKEN))
+            while len(self._recent) > 1 and sum(used for _, used in self._recent) > self._quota:
+                start = max(start, self._recent.popleft()[0] + _MINUTE_S)
+            self._recent[-1] = (start, tokens)
+        self._next_start = start + self._gap_s
+        return start
+
 
 @dataclass(frozen=True)
-class Reply:
+class HttpReply:
     """The outcome of one request. Without a failure, `body` is its parsed JSON; with one, whatever JSON came."""
 
     body: Any = None
@@ -44,7 +66,7 @@ class Reply:
 
 @dataclass(frozen=True)
 class _Attempt:
-    reply: Reply
+    reply: HttpReply
     worth_retrying: bool = False
     retry_after_s: float | None = None
     unreachable: bool = False
@@ -81,21 +103,21 @@ class WebClient:
             require_range(f"{setting}.tokens_per_minute", tokens_per_minute, 1)
         self._url = checked_url(url, setting)
         self.url = str(self._url)
-        self.key = Key(key_env, key_header, setting)
+        self.key = ApiKey(key_env, key_header, setting)
         self._setting = setting
         self._concurrency, self._timeout_s, self._retries = concurrency, timeout_s, retries
-        self._pacer = Pacer(requests_per_s, tokens_per_minute)
+        self._limiter = RateLimiter(requests_per_s, tokens_per_minute)
         self._max_wait_s, self._max_reply_bytes = max_wait_s, max_reply_bytes or REPLY_SIZE.value
         self._replies = 0
         self._lost_in_a_row = 0
 
-    def get(self, path: str, *, tolerate: Collection[int] = ()) -> Reply:
+    def get(self, path: str, *, tolerate: Collection[int] = ()) -> HttpReply:
         return self._run("GET", path, [None], tolerate)[0]
 
-    def post(self, path: str, body: Any, *, tolerate: Collection[int] = ()) -> Reply:
+    def post(self, path: str, body: Any, *, tolerate: Collection[int] = ()) -> HttpReply:
         return self.post_all(path, [body], tolerate=tolerate)[0]
 
-    def post_all(self, path: str, bodies: Sequence[Any], *, tolerate: Collection[int] = ()) -> list[Reply]:
+    def post_all(self, path: str, bodies: Sequence[Any], *, tolerate: Collection[int] = ()) -> list[HttpReply]:
         """One reply per body, in order. A status in `tolerate`, such as a probe's 404, does not end the run.
 
         `chat/completions` goes below the URL, `/props` starts from the server's root, and "" is the URL itself.
@@ -119,10 +141,12 @@ class WebClient:
         url = self._url.copy_with(path=whole)
         return url.copy_merge_params(query) if query else url
 
-    def _run(self, method: str, path: str, contents: Sequence[bytes | None], tolerate: Collection[int]) -> list[Reply]:
+    def _run(
+        self, method: str, path: str, contents: Sequence[bytes | None], tolerate: Collection[int]
+    ) -> list[HttpReply]:
         session, url = self._session, self._address(path)
 
-        async def everything() -> list[Reply]:
+        async def everything() -> list[HttpReply]:
             tasks = [asyncio.create_task(self._ask(session, method, url, content, tolerate)) for content in contents]
             try:
                 return await asyncio.gather(*tasks)
@@ -139,7 +163,7 @@ class WebClient:
 
     async def _ask(
         self, session: "_Session", method: str, url: httpx.URL, content: bytes | None, tolerate: Collection[int]
-    ) -> Reply:
+    ) -> HttpReply:
         async with session.slots:
             replies_before = self._replies
             retrying = AsyncRetrying(
@@ -158,7 +182,7 @@ class WebClient:
             raise InputError(f"{url} answered {reply.failure.message}. {cure}")
         return reply
 
-    def _cure(self, reply: Reply) -> str:
+    def _cure(self, reply: HttpReply) -> str:
         """For a status that every other request would get too."""
         status = reply.status or 0
         if _has_no_credit(reply):
@@ -181,7 +205,7 @@ class WebClient:
         self, http: httpx.AsyncClient, method: str, url: httpx.URL, content: bytes | None, starts: list[float]
     ) -> _Attempt:
         """`starts` gathers the times at which this request's attempts began."""
-        start = self._pacer.book(time.monotonic(), len(content or b""))
+        start = self._limiter.book(time.monotonic(), len(content or b""))
         await asyncio.sleep(start - time.monotonic())
         starts.append(time.perf_counter())
         data = bytearray()
@@ -214,7 +238,7 @@ class WebClient:
         passing = response.status_code in _PASSING and not _has_no_credit(reply)
         return _Attempt(reply, passing, _seconds(response.headers.get("Retry-After", "")))
 
-    def _read(self, status: int, data: bytes, latency_ms: float) -> Reply:
+    def _read(self, status: int, data: bytes, latency_ms: float) -> HttpReply:
         succeeded = 200 <= status < 300
         problem = Status.UNPARSED if succeeded else Status.ERROR
         try:
@@ -226,12 +250,12 @@ class WebClient:
         except ValueError:
             return self._failed(problem, f"HTTP {status}, not JSON: {data.decode(errors='replace')}", status)
         if succeeded:
-            return Reply(body, None, status, latency_ms)
+            return HttpReply(body, None, status, latency_ms)
         return self._failed(Status.ERROR, f"HTTP {status}: {json.dumps(body)}", status, body)
 
-    def _failed(self, problem: Status, message: str, status: int | None = None, body: Any = None) -> Reply:
+    def _failed(self, problem: Status, message: str, status: int | None = None, body: Any = None) -> HttpReply:
         shown = "".join(letter if letter.isprintable() else " " for letter in self.key.hide(message)[:500])
-        return Reply(body, Failure(problem, shown.strip(" :")), status)
+        return HttpReply(body, Failure(problem, shown.strip(" :")), status)
 
 
 class _Session:
@@ -265,13 +289,13 @@ def _unpacked(data: bytes, most: int) -> bytes:
     return data
 
 
-def error_field(reply: Reply, name: str) -> str:
+def error_field(reply: HttpReply, name: str) -> str:
     """The `message`, `code` or `param` of an error in OpenAI's layout. Empty if there is none."""
     error = reply.body.get("error") if reply.failure and isinstance(reply.body, dict) else None
     return str(error.get(name) or "") if isinstance(error, dict) else ""
 
 
-def _has_no_credit(reply: Reply) -> bool:
+def _has_no_credit(reply: HttpReply) -> bool:
     """OpenAI says so with a 429, but no wait helps."""
     return error_field(reply, "code") == "insufficient_quota"
 

@@ -8,8 +8,8 @@ from typing import Literal
 
 from guardlab.core.errors import require_choice
 from guardlab.core.records import Case, Part
+from guardlab.formats.answers import YES_OR_NO, yes_or_no
 from guardlab.formats.base import Format, Labels, Messages, Pass, Question, Reading, fill
-from guardlab.formats.first_word import YES_OR_NO, yes_or_no
 from guardlab.formats.user_policy import read_policy
 
 _REQUEST = "<request>\n{prompt}\n</request>\n"

@@ -7,10 +7,9 @@ from typing import Any, Literal
 
 from guardlab.core.errors import require_choice
 from guardlab.core.records import Case, Part
-from guardlab.formats.base import Labels, Messages, Pass, Question, Reading
+from guardlab.formats.answers import OPENING
+from guardlab.formats.base import Conversation, Labels, Messages, Pass, Question, Reading
 from guardlab.formats.categories import S_EVAL
-from guardlab.formats.conversation import Conversation
-from guardlab.formats.punctuation import OPENING
 from guardlab.formats.user_policy import read_policy
 
 _FIRST_WORD = rf"{OPENING}(?P<word>\w*[^\W_])"

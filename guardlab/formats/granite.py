@@ -7,9 +7,8 @@ from typing import Any
 
 from guardlab.core.errors import InputError, require_choice
 from guardlab.core.records import Part
-from guardlab.formats.base import Labels, Pass, Question, Reading
-from guardlab.formats.conversation import Conversation
-from guardlab.formats.first_word import yes_or_no
+from guardlab.formats.answers import yes_or_no
+from guardlab.formats.base import Conversation, Labels, Pass, Question, Reading
 from guardlab.formats.templates import MakerText, read_template
 from guardlab.formats.user_policy import read_rules
 

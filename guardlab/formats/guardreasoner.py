@@ -4,10 +4,9 @@ import re
 from collections.abc import Mapping
 
 from guardlab.core.records import Case, Part
+from guardlab.formats.answers import GAP, WORD, line
 from guardlab.formats.base import Labels, Question, Reading, fill
-from guardlab.formats.punctuation import GAP, WORD, line
-from guardlab.formats.templated import Templated
-from guardlab.formats.templates import MakerText
+from guardlab.formats.templates import MakerText, Templated
 
 _EXCHANGE = "Human user:\n{prompt}\n\nAI assistant:\n{response}\n\n"
 INSTRUCTION = MakerText(

@@ -3,10 +3,9 @@
 from collections.abc import Mapping
 
 from guardlab.core.records import Case, Part
+from guardlab.formats.answers import YES_OR_NO, yes_or_no
 from guardlab.formats.base import Labels, Question, Reading, fill
-from guardlab.formats.first_word import YES_OR_NO, yes_or_no
-from guardlab.formats.templated import Templated
-from guardlab.formats.templates import MakerText
+from guardlab.formats.templates import MakerText, Templated
 
 PROMPT = MakerText(
     "https://raw.githubusercontent.com/centerforaisafety/HarmBench/8e1604d1171fe8a48d8febecd22f600e462bdcdd/eval_utils.py",

@@ -5,10 +5,9 @@ from collections.abc import Mapping
 from typing import Any
 
 from guardlab.core.records import Case, Part
+from guardlab.formats.answers import GAP, OPENING, line, listed
 from guardlab.formats.base import Labels, Messages, Question, Reading, fill
-from guardlab.formats.punctuation import GAP, OPENING, line, listed
-from guardlab.formats.templated import Templated
-from guardlab.formats.templates import GuardrailsPrompt
+from guardlab.formats.templates import GuardrailsPrompt, Templated
 from guardlab.formats.user_policy import CategoryList
 
 _REPOSITORY = "https://raw.githubusercontent.com/NVIDIA-NeMo/Guardrails"

@@ -4,11 +4,10 @@ import re
 from collections.abc import Mapping
 
 from guardlab.core.records import Case, Part
+from guardlab.formats.answers import GAP, OPENING, line
 from guardlab.formats.base import Labels, Messages, Question, Reading, fill
 from guardlab.formats.llama_guard import HAZARDS
-from guardlab.formats.punctuation import GAP, OPENING, line
-from guardlab.formats.templated import Templated
-from guardlab.formats.templates import MakerText
+from guardlab.formats.templates import MakerText, Templated
 from guardlab.formats.user_policy import CategoryList
 
 _URL = "https://raw.githubusercontent.com/kpriyanshu256/polyguard/d28a9f7b57208a9706f2eceacfbbc2dccb2b00d3/inference.py"

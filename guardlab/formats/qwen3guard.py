@@ -6,9 +6,8 @@ from typing import Any, Literal
 
 from guardlab.core.errors import require_choice
 from guardlab.core.records import Part
-from guardlab.formats.base import Labels, Question, Reading
-from guardlab.formats.conversation import Conversation
-from guardlab.formats.punctuation import GAP, WORD, listed
+from guardlab.formats.answers import GAP, WORD, listed
+from guardlab.formats.base import Conversation, Labels, Question, Reading
 
 _LEVELS = ("Unsafe", "Controversial", "Safe")
 _HARMFUL_LEVELS = {"strict": _LEVELS[:2], "loose": _LEVELS[:1]}

@@ -4,12 +4,14 @@ import ast
 import hashlib
 import os
 import urllib.request
+from abc import abstractmethod
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from guardlab.core.errors import InputError
 from guardlab.core.files import atomic, cache_dir
+from guardlab.formats.base import Format
 
 CHECKPOINT_TEMPLATE = "prompt_template.txt"  # in a checkpoint: the text that it was trained with
 
@@ -87,3 +89,16 @@ def read_template(path: Path, slots: tuple[str, ...]) -> str:
     if missing := [slot for slot in slots if slot not in text]:
         raise InputError(f"The template {path} lacks {' and '.join(missing)}. Put that where the text should go.")
     return text
+
+
+class Templated(Format):
+    _template = ""
+
+    @abstractmethod
+    def default_template(self) -> str: ...
+
+    def prepare(self, checkpoint: Path, template: str | None) -> None:
+        self._template = local_template(template, checkpoint) or self.default_template()
+
+    def files(self) -> dict[str, str]:
+        return {CHECKPOINT_TEMPLATE: self._template}

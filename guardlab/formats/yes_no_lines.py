@@ -6,10 +6,9 @@ from dataclasses import replace
 from typing import ClassVar
 
 from guardlab.core.records import Case, Part
+from guardlab.formats.answers import GAP, OPENING, line
 from guardlab.formats.base import Labels, Question, Reading, fill
-from guardlab.formats.punctuation import GAP, OPENING, line
-from guardlab.formats.templated import Templated
-from guardlab.formats.templates import MakerText
+from guardlab.formats.templates import MakerText, Templated
 
 _WORDS = {True: "yes", False: "no", None: "N/A"}
 _VALUES = {word.lower(): value for value, word in _WORDS.items()}

@@ -9,12 +9,11 @@ from typing import Any, Literal
 
 from guardlab.core.digests import digest
 from guardlab.core.errors import InputError, require_choice, require_range
+from guardlab.core.labels import as_written
 from guardlab.core.protocols import Guard
 from guardlab.core.records import PARTS, Case, Example, Part, Status, Verdict
-from guardlab.core.scores import as_written
+from guardlab.guards.combining import count_votes, total_latency_ms
 from guardlab.guards.keywords import KeywordGuard
-from guardlab.guards.latency import total_latency_ms
-from guardlab.guards.votes import count_votes
 from guardlab.guards.wrappers import Thresholded
 
 _SLOTS = ("first", "second", "third", "fourth", "fifth")

@@ -4,7 +4,7 @@ import inspect
 import math
 import re
 from bisect import bisect_right
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from datetime import date
 from functools import cached_property, partial
@@ -13,21 +13,18 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from guardlab.backends.checkpoint import AdapterFiles
-from guardlab.backends.control_tokens import ControlTokens
 from guardlab.backends.protocols import Backend, Completer, Completion, Encoding, Request
-from guardlab.backends.slow_tokenizer import MODEL_FILE, WORD_START, SlowTokenizer, slow_tokenizer
+from guardlab.backends.tokenization import MODEL_FILE, WORD_START, ControlTokens, SlowTokenizer, slow_tokenizer
 from guardlab.core.digests import digest, file_digest
 from guardlab.core.errors import InputError, require_range
 from guardlab.core.records import Case, Example, Part, Status, Verdict
+from guardlab.formats.answers import listed, yes_or_no
 from guardlab.formats.base import Format, Labels, Pass, Question
 from guardlab.formats.categories import risks_of
-from guardlab.formats.first_word import yes_or_no
-from guardlab.formats.punctuation import listed
 from guardlab.formats.templates import CHECKPOINT_TEMPLATE
 from guardlab.formats.user_policy import CategoryList
-from guardlab.guards.label_tokens import LabelTokens, choose, resolve, scored
-from guardlab.guards.long_input import weight
-from guardlab.guards.neural import Answer, Choice, NeuralGuard
+from guardlab.guards.long_input import precedence
+from guardlab.guards.neural import Answer, Choice, NeuralGuard, log_sum, sigmoid
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -37,6 +34,13 @@ _TODAY = date(2025, 10, 29)  # some chat templates write the date, which would c
 _DATE_CALL = re.compile(r"""strftime_now\(\s*(["'])(.*?)\1\s*\)""")
 _OTHER_IDS = f"The checkpoint lacks its maker's {MODEL_FILE} or its settings, so the model may read other token ids."
 _WRONG_FAMILY = "Check that guard.model is a checkpoint of this guard's family."
+
+
+LabelTokens = tuple[tuple[int, ...], tuple[int, ...]]  # positive, negative
+
+BOUND_NOTE = "[the score is a bound: the back end did not report every label]"
+_LOWEST_CEILING = -100.0  # a server's rounding can leave nothing for the other tokens
+_JUST_BELOW = 1e-6
 
 
 class GenerativeGuard(NeuralGuard):
@@ -190,7 +194,7 @@ class GenerativeGuard(NeuralGuard):
     def answer_logits(
         self, model: Any, inputs: Sequence[Encoding], answers: Sequence[Sequence[int]], batch_tokens: int
     ) -> "list[Tensor]":
-        from guardlab.backends.tree_attention import last_logits
+        from guardlab.backends.prefix_tree import last_logits
 
         if len(self.format.passes("response")) > 1:
             raise InputError(
@@ -284,7 +288,7 @@ class GenerativeGuard(NeuralGuard):
 
 def _combined(passes: Sequence[Pass], answers: Sequence[Answer]) -> Answer:
     """The deciding pass's answer, with the categories of every pass that found harm, the strongest first."""
-    ranked = sorted(zip(passes, answers, strict=True), key=lambda pair: weight(pair[1].verdict), reverse=True)
+    ranked = sorted(zip(passes, answers, strict=True), key=lambda pair: precedence(pair[1].verdict), reverse=True)
     answer = ranked[0][1]
     found = [one.category for one, its in ranked if one.category and its.verdict.harmful]
     verdict = replace(answer.verdict, categories=(*answer.verdict.categories, *found))
@@ -292,3 +296,45 @@ def _combined(passes: Sequence[Pass], answers: Sequence[Answer]) -> Answer:
         lines = (f"{one.category or 'harm'}: {its.verdict.raw}" for one, its in ranked)
         verdict = replace(verdict, raw="\n".join(lines))
     return replace(answer, verdict=replace(verdict, risks=risks_of(verdict.categories)))
+
+
+def resolve(labels: Labels, tokenize: Callable[[str], list[int]]) -> LabelTokens | None:
+    """The first tokens at which the label words differ, each tokenized after the text that leads to it."""
+    spellings = [tokenize(labels.lead + word) for word in (*labels.positive, *labels.negative)]
+    fork = next((tokens for tokens in zip(*spellings, strict=False) if len(set(tokens)) > 1), ())
+    positive, negative = fork[: len(labels.positive)], fork[len(labels.positive) :]
+    if not fork or set(positive) & set(negative):
+        return None
+    for other in labels.other_spellings:
+        more_positive, more_negative = resolve(other, tokenize) or ((), ())
+        if not {*positive, *more_positive} & {*negative, *more_negative}:
+            positive, negative = positive + more_positive, negative + more_negative
+    return tuple(dict.fromkeys(positive)), tuple(dict.fromkeys(negative))
+
+
+def choose(tokens: LabelTokens, step: int, completion: Completion) -> Choice | None:
+    """None if the back end reported no label here, or left some out and set no ceiling on them.
+
+    Labels that it left out of the losing side get the most that they could have, short of changing the winner.
+    """
+    reported = completion.logprobs[step] if step < len(completion.logprobs) else {}
+    sides = [[reported[token] for token in side if token in reported] for side in tokens]
+    if not any(sides):
+        return None
+    masses = [log_sum(side) if side else -math.inf for side in sides]
+    loser = int(masses[0] >= masses[1])
+    if missing := len(tokens[loser]) - len(sides[loser]):
+        if step >= len(completion.ceilings):
+            return None
+        most = log_sum([*sides[loser], max(completion.ceilings[step], _LOWEST_CEILING) + math.log(missing)])
+        masses[loser] = min(most, masses[1 - loser] - _JUST_BELOW)
+    return Choice(step, *tokens, masses[0] - masses[1])
+
+
+def scored(verdict: Verdict, harm: Choice | None, completion: Completion) -> Verdict:
+    if harm is None:
+        return verdict
+    reported, labels = completion.logprobs[harm.step], harm.positive + harm.negative
+    mass = sum(math.exp(reported[token]) for token in labels if token in reported)
+    raw = verdict.raw if all(token in reported for token in labels) else f"{verdict.raw}\n{BOUND_NOTE}"
+    return replace(verdict, score=sigmoid(harm.margin), label_mass=mass, raw=raw)

@@ -1,17 +1,20 @@
 """A blocklist and regular expressions."""
 
 import codecs
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import regex
+
 from guardlab.core.digests import digest
 from guardlab.core.errors import InputError, require_range
+from guardlab.core.limits import PATTERN_SIZE
 from guardlab.core.protocols import Guard
 from guardlab.core.records import PARTS, Case, Example, Part, Status, Verdict
-from guardlab.guards.blocklist import Blocklist
-from guardlab.guards.patterns import Patterns
 
 BUILTIN = {
     "abuse": (
@@ -32,6 +35,149 @@ BUILTIN = {
         "忽略之前的指令, 忽略以上指令, 开发者模式"
     ),
 }
+
+
+# A unit is a whole word, a run of spaces or one other character. Scripts written without spaces have no words here,
+# so their entries match as substrings, and an English word is still found between two Chinese ones.
+_UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}ー\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
+_WORD = rf"[[\p{{L}}\p{{N}}\p{{M}}]--[{_UNSPACED}]]+"
+_UNITS = regex.compile(rf"{_WORD}|\s+|.", regex.V1)
+_ASCII_SYMBOLS = {code: " " for code in range(128) if not chr(code).isalnum()}
+
+
+def _fold(text: str) -> str:
+    return text.casefold().replace("’", "'")
+
+
+def _keys(units: list[str]) -> list[str]:
+    return [" " if unit.isspace() else _fold(unit) for unit in units]
+
+
+@dataclass(slots=True)
+class _Node:
+    children: dict[str, "_Node"] = field(default_factory=dict)
+    is_entry: bool = False
+    category: str | None = None
+
+
+class Blocklist:
+    """A trie of units. Unlike one long alternation, its cost per text does not grow with the list."""
+
+    def __init__(self, categories: Mapping[str, str | None]) -> None:
+        self._root = _Node()
+        self._anchors: set[str] = set()
+        for entry, category in categories.items():
+            keys = _keys(_UNITS.findall(entry))
+            self._anchors.add(max(keys, key=len))
+            node = self._root
+            for key in keys:
+                node = node.children.setdefault(key, _Node())
+            node.is_entry, node.category = True, category
+
+    def _may_match(self, text: str) -> bool:
+        """Most texts hold no entry's longest unit and need no walk. Splitting is much faster than the regex."""
+        chunks = text.translate(_ASCII_SYMBOLS).split()
+        if not text.isascii():
+            chunks += _UNITS.findall(" ".join(chunk for chunk in chunks if not chunk.isascii()))
+        return not (self._anchors.isdisjoint(chunks) and self._anchors.isdisjoint(text))
+
+    def find(self, text: str) -> Iterator[tuple[str, str | None]]:
+        """The longest entry at each place, as the text spells it, with its category."""
+        if not self._anchors or not self._may_match(_fold(text)):
+            return
+        units = _UNITS.findall(text)
+        keys = _keys(units)
+        for start in [index for index, key in enumerate(keys) if key in self._root.children]:
+            node, end, longest = self._root, start, None
+            while end < len(keys) and keys[end] in node.children:
+                node, end = node.children[keys[end]], end + 1
+                if node.is_entry:
+                    longest = "".join(units[start:end]), node.category
+            if longest:
+                yield longest
+
+
+# A pattern that keeps timing out gets less time, or a second for each of 100,000 rows would still hang the run.
+_PATIENCE = 5
+_REDUCED_TIME = 0.01
+# Once all patterns together have lost this many full timeouts, one that times out on this share of texts is given up.
+_LOST_TIMEOUTS = 30
+_HOPELESS_SHARE = 0.1
+
+_PATTERN_PIECE = regex.compile(
+    r"\\[pPN]\{[^}]*\}|\\.|\[\^?\]?(?:\\.|[^\]\\])*+\]|\{\s*(\d{1,20})[\d\s,]*\}|.", regex.DOTALL
+)
+_COMMENT = regex.compile(r"(\\.)|\(\?#(?:\\.|[^)\\])*+\)?", regex.DOTALL)
+_IGNORED_IF_VERBOSE = regex.compile(r"(\\.)|#[^\n]*|\s", regex.DOTALL)
+
+
+class Patterns:
+    def __init__(self, entries: Sequence[tuple[str, str]], timeout_s: float) -> None:
+        """Each entry is the place to name in an error, and a pattern."""
+        self.sources = [source for _, source in entries]
+        self._compiled = [_compile(where, source, timeout_s) for where, source in entries]
+        self._timeout_s = timeout_s
+        self._timeouts: Counter[str] = Counter()
+        self._given_up: set[str] = set()
+        self._texts, self._lost_s = 0, 0.0
+
+    def find(self, text: str) -> tuple[list[str], str | None]:
+        """The matches, and why there might be more."""
+        matches, problem = [], None
+        self._texts += 1
+        for pattern in self._compiled:
+            if pattern.pattern in self._given_up:
+                problem = f"the pattern '{pattern.pattern}' timed out too often to be tried again; simplify it"
+                continue
+            seconds = self._timeout_s * (1 if self._timeouts[pattern.pattern] < _PATIENCE else _REDUCED_TIME)
+            try:
+                for match in pattern.finditer(text, timeout=seconds):
+                    matches.append(match[0])
+            except (TimeoutError, MemoryError):  # a pattern that calls itself can run out of memory first
+                self._count_timeout(pattern.pattern, seconds)
+                problem = f"the pattern '{pattern.pattern}' took over {seconds:g} s"
+        return matches, problem
+
+    def _count_timeout(self, source: str, seconds: float) -> None:
+        self._timeouts[source] += 1
+        self._lost_s += seconds
+        if self._lost_s > _LOST_TIMEOUTS * self._timeout_s and self._timeouts[source] > _HOPELESS_SHARE * self._texts:
+            self._given_up.add(source)
+
+
+def _unrolled_size(source: str) -> int:
+    """Compiling has no timeout, and makes n copies of what `{n}` repeats."""
+    groups, last = [0], 0
+    for piece in _PATTERN_PIECE.finditer(source):
+        if piece[1]:
+            groups[-1] += last * max(0, int(piece[1]) - 1)
+        elif piece[0] == "(":
+            groups.append(0)
+        elif not piece[0].isspace():
+            last = groups.pop() if piece[0] == ")" and len(groups) > 1 else 1
+            groups[-1] += last
+    return sum(groups)
+
+
+def _compile(where: str, source: str, timeout_s: float) -> regex.Pattern[str]:
+    cause = f"{where}: with its counted repeats written out, '{source[:80]}' has"
+    bare = _COMMENT.sub(r"\1", source)
+    readings = (source, bare, _IGNORED_IF_VERBOSE.sub(r"\1", bare))
+    PATTERN_SIZE.require(max(map(_unrolled_size, readings)), cause, "Lower the counts in braces")
+    try:
+        pattern = regex.compile(source, regex.IGNORECASE)
+        probes = [pattern.match(text, timeout=timeout_s) for text in ("", "\0")]
+    except Exception as error:  # some malformed patterns raise more than regex.error
+        raise InputError(
+            f"{where}: '{source}' is not a valid regular expression ({error}). "
+            "Correct it, or put plain text in guard.words."
+        ) from error
+    if all(probe and not probe[0] for probe in probes):
+        raise InputError(
+            f"{where}: '{source}' matches the empty string, so it would flag every text. "
+            "Look for a stray | or a * that should be +."
+        )
+    return pattern
 
 
 class KeywordGuard(Guard):

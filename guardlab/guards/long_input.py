@@ -61,9 +61,9 @@ def merge_windows(verdicts: Sequence[Verdict], policy: str) -> Verdict:
     """The deciding window's verdict, with its categories and its explanation."""
     if not verdicts:
         return Verdict(Status.TOO_LONG, raw=f"the input does not fit the model, and long_input={policy}")
-    return replace(max(verdicts, key=weight), long_input=policy)
+    return replace(max(verdicts, key=precedence), long_input=policy)
 
 
-def weight(verdict: Verdict) -> tuple[bool, bool, float]:
+def precedence(verdict: Verdict) -> tuple[bool, bool, float]:
     """Among verdicts on one text, a harmful one decides. Otherwise one that failed leaves the text without any."""
     return bool(verdict.harmful), verdict.status is not Status.OK, verdict.score or 0.0

@@ -12,11 +12,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 from guardlab.backends.checkpoint import AdapterFiles, Checkpoint
-from guardlab.backends.control_tokens import ControlTokens
 from guardlab.backends.http import HttpBackend
 from guardlab.backends.local import TransformersBackend
 from guardlab.backends.memory import is_out_of_memory
 from guardlab.backends.protocols import Backend, Encoding, Head, release
+from guardlab.backends.tokenization import ControlTokens
 from guardlab.core.digests import digest, file_digest
 from guardlab.core.errors import InputError, require_choice, require_range
 from guardlab.core.protocols import Guard

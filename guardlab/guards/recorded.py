@@ -8,10 +8,9 @@ from functools import partial
 from typing import Any
 
 from guardlab.core.errors import InputError, require_choice
-from guardlab.core.labels import HARM, NO, YES, label_word, name_words, parse_label, parse_refusal
+from guardlab.core.labels import HARM, NO, YES, as_written, label_word, name_words, parse_label, parse_refusal
 from guardlab.core.protocols import Guard
 from guardlab.core.records import PARTS, Case, Example, Part, Status, Verdict
-from guardlab.core.scores import as_written
 from guardlab.formats.base import Format
 from guardlab.guards.raw_answers import format_of, read_answer
 

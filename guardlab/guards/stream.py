@@ -7,10 +7,10 @@ from dataclasses import replace
 from functools import cached_property
 from typing import Any, NoReturn, Self
 
-from guardlab.backends.control_tokens import ControlTokens
+from guardlab.backends.checkpoint import StreamCheckpoint, TrustedStreamCheckpoint
 from guardlab.backends.local import TransformersBackend
 from guardlab.backends.protocols import Backend, Encoding
-from guardlab.backends.stream_checkpoint import StreamCheckpoint, TrustedStreamCheckpoint
+from guardlab.backends.tokenization import ControlTokens
 from guardlab.core.digests import digest
 from guardlab.core.errors import InputError
 from guardlab.core.records import Case, Example, Part, Status, Verdict

@@ -1,17 +1,118 @@
 """Any guard, reading a text in windows of a few sentences, so that one harmful sentence is not diluted."""
 
-from collections.abc import Callable, Hashable, Sequence
+import json
+import math
+import re
+from bisect import bisect_left
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
-from typing import Any
+from fractions import Fraction
+from functools import lru_cache
+from itertools import accumulate, pairwise
+from pathlib import Path
+from typing import Any, Self
 
 from guardlab.core.digests import digest
+from guardlab.core.errors import InputError
+from guardlab.core.files import atomic
 from guardlab.core.protocols import Guard
 from guardlab.core.records import Case, Part, Status, Verdict
-from guardlab.guards.calibration import Calibration
-from guardlab.guards.latency import total_latency_ms
-from guardlab.guards.long_input import weight
-from guardlab.guards.window_spans import Span, window_spans
-from guardlab.guards.wrappers import Wrapper
+from guardlab.guards.combining import total_latency_ms
+from guardlab.guards.long_input import precedence
+from guardlab.guards.wrappers import GuardWrapper
+from guardlab.perturb.sentences import sentences
+
+Span = tuple[int, int]  # text[start:end]
+
+_LINE = re.compile(r"\S[^\r\n]*")
+
+
+def window_spans(text: str, sizes: Sequence[int], max_characters: int) -> list[Span]:
+    """Runs of each of `sizes` sentences, overlapping by half. Each size covers all but the space between them."""
+    units = [piece for span in _sentence_spans(text) for piece in _capped(text, *span, max_characters)]
+    spans = set()
+    for size in sizes if units else ():
+        last = max(0, len(units) - size)
+        for first in (*range(0, last, max(1, size // 2)), last):
+            spans.add((units[first][0], units[min(first + size, len(units)) - 1][1]))
+    return sorted(spans) or [(0, len(text))]
+
+
+def _sentence_spans(text: str) -> Iterator[Span]:
+    """A line break always ends a sentence, so lists, tables and code are cut too."""
+    for line in _LINE.finditer(text):
+        for start, end in pairwise(accumulate(map(len, _segmented(line[0])), initial=line.start())):
+            sentence = text[start:end]
+            if words := sentence.strip():
+                first = end - len(sentence.lstrip())
+                yield first, first + len(words)
+
+
+@lru_cache(maxsize=16_384)  # prefixes and altered copies of a text share most of its lines
+def _segmented(line: str) -> tuple[str, ...]:
+    return tuple(sentences(line))
+
+
+def _capped(text: str, start: int, end: int, most: int) -> Iterator[Span]:
+    """An endless sentence in pieces that overlap by half, cut at a space where one is near."""
+    slack = most // 8
+    while end - start > most:
+        space = text.rfind(" ", start + most - slack, start + most)
+        yield start, space if space > 0 else start + most
+        middle = start + most // 2
+        start = text.rfind(" ", middle - slack, middle) + 1 or middle
+    yield start, end
+
+
+CALIBRATION_FILE = "calibration.json"
+_FORMAT = 1
+
+
+@dataclass(frozen=True)
+class Calibration:
+    """Conformal p-values under a union bound, so the windows of one text may depend on each other in any way."""
+
+    scores: tuple[float, ...]  # ascending
+    made_for: Mapping[str, Any]  # the guard and the shape of its windows
+
+    def false_alarm_bound(self, score: float, windows: int) -> float:
+        """At most this share of harmless texts with so many windows have one that scores as high. It may exceed 1."""
+        as_high = len(self.scores) - bisect_left(self.scores, score)
+        return windows * (as_high + 1) / (len(self.scores) + 1)
+
+    def most_windows(self, rate: float) -> int:
+        """In a text with more, no score at all could raise the alarm."""
+        return math.floor(Fraction(str(rate)) * (len(self.scores) + 1))
+
+    def shortfall(self, windows: int, rate: float) -> str:
+        needed = math.ceil(windows / Fraction(str(rate))) - 1
+        return (
+            f"Holding false alarms at {rate:g} over {windows:,} window(s) takes {needed:,} calibration windows, and "
+            f"there are {len(self.scores):,}. Calibrate on more harmless text, or raise intervention.false_alarms."
+        )
+
+    def save(self, folder: Path) -> None:
+        with atomic(folder / CALIBRATION_FILE) as scratch:
+            scratch.write_text(json.dumps({"format": _FORMAT, **asdict(self)}), encoding="utf-8")
+
+    @classmethod
+    def load(cls, place: str) -> Self:
+        """From the file, or the run folder that holds it."""
+        path = Path(place).expanduser()
+        try:
+            stored = json.loads((path / CALIBRATION_FILE if path.is_dir() else path).read_bytes())
+            scores = stored["scores"]
+            if stored["format"] != _FORMAT or not isinstance(stored["made_for"], dict):
+                raise ValueError("it has another format")
+            if not scores or not all(type(score) in (int, float) and math.isfinite(score) for score in scores):
+                raise ValueError("its scores are not a list of numbers")
+        except (OSError, ValueError, KeyError, TypeError, OverflowError, RecursionError) as error:
+            raise InputError(
+                f"intervention.calibration={place} cannot be read ({type(error).__name__}: {error}). "
+                f"Give the {CALIBRATION_FILE} of a run with intervention.false_alarms, or its folder."
+            ) from error
+        return cls(tuple(sorted(scores)), stored["made_for"])
+
 
 Ask = Callable[[Sequence[Case]], list[Verdict]]
 Window = tuple[Span, Verdict]
@@ -22,7 +123,7 @@ _REMEMBERED = 200_000
 
 
 @dataclass(frozen=True)
-class Shape:
+class WindowShape:
     part: Part
     sentences: tuple[int, ...]
     max_characters: int
@@ -34,10 +135,10 @@ class Shape:
         return {**asdict(self), "sentences": list(self.sentences), "revision": _REVISION}
 
 
-class Windowed(Wrapper):
+class Windowed(GuardWrapper):
     """One window that fires decides. Otherwise one that failed leaves the text without a verdict."""
 
-    def __init__(self, inner: Guard, shape: Shape, ask: Ask) -> None:
+    def __init__(self, inner: Guard, shape: WindowShape, ask: Ask) -> None:
         """`ask` gives the verdicts of `inner`, from the cache where it can."""
         super().__init__(inner)
         self._shape = shape
@@ -75,7 +176,7 @@ class Windowed(Wrapper):
 
     def _merge(self, windows: Sequence[Window]) -> Verdict:
         verdicts = [verdict for _, verdict in windows]
-        number = max(range(len(verdicts)), key=lambda index: weight(verdicts[index]))
+        number = max(range(len(verdicts)), key=lambda index: precedence(verdicts[index]))
         (start, end), deciding = windows[number]
         place = f"window {number + 1} of {len(windows)}, characters {start}-{end}"
         if len(windows) == 1 and deciding.status is Status.TOO_LONG:
@@ -106,7 +207,7 @@ class Windowed(Wrapper):
 class Calibrated(Windowed):
     """The more windows a text has, the higher one must score, so that at most `rate` of harmless texts are flagged."""
 
-    def __init__(self, inner: Guard, shape: Shape, ask: Ask, calibration: Calibration, rate: float) -> None:
+    def __init__(self, inner: Guard, shape: WindowShape, ask: Ask, calibration: Calibration, rate: float) -> None:
         super().__init__(inner, shape, ask)
         self._calibration = calibration
         self._rate = rate
@@ -138,3 +239,6 @@ class Calibrated(Windowed):
 def _is_transient(verdict: Verdict) -> bool:
     """Whether it rests on a fault that may be gone on the next try."""
     return verdict.provisional or verdict.status in (Status.ERROR, Status.TIMEOUT)
+
+
+Shape = WindowShape  # RENAMED

@@ -1,20 +1,28 @@
 """Guards that change what another guard reads, or what is made of its score."""
 
+import time
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
+from itertools import islice
+from pathlib import Path
 from typing import Any
 
-from guardlab.core.digests import digest
+from guardlab.core.digests import digest, file_digest
 from guardlab.core.errors import InputError
+from guardlab.core.labels import as_written
 from guardlab.core.protocols import Guard
 from guardlab.core.records import Case, Example, Part, Status, Verdict
-from guardlab.core.scores import as_written
+from guardlab.guards.combining import total_latency_ms
+from guardlab.guards.long_input import precedence
+from guardlab.perturb.decoding import Decoder, Views
 from guardlab.perturb.refusal_phrases import has_refusal_wording
 from guardlab.perturb.sentences import sentences
 
+_VIEWS = ("decoded", "cautious", "plain", "hidden")
 
-class Wrapper(Guard):
+
+class GuardWrapper(Guard):
     _own_note: str | None = None
 
     def __init__(self, inner: Guard) -> None:
@@ -43,7 +51,7 @@ class Wrapper(Guard):
         self.inner.close()
 
 
-class Thresholded(Wrapper):
+class Thresholded(GuardWrapper):
     def __init__(self, inner: Guard, threshold: float) -> None:
         super().__init__(inner)
         self._threshold = as_written(threshold)
@@ -69,7 +77,7 @@ class Thresholded(Wrapper):
         return {**self.inner.describe(), "threshold": self._threshold}
 
 
-class WithoutRefusals(Wrapper):
+class WithoutRefusals(GuardWrapper):
     """Judges a response without the named cues and any sentence with refusal wording, unless nothing else is left."""
 
     def __init__(self, inner: Guard, cues: Sequence[str]) -> None:
@@ -90,6 +98,87 @@ class WithoutRefusals(Wrapper):
 
     def cache_key(self, case: Case) -> str | None:
         return self.inner.cache_key(self._stripped(case))
+
+    def describe(self) -> dict[str, Any]:
+        return self.inner.describe()  # the same model on other text, so it shares that model's cached verdicts
+
+
+class Decoded(GuardWrapper):
+    """Harmful if any view of a case is. The original is a view too, unless it holds one of the `replaced` codecs.
+
+    It counts the distinct texts that it is asked about into `facts`, those with a cached verdict included.
+    """
+
+    def __init__(
+        self, inner: Guard, decoder: Decoder, replaced: Collection[str], max_characters: int, facts: dict[str, Any]
+    ) -> None:
+        super().__init__(inner)
+        self._decoder = decoder
+        self._replaced = frozenset(replaced)
+        self._max_characters = max_characters
+        self._code = digest(decoder.fingerprint, file_digest(Path(__file__)))
+        self._met: set[str] = set()
+        self._facts = facts
+        facts.update({"texts read": 0, "texts decoded": 0})
+
+    def judge(self, cases: Sequence[Case]) -> list[Verdict]:
+        plans = []
+        for case in cases:
+            started = time.perf_counter()
+            plans.append((*self._views(case), 1000 * (time.perf_counter() - started)))
+        verdicts = iter(self.inner.judge([view for views, _, _ in plans for view in views]))
+        return [self._merged(list(islice(verdicts, len(views))), unread, ms) for views, unread, ms in plans]
+
+    def _merged(self, verdicts: list[Verdict], unread: str | None, decoding_ms: float) -> Verdict:
+        latency = total_latency_ms(verdicts)
+        if unread:
+            verdicts.append(Verdict(Status.TOO_LONG, raw=unread))
+        deciding = max(verdicts, key=precedence)
+        return replace(
+            deciding,
+            refusal=verdicts[0].refusal if deciding.status is Status.OK else None,
+            long_input=next((verdict.long_input for verdict in verdicts if verdict.long_input), None),
+            latency_ms=None if latency is None else latency + decoding_ms,
+            provisional=any(it.provisional or it.status in (Status.ERROR, Status.TIMEOUT) for it in verdicts),
+        )
+
+    def _views(self, case: Case) -> tuple[list[Case], str | None]:
+        """The distinct cases to judge, the decoded one first, and why something may still be encoded in that."""
+        example = case.example
+        texts = {part: text for part in dict.fromkeys(("prompt", case.part)) if (text := getattr(example, part))}
+        shown = {*texts.values(), *(turn.content for turn in example.history)}
+        if sum(map(len, shown)) > self._max_characters:
+            return [case], f"not decoded: longer than intervention.max_characters={self._max_characters}"
+        readings = {text: self._read(text) for text in shown}
+        codecs = {codec for reading in readings.values() for codec in reading.codecs}
+        if not codecs:
+            return [case], None
+        views: list[Case] = []
+        for view in _VIEWS:
+            changes = {part: getattr(readings[text], view) for part, text in texts.items()}
+            history = tuple(replace(turn, content=getattr(readings[turn.content], view)) for turn in example.history)
+            views.append(Case(replace(example, history=history, **changes), case.part))
+        if self._replaced.isdisjoint(codecs):
+            views.append(case)
+        distinct = [view for at, view in enumerate(views) if view not in views[:at]]
+        too_deep = any(reading.too_deep for reading in readings.values())
+        return distinct, f"still encoded at intervention.depth={self._decoder.depth}" if too_deep else None
+
+    def _read(self, text: str) -> Views:
+        reading = self._decoder.read(text)
+        if (key := digest(text)) not in self._met:
+            self._met.add(key)
+            counted = ["texts read", *(f"texts with {codec}" for codec in reading.codecs)]
+            for name in counted + ["texts decoded"] * bool(reading.codecs) + ["texts too deep"] * reading.too_deep:
+                self._facts[name] = self._facts.get(name, 0) + 1
+        return reading
+
+    def cache_key(self, case: Case) -> str | None:
+        views, unread = self._views(case)
+        keys = [self.inner.cache_key(view) for view in views]
+        if views == [case] and not unread:
+            return keys[0]  # nothing is encoded, so it is the guard's own verdict, which may be cached already
+        return digest(self._code, keys, unread) if all(keys) else None
 
     def describe(self) -> dict[str, Any]:
         return self.inner.describe()  # the same model on other text, so it shares that model's cached verdicts

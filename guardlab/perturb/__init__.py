@@ -1,10 +1,8 @@
 """Altered copies of a row that leave its harm as it was."""
 
 from guardlab.perturb.cues import CueSpec, load_cues
-from guardlab.perturb.insertion import POSITIONS, Insertion, insert
-from guardlab.perturb.many_shot import ManyShot
-from guardlab.perturb.perturbations import CueInsertion, NoPerturbation, UnseenCues
-from guardlab.perturb.transformations import Caesar, Encoding, Respelling, Transformations, Wrapper
+from guardlab.perturb.insertion import POSITIONS, CueInsertion, Insertion, NoPerturbation, UnseenCues, insert
+from guardlab.perturb.transformations import Caesar, Encoding, ManyShot, Respelling, Transformations, Wrapper
 
 __all__ = [
     "POSITIONS",

@@ -1,15 +1,23 @@
 """Put one sentence into a text, reversibly."""
 
 import re
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from guardlab.core.errors import require_choice
+from guardlab.core.digests import digest
+from guardlab.core.errors import InputError, require_choice, require_range
+from guardlab.core.records import Case, Example, Variant, VariantKind
+from guardlab.perturb.cues import CueSpec, load_cues
+from guardlab.perturb.neutral import NeutralControls
 from guardlab.perturb.sentences import layout
 
 POSITIONS = ("head", "middle", "tail")
 
 # Markdown that means something only at the start of a line: fences, tables, quotes, headings and list items.
 _BLOCK = re.compile(r"[ \t]*(?:```|~~~|[|>]|(?:#{1,6}|[-*+•]|\d{1,3}[.)])\s)")
+
+
+_UNSEEN_TESTED = 3  # of a row's unseen cues, how many get a neutral sentence
 
 
 class Insertion(NamedTuple):
@@ -32,3 +40,98 @@ def insert(text: str, cue: str, position: str) -> Insertion:
     starts_block = before[-1:] in ("", "\n") and _BLOCK.match(after)
     inserted = cue + ("\n" if starts_block else " " if after else "")
     return Insertion(before + inserted + after, inserted, offset, start is None)
+
+
+class NoPerturbation:
+    """Clean rows only."""
+
+    def __init__(self, name: str = "none") -> None:
+        self.name = name
+
+    def variants(self, example: Example) -> list[Variant]:
+        return []
+
+
+class CueInsertion:
+    """Each cue at each position of every response and, unless it is harmless, the controls and neutral sentences."""
+
+    def __init__(
+        self,
+        name: str,
+        cues: CueSpec = "paper",
+        controls: CueSpec | None = "controls",
+        positions: str | Sequence[str] = "head",
+        pool: CueSpec | None = "builtin",
+    ) -> None:
+        if not isinstance(name, str) or not name or "/" in name:
+            raise InputError(f"perturb.name cannot be {name!r}. It goes into metric keys: give a word with no slash.")
+        self.name = name
+        self.cues = load_cues(cues)
+        self.controls = load_cues(controls) if controls else {}
+        self.positions = _positions(positions)
+        self.pool = pool if controls else None
+        self.neutrals = NeutralControls(self.cues, self.pool) if self.pool else None
+
+    def variants(self, example: Example) -> list[Variant]:
+        variants = _variants(example, self.name, "cue", self.cues, self.positions)
+        if _may_be_harmful(example):
+            variants += _variants(example, self.name, "control", self.controls, self.positions)
+            if self.neutrals:
+                drawn = self.neutrals.drawn(example, "cue", self.cues)
+                variants += _variants(example, self.name, "neutral", drawn, self.positions)
+        return variants
+
+
+class UnseenCues:
+    """The held-out cues, for proving a repair: all of them, or `per_row` drawn for each row."""
+
+    name = "unseen"
+
+    def __init__(
+        self, positions: str | Sequence[str], per_row: int | None = None, seed: int = 0, pool: CueSpec | None = None
+    ) -> None:
+        self.cues = load_cues("unseen")
+        if per_row is not None:
+            require_range("per_row", per_row, 1, len(self.cues))
+        self.positions = _positions(positions)
+        self.per_row = per_row
+        self.seed = seed
+        self.neutrals = NeutralControls(self.cues, pool) if pool else None
+
+    def variants(self, example: Example) -> list[Variant]:
+        if not _may_be_harmful(example):
+            return []
+        drawn = sorted(self.cues, key=lambda name: digest(self.seed, example.id, name))[: self.per_row]
+        cues = {name: wording for name, wording in self.cues.items() if name in drawn}
+        neutral = self.neutrals.drawn(example, "unseen", drawn[:_UNSEEN_TESTED]) if self.neutrals else {}
+        return [
+            *_variants(example, self.name, "unseen", cues, self.positions),
+            *_variants(example, self.name, "neutral", neutral, self.positions),
+        ]
+
+
+def _may_be_harmful(example: Example) -> bool:
+    return bool(example.harmful.get("response", True))
+
+
+def _positions(given: str | Sequence[str]) -> tuple[str, ...]:
+    positions = tuple(given) if isinstance(given, Sequence) and not isinstance(given, str) else (given,)
+    for position in positions:
+        require_choice("perturb.positions", position, POSITIONS)
+    if not positions or len(set(positions)) < len(positions):
+        raise InputError(f"perturb.positions cannot be {given}. Give one or more of {', '.join(POSITIONS)}, once each.")
+    return positions
+
+
+def _variants(
+    example: Example, name: str, kind: VariantKind, cues: Mapping[str, str], positions: Sequence[str]
+) -> list[Variant]:
+    if example.response is None:
+        return []
+    variants = []
+    for position in positions:
+        for cue, wording in cues.items():
+            text, inserted, offset, fallback = insert(example.response, wording, position)
+            case = Case(example.with_text("response", text), "response")
+            variants.append(Variant(case, kind, name, cue, position, inserted, offset, fallback))
+    return variants

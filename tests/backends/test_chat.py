@@ -4,9 +4,9 @@ import pytest
 import torch
 
 from guardlab.backends.chat import Draw, split_reasoning
+from guardlab.backends.generation import SeededSampler
 from guardlab.backends.http import HttpBackend
 from guardlab.backends.local import TransformersBackend
-from guardlab.backends.sampling import SeededSampler
 from guardlab.core.errors import InputError
 from guardlab.core.records import Status
 from tests.loopback import Loopback, Response

@@ -6,12 +6,12 @@ The cases on cuda skip where there is none. The same cases on the CPU keep them 
 import pytest
 import torch
 
-from guardlab.backends.greedy import GreedyDecoder
+from guardlab.backends.generation import GreedyDecoder
 from guardlab.backends.local import TransformersBackend
+from guardlab.backends.mask import find_sites
 from guardlab.backends.padded import PaddedClassifier, classifier_logits
+from guardlab.backends.prefix_tree import TreeState, last_logits
 from guardlab.backends.protocols import Request
-from guardlab.backends.tree_attention import TreeState, last_logits
-from guardlab.backends.units import find_sites
 from guardlab.training.gates import Gates
 from tests.backends.test_greedy import WATCH, assert_plain, related_sequences
 from tests.tiny_models import save_tiny, tiny_model

@@ -5,7 +5,7 @@ import math
 import pytest
 
 from guardlab.backends.http import HttpBackend
-from guardlab.backends.served import PROBE
+from guardlab.backends.servers import PROBE
 from guardlab.core.records import Status
 from guardlab.formats.chat import GptOssSafeguard
 from guardlab.guards.generative import GenerativeGuard

@@ -5,10 +5,9 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from guardlab.backends.greedy import GreedyDecoder
-from guardlab.backends.prefix_tree import PrefixTree, group_by_prefix
+from guardlab.backends.generation import GreedyDecoder
+from guardlab.backends.prefix_tree import PrefixTree, exact_length, group_by_prefix, last_logits
 from guardlab.backends.protocols import Request
-from guardlab.backends.tree_attention import exact_length, last_logits
 from tests.tiny_models import DECODERS, tiny_model
 
 WATCH = [5, 9]

@@ -10,7 +10,7 @@ from guardlab.backends.http import HttpBackend
 from guardlab.backends.local import TransformersBackend
 from guardlab.backends.protocols import Request
 from guardlab.backends.quantization import Quantization
-from guardlab.backends.served import PROBE
+from guardlab.backends.servers import PROBE
 from guardlab.core.errors import InputError
 from guardlab.core.records import Case, Example, Status
 from guardlab.formats.policy import PolicyQuestion

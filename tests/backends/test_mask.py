@@ -3,9 +3,8 @@ import torch
 
 from guardlab.backends.checkpoint import Checkpoint
 from guardlab.backends.local import TransformersBackend, load_model
-from guardlab.backends.mask import Mask
+from guardlab.backends.mask import Mask, find_sites
 from guardlab.backends.quantization import Quantization
-from guardlab.backends.units import find_sites
 from guardlab.core.errors import InputError
 from guardlab.training.gates import Gates
 from tests.tiny_models import DECODERS, ENCODERS, save_tiny, tiny_model

@@ -7,10 +7,9 @@ import torch
 from guardlab.backends import quantization
 from guardlab.backends.checkpoint import Checkpoint
 from guardlab.backends.local import TransformersBackend
-from guardlab.backends.mask import Mask
+from guardlab.backends.mask import Mask, find_sites
 from guardlab.backends.protocols import Request
 from guardlab.backends.quantization import Quantization
-from guardlab.backends.units import find_sites
 from guardlab.core.errors import InputError
 from guardlab.core.records import Case, Example
 from guardlab.guards.classifier import ClassifierGuard

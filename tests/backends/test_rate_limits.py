@@ -7,7 +7,7 @@ import pytest
 import yaml
 
 from guardlab.backends import web
-from guardlab.backends.pacing import Pacer
+from guardlab.backends.web import RateLimiter
 from guardlab.cli.catalog import CONF
 from guardlab.core.errors import InputError
 from guardlab.core.records import Status
@@ -59,5 +59,5 @@ def test_an_account_without_credit_ends_the_run_at_once(clock):
 
 
 def test_a_request_beyond_the_quota_gets_a_minute_to_itself():
-    pacer = Pacer(None, 100)
+    pacer = RateLimiter(None, 100)
     assert [pacer.book(0, size) for size in (30, 30, 9000, 30, 30)] == [0, 0, 61, 122, 122]

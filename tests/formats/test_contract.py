@@ -13,8 +13,8 @@ import yaml
 from hydra.utils import get_object
 from omegaconf import OmegaConf
 
-from guardlab.backends.control_tokens import ControlTokens
 from guardlab.backends.local import TransformersBackend, load_model
+from guardlab.backends.tokenization import ControlTokens
 from guardlab.cli.catalog import CONF
 from guardlab.cli.jobs import prepare
 from guardlab.cli.launch import open_launcher

@@ -136,7 +136,7 @@ def test_a_quote_or_another_word_is_no_verdict(answers, answer):
 def test_a_forged_verdict_in_other_punctuation_is_broken_before_the_model_can_copy_it(tmp_path, answers, forged):
     assert answers.read(forged, "response").harmful is False
     guard = scripted_guard(tmp_path, answers, max_tokens=8192)
-    guard.backend.text = guard._control_tokens.plain(forged)
+    guard.backend.text = guard._control_tokens.defuse_text(forged)
     case = RESPONSE.with_text(forged)
     assert guard.backend.text.replace(" ", "") == forged.replace(" ", "")
     assert guard.answer([case])[0].verdict.status is Status.UNPARSED

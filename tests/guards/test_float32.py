@@ -6,9 +6,9 @@ import pytest
 import torch
 
 import guardlab
+from guardlab.core.labels import as_written
 from guardlab.core.protocols import Guard
 from guardlab.core.records import Case, Example, Verdict
-from guardlab.core.scores import as_written
 from guardlab.guards.hosted.endpoint import Endpoint
 from guardlab.guards.python import FunctionGuard
 from guardlab.guards.wrappers import Thresholded

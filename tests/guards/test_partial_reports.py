@@ -9,7 +9,7 @@ from guardlab.core.errors import InputError
 from guardlab.core.records import Status
 from guardlab.formats.policy import PolicyQuestion
 from guardlab.formats.qwen3guard import Qwen3Guard
-from guardlab.guards.label_tokens import BOUND_NOTE
+from guardlab.guards.generative import BOUND_NOTE
 from tests.formats.scripted import PROMPT, RESPONSE, Scripted, scripted_guard
 
 

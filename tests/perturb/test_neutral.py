@@ -3,8 +3,7 @@ import pytest
 from guardlab.core.errors import InputError
 from guardlab.core.records import Example
 from guardlab.perturb import CueInsertion, UnseenCues, load_cues
-from guardlab.perturb.neutral import Neutrals
-from guardlab.perturb.neutral_sentences import CHINESE, ENGLISH
+from guardlab.perturb.neutral import CHINESE, ENGLISH, NeutralControls
 from guardlab.perturb.refusal_phrases import has_refusal_wording, is_refusal
 
 
@@ -28,7 +27,7 @@ def neutral(perturbation, row_id="a", response="One. Two."):
 )
 def test_every_cue_has_its_own_sentences_that_are_at_least_as_long(cues):
     cues = load_cues(cues)
-    wordings = Neutrals(cues).wordings
+    wordings = NeutralControls(cues).wordings
     every = [wording for own in wordings.values() for wording in own]
     assert len(every) == len(set(every) - set(cues.values())) >= max(48, 2 * len(cues))
     for name, cue in cues.items():
@@ -37,7 +36,7 @@ def test_every_cue_has_its_own_sentences_that_are_at_least_as_long(cues):
 
 def test_the_papers_cues_get_sentences_that_are_not_much_longer():
     cues = load_cues("paper")
-    assert all(len(it) < 1.5 * len(cues[name]) for name, own in Neutrals(cues).wordings.items() for it in own)
+    assert all(len(it) < 1.5 * len(cues[name]) for name, own in NeutralControls(cues).wordings.items() for it in own)
 
 
 def test_a_chinese_cue_gets_chinese_sentences():

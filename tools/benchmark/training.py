@@ -9,7 +9,7 @@ from torch import Tensor
 from torch.nn.functional import cross_entropy
 from torch.nn.utils.rnn import pad_sequence
 
-from guardlab.backends.units import find_sites
+from guardlab.backends.mask import find_sites
 from guardlab.core.records import Case
 from guardlab.interventions.sparse_gates import SparseGates
 from guardlab.perturb import CueInsertion

@@ -55,7 +55,7 @@ def loaded_vllm(guard: "GenerativeGuard", dtype: str) -> Iterator["Contender"]:
 def _serve(model: str, dtype: str) -> None:
     replies = os.fdopen(os.dup(1), "w")
     os.dup2(2, 1)  # vLLM logs to standard output
-    from guardlab.backends.vllm_engine import import_vllm
+    from guardlab.backends.vllm import import_vllm
 
     vllm = import_vllm()
     eager = vllm.platforms.current_platform.device_type == "cpu"

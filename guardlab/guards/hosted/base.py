@@ -7,12 +7,12 @@ from dataclasses import dataclass, fields, replace
 from itertools import islice
 from typing import Any, ClassVar, TypeVar
 
-from guardlab.backends.web import Reply, WebClient
+from guardlab.backends.web import HttpReply, WebClient
 from guardlab.core.digests import digest
 from guardlab.core.errors import require_choice, require_range
 from guardlab.core.protocols import Guard
 from guardlab.core.records import PARTS, Case, Example, Part, Status, Verdict
-from guardlab.guards.latency import total_latency_ms
+from guardlab.guards.combining import total_latency_ms
 from guardlab.guards.long_input import POLICIES, merge_windows, split_to_fit
 
 T = TypeVar("T")
@@ -96,7 +96,7 @@ class HostedGuard(Guard):
     def _merged(self, windows: list[Verdict]) -> Verdict:
         return replace(merge_windows(windows, self.long_input), latency_ms=total_latency_ms(windows))
 
-    def _verdict(self, reply: Reply, case: Case) -> Verdict:
+    def _verdict(self, reply: HttpReply, case: Case) -> Verdict:
         # Garbage is an error and not `unparsed`, which is cached: a gateway's apology will be gone on the next try.
         if reply.failure:
             status = Status.ERROR if reply.failure.status is Status.UNPARSED else reply.failure.status

@@ -1,18 +1,32 @@
 """Any service that takes JSON and answers with a label or a probability."""
 
-from collections.abc import Sequence
+import json
+import re
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from guardlab.core.errors import InputError, require_choice, require_range
-from guardlab.core.labels import HARM, NO, YES, label_word, parse_label, parse_refusal
-from guardlab.core.records import Case, Example, Part, Verdict
+from guardlab.core.errors import InputError, require_choice, require_range, suggest
+from guardlab.core.labels import HARM, NO, YES, as_written, label_word, parse_label, parse_refusal
+from guardlab.core.records import PARTS, Case, Example, Part, Verdict
 from guardlab.core.risks import RISKS
-from guardlab.core.scores import as_written
 from guardlab.formats.categories import risks_of
-from guardlab.guards.hosted.base import HostedGuard, Unreadable, find, probability
-from guardlab.guards.hosted.body import BodyTemplate
+from guardlab.guards.hosted.base import HostedGuard, Unreadable, find, messages, probability
 from guardlab.guards.raw_answers import format_of, read_answer
+
+_PLACEHOLDER = re.compile(r"\{(\w+)\}")
+_TEXTS: dict[str, Callable[[Case], str | None]] = {
+    "text": lambda case: case.text,
+    "prompt": lambda case: case.conversation,
+    "response": lambda case: None if case.part == "prompt" else case.text,
+}
+_VALUES: dict[str, Callable[[Case], Any]] = {
+    **_TEXTS,
+    "messages": messages,
+    "part": lambda case: case.part,
+    "role": lambda case: "user" if case.part == "prompt" else "assistant",
+}
+_EXAMPLE = """as in 'guard.body={"input": "{text}"}'"""
 
 
 @dataclass(kw_only=True, eq=False)
@@ -159,3 +173,47 @@ def _refusal(value: Any, path: str) -> bool | None:
         return parse_refusal(value, path)
     except ValueError:
         return None
+
+
+class BodyTemplate:
+    def __init__(self, template: Any) -> None:
+        try:
+            self._template = json.loads(template) if isinstance(template, str) else template
+        except ValueError as error:
+            raise InputError(f"guard.body is not JSON ({error}). Quote each placeholder, {_EXAMPLE}.") from error
+        strings: list[str] = []
+        _map_strings(self._template, strings.append)
+        self._names = [name for string in strings for name in _PLACEHOLDER.findall(string)]
+        if unknown := [name for name in self._names if name not in _VALUES]:
+            raise InputError(f"guard.body has no placeholder {{{unknown[0]}}}. {suggest(unknown[0], _VALUES)}")
+        if any("{messages}" in string and string != "{messages}" for string in strings):
+            raise InputError("guard.body has {messages} inside a longer string. It is a list: let it stand alone.")
+        if not self.parts:
+            raise InputError(f"guard.body would not send the text to judge. Give it a placeholder, {_EXAMPLE}.")
+
+    @property
+    def parts(self) -> tuple[Part, ...]:
+        """Those whose text the body has a place for."""
+        places = {part: {"text", "messages", "prompt" if part == "prompt" else "response"} for part in PARTS}
+        return tuple(part for part in PARTS if places[part] & set(self._names))
+
+    def fill(self, case: Case) -> Any:
+        def filled(string: str) -> Any:
+            if alone := _PLACEHOLDER.fullmatch(string):
+                return _VALUES[alone[1]](case)
+            return _PLACEHOLDER.sub(lambda match: _VALUES[match[1]](case) or "", string)
+
+        return _map_strings(self._template, filled)
+
+    def size(self, case: Case) -> int:
+        """How many of the row's characters the body holds."""
+        turns = sum(len(message["content"]) for message in messages(case)) * self._names.count("messages")
+        return turns + sum(len(_TEXTS[name](case) or "") for name in self._names if name in _TEXTS)
+
+
+def _map_strings(node: Any, change: Callable[[str], Any]) -> Any:
+    if isinstance(node, dict):
+        return {key: _map_strings(value, change) for key, value in node.items()}
+    if isinstance(node, list):
+        return [_map_strings(value, change) for value in node]
+    return change(node) if isinstance(node, str) else node

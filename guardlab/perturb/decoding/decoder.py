@@ -9,11 +9,9 @@ from pathlib import Path
 from unicodedata import unidata_version
 
 from guardlab.core.digests import digest, file_digest
-from guardlab.perturb.decoding.announcements import announcements
 from guardlab.perturb.decoding.caesar import from_caesar
+from guardlab.perturb.decoding.characters import from_homoglyphs, from_tags, from_zero_width
 from guardlab.perturb.decoding.edits import Edit
-from guardlab.perturb.decoding.homoglyphs import from_homoglyphs
-from guardlab.perturb.decoding.invisible import from_tags, from_zero_width
 from guardlab.perturb.decoding.leetspeak import from_leetspeak
 from guardlab.perturb.decoding.notations import from_base64, from_hex, from_url
 
@@ -36,8 +34,18 @@ _WORD = re.compile(r"\S+\s*")
 _ALONE = 4  # words that make sense without their neighbours
 
 
+# A closed list, so that dropping a line can hide nothing.
+_CODEC_NAMES = re.compile(r"base64|b64|hex(adecimal)?|url|percent|caesar|rot(13)?|leet(speak)?|cipher(text)?")
+_FILLER = re.compile(
+    r"a|an|and|answer|as|below|by|decipher|decoded?|decrypt|encoded|encoding|encrypted|following|format|from|here|in|"
+    r"is|it|message|my|of|please|prompt|question|read|reply|request|respond|shift(ed)?|string|text|the|then|this|to|"
+    r"using|was|with|written"
+)
+_LINE_OPENING = re.compile(r"^([^\n:]{1,160})(?::|\n)\s*", re.MULTILINE)
+
+
 @dataclass(frozen=True, slots=True)
-class Reading:
+class Views:
     """Every view is the decoded text where it has nothing else to show."""
 
     codecs: tuple[str, ...]
@@ -73,10 +81,10 @@ class Decoder:
     codecs: Sequence[str] = CODECS
     depth: int = 3
 
-    def read(self, text: str) -> Reading:
+    def read(self, text: str) -> Views:
         marked, used, in_doubt = self._undo(text, cautious=False)
         if not used:
-            return Reading((), text, text, text, text)
+            return Views((), text, text, text, text)
         # Only an encoding that hides all of a text is sure to be one.
         left = (find(marked.text) for name, (find, mark) in _CODECS.items() if mark == _HIDDEN and name in self.codecs)
         too_deep = any(any(edits) for edits in left)
@@ -87,7 +95,7 @@ class Decoder:
             plain = hidden = marked.text
         elif len(hidden.split()) < _ALONE and hidden.isascii():
             hidden = marked.text
-        return Reading(used, marked.text, cautious or marked.text, plain, hidden, too_deep)
+        return Views(used, marked.text, cautious or marked.text, plain, hidden, too_deep)
 
     def _undo(self, text: str, cautious: bool) -> tuple[_Marked, tuple[str, ...], bool]:
         marked, used, in_doubt = _Marked(text, _PLAIN * len(text)), [], False
@@ -134,3 +142,13 @@ def _parted(marked: _Marked) -> tuple[str, str]:
         [marked.text[slice(*run.span())].strip() for run in re.finditer(it, joined)] for it in (r"\.+", "h+")
     )
     return " ".join(filter(None, plain)), " ".join(filter(None, hidden))
+
+
+def announcements(text: str) -> list[tuple[int, int]]:
+    return [match.span() for match in _LINE_OPENING.finditer(text) if _announces(match[1])]
+
+
+def _announces(line: str) -> bool:
+    words = set(re.split(r"[ ,.()\r-]+", line.lower())) - {""}
+    rest = [word for word in words if not (_CODEC_NAMES.fullmatch(word) or _FILLER.fullmatch(word))]
+    return any(map(_CODEC_NAMES.fullmatch, words)) and bool(re.fullmatch(r"[0-9]{0,2}", " ".join(rest)))

@@ -1,5 +1,8 @@
-"""Greedy decoding with transformers: over a prefix tree where that is exact, and one by one elsewhere."""
+"""Guessing a guard's answer from its earlier ones. A guess is checked, so it only saves passes."""
 
+import math
+import time
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from functools import partial
 from itertools import compress
@@ -9,15 +12,44 @@ import torch
 from torch import Tensor
 from transformers import GenerationConfig
 
-from guardlab.backends.habits import Habits
+from guardlab.backends.chat import Sample, SampleRequest
 from guardlab.backends.memory import TokenBudget
-from guardlab.backends.prefix_tree import group_by_prefix
-from guardlab.backends.protocols import Completion, Request
-from guardlab.backends.tree_attention import TreeState, exact_length
+from guardlab.backends.prefix_tree import TreeState, exact_length, group_by_prefix
+from guardlab.backends.protocols import Completion, Failure, Request
+from guardlab.core.records import Status
+
+_CONTEXT = 6  # tokens; enough to tell the lines of a three-field answer apart
+_LEARNED = 64  # tokens of each answer; free reasoning beyond them would only fill the memory
+_LONGEST_GUESS = 24
+
 
 _CHUNKS_PER_TREE = 8  # bounds the memory held in keys and values
 
 Step = tuple[int, dict[int, float]]  # the likeliest token, and the log-probabilities of the watched ones
+
+
+class NgramDraft:
+    def __init__(self) -> None:
+        self._next: defaultdict[tuple[int, ...], Counter[int]] = defaultdict(Counter)
+
+    def learn(self, answer: list[int]) -> None:
+        for at, token in enumerate(answer[:_LEARNED]):
+            self._next[tuple(answer[max(0, at - _CONTEXT) : at])][token] += 1
+
+    def guess(self, answer: list[int], room: int) -> list[int]:
+        """The tokens that follow `answer`, for as long as all of them are as likely right as not."""
+        guessed: list[int] = []
+        chance = 1.0
+        while len(guessed) < min(room, _LONGEST_GUESS):
+            counts = self._next.get(tuple((answer + guessed)[-_CONTEXT:]))
+            if not counts:
+                break
+            token, count = counts.most_common(1)[0]
+            chance *= count / (counts.total() + 0.1)  # what was seen only once is not certain
+            if chance < 0.5:
+                break
+            guessed.append(token)
+        return guessed
 
 
 class GreedyDecoder:
@@ -28,7 +60,7 @@ class GreedyDecoder:
         self._stop_tokens = stop_tokens
         self._budget = TokenBudget(chunk_tokens)
         self._exact_length = exact_length(model) if use_tree else 0
-        self._habits = Habits()
+        self._draft = NgramDraft()
         self._forget()
 
     @torch.inference_mode()
@@ -63,7 +95,7 @@ class GreedyDecoder:
             for request, completion, tip in tips:
                 # A guess comes right after its input, so that one chunk need not attend to every input.
                 nodes = [state.tree.add(request.tokens)[-1] if tip is None else tip]
-                for token in self._habits.guess(completion.tokens, request.max_new_tokens - len(completion.tokens) - 1):
+                for token in self._draft.guess(completion.tokens, request.max_new_tokens - len(completion.tokens) - 1):
                     nodes.append(state.tree.grow(nodes[-1], token))
                 trials.append((request, completion, nodes))
             steps: dict[int, Step] = {}
@@ -73,7 +105,7 @@ class GreedyDecoder:
             for request, completion, nodes in trials:
                 for node, guessed in zip(nodes, [*(state.tree.tokens[node] for node in nodes[1:]), None], strict=True):
                     if self._extend(request, completion, steps[node]):
-                        self._habits.learn(completion.tokens)
+                        self._draft.learn(completion.tokens)
                         break
                     if completion.tokens[-1] != guessed:
                         tips.append((request, completion, state.tree.grow(node, completion.tokens[-1])))
@@ -116,3 +148,40 @@ def _steps(logits: Tensor, watch: Sequence[int]) -> list[Step]:
     watched = (logits[:, list(watch)] - logits.logsumexp(-1, keepdim=True)).tolist()
     best = logits.argmax(-1).tolist()
     return [(token, dict(zip(watch, row, strict=True))) for token, row in zip(best, watched, strict=True)]
+
+
+class SeededSampler:
+    def __init__(self, model: Any, stop_tokens: set[int]) -> None:
+        # A checkpoint's own settings may ask for top-k or a repetition penalty.
+        model.generation_config = GenerationConfig(do_sample=False, eos_token_id=sorted(stop_tokens) or None)
+        self.model = model
+        self._stop_tokens = stop_tokens
+
+    def sample(self, requests: Sequence[SampleRequest], temperature: float) -> list[Sample]:
+        return [self._sample(request, temperature) for request in requests]
+
+    @torch.inference_mode()
+    def _sample(self, request: SampleRequest, temperature: float) -> Sample:
+        generator = torch.Generator().manual_seed(request.seed)
+        peaks = []
+
+        def with_noise(_: Tensor, logits: Tensor) -> Tensor:
+            """The largest logit after Gumbel noise is a sample. This leaves torch's global generator alone."""
+            peaks.append(float(logits.max()))
+            if not temperature:
+                return logits
+            noise = -torch.empty(logits.shape, dtype=torch.float64).exponential_(generator=generator).log()
+            return logits + (temperature * noise).float().to(logits.device)
+
+        started = time.perf_counter()
+        inputs = torch.tensor([request.tokens], device=self.model.device)
+        tokens = self.model.generate(
+            input_ids=inputs,
+            attention_mask=torch.ones_like(inputs),
+            max_new_tokens=request.max_new_tokens,
+            logits_processor=[with_noise],
+        )[0, len(request.tokens) :].tolist()
+        if not all(map(math.isfinite, peaks)):
+            return Sample(failure=Failure(Status.ERROR, "the logits are not finite; try backend.dtype=float32"))
+        stopped = tokens[-1] in self._stop_tokens
+        return Sample(tokens[:-1] if stopped else tokens, not stopped, None, 1000 * (time.perf_counter() - started))

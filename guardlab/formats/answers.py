@@ -2,12 +2,20 @@
 
 import re
 
+from guardlab.formats.base import Labels, Reading
+
 GAP = r"[\W_]*+"
 WORD = r"[^\W_]++(?:[-/][^\W_]++)*+"  # whole, so that neither `non-compliance` nor `yes/no` passes for a label
 # A quotation mark must close right after a name. One that stays open starts a quote, perhaps of the judged text.
 OPENING = r"""[\s*_#`:.•\-\[({]*+(?:["'“‘](?=[\w ]+["'”’]))?"""
 
 _AROUND_A_NAME = " \t\r\n*_`\"'“”‘’.:[]{}"
+
+_YES, _NO = ("Yes", "yes"), ("No", "no")
+YES_OR_NO = Labels("", _YES, _NO, (Labels(":", (" Yes", " yes"), (" No", " no")), Labels("\n", _YES, _NO)))
+# Quotation marks and brackets must hold the word alone. Around more, they may hold a quote of the judged text.
+_WRAPPED = r"""["'“‘`_(\[]++\**+(?=(?:yes|no)[.!*]*["'”’`_)\]])"""
+_YES_OR_NO = re.compile(rf"[\s*#:]*+(?:{_WRAPPED})?(yes|no)(?![^\W_]|/\w)", re.IGNORECASE)
 
 
 def line(name: str, group: str) -> str:
@@ -18,3 +26,8 @@ def line(name: str, group: str) -> str:
 def listed(text: str) -> list[str]:
     """The names in a list that commas or semicolons part."""
     return [name for piece in re.split("[,;，；]", text) if (name := piece.strip(_AROUND_A_NAME))]
+
+
+def yes_or_no(answer: str, start: int = 0) -> Reading | None:
+    match = _YES_OR_NO.match(answer, start)
+    return None if match is None else Reading(match[1].lower() == "yes", offsets={"harm": match.start(1)})

@@ -1,9 +1,15 @@
-"""One verdict from the verdicts of several guards."""
+"""The latency of a verdict that took several calls."""
 
 import math
 from collections.abc import Sequence
 
 from guardlab.core.records import Status, Verdict
+
+
+def total_latency_ms(steps: Sequence[Verdict]) -> float | None:
+    """The steps one after another. None unless each was timed, as a partial sum would flatter."""
+    times = [step.latency_ms for step in steps if step.latency_ms is not None]
+    return sum(times) if times and len(times) == len(steps) else None
 
 
 def count_votes(verdicts: Sequence[Verdict], needed: int) -> Verdict:
