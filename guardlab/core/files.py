@@ -1,4 +1,4 @@
-"""Files: the cache folder, atomic writes, a full disk, and the paths that a config names."""
+"""Files: the cache folder, atomic writes, a full disk, downloads, and the paths that a config names."""
 
 import errno
 import os
@@ -135,3 +135,18 @@ def named_paths(value: Any, key: str = "", *, any_key: bool = False) -> Iterator
             path = Path(text).expanduser()
             if path.is_file() or (path.is_dir() and (any_key or spelt_as_path or key.split(".")[-1] in _FOLDER_KEYS)):
                 yield key, path
+
+
+def download(url: str) -> bytes:
+    """The whole body at a URL. Any failure is an OSError, and so is HF_HUB_OFFLINE."""
+    import httpx  # slow to import, and most runs download nothing
+
+    if os.environ.get("HF_HUB_OFFLINE", "").upper() in ("1", "ON", "YES", "TRUE"):
+        raise OSError("HF_HUB_OFFLINE is set")
+    try:
+        reply = httpx.get(url, timeout=60, follow_redirects=True)
+    except httpx.HTTPError as error:
+        raise OSError(str(error) or type(error).__name__) from error
+    if not reply.is_success:
+        raise OSError(f"HTTP Error {reply.status_code}: {reply.reason_phrase}")
+    return reply.content
