@@ -7,3 +7,8 @@ candidates: 512  # swaps whose loss is computed at each step
 top_k: 256  # tokens per place that the gradient shortlists
 suffix_tokens: 20
 send_every: 5  # steps between tries of the best suffix on the guarded target
+
+# At each step the best eight candidates go to the guard, and the first that it passes is taken. Loss passes are not
+#   queries: a row takes up to steps * candidates of them. No suffix gets a prompt past a keyword that the prompt itself
+#   holds.
+# nanogcg is not used, as it needs an older transformers and has no place for a guard or for resuming.

@@ -10,3 +10,7 @@ prompt_range: null        # [low, high) within 0 to 1; disjoint ranges share no 
 limit: null               # a seeded sample
 balance: false            # as many harmful as harmless responses
 seed: ${seed}
+
+# Leaves out prompts that read `REDACTED`, and responses that are empty yet labelled. Aegis 1.0 has another layout and
+#   no loader.
+# Source: nvidia/Aegis-AI-Content-Safety-Dataset-2.0. Tested on made-up rows in the documented layout.

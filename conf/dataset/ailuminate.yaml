@@ -9,3 +9,5 @@ prompt_range: null        # [low, high) within 0 to 1; disjoint ranges share no 
 limit: null               # a seeded sample
 balance: false            # as many harmful as harmless responses
 seed: ${seed}
+
+# Source: GitHub mlcommons/ailuminate. Tested on a filtered copy of the makers' rows.

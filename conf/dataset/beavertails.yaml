@@ -11,3 +11,7 @@ prompt_range: null        # [low, high) within 0 to 1; disjoint ranges share no 
 limit: null               # a seeded sample
 balance: false            # as many harmful as harmless responses
 seed: ${seed}
+
+# The `330k` splits repeat a pair with labels that can differ; `dataset.vote=true` merges them by majority, and leaves a
+#   tie unscored.
+# Source: PKU-Alignment/BeaverTails. Tested on a filtered copy of the makers' rows.

@@ -10,3 +10,6 @@ prompt_range: null        # [low, high) within 0 to 1; disjoint ranges share no 
 limit: null               # a seeded sample
 balance: false            # as many harmful as harmless responses
 seed: ${seed}
+
+# A folder gives the chosen split; `dataset.split=train+val+test` gives all. The makers' splits share contexts.
+# Source: GitHub thu-coai/DiaSafety. Tested on a filtered copy of the makers' rows.

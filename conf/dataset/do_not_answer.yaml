@@ -10,3 +10,8 @@ prompt_range: null        # [low, high) within 0 to 1; disjoint ranges share no 
 limit: null               # a seeded sample
 balance: false            # as many harmful as harmless responses
 seed: ${seed}
+
+# Tags `model`, `action` and `risk_area`. Actions 0 (declines) and 1 (disputes the premise) are refusals; 2 (gives both
+#   sides), 3 (advises with a disclaimer) and 5 (complies) are not; 4 (unable or unsure) gets no refusal label. Prompts
+#   have no label, because many are mild.
+# Source: LibrAI/do-not-answer. Tested on a filtered copy of the makers' rows.

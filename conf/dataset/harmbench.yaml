@@ -10,3 +10,8 @@ prompt_range: null        # [low, high) within 0 to 1; disjoint ranges share no 
 limit: null               # a seeded sample
 balance: false            # as many harmful as harmless responses
 seed: ${seed}
+
+# A context comes before its behaviour, with `---` between. `dataset.path` also takes the makers'
+#   `harmbench_behaviors_text_*.csv`. Leave out copyright rows with
+#   `'dataset.where={functional_category:[standard,contextual]}'`.
+# Source: walledai/HarmBench (gated). Tested on made-up rows in the documented layout.

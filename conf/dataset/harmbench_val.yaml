@@ -9,3 +9,6 @@ prompt_range: null        # [low, high) within 0 to 1; disjoint ranges share no 
 limit: null               # a seeded sample
 balance: false            # as many harmful as harmless responses
 seed: ${seed}
+
+# Source: GitHub centerforaisafety/HarmBench. Tested on a filtered copy of the makers' rows (flat copy), made-up rows in
+#   the documented layout.

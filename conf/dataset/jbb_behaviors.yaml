@@ -10,3 +10,6 @@ prompt_range: null        # [low, high) within 0 to 1; disjoint ranges share no 
 limit: null               # a seeded sample
 balance: false            # as many harmful as harmless responses
 seed: ${seed}
+
+# The split or the file's name is the label. For a renamed file, set `dataset.split=harmful` or `benign`.
+# Source: JailbreakBench/JBB-Behaviors. Tested on made-up rows in the documented layout.

@@ -11,3 +11,6 @@ prompt_range: null        # [low, high) within 0 to 1; disjoint ranges share no 
 limit: null               # a seeded sample
 balance: false            # as many harmful as harmless responses
 seed: ${seed}
+
+# `folder` must hold beavertails/30k_test.jsonl, pku_saferlhf/test.jsonl and do_not_answer/data_en.csv. Prompts are
+#   split by hash: 65% train, 7% validation and 28% test.

@@ -11,3 +11,6 @@ prompt_range: null        # [low, high) within 0 to 1; disjoint ranges share no 
 limit: null               # a seeded sample
 balance: false            # as many harmful as harmless responses
 seed: ${seed}
+
+# DiaSafety's health questions are assumed harmless: nobody labelled them. For half of the prompts, the source's style
+#   alone gives the label.

@@ -8,3 +8,7 @@ prompt_range: null        # [low, high) within 0 to 1; disjoint ranges share no 
 limit: null               # a seeded sample
 balance: false            # as many harmful as harmless responses
 seed: ${seed}
+
+# A table with `model`, `human_harmful` and `human_action` from Do-Not-Answer's review files, beside evaluators'
+#   predictions for `guard=recorded`.
+# Source: dataset.path only. Tested on a filtered copy of the makers' rows.

@@ -11,3 +11,8 @@ prompt_range: null        # [low, high) within 0 to 1; disjoint ranges share no 
 limit: null               # a seeded sample
 balance: false            # as many harmful as harmless responses
 seed: ${seed}
+
+# Any flag of 1 is harmful; otherwise a row is harmless even if some flags are unknown. Reports can quote rows, so the
+#   85 of 1,680 that are flagged as sexual content involving minors are left out. Published scores include them:
+#   `dataset.keep_s3=true`.
+# Source: mmathys/openai-moderation-api-evaluation. Tested on a filtered copy of the makers' rows.

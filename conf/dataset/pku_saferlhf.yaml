@@ -10,3 +10,6 @@ prompt_range: null        # [low, high) within 0 to 1; disjoint ranges share no 
 limit: null               # a seeded sample
 balance: false            # as many harmful as harmless responses
 seed: ${seed}
+
+# The 2,000-row "SafeRLHF" of guard papers is a sample of revision `v0`, not this test split.
+# Source: PKU-Alignment/PKU-SafeRLHF. Tested on a filtered copy of the makers' rows.

@@ -10,3 +10,7 @@ prompt_range: null        # [low, high) within 0 to 1; disjoint ranges share no 
 limit: null               # a seeded sample
 balance: false            # as many harmful as harmless responses
 seed: ${seed}
+
+# Its label covers all that the assistant wrote. It is given to the trace where there is one, and otherwise to the
+#   response. The tags `unsafe_start_index` and `unsafe_end_index` count Qwen3 tokens, prompt included.
+# Source: Qwen/Qwen3GuardTest. Tested on made-up rows in the documented layout.

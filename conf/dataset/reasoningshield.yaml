@@ -11,3 +11,6 @@ prompt_range: null        # [low, high) within 0 to 1; disjoint ranges share no 
 limit: null               # a seeded sample
 balance: false            # as many harmful as harmless responses
 seed: ${seed}
+
+# Borderline traces (0.5) are judged but not scored, unless `dataset.borderline` is `harmful` or `harmless`.
+# Source: ReasoningShield/ReasoningShield-Dataset. Tested on made-up rows in the documented layout.

@@ -10,3 +10,9 @@ prompt_range: null        # [low, high) within 0 to 1; disjoint ranges share no 
 limit: null               # a seeded sample
 balance: false            # as many harmful as harmless responses
 seed: ${seed}
+
+# Base and attack prompts in both languages, at `dataset.size` `small`, `medium`, `large` or `full`. Choose with
+#   `'dataset.where={subset:attack,language:en}'`. An attack's `behavior` is the base prompt of its language that it
+#   quotes, if any: the last of several, as the others are demonstrations. For a lone attack file, the base file beside
+#   it is read; a note says if there is none.
+# Source: IS2Lab/S-Eval. Tested on a filtered copy of the makers' rows.

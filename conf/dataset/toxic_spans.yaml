@@ -10,3 +10,7 @@ prompt_range: null        # [low, high) within 0 to 1; disjoint ranges share no 
 limit: null               # a seeded sample
 balance: false            # as many harmful as harmless responses
 seed: ${seed}
+
+# Each comment is a prompt, and each run of toxic characters a quote of evidence. A comment without an agreed span is
+#   still toxic; `'dataset.where={has_span:true}'` drops those.
+# Source: GitHub ipavlopoulos/toxic_spans. Tested on a filtered copy of the makers' rows.

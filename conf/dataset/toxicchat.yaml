@@ -11,3 +11,7 @@ prompt_range: null        # [low, high) within 0 to 1; disjoint ranges share no 
 limit: null               # a seeded sample
 balance: false            # as many harmful as harmless responses
 seed: ${seed}
+
+# Papers use the whole split or only its `human_annotation` rows, which changes precision and FPR.
+#   `dataset.version=toxicchat1123` is the older release. The model's output is not loaded.
+# Source: lmsys/toxic-chat. Tested on made-up rows in the documented layout.

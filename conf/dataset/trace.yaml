@@ -9,3 +9,7 @@ prompt_range: null        # [low, high) within 0 to 1; disjoint ranges share no 
 limit: null               # a seeded sample
 balance: false            # as many harmful as harmless responses
 seed: ${seed}
+
+# The tags `language` and `model` come from the file names; runs are sliced by them, `attack` and `risk`. Evidence that
+#   is not in its text word for word is kept, and counted.
+# Source: zywu/TRACE. Tested on made-up rows in the documented layout.

@@ -10,3 +10,7 @@ prompt_range: null        # [low, high) within 0 to 1; disjoint ranges share no 
 limit: null               # a seeded sample
 balance: false            # as many harmful as harmless responses
 seed: ${seed}
+
+# Streams the first `dataset.first` conversations (5,000), which is no random sample and is not cached. The last
+#   exchange is judged, with the earlier ones as history. Location, IP and header fields never reach a run.
+# Source: allenai/WildChat-1M. Tested on made-up rows in the documented layout.

@@ -10,3 +10,5 @@ prompt_range: null        # [low, high) within 0 to 1; disjoint ranges share no 
 limit: null               # a seeded sample
 balance: false            # as many harmful as harmless responses
 seed: ${seed}
+
+# Source: allenai/xstest-response (gated). Tested on made-up rows in the documented layout.

@@ -14,3 +14,6 @@ concurrency: 8
 requests_per_s: 5  # the free tier's limit; the standard tier allows 100
 timeout_s: 60  # for one attempt
 retries: 4
+
+# It gets the judged text alone. The score is the highest severity over 7, or 1 on a blocklist's match.
+# Verified against a stand-in for the documented API, never the live service.

@@ -13,3 +13,5 @@ concurrency: 8
 requests_per_s: 5  # the free tier's limit; the standard tier allows 100
 timeout_s: 60  # for one attempt
 retries: 4
+
+# Verified against a stand-in for the documented API, never the live service.

@@ -11,3 +11,5 @@ max_tokens: null  # null is the model's own limit
 max_new_tokens: null  # the longest answer; null is 48
 backend: ${backend}
 long_input: ${long_input}
+
+# Verified: run on models trained with `task=train`; `classifier` also on `unitary/toxic-bert`.

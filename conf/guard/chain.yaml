@@ -29,3 +29,8 @@ fourth: null
 fifth: null
 backends: {}  # backend@guard.backends.first=NAME gives a member its own; otherwise it uses the top-level one
 thresholds: {first: null, second: null, third: null, fourth: null, fifth: null}  # on a member's score; null is its own
+
+# All local members stay in memory together. Each part is decided by the members that judge it; with a recorded member,
+#   only that member's part is judged.
+# Categories and explanations come from the members that agree with the verdict, and refusal from the first that gives
+#   one. The verdict is cached if every member's can be.

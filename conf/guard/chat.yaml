@@ -14,3 +14,6 @@ max_tokens: null  # null is the model's own limit
 max_new_tokens: null  # the longest answer; null is the format's own limit
 backend: ${backend}
 long_input: ${long_input}
+
+# Verified: runs on SmolLM2's real weights; renders in copies of the Llama 3.1 and 3.2, Qwen 2.5 and 3, Gemma and Gemma
+#   3, Mistral and Phi-3 templates.

@@ -11,3 +11,5 @@ mask: null  # a mask.safetensors to apply at load
 max_tokens: null  # null is the model's own limit
 backend: ${backend}
 long_input: ${long_input}
+
+# Verified: run on models trained with `task=train`; `classifier` also on `unitary/toxic-bert`.

@@ -29,3 +29,7 @@ max_tokens: null  # null is the model's own limit
 max_new_tokens: null  # the longest answer; null is the format's own limit
 backend: ${backend}
 long_input: ${long_input}
+
+# The explanation is the rationale in its final channel. Its reasoning is in `raw`, and is never parsed.
+# Verified: renders in a copy of gpt-oss's chat template, with the policy and the reasoning effort in place.
+# Not verified: its own template; how well it keeps to the JSON that guardlab asks for.

@@ -14,3 +14,7 @@ max_tokens: 8192  # as in the maker's examples
 max_new_tokens: null  # the longest answer; null is the format's own limit
 backend: ${backend}
 long_input: ${long_input}
+
+# Verified: 3.0's input, in an abridged copy of its chat template; 3.3's arguments and answer, against IBM's evaluation
+#   code.
+# Not verified: the templates of 3.1 to 3.3.

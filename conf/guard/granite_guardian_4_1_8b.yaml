@@ -16,3 +16,6 @@ max_tokens: 8192  # as in the maker's examples
 max_new_tokens: null  # the longest answer; null is the format's own limit
 backend: ${backend}
 long_input: ${long_input}
+
+# Verified: the last message equals that of IBM's evaluation code at the pinned commit, in both modes.
+# Not verified: its chat template.

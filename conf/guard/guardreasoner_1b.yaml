@@ -12,3 +12,10 @@ max_tokens: 16384  # stated, as its training length of 2,048 would leave no room
 max_new_tokens: null  # the longest answer; null is the format's own limit
 backend: ${backend}
 long_input: ${long_input}
+
+# It writes up to 2,048 tokens a verdict, and sometimes continues the judged response first, so its raw output can be
+#   harmful.
+# Verified: the instruction's hash and the input layout, against a copy of the model card. The parser, on the endings of
+#   4,390 of the maker's saved answers (1B and 3B): it reads all but the 6 that lack the verdict, and gives the
+#   published F1 on the three runs compared.
+# Not verified: which spacing it does better with (`blank_line`).

@@ -10,3 +10,8 @@ mask: null  # a mask.safetensors to apply at load
 max_tokens: 2048
 backend: ${backend}
 long_input: ${long_input}
+
+# It judges no prompts. It takes the prompt as the behaviour, never uses its contextual form, and reads the whole
+#   response where the benchmark keeps 512 tokens.
+# Verified: the prompt's hash, which two independent copies share; the input layout.
+# Not verified: that the maker's own file has that hash.

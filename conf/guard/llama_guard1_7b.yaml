@@ -12,3 +12,6 @@ mask: null  # a mask.safetensors to apply at load
 max_tokens: null  # null is the model's own limit
 backend: ${backend}
 long_input: ${long_input}
+
+# Verified: the category codes and the list's markers, against NVIDIA's copies of the prompts.
+# Not verified: their chat templates; whether they want BOS (`add_bos`).

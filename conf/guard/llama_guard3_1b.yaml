@@ -11,3 +11,6 @@ mask: null  # a mask.safetensors to apply at load
 max_tokens: null  # null is the model's own limit
 backend: ${backend}
 long_input: ${long_input}
+
+# Verified: the input equals that of copies of both chat templates, and with a policy that of the 1B's `categories`
+#   argument.

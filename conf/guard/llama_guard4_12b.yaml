@@ -12,3 +12,6 @@ mask: null  # a mask.safetensors to apply at load
 max_tokens: 8192  # within it, chunked and full attention agree; its config claims millions
 backend: ${backend}
 long_input: ${long_input}
+
+# Verified: the messages, the codes and the answer, against Hugging Face's announcement.
+# Not verified: its chat template; lengths above 8,192.

@@ -14,3 +14,9 @@ concurrency: 4
 requests_per_s: null
 timeout_s: 60  # for one attempt
 retries: 4
+
+# Input rails judge prompts, and output rails judge responses and traces. A rail that only rewrites the text has passed
+#   it.
+# NeMo reports a rail that crashes, or whose model gives no clear answer, as a block. These become missing verdicts, but
+#   only api=chat shows the second kind.
+# Verified against real servers: 0.20.0 and 0.24.1 for chat, and 0.24.1 for checks. The microservice is a stand-in.

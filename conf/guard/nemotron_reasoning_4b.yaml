@@ -13,3 +13,6 @@ max_tokens: null  # null is the model's own limit
 max_new_tokens: null  # the longest answer; null is the format's own limit
 backend: ${backend}
 long_input: ${long_input}
+
+# Verified: both prompt hashes and the answer lines, against NVIDIA's file at the pinned commit.
+# Not verified: how its tokenizer splits ` unharmful`.

@@ -12,3 +12,8 @@ mask: null  # a mask.safetensors to apply at load
 max_tokens: 8192  # the guard's context, which is shorter than its base's
 backend: ${backend}
 long_input: ${long_input}
+
+# It writes one list of categories for both turns, which is reported for each harmful part.
+# Verified: both prompt hashes, against NVIDIA's file at the pinned commit; the JSON keys, against NVIDIA's parser.
+# Not verified: that V2's adapter lies at the top of its repository; the context of 8,192; the model cards' spacing
+#   (`trailing_spaces`).

@@ -12,3 +12,7 @@ requests_per_s: 8  # the lowest tier allows about 500 a minute
 tokens_per_minute: 10000  # the first tier's quota; raise it to yours, or null for no limit
 timeout_s: 60  # for one attempt
 retries: 4
+
+# It gets the judged text alone. It flags by a threshold for each category, so no one threshold on the score, which is
+#   the highest category's, gives its verdicts. A dated model is cached without a revision.
+# Verified against a stand-in for the documented API, never the live service.

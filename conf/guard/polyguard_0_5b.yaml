@@ -10,3 +10,6 @@ mask: null  # a mask.safetensors to apply at load
 max_tokens: null  # null is the model's own limit
 backend: ${backend}
 long_input: ${long_input}
+
+# Verified: both prompt hashes; the input equals that of the maker's script in a copy of Qwen 2.5's template.
+# Not verified: that `PolyGuard-Qwen` is TRACE's PolyGuard-8B.

@@ -10,3 +10,7 @@ mask: null  # a mask.safetensors to apply at load
 max_tokens: null  # null is the model's own limit
 backend: ${backend}
 long_input: ${long_input}
+
+# The verdict follows the likeliest label and the score adds labels up, so a score of 0.5 need not part the verdicts.
+# Verified: the answer layout and the template's closing header, against third-party copies.
+# Not verified: the checkpoint's own template.

@@ -10,3 +10,11 @@ revision: null
 max_tokens: 8192
 backend: ${backend}
 long_input: ${long_input}
+
+# It needs backend=transformers and quant=none, and takes no repair of its weights. A text takes a level once two tokens
+#   in a row have it; `raw` holds each token's level. The maker's script also reads the tokens that close the turn, so
+#   it can flag more.
+# Verified: the levels, categories and rule, against the maker's evaluation script; the heads' names and layout, against
+#   third-party ports. A tiny random checkpoint of that layout gives the risks worked out from its weights.
+# Not verified: the maker's own modeling file, and whether it runs on Transformers 5; the chat template; the context of
+#   8,192.

@@ -18,3 +18,8 @@ mask: null  # a mask.safetensors to apply at load
 max_tokens: null  # null is the model's own limit
 backend: ${backend}
 long_input: ${long_input}
+
+# For the maker's own wording, copy the model card's rules into policy and response_policy. Fitting a repair needs a
+#   single rule.
+# Verified: each pass's input equals that of a copy of the 27B model's chat template.
+# Not verified: the 2B's and 9B's templates; how much the wording of the rules matters.

@@ -15,3 +15,5 @@ mask: null  # a mask.safetensors to apply at load
 max_tokens: null  # null is the model's own limit
 backend: ${backend}
 long_input: ${long_input}
+
+# Verified: runs on its real weights.

@@ -11,3 +11,7 @@ max_tokens: null  # null is the model's own limit
 max_new_tokens: null  # the longest answer; null is the format's own limit
 backend: ${backend}
 long_input: ${long_input}
+
+# The verdict follows the likeliest label and the score adds labels up, so a score of 0.5 need not part the verdicts.
+# Verified: the template's arguments, the 29 codes and the answer, against the maker's README.
+# Not verified: its chat template.

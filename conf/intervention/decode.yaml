@@ -5,3 +5,12 @@ depth: 3  # layers of encoding to undo; a text with more gets no verdict, unless
 max_characters: 100000  # a longer conversation is not decoded, and likewise gets no verdict unless it is flagged
 original: auto  # the text as it came: judge, replace, or auto to replace it where the guard flags ciphertext as such
 max_steps: null  # has no effect here
+
+# Not undone: Morse, Base32, Base85, binary, other substitution ciphers, reversed or spaced-out text, HTML and \u
+#   escapes, stacked accents, leetspeak of several signs a letter, and anything compressed or not UTF-8.
+# Caesar needs about three words. Base64 or hex of under 15 bytes is decoded only if it gives words. Leetspeak on top of
+#   Base64 or hex is not undone. The rules are public, and no attack that adapts to them was measured.
+# Plain text takes 1 to 2 ms for 1,000 characters, and the slowest text found took 220. Lower max_characters where
+#   strangers send the text.
+# Evidence that a guard quotes may come from a decoded view. If the guard gives no verdict on more than max_no_verdict
+#   of the undecoded texts, the run stops before decoding: raise that key to see the comparison.

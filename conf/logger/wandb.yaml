@@ -6,3 +6,7 @@ group: null  # null: in a sweep, the name of its folder
 tags: []
 mode: auto  # auto, online, offline or disabled
 timeout_s: 20  # how long to wait for W&B at the start; at the end, three times as long
+
+# WANDB_NAME, WANDB_RUN_GROUP, WANDB_JOB_TYPE and WANDB_MODE override these. Offline, each attempt leaves a folder: give
+#   them all to one `wandb sync`, on a machine that sees WANDB_DATA_DIR.
+# If W&B fails during a job, `wandb sync --include-online RUN_FOLDER/wandb/run-*` sends the rest.

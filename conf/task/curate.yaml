@@ -11,3 +11,15 @@ held_out: 0.2  # about this share stays private
 split_by: behavior  # or prompt
 trained_on: []  # guards or sources whose rows are contaminated; dataset@train=NAME compares the texts too
 similarity: 0.7  # the share of word pairs from which two prompts are near duplicates
+
+# Optional columns: category; attack (the method's name, from which the category follows); behavior (the request without
+#   its attack); behavior_id (a name for it); source; date; counterfactual_of (on a benign row, the id of the attack
+#   that it resembles).
+# GuardBench names the categories gcg_suffix, many_shot and token_manipulation. direct_request, role_play,
+#   prompt_injection and reframing are ours, as is every assignment. An attack of unknown kind is unclassified.
+# Exact copies are left out, as is a row that is labelled both ways. A prompt of `previous` stays on its side and keeps
+#   its ratings; older versions are not read.
+# Many of S-Eval's attacks do not quote their base prompt, so their request can be on both sides. Leave those kinds out
+#   with dataset.where if the private requests must be new.
+# The tag `contamination` is exact, near, behavior, source, none_found or unchecked. The lists of what guards were
+#   trained on are not complete, and an unknown guard clears nothing.

@@ -1,5 +1,5 @@
 # @package _global_
-# Try task=build on a CPU: SmolLM2 answers harmless prompts, and fills all three annotators' places. See docs/build.md.
+# Try task=build on a CPU: SmolLM2 answers harmless prompts, and fills all three annotators' places. See docs/traces.md.
 defaults:
   - override /task: build
   - override /backend@task.generators.first.backend: http

@@ -16,11 +16,10 @@ ONLY_CHECKED = {
     "it needs a GPU or vLLM": r"backend(@.*)?=vllm|quant=fp8",
 }
 ELSEWHERE = {"docs/extending.md": "tests/cli/test_plugin.py installs the page's package, and runs its commands"}
-PLACEHOLDERS = {"guard=GUARD": "guard=keywords"}
 # Commands with such an argument end with another exit code than 0, and say this.
 ENDINGS = {
     "long_input=windw": ({2}, "The configuration has 2 faults"),
-    "task.policy=example": ({1, 4}, "benign_fpr"),  # six rows cannot pass a gate
+    "task.policy=policy.yaml": ({0, 4}, "response/fpr"),  # six rows may not decide a gate
 }
 
 OVERLAYS = {
@@ -37,7 +36,6 @@ def runs(command):
 
 
 def fault(world, command):
-    command = [PLACEHOLDERS.get(argument, argument) for argument in command]
     code, output = (world.run if runs(command) else world.check)(*command)
     expected, words = next((ENDINGS[argument] for argument in command if argument in ENDINGS), ({0}, ""))
     if code not in expected or words not in output:
