@@ -1,4 +1,4 @@
-"""One job at a time, across the machines that share a folder."""
+"""The kernel's locks (flock), which end with their holder however that dies."""
 
 import errno
 import os
@@ -18,7 +18,7 @@ class Busy(Exception):
 
 @contextmanager
 def exclusively(path: Path, work: str, wait: bool = True) -> Iterator[None]:
-    """Hold the kernel's lock on a file. NFS passes it to its server, and it ends with its holder, however that dies."""
+    """Hold a lock file, against other machines too. `work` tells whoever must wait what the holder is doing."""
     path.parent.mkdir(parents=True, exist_ok=True)
     lock = FileLock(path)
     try:
@@ -44,8 +44,11 @@ def exclusively(path: Path, work: str, wait: bool = True) -> Iterator[None]:
 
 
 @contextmanager
-def holding_folder(folder: Path) -> Iterator[None]:
-    """Hold the kernel's lock on the folder itself, which writes nothing, or raise Busy. Without such locks, go on."""
+def lock_folder(folder: Path) -> Iterator[None]:
+    """Hold a lock on the folder itself, or raise Busy. Where a folder cannot be locked, go on without.
+
+    A lock file would change a folder that may turn out to be the user's.
+    """
     with ExitStack() as stack:
         with suppress(ImportError, OSError):  # Windows, some network file systems, or no folder
             import fcntl

@@ -1,4 +1,4 @@
-"""`Layout`: the files that a task writes into its run folder."""
+"""The names of a run folder's files, and `Layout`, which says which of them a task writes."""
 
 import pkgutil
 from collections.abc import Mapping
@@ -22,7 +22,7 @@ _CALIBRATION = "calibration.json"
 BUILD_FILES = ("build.json", "voted.jsonl", "dataset.jsonl", "retired.jsonl", JOURNAL)
 PROMPT_SET_PARTS = ("public", "private")
 PROMPT_SET_FILES = (*PROMPT_SET_PARTS, "ratings.csv", "review.csv")
-# These are no results, and may be the only copy, so they stay until a run writes new ones.
+# Weights and built data may be the only copy, so they stay in place until a run writes new ones.
 LASTING = (MODEL_FOLDER, MASK_FILE, _CALIBRATION, *BUILD_FILES, *PROMPT_SET_FILES)
 # These grow, or change with each review, so no digest can stand for them.
 CHANGING = (JOURNAL, "dataset.jsonl")
@@ -30,11 +30,13 @@ CHANGING = (JOURNAL, "dataset.jsonl")
 
 @dataclass(frozen=True)
 class Layout:
+    """The names that a task writes in its folder, and the folders that it refuses."""
+
     writes: tuple[str, ...] = ()  # before the run starts, each must be absent or guardlab's, and no input
     may_write: tuple[str, ...] = ()  # the user's files may lie here too, so each is checked only as it is written
-    reads_runs: bool = False  # so it never replaces one
+    reads_runs: bool = False  # a task that reads stored runs never replaces one
     refuses: tuple[str, ...] = ()  # a folder with any of these holds what this task must not replace
-    holding: str = "a stored run, which would be overwritten"
+    holding: str = "a stored run, which would be overwritten"  # what such a folder holds, for the message
 
 
 def publishing(*writes: str, may_write: tuple[str, ...] = ()) -> Layout:
@@ -43,12 +45,13 @@ def publishing(*writes: str, may_write: tuple[str, ...] = ()) -> Layout:
 
 
 def reading_runs(*writes: str, may_write: tuple[str, ...] = ()) -> Layout:
-    """Likewise for a task that reads stored runs, and so must never be run in the folder of one."""
+    """The layout of a task that reads stored runs, and so must never be run in the folder of one."""
     return replace(publishing(*writes, may_write=may_write), reads_runs=True, refuses=(PREDICTIONS, SHARD))
 
 
 EVALUATION = publishing(PREDICTIONS)
 _OWN_TASKS = ("guardlab.tasks.", "guardlab.server.")
+# By class name, as a layout is also needed for a config that cannot be built: a mistyped one, or a stored one.
 _BY_INTERVENTION = {
     "Lora": (MODEL_FOLDER,),
     **dict.fromkeys(("RandomMask", "RobustGates", "SparseGates"), (MODEL_FOLDER, MASK_FILE)),
@@ -72,7 +75,7 @@ def layout_of(config: Mapping[str, Any], task: object = None) -> Layout:
 
 
 def is_previous(folder: Path) -> bool:
-    """Whether it holds results that a rerun set aside. Whatever looks for runs passes over it."""
+    """Whether a folder holds results that a rerun set aside."""
     return folder.name == PREVIOUS and (folder / PREVIOUS_LEDGER).is_file()
 
 
@@ -86,7 +89,7 @@ def current(root: Path, name: str) -> list[Path]:
 
 
 def _task_class(config: Mapping[str, Any]) -> object:
-    """None unless it is guardlab's own: the config may come from a stranger's folder."""
+    """The class of a config's task, if it is guardlab's own. A stranger's folder must not get anything imported."""
     node = config.get("task")
     if isinstance(node, Mapping) and str(target := node.get("_target_")).startswith(_OWN_TASKS):
         with suppress(ImportError, AttributeError, ValueError):

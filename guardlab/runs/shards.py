@@ -12,7 +12,7 @@ import pandas as pd
 from guardlab.core.digests import file_digest
 from guardlab.core.errors import InputError
 from guardlab.core.files import atomic
-from guardlab.core.jsonable import to_jsonable
+from guardlab.core.serialization import to_jsonable
 from guardlab.runs.layout import SHARD, SHARD_TABLE, current
 from guardlab.runs.table import TAG_PREFIX
 

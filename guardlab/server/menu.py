@@ -9,7 +9,7 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 
 from guardlab.cli.catalog import CONF
 from guardlab.core.errors import InputError, require_choice
-from guardlab.core.strict_yaml import load_yaml
+from guardlab.core.serialization import load_yaml
 from guardlab.server.messages import NAME
 from guardlab.server.store import require_plain
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from guardlab.core.errors import ExitCode
-from guardlab.core.row_text import holds_row_text
+from guardlab.core.privacy import holds_row_text
 from guardlab.server.messages import Decision, Record
 
 RESULTS = "results.json"

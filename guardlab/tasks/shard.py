@@ -7,7 +7,7 @@ from dataclasses import asdict, dataclass
 from guardlab import __version__
 from guardlab.core.digests import digest
 from guardlab.core.errors import ExitCode, InputError, require_range
-from guardlab.core.jsonable import encodable, to_jsonable
+from guardlab.core.serialization import encodable, to_jsonable
 from guardlab.runs import shards
 from guardlab.runs.layout import (
     CONFIG,

@@ -5,11 +5,11 @@ import shutil
 
 import pytest
 import yaml
+from guardlab.cli.sweep.resume import asks_unpinned_server, named_files
 
-from guardlab.cli import inputs
-from guardlab.cli.inputs import asks_unpinned_server, named_files
+from guardlab.cli.sweep import resume
 from guardlab.cli.launch import open_launcher
-from guardlab.cli.numbering import SweepFolder
+from guardlab.cli.sweep.resume import SweepFolder
 from guardlab.core.errors import InputError
 from tests.conftest import REPO
 
@@ -47,7 +47,7 @@ class Marking(Task):
 @pytest.fixture
 def sweep(run_guardlab, tmp_path, request, monkeypatch):
     """Sweep a user's task in one folder. `calls` names the jobs that ran."""
-    monkeypatch.setattr(inputs, "runs_own_code", lambda _: False)  # it stands in for one of guardlab's
+    monkeypatch.setattr(resume, "runs_own_code", lambda _: False)  # it stands in for one of guardlab's
     module = f"marking_{request.node.originalname}"
     (tmp_path / f"{module}.py").write_text(TASK)
     (tmp_path / "mine/task").mkdir(parents=True)
@@ -81,7 +81,7 @@ def test_a_job_runs_again_when_its_files_or_guardlab_change(sweep, tmp_path, mon
     assert [sweep("task.reads=weights").calls for _ in range(2)] == [["a"], []]
     (tmp_path / "weights/w").write_text("2")
     assert sweep("task.reads=weights").calls == ["a"]
-    monkeypatch.setattr(inputs, "installation", lambda: "upgraded")
+    monkeypatch.setattr(resume, "installation", lambda: "upgraded")
     assert sweep("task.reads=weights").calls == ["a"]
     assert [sweep("task.reads=weights", "cache=false").calls for _ in range(2)] == [["a"], ["a"]]
     assert not (tmp_path / "sweep/1").exists()
@@ -168,9 +168,9 @@ def test_inputs_leave_out_the_sweeps_own_folder_and_distrust_a_server(tmp_path, 
     (tmp_path / "sweep").mkdir()
     (tmp_path / "loop").symlink_to(tmp_path)
     config = {"dataset": {"folder": ".", "separator": "/", "policy": "x" * 5000, "odd": "\0"}}
-    before = named_files(config, [tmp_path / "sweep"])
+    before = named_files(config, tmp_path / "sweep")
     (tmp_path / "sweep/results.json").touch()
-    assert list(before) == ["."] and named_files(config, [tmp_path / "sweep"]) == before
+    assert list(before) == ["."] and named_files(config, tmp_path / "sweep") == before
     served = [{"guard": {"backend": {"url": "u", "revision": revision}}} for revision in (None, "v1")]
     assert [*map(asks_unpinned_server, served)] == [True, False]
 
@@ -213,7 +213,7 @@ def test_resource_presets_take_overrides_without_a_plus(name, gpus):
 )
 def test_every_job_of_a_shipped_sweep_is_sound_and_distinct(name, jobs, tmp_path, monkeypatch):
     from guardlab.cli.main import main
-    from guardlab.cli.sweep_job import SweepJob
+    from guardlab.cli.sweep.launchers import SweepJob
     from guardlab.perturb import load_cues
 
     seen = []

@@ -153,7 +153,7 @@ def test_a_cache_that_fills_up_costs_only_a_warning(folder, undisturbed):
 
 
 def test_a_full_run_folder_is_named_and_costs_no_verdict(folder, undisturbed):
-    at_start = victim.run(folder, EVALUATE, Fault("full", "start_run"))
+    at_start = victim.run(folder, EVALUATE, Fault("full", "write_config"))
     assert (at_start.code, "File too large. Use another hydra.run.dir" in at_start.output) == (2, True)
     out_of_room(folder, EVALUATE, "write_predictions", 1000, "predictions.parquet")
     assert asked(out_of_room(folder, EVALUATE, "write_results", 1000, "results.json"), rerun(folder, EVALUATE)) == []

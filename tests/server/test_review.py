@@ -9,8 +9,7 @@ import pytest
 from sklearn.metrics import cohen_kappa_score
 
 from guardlab.core.errors import InputError
-from guardlab.core.risks import RISKS
-from guardlab.core.taxonomy import ATTACKS, RISK_DESCRIPTIONS
+from guardlab.core.risks import ATTACKS, RISK_DESCRIPTIONS, RISKS
 from guardlab.data import File
 from guardlab.data.built import read_voted, replace_build
 from guardlab.server.messages import Refusal

@@ -40,7 +40,7 @@ class Watched(RobustGates):
         while job == 3 and not Path("resumed").exists():  # it needs job 0's fit, and would finish it first
             time.sleep(0.1)
 
-        from guardlab.training.repair_fits import RobustGateFit
+        from guardlab.training.fits import RobustGateFit
 
         observe = RobustGateFit.observe
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 import guardlab
-from guardlab.runs import claim
+from guardlab.runs import folder as claim
 from guardlab.runs.layout import layout_of
 from tests.conftest import REPO
 from tests.stored_runs import contents
@@ -337,4 +337,4 @@ def test_every_task_and_intervention_that_the_layouts_name_exists():
     from guardlab.runs import layout
 
     targets = "".join(path.read_text() for group in ("task", "intervention") for path in REPO.glob(f"conf/{group}/*"))
-    assert [name for name in (*layout._BY_TASK, *layout._BY_INTERVENTION) if f".{name}\n" not in targets] == []
+    assert [name for name in layout._BY_INTERVENTION if f".{name}\n" not in targets] == []

@@ -2,7 +2,7 @@
 
 from guardlab.core.errors import suggest
 from guardlab.core.records import Part
-from guardlab.core.taxonomy import ATTACKS, NO_ATTACK, NO_RISK, RISK_DESCRIPTIONS
+from guardlab.core.risks import ATTACKS, NO_ATTACK, NO_RISK, RISK_DESCRIPTIONS
 from guardlab.data.built import Voted
 from guardlab.data.reviews import Label
 from guardlab.server.messages import Refusal
