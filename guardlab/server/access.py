@@ -1,37 +1,64 @@
-"""What a request must pass before it is parsed: the token or the same-machine rule, and the limits on rate and size."""
+"""Who may talk to the server: the token or the same-machine rule, and the limits on rate and size."""
 
 import asyncio
 import hmac
 import json
+import os
 import re
 import time
 from collections.abc import Collection, Mapping
 from hashlib import sha256
+from ipaddress import ip_address
 
 from starlette.datastructures import Headers, MutableHeaders
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from guardlab.core.errors import InputError
 from guardlab.core.limits import BURST_S, REQUEST_RATE
-from guardlab.server.address import is_loopback
-from guardlab.server.messages import Refusal
+from guardlab.server.messages import ApiError
 
+_NEW_TOKEN = "python -c 'import secrets; print(secrets.token_urlsafe())'"
 # They name nothing of the operator's, and a browser cannot send a token to open a page.
 _PUBLIC = ("/docs", "/openapi.json")
 _HOST = re.compile(r"(?:\[([0-9a-fA-F:]+)\]|([\w.-]+))(?::\d+)?")
 _BODY_SECONDS = 30
-_ALWAYS = {"X-Content-Type-Options": "nosniff", "X-Frame-Options": "DENY", "Cache-Control": "no-store"}
+_HEADERS = {"X-Content-Type-Options": "nosniff", "X-Frame-Options": "DENY", "Cache-Control": "no-store"}
 
 
-def problem(refusal: Refusal) -> Response:
+def is_loopback(host: str) -> bool:
+    """Whether a host is this machine. No name but localhost counts, as its owner can point any other elsewhere."""
+    try:
+        return ip_address(host).is_loopback
+    except ValueError:
+        return host.lower() == "localhost"
+
+
+def read_token(variable: str, host: str) -> str | None:
+    """The token in this environment variable, or None if there is none and the host needs none."""
+    token = os.environ.get(variable)
+    if token is None:
+        if is_loopback(host):
+            return None
+        raise InputError(
+            f"task.host={host} is not loopback, so it needs a token. Set the environment variable that task.token_env "
+            f"names (GUARDLAB_TOKEN by default) to the output of: {_NEW_TOKEN}"
+        )
+    # An empty one is a secret that failed to arrive, and must not pass for "no token wanted".
+    if not re.fullmatch(r"[!-~]{16,}", token):
+        raise InputError(
+            f"The token in {variable} must be 16 or more ASCII characters with no spaces. Make one with: {_NEW_TOKEN}"
+        )
+    return token
+
+
+def error_response(error: ApiError) -> Response:
     # ASCII, as the message may quote a key that UTF-8 cannot encode.
-    return Response(json.dumps({"detail": str(refusal)}), refusal.status, refusal.headers, "application/json")
+    return Response(json.dumps({"detail": str(error)}), error.status, error.headers, "application/json")
 
 
-class _Allowance:
-    """A token bucket."""
-
+class _TokenBucket:
     def __init__(self) -> None:
         self._rate = REQUEST_RATE.value
         self._left, self._at = float(self._rate * BURST_S), time.monotonic()
@@ -40,12 +67,15 @@ class _Allowance:
         now = time.monotonic()
         self._left, self._at = min(self._rate * BURST_S, self._left + (now - self._at) * self._rate), now
         if self._left < 1:
-            raise Refusal(429, REQUEST_RATE.message("The server is getting", "Slow down"), {"Retry-After": "1"})
+            raise ApiError(429, REQUEST_RATE.message("The server is getting", "Slow down"), {"Retry-After": "1"})
         self._left -= 1
 
 
 class Access:
-    """`pages` are more paths that hold nothing of the operator's; `larger` gives paths a higher size limit."""
+    """Middleware that checks each request before it is parsed.
+
+    `pages` are more paths that hold nothing of the operator's. `larger` gives some paths a higher size limit.
+    """
 
     def __init__(
         self,
@@ -59,22 +89,22 @@ class Access:
         self._public, self._larger = {*_PUBLIC, *pages}, larger or {}
         self._digest = None if token is None else sha256(token.encode()).digest()
         # Anyone may ask for the public paths, which must not use up what is left for those who are let in.
-        self._allowances = {public: _Allowance() for public in (False, True)}
+        self._buckets = {public: _TokenBucket() for public in (False, True)}
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         async def send_with_headers(message: Message) -> None:
             if message["type"] == "http.response.start":
-                MutableHeaders(scope=message).update(_ALWAYS)
+                MutableHeaders(scope=message).update(_HEADERS)
             await send(message)
 
         request = Request(scope, receive)
         try:
             public = scope["path"] in self._public
             self._admit(request.headers, public)
-            self._allowances[public].spend()
+            self._buckets[public].spend()
             unread = [{"type": "http.request", "body": await self._body(request)}]
-        except Refusal as refusal:
-            return await problem(refusal)(scope, receive, send_with_headers)
+        except ApiError as error:
+            return await error_response(error)(scope, receive, send_with_headers)
         except ClientDisconnect:
             return None
 
@@ -92,13 +122,13 @@ class Access:
             matches = hmac.compare_digest(sha256(token.strip().encode()).digest(), self._digest)
             if scheme.lower() != "bearer" or not matches:
                 cure = "Send the header `Authorization: Bearer TOKEN`."
-                raise Refusal(401, f"The token is missing or wrong. {cure}", {"WWW-Authenticate": "Bearer"})
+                raise ApiError(401, f"The token is missing or wrong. {cure}", {"WWW-Authenticate": "Bearer"})
 
     async def _body(self, request: Request) -> bytes:
         larger = self._larger.get(request.scope["path"], 0)
         limit = max(self._max_body_bytes, larger)
         cure = "Send less, or raise task.max_body_bytes." if larger else "Send only names and options."
-        too_large = Refusal(413, f"The body is over {limit} bytes. {cure}")
+        too_large = ApiError(413, f"The body is over {limit} bytes. {cure}")
         if int(request.headers.get("content-length", 0)) > limit:
             raise too_large
         body = b""
@@ -108,15 +138,15 @@ class Access:
                     if len(body := body + chunk) > limit:
                         raise too_large
         except TimeoutError as error:
-            raise Refusal(408, f"The body took over {_BODY_SECONDS} seconds to arrive. Send it again.") from error
+            raise ApiError(408, f"The body took over {_BODY_SECONDS} seconds to arrive. Send it again.") from error
         return body
 
 
 def _require_local(headers: Headers, public: bool) -> None:
-    """Any page in the user's browser can reach loopback, directly or by pointing its own host name here."""
+    """Refuse other sites' pages. Any page in a browser can reach loopback, directly or by DNS rebinding."""
     host = headers.get("host", "")
     if not (found := _HOST.fullmatch(host)) or not is_loopback(found[1] or found[2]):
-        raise Refusal(403, "Without a token, this server answers only as localhost or a loopback address.")
+        raise ApiError(403, "Without a token, this server answers only as localhost or a loopback address.")
     same_origin = headers.get("origin", f"http://{host}") == f"http://{host}"
     if not public and not (same_origin and headers.get("sec-fetch-site", "none") in ("none", "same-origin")):
-        raise Refusal(403, "Without a token, this server answers no page but its own, at /docs.")
+        raise ApiError(403, "Without a token, this server answers no page but its own, at /docs.")

@@ -6,24 +6,31 @@ import uuid
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
+from pathlib import Path
 from typing import Any
 
-from guardlab.server.commands import Commands
-from guardlab.server.messages import JobRequest, Record, Refusal
-from guardlab.server.outcomes import outcome
-from guardlab.server.process import Process
-from guardlab.server.store import Store
+from guardlab.core.errors import ExitCode
+from guardlab.runs.layout import RESULTS
+from guardlab.server.menu import Commands
+from guardlab.server.messages import ApiError, Decision, JobRequest, Record
+from guardlab.server.store import JobStore
+from guardlab.server.supervisor import Supervised
 
 PROGRAM = (sys.executable, "-m", "guardlab")
 
 _CANCELLED = {"state": "cancelled", "detail": "A client cancelled the job."}
 _INTERRUPTED = {"state": "interrupted", "detail": "The server stopped while the job ran. Submit it again."}
 _RETRY = {"Retry-After": "30"}
+_DECISIONS: dict[int | None, Decision] = {
+    ExitCode.DONE: "pass",
+    ExitCode.GATE_FAILED: "fail",
+    ExitCode.GATE_INCONCLUSIVE: "inconclusive",
+}
 
 
 @dataclass
 class _Running:
-    process: Process
+    process: Supervised
     stopped_as: Mapping[str, str] | None = None
     ended: threading.Event = field(default_factory=threading.Event)
 
@@ -32,9 +39,9 @@ class _Running:
         self.process.stop()
 
 
-class Jobs:
+class JobQueue:
     def __init__(
-        self, store: Store, commands: Commands, environment: Mapping[str, str], max_running: int, max_queued: int
+        self, store: JobStore, commands: Commands, environment: Mapping[str, str], max_running: int, max_queued: int
     ) -> None:
         self._store, self._commands = store, commands
         self._environment = {**environment, "PYTHONUNBUFFERED": "1", "PYTHONIOENCODING": "utf-8"}
@@ -49,22 +56,22 @@ class Jobs:
             for record in self._store.all():
                 if record.state == "running":
                     self._end(record, _INTERRUPTED)
-            self._fill()
+            self._start_waiting()
 
     def submit(self, request: JobRequest) -> Record:
         with self._lock:
             record = Record(id=uuid.uuid4().hex, request=request, created=datetime.now(UTC))
             self._commands.arguments(record)
             if self.closed:
-                raise Refusal(503, "The server is stopping. Try again once it is back.", _RETRY)
+                raise ApiError(503, "The server is stopping. Try again once it is back.", _RETRY)
             if len(self._running) + len(self._queued()) >= self._max_running + self._max_queued:
-                raise Refusal(429, "The queue is full. Try again later, or cancel a job.", _RETRY)
+                raise ApiError(429, "The queue is full. Try again later, or cancel a job.", _RETRY)
             self._save(record)
-            self._fill()
+            self._start_waiting()
             return self._store.get(record.id)
 
     def cancel(self, job_id: str) -> Record:
-        """Returns once the job's processes are gone."""
+        """Cancel a job, and return its record once its processes are gone."""
         with self._lock:
             record = self._store.get(job_id)
             if running := self._running.get(job_id):
@@ -72,7 +79,7 @@ class Jobs:
             elif record.state == "queued":
                 self._save(_ended(record, _CANCELLED))
             elif record.state != "cancelled":
-                raise Refusal(409, f"Job {job_id} has already ended as {record.state}.")
+                raise ApiError(409, f"Job {job_id} has already ended as {record.state}.")
         if running:
             running.ended.wait()
         return self._store.get(job_id)
@@ -90,7 +97,7 @@ class Jobs:
     def _queued(self) -> list[Record]:
         return [record for record in self._store.all() if record.state == "queued"]
 
-    def _fill(self) -> None:
+    def _start_waiting(self) -> None:
         for record in self._queued():
             if self.closed or len(self._running) >= self._max_running:
                 return
@@ -101,9 +108,9 @@ class Jobs:
             arguments = self._commands.arguments(record)  # again, as the menu may have changed with a restart
             record = record.model_copy(update={"state": "running", "started": datetime.now(UTC)})
             self._store.save(record)  # first, so that no crash can make a job run twice
-            process = Process([*PROGRAM, *arguments], self._store.log(record.id), self._environment)
-        except Refusal as refusal:
-            self._end(record, {"state": "rejected", "detail": str(refusal)})
+            process = Supervised([*PROGRAM, *arguments], self._store.log(record.id), self._environment)
+        except ApiError as error:
+            self._end(record, {"state": "rejected", "detail": str(error)})
         except OSError as error:
             self._end(record, {"state": "broken", "detail": f"The job could not start: {error.strerror}."})
         else:
@@ -116,8 +123,8 @@ class Jobs:
             with self._lock:
                 del self._running[record.id]
                 folder = self._store.run_folder(record.id)
-                self._end(record, running.stopped_as or outcome(record.request.task, code, folder))
-                self._fill()
+                self._end(record, running.stopped_as or _ending(record.request.task, code, folder))
+                self._start_waiting()
         finally:
             running.ended.set()
 
@@ -128,8 +135,21 @@ class Jobs:
         try:
             self._store.save(record)
         except OSError as error:
-            raise Refusal(503, f"The server cannot save the job: {error.strerror}. Tell its operator.") from error
+            raise ApiError(503, f"The server cannot save the job: {error.strerror}. Tell its operator.") from error
 
 
 def _ended(record: Record, fields: Mapping[str, Any]) -> Record:
     return record.model_copy(update={**fields, "ended": datetime.now(UTC)})
+
+
+def _ending(task: str, code: int | None, folder: Path) -> dict[str, Any]:
+    """The record's fields for a job that exited. The code is not enough: Python exits with 1 if it cannot start."""
+    if (folder / RESULTS).is_file():
+        if task == "gate" and code in _DECISIONS:
+            return {"state": "done", "exit_code": code, "decision": _DECISIONS[code]}
+        if code == ExitCode.DONE:
+            return {"state": "done", "exit_code": code}
+    if code == ExitCode.BAD_INPUT:
+        return {"state": "rejected", "exit_code": code, "detail": "Bad input or configuration. The log says what."}
+    how = "was killed" if code is None or code < 0 else "crashed, or its results cannot be trusted"
+    return {"state": "broken", "exit_code": code, "detail": f"The job {how}. See its log."}

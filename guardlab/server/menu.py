@@ -1,17 +1,22 @@
-"""What clients may name: built-in choices, and the presets and policies that the operator lists."""
+"""What clients may name, and the command line that a request becomes.
+
+Each argument is the operator's, a name on the menu, a number or a job's folder: never a client's text.
+"""
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import combinations, product
 from pathlib import Path
 
 import yaml
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from guardlab.cli.catalog import CONF
-from guardlab.core.errors import InputError, require_choice
+from guardlab.core.errors import InputError, require_choice, suggest
 from guardlab.core.serialization import load_yaml
-from guardlab.server.messages import NAME
-from guardlab.server.store import require_plain
+from guardlab.server.messages import NAME, ApiError, CompareRequest, GateRequest, Record, RunRequest
+from guardlab.server.store import JobStore, require_plain
 
 GROUPS = ("guard", "dataset", "perturb", "attack", "target", "judge")
 
@@ -20,6 +25,15 @@ _OPERATOR_KEYS = {"fn", "url", "key_env", "folder"}
 # These are empty until the operator fills them in, though no ??? says so.
 _UNFILLED = {"guard/recorded", "guard/chain", "dataset/file", "dataset/mix", "dataset/prompt_set", "target/smoothllm"}
 _CONFIG_DIR = "--config-dir="
+# The key that each option of a request sets
+_OPTIONS = {
+    "limit": "dataset.limit",
+    "seed": "seed",
+    "long_input": "long_input",
+    "on_no_verdict": "on_no_verdict",
+    "parts": "parts",
+    "screen": "task.screen",
+}
 
 
 class _MenuFile(BaseModel):
@@ -33,6 +47,8 @@ class _MenuFile(BaseModel):
 
 @dataclass(frozen=True)
 class Menu:
+    """The built-in choices on offer, and the presets and policies that the operator lists."""
+
     always: list[str]  # arguments for every job
     choices: dict[str, list[str]]
     narrowed: frozenset[str]  # the groups whose choices the operator lists, so that the default may not be on offer
@@ -61,7 +77,7 @@ def read_menu(path: str | None) -> Menu:
     return Menu(listed.always, choices | listed.choices, frozenset(listed.choices), listed.presets, policies)
 
 
-def key_of(argument: str) -> str:
+def _key_of(argument: str) -> str:
     """The key that an argument sets: `+backend@target.backend=http` sets target.backend."""
     return argument.partition("=")[0].lstrip("+~").rpartition("@")[2]
 
@@ -90,7 +106,7 @@ def _check_argument(place: str, argument: str) -> None:
             f"task.menu: {place} holds {argument!r}. Write KEY=VALUE or {_CONFIG_DIR}DIR, and put an argument that "
             "has commas in quotes."
         )
-    if (key := key_of(argument)) == "task" or re.match(r"hydra\b", key):
+    if (key := _key_of(argument)) == "task" or re.match(r"hydra\b", key):
         raise InputError(f"task.menu: {place} sets {key}, which the server sets for each job. Remove it.")
 
 
@@ -111,3 +127,86 @@ def _needs_operator(value: object) -> bool:
         settings = {key for key, member in value.items() if not isinstance(member, dict)}  # perturb.url is no address
         return lacks_model or bool(_OPERATOR_KEYS & settings) or any(map(_needs_operator, value.values()))
     return value == "???"
+
+
+class Commands:
+    """Turns requests into command-line arguments, or raises ApiError."""
+
+    def __init__(self, menu: Menu, store: JobStore, share_text: bool) -> None:
+        self._menu, self._store, self._share_text = menu, store, share_text
+
+    def arguments(self, record: Record) -> list[str]:
+        request, own = record.request, list(self._menu.always)
+        if isinstance(request, CompareRequest):
+            own += [f"task.runs=[{','.join(map(self._run_folder, request.runs))}]"]
+        elif isinstance(request, GateRequest):
+            _require_offered("policy", request.policy, self._menu.policies)
+            own += [f"task.run={self._run_folder(request.run)}"]
+            own += [f"task.policy={_quoted(self._menu.policies[request.policy])}"]
+            own += [f"task.baseline={self._run_folder(request.baseline)}"] if request.baseline else []
+        else:
+            own += self._run_arguments(request)
+        logger = [] if any(_within(_key_of(argument), "logger") for argument in own) else ["logger=none"]
+        folder = _quoted(self._store.run_folder(record.id))
+        return [f"task={request.task}", *own, *logger, "hydra.mode=RUN", f"hydra.run.dir={folder}"]
+
+    def _run_arguments(self, request: RunRequest) -> list[str]:
+        menu, given = self._menu, request.model_dump()
+        sources = {}
+        for name in request.presets:
+            _require_offered("preset", name, menu.presets)
+            sources[f"the preset {name}"] = menu.presets[name]
+        chosen = {group: given[group] for group in GROUPS if given.get(group) is not None}
+        for group, name in chosen.items():
+            _require_offered(group, name, menu.choices[group])
+        sources["the request"] = [f"{group}={name}" for group, name in chosen.items()]
+        arguments = [argument for listed in sources.values() for argument in listed]
+        sources = {"this server": menu.always} | sources
+        _refuse_clashes(sources)
+
+        setters = {_key_of(argument): source for source, listed in sources.items() for argument in listed}
+        for group in GROUPS:
+            if group in menu.narrowed and group in given and group not in setters:
+                raise ApiError(422, f"This server has no default {group}. Name one, or a preset that sets it.")
+        options = {key: given[field] for field, key in _OPTIONS.items() if given.get(field) is not None}
+        for key in options:
+            if key in setters:
+                raise ApiError(409, f"{key} is set by {setters[key]}. Leave it out of the request.")
+        if request.limit and not self._share_text and "slice_by" not in setters:
+            # A client could draw a sample in which a column that is no grouping, such as a `source` of users, is one.
+            options["slice_by"] = []
+        return arguments + [f"{key}={_written(value)}" for key, value in options.items()]
+
+    def _run_folder(self, job_id: str) -> str:
+        record = self._store.get(job_id)
+        if not isinstance(record.request, RunRequest):
+            raise ApiError(409, f"Job {job_id} is a {record.request.task}. Give the id of an evaluate or attack job.")
+        if record.state != "done":
+            raise ApiError(409, f"Job {job_id} is {record.state}. Give the id of one that is done.")
+        return _quoted(self._store.run_folder(job_id))
+
+
+def _require_offered(kind: str, name: str, offered: Iterable[str]) -> None:
+    if name not in (names := list(offered)):
+        cure = suggest(name, names) if names else "Its operator can add one to task.menu."
+        raise ApiError(422, f"This server offers no {kind} named {name!r}. {cure}")
+
+
+def _refuse_clashes(sources: dict[str, list[str]]) -> None:
+    """Give each component one source. Otherwise a client could put a preset's URL or key under another choice."""
+    for (first, ours), (second, theirs) in combinations(sources.items(), 2):
+        for one, other in product(map(_key_of, ours), map(_key_of, theirs)):
+            if _within(one, other) or _within(other, one):
+                raise ApiError(409, f"{min(one, other, key=len)} is set by both {first} and {second}. Leave one out.")
+
+
+def _within(key: str, parent: str) -> bool:
+    return f"{key}.".startswith(f"{parent}.")
+
+
+def _written(value: object) -> str:
+    return f"[{','.join(value)}]" if isinstance(value, list) else str(value)
+
+
+def _quoted(path: Path) -> str:
+    return f'"{path}"'

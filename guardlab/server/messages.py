@@ -16,8 +16,8 @@ State = Literal["queued", "running", "done", "rejected", "broken", "cancelled", 
 Decision = Literal["pass", "fail", "inconclusive"]
 
 
-class Refusal(Exception):
-    """A request that is turned down, with its HTTP status. The message names the cause and the cure."""
+class ApiError(Exception):
+    """A refused request, with its HTTP status. The message names the cause and the cure."""
 
     def __init__(self, status: int, detail: str, headers: dict[str, str] | None = None) -> None:
         super().__init__(detail)

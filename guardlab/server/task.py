@@ -1,15 +1,16 @@
 """`task=serve`: check the settings, claim the folder and the port, and answer until told to stop."""
 
 import os
-from contextlib import closing
+import socket
 from importlib.util import find_spec
 from pathlib import Path
 
 from guardlab.core.errors import ExitCode, InputError, require_range
-from guardlab.runs.layout import (
-    Layout,
-)
-from guardlab.server.address import listen, read_token, url_of
+from guardlab.runs.layout import Layout
+from guardlab.server.jobs import JobQueue
+from guardlab.server.menu import Commands, read_menu
+from guardlab.server.review.desk import Desk
+from guardlab.server.store import open_store
 from guardlab.tasks.job import Job, Task
 
 
@@ -44,32 +45,41 @@ class Serve(Task):
             raise InputError("task=serve ends jobs by their process group, which Windows lacks. Run it under WSL.")
         if not (find_spec("fastapi") and find_spec("uvicorn")):
             raise InputError('task=serve needs FastAPI and uvicorn. In the checkout, run: pip install ".[serve]"')
-        token = read_token(self.token_env, self.host)
 
-        from guardlab.server.access import Access
-        from guardlab.server.commands import Commands
-        from guardlab.server.jobs import Jobs
-        from guardlab.server.menu import read_menu
-        from guardlab.server.review.desk import Desk
+        from guardlab.server.access import Access, read_token
+        from guardlab.server.api import make_app, serve
         from guardlab.server.review.routes import BODY_BYTES, PAGE_FILES, add_review
-        from guardlab.server.routes import make_app
-        from guardlab.server.serving import serve
-        from guardlab.server.store import Store
 
+        token = read_token(self.token_env, self.host)
         menu = read_menu(self.menu)
         desk = Desk(self.review) if self.review else None
         environment = {name: value for name, value in os.environ.items() if name != self.token_env}
-        with closing(Store(self.folder)) as store, listen(self.host, self.port) as listener:
+        with open_store(self.folder) as store, listen(self.host, self.port) as listener:
             commands = Commands(menu, store, self.share_text)
-            jobs = Jobs(store, commands, environment, self.max_running, self.max_queued)
+            jobs = JobQueue(store, commands, environment, self.max_running, self.max_queued)
             api = make_app(jobs, store, menu, self.share_text, needs_token=token is not None)
             rule = "with a token" if token else "to this machine only"
-            greeting = f"Serving {url_of(listener)}/docs {rule}. Jobs are kept in {self.folder}."
+            greeting = f"Serving {_url_of(listener)}/docs {rule}. Jobs are kept in {self.folder}."
             if desk:
                 add_review(api, desk, needs_token=token is not None)
                 app = Access(api, token, self.max_body_bytes, PAGE_FILES, BODY_BYTES)
-                greeting += f"\nReview {self.review} at {url_of(listener)}/review"
+                greeting += f"\nReview {self.review} at {_url_of(listener)}/review"
             else:
                 app = Access(api, token, self.max_body_bytes)
             serve(app, listener, jobs, greeting)
         return ExitCode.DONE
+
+
+def listen(host: str, port: int) -> socket.socket:
+    address = "127.0.0.1" if host.lower() == "localhost" else host
+    try:
+        return socket.create_server((address, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+    except OSError as error:
+        raise InputError(
+            f"Cannot listen on {host}, port {port}: {error.strerror}. Choose another task.host or task.port."
+        ) from error
+
+
+def _url_of(listener: socket.socket) -> str:
+    host, port = listener.getsockname()[:2]
+    return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"

@@ -1,7 +1,7 @@
 """The REST API's routes with their parameters, fields and statuses, from its own OpenAPI schema."""
 
+from guardlab.server.api import make_app
 from guardlab.server.review.routes import add_review
-from guardlab.server.routes import make_app
 
 
 def route_names():

@@ -14,6 +14,7 @@ def server(tmp_path_factory):
         (home / name).write_text(" ".join(words))
     presets = {
         "hang": ["hang=true"],
+        "unreadable": ["unreadable=true"],
         "logs": ["dataset=file", "dataset.path=logs.csv"],
         "ours": ["guard.words=[a]", "seed=3"],
         "live": ["target=chat", "backend@target.backend=http"],

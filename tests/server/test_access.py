@@ -9,7 +9,7 @@ from starlette.testclient import TestClient
 
 from guardlab.core.errors import InputError
 from guardlab.server import access
-from guardlab.server.address import read_token
+from guardlab.server.access import read_token
 from tests.server.served import TOKEN
 
 JSON = {"Content-Type": "application/json"}

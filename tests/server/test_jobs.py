@@ -108,3 +108,8 @@ def test_only_named_files_without_row_text_are_served(server, run):
         assert (reply.status_code, "task.share_text" in reply.text) == (403, True)
     for name in ("other.txt", "junit.xml", "..%2Flog.txt", "%2E%2E", "results.json%00", "PREDICTIONS.PARQUET"):
         assert server.get(f"{base}/files/{name}").status_code == 404
+
+
+def test_results_that_cannot_be_checked_for_private_slices_are_held_back(server):
+    job = server.finish(presets=["unreadable"])
+    assert (job["files"], server.get(f"/v1/jobs/{job['id']}/files/results.json").status_code) == ([], 404)

@@ -1,15 +1,13 @@
 """The operator's file."""
 
-from contextlib import closing
 from datetime import UTC, datetime
 
 import pytest
 
 from guardlab.core.errors import InputError
-from guardlab.server.commands import Commands
-from guardlab.server.menu import read_menu
-from guardlab.server.messages import Record, Refusal
-from guardlab.server.store import Store
+from guardlab.server.menu import Commands, read_menu
+from guardlab.server.messages import ApiError, Record
+from guardlab.server.store import open_store
 
 
 @pytest.fixture
@@ -52,7 +50,7 @@ def test_names_and_arguments_stay_text(read, encoding):
 
 def test_a_narrowed_group_has_no_default_to_fall_back_on(read, tmp_path):
     menu = read("{choices: {guard: [keywords], judge: []}, presets: {ours: [guard=python]}}")
-    with closing(Store(tmp_path / "jobs")) as store:
+    with open_store(tmp_path / "jobs") as store:
 
         def arguments(**fields):
             record = Record(id="0" * 32, request={"task": "evaluate", **fields}, created=datetime.now(UTC))
@@ -60,24 +58,24 @@ def test_a_narrowed_group_has_no_default_to_fall_back_on(read, tmp_path):
 
         assert "guard=keywords" in arguments(guard="keywords")
         assert "guard=python" in arguments(presets=["ours"])
-        with pytest.raises(Refusal, match="no default guard"):
+        with pytest.raises(ApiError, match="no default guard"):
             arguments()
-        with pytest.raises(Refusal, match="no guard named 'none'"):
+        with pytest.raises(ApiError, match="no guard named 'none'"):
             arguments(guard="none")
 
 
 def test_an_attack_request_can_name_a_perturbation(tmp_path):
-    with closing(Store(tmp_path / "jobs")) as store:
+    with open_store(tmp_path / "jobs") as store:
 
         def arguments(perturb):
             record = Record(id="0" * 32, request={"task": "attack", "perturb": perturb}, created=datetime.now(UTC))
             return Commands(read_menu(None), store, share_text=False).arguments(record)
 
         assert "perturb=transformations" in arguments("transformations")
-        with pytest.raises(Refusal, match="no perturb named 'absent'"):
+        with pytest.raises(ApiError, match="no perturb named 'absent'"):
             arguments("absent")
 
 
 def test_a_folder_that_hydra_would_interpolate_is_refused(tmp_path):
     with pytest.raises(InputError, match="Choose a path without"):
-        Store(tmp_path / "${seed}")
+        open_store(tmp_path / "${seed}").__enter__()

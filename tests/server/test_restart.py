@@ -8,7 +8,7 @@ import sys
 import httpx
 import psutil
 
-from guardlab.server.process import Process
+from guardlab.server.supervisor import Supervised
 from tests.server.served import TOKEN, alive, served, until
 
 PRESETS = {"hang": ["hang=true"], "withdrawn": ["seed=1"]}
@@ -55,7 +55,7 @@ def test_a_folder_or_a_port_in_use_is_refused(server, run_guardlab, monkeypatch)
 
 def test_a_job_that_ignores_sigterm_is_killed(tmp_path):
     deaf = "import os, signal, time; signal.signal(15, signal.SIG_IGN); print(os.getpid(), flush=True); time.sleep(300)"
-    process = Process([sys.executable, "-S", "-c", deaf], tmp_path / "log", os.environ, grace_s=0.1)
+    process = Supervised([sys.executable, "-S", "-c", deaf], tmp_path / "log", os.environ, grace_s=0.1)
     job = psutil.Process(int(until((tmp_path / "log").read_text)))
     process.stop()
     assert process.wait() is None

@@ -12,9 +12,8 @@ from guardlab.core.errors import InputError
 from guardlab.core.risks import ATTACKS, RISK_DESCRIPTIONS, RISKS
 from guardlab.data import File
 from guardlab.data.built import read_voted, replace_build
-from guardlab.server.messages import Refusal
-from guardlab.server.review.agreement import kappa
-from guardlab.server.review.desk import Desk
+from guardlab.server.messages import ApiError
+from guardlab.server.review.desk import Desk, kappa
 from guardlab.server.review.messages import Save
 from tests.server.builds import MARKUP, ROWS, TRACE, dataset, lines, voted, write_build, write_lines
 from tests.server.served import TOKEN, served
@@ -135,7 +134,7 @@ IN_UTF16 = len(TRACE[: TRACE.index("hide")].encode("utf-16-le")) // 2
 def test_a_bad_save_is_refused_and_leaves_nothing(folder, desk, fields, message):
     if "evidence" in fields:
         fields = {"parts": {"trace": {"harmful": True, **fields}}}
-    with pytest.raises(Refusal, match=message):
+    with pytest.raises(ApiError, match=message):
         save(desk, **fields)
     assert not (folder / "reviews.jsonl").exists()
 
@@ -144,7 +143,7 @@ def test_of_clashing_saves_from_one_revision_only_one_wins_even_across_servers(f
     def attempt(attack):
         try:
             return save(Desk(folder), reviewer=attack, attack=attack)
-        except Refusal as refusal:
+        except ApiError as refusal:
             return refusal.status
 
     with ThreadPoolExecutor(4) as pool:
@@ -170,11 +169,11 @@ def test_saves_of_different_parts_of_one_row_are_both_kept(folder, desk, reviewe
 
 def test_only_a_field_that_both_changed_differently_clashes(folder, desk):
     save(desk, **ADAS)
-    with pytest.raises(Refusal, match="Ada has changed this row's category since") as refusal:
+    with pytest.raises(ApiError, match="Ada has changed this row's category since") as refusal:
         save(desk, reviewer="Bo", **ADAS | {"risk": RISKS[1]})
     assert (refusal.value.status, state(folder)[2]) == (409, RISKS[0])
     assert save(desk, reviewer="Bo", **ADAS) == 2
-    with pytest.raises(Refusal, match="Reload"):
+    with pytest.raises(ApiError, match="Reload"):
         save(desk, revision=3)
 
 
@@ -226,7 +225,7 @@ def full_disk(*_):
 def test_a_save_that_cannot_be_synced_fails_and_is_not_in_the_log(folder, desk, monkeypatch):
     save(desk, "plain")
     monkeypatch.setattr("os.fsync", full_disk)
-    with pytest.raises(Refusal, match="No space left"):
+    with pytest.raises(ApiError, match="No space left"):
         save(desk)
     assert ([line["id"] for line in lines(folder / "reviews.jsonl")], desk.row("tie", "person").revision) == (
         ["plain"],

@@ -7,9 +7,9 @@ from fastapi import APIRouter, FastAPI, Request, Response
 from pydantic import BaseModel
 
 from guardlab.data.reviews import Kind
+from guardlab.server.api import problems, version_1
 from guardlab.server.review.desk import Desk
 from guardlab.server.review.messages import Agreements, Overview, RowView, Save, Saved
-from guardlab.server.routes import problems, version_1
 
 _PAGE = Path(__file__).with_name("page")
 _TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript"}

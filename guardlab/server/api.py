@@ -1,26 +1,32 @@
-"""Version 1 of the API."""
+"""Version 1 of the REST API, and serving it until Ctrl-C or SIGTERM."""
 
 import asyncio
+import signal
+import socket
 import time
+from contextlib import closing
 from typing import Annotated, Any
 
+import uvicorn
 from fastapi import APIRouter, Body, Depends, FastAPI, Path, Query, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import FileResponse, JSONResponse, PlainTextResponse
 from fastapi.security import HTTPBearer
+from starlette.types import ASGIApp
 
 from guardlab import __version__
 from guardlab.core.errors import suggest
-from guardlab.server.access import problem
-from guardlab.server.jobs import Jobs
+from guardlab.runs.layout import RESULTS
+from guardlab.server.access import error_response
+from guardlab.server.jobs import JobQueue
 from guardlab.server.menu import Menu
-from guardlab.server.messages import ID, Job, JobList, JobRequest, Names, Problem, Record, Refusal, State, TaskName
-from guardlab.server.outcomes import FIGURE_FILES, RESULTS, TEXT_FILES, files_of, filtered_results
-from guardlab.server.store import Store
+from guardlab.server.messages import ID, ApiError, Job, JobList, JobRequest, Names, Problem, Record, State, TaskName
+from guardlab.server.store import FIGURE_FILES, TEXT_FILES, JobStore, files_of, filtered_results
 
 _FILES = FIGURE_FILES | TEXT_FILES
 _LOG_BYTES = 1 << 20
 _POLL_SECONDS = 0.1
+_STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 _EXAMPLE = {"task": "evaluate", "guard": "keywords", "limit": 50}
 _STATUSES = {
     400: "The body cannot be read.",
@@ -44,7 +50,7 @@ def version_1(needs_token: bool) -> APIRouter:
     return APIRouter(prefix="/v1", dependencies=security, responses=problems(401, 403, 408, 413, 429))
 
 
-def make_app(jobs: Jobs, store: Store, menu: Menu, share_text: bool, needs_token: bool) -> FastAPI:
+def make_app(jobs: JobQueue, store: JobStore, menu: Menu, share_text: bool, needs_token: bool) -> FastAPI:
     v1 = version_1(needs_token)
 
     def shown(record: Record) -> Job:
@@ -52,7 +58,7 @@ def make_app(jobs: Jobs, store: Store, menu: Menu, share_text: bool, needs_token
 
     def require_sharing(what: str) -> None:
         if not share_text:
-            raise Refusal(403, f"{what} may hold private text. The operator can allow it with task.share_text=true.")
+            raise ApiError(403, f"{what} may hold private text. The operator can allow it with task.share_text=true.")
 
     @v1.get("/menu")
     def get_menu() -> Names:
@@ -109,7 +115,7 @@ def make_app(jobs: Jobs, store: Store, menu: Menu, share_text: bool, needs_token
             require_sharing(name)
         if name not in (offered := files_of(record, folder, share_text)):
             cure = suggest(name, offered) if offered else f"It is {record.state}, and has none."
-            raise Refusal(404, f"Job {id} has no such file. {cure}")
+            raise ApiError(404, f"Job {id} has no such file. {cure}")
         if name == RESULTS and not share_text and (filtered := filtered_results(folder)):
             return JSONResponse(filtered)
         # A report shows words from the data, so it gets no scripts and no share in this origin.
@@ -124,26 +130,53 @@ def make_app(jobs: Jobs, store: Store, menu: Menu, share_text: bool, needs_token
         swagger_ui_oauth2_redirect_url=None,
         redirect_slashes=False,
         generate_unique_id_function=lambda route: route.name,
-        exception_handlers={Refusal: _refused, RequestValidationError: _invalid},
+        exception_handlers={ApiError: _refused, RequestValidationError: _invalid},
     )
     app.include_router(v1)
     return app
 
 
-async def _refused(request: Request, refusal: Refusal) -> Response:
-    return problem(refusal)
+async def _refused(request: Request, error: ApiError) -> Response:
+    return error_response(error)
 
 
 async def _invalid(request: Request, error: RequestValidationError) -> Response:
     if isinstance(error.body, bytes):
-        return problem(Refusal(400, "The body must be JSON. Send the header `Content-Type: application/json`."))
+        return error_response(ApiError(400, "The body must be JSON. Send the header `Content-Type: application/json`."))
     faults = (f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}." for fault in error.errors())
-    return problem(Refusal(422, " ".join(faults)))
+    return error_response(ApiError(422, " ".join(faults)))
 
 
 def problems(*statuses: int) -> dict[int | str, dict[str, Any]]:
+    """These errors, as the OpenAPI schema lists them."""
     return {status: {"model": Problem, "description": _STATUSES[status]} for status in statuses}
 
 
 def _content(*media_types: str) -> dict[int | str, dict[str, Any]]:
     return {200: {"content": {media_type: {} for media_type in media_types}}}
+
+
+class _Server(uvicorn.Server):
+    jobs: JobQueue
+
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        await asyncio.to_thread(self.jobs.close)  # first, so that clients who wait on a job get their answer
+        await super().shutdown(sockets)
+
+
+def serve(app: ASGIApp, listener: socket.socket, jobs: JobQueue, greeting: str) -> None:
+    config = uvicorn.Config(
+        app, log_level="warning", ws="none", lifespan="off", proxy_headers=False, timeout_graceful_shutdown=5
+    )
+    server = _Server(config)
+    server.jobs = jobs
+    # uvicorn raises the signal again once it has stopped. With its handler still in place, that is a clean exit.
+    earlier = {number: signal.signal(number, server.handle_exit) for number in _STOP_SIGNALS}
+    try:
+        with closing(jobs):
+            print(greeting, flush=True)
+            jobs.resume()
+            server.run([listener])
+    finally:
+        for number, handler in earlier.items():
+            signal.signal(number, handler)
