@@ -1,4 +1,7 @@
-"""A share of one evaluation. It has no results.json, so no gate or report can take it for the whole."""
+"""A shard's files, and joining the shards of one evaluation.
+
+A shard has no results.json, so no gate or report can take it for the whole.
+"""
 
 import json
 from collections import Counter
@@ -21,17 +24,35 @@ _AGAIN = "Repeat the command that made the shards; it runs only what is missing.
 
 
 @dataclass(frozen=True)
-class Shard:
+class Evaluation:
+    """What all shards of one evaluation agree on: all that a merge needs besides their verdicts."""
+
+    config: dict[str, Any]  # less the task and the logger
+    rows: str  # a digest of the whole dataset
+    sources: dict[str, Any]  # the provenance of the guard, the dataset and the perturbation
+    guardlab: str
+    names: dict[str, Any]  # the choice made in each group
+    settings: dict[str, Any]
+    neural: bool
+    slice_by: list[str] | None
+    tags: list[str]
+    notes: list[str]  # on the data
+
+
+@dataclass(frozen=True)
+class ShardRecord:
+    """shard.json."""
+
     index: int
     count: int
-    common: dict[str, Any]  # what all shards of one evaluation agree on
+    common: Evaluation
     notes: list[str]  # the guard's own, which may count what this shard judged
     seconds: float
     broken: bool = False  # on its own; a merge goes by the whole
     table_sha256: str = ""
 
 
-def write_shard(folder: Path, shard: Shard, table: pd.DataFrame) -> None:
+def write_shard(folder: Path, shard: ShardRecord, table: pd.DataFrame) -> None:
     with atomic(folder / SHARD_TABLE) as scratch:
         table.to_parquet(scratch, index=False, compression="zstd")
     with atomic(folder / SHARD) as scratch:
@@ -39,7 +60,7 @@ def write_shard(folder: Path, shard: Shard, table: pd.DataFrame) -> None:
         scratch.write_text(json.dumps(to_jsonable(record), indent=2))
 
 
-def read_shards(root: Path) -> tuple[list[Shard], pd.DataFrame]:
+def read_shards(root: Path) -> tuple[list[ShardRecord], pd.DataFrame]:
     """Every shard under a folder, and the table that one job would have written."""
     found = {path.parent: _read(path.parent) for path in current(root, SHARD)}
     if not found:
@@ -50,23 +71,24 @@ def read_shards(root: Path) -> tuple[list[Shard], pd.DataFrame]:
     tables = [table for folder in folders if not (table := pd.read_parquet(folder / SHARD_TABLE)).empty]
     if len({"evidence_status" in table for table in tables}) > 1:
         raise InputError(f"Some shards have no evidence, as they were broken. {_AGAIN}")
-    return shards, _joined(tables, shards[0].common["tags"])
+    return shards, _joined(tables, shards[0].common.tags)
 
 
-def _read(folder: Path) -> Shard:
+def _read(folder: Path) -> ShardRecord:
     try:
-        shard = Shard(**json.loads((folder / SHARD).read_bytes()))
+        stored = json.loads((folder / SHARD).read_bytes())
+        shard = ShardRecord(**{**stored, "common": Evaluation(**stored["common"])})
         if shard.table_sha256 != file_digest(folder / SHARD_TABLE):
             raise ValueError("another table")
-    except (OSError, ValueError, TypeError) as error:
+    except (OSError, ValueError, KeyError, TypeError) as error:
         raise InputError(f"The shard in {folder} is damaged or altered. Delete that folder. {_AGAIN}") from error
     return shard
 
 
-def _require_one_whole(found: Mapping[Path, Shard]) -> None:
+def _require_one_whole(found: Mapping[Path, ShardRecord]) -> None:
     (first_folder, first), *_ = found.items()
     for folder, shard in found.items():
-        where = "task.count" if shard.count != first.count else _difference(first.common, shard.common)
+        where = "task.count" if shard.count != first.count else _difference(vars(first.common), vars(shard.common))
         if where is not None:
             raise InputError(
                 f"{first_folder} and {folder} are shards of different evaluations: they differ in {where}. "
@@ -82,6 +104,7 @@ def _require_one_whole(found: Mapping[Path, Shard]) -> None:
 
 
 def _difference(one: Any, other: Any, key: str = "") -> str | None:
+    """The first dotted key under which two JSON values differ."""
     if not (isinstance(one, dict) and isinstance(other, dict)):
         return None if one == other else key
     inner = (_difference(one.get(name), other.get(name), f"{key}.{name}".lstrip(".")) for name in one | other)

@@ -7,12 +7,9 @@ from typing import Any
 from guardlab.core.errors import InputError
 from guardlab.runs import health
 from guardlab.runs.folder import write_predictions
-from guardlab.runs.layout import (
-    EVALUATION,
-    SHARD,
-)
+from guardlab.runs.layout import EVALUATION, SHARD
 from guardlab.runs.results import Results
-from guardlab.runs.shards import read_shards
+from guardlab.runs.shards import ShardRecord, read_shards
 from guardlab.tasks.job import Job, Settings, Task
 from guardlab.tasks.steps.evidence import evidence_health
 from guardlab.tasks.steps.score import add_figures, add_shortcut_test
@@ -26,42 +23,43 @@ class Merge(Task):
         self.shards = Path(shards).expanduser()
 
     def prepare(self, job: Job) -> None:
-        """The job takes the shards' config, so that its record is that of one evaluation."""
-        self._read, self._table = read_shards(self.shards)
-        common = self._read[0].common
-        if job.config.get("metric") != common["config"].get("metric"):
+        """Read the shards, and give the job their config, so that its record is that of one evaluation."""
+        self._records, self._table = read_shards(self.shards)
+        common = self._records[0].common
+        if job.config.get("metric") != common.config.get("metric"):
             raise InputError("The shards were run with other metrics. Give task=merge the same metric= as they had.")
-        _require_no_other(job.settings, common["settings"])
-        job.settings = Settings(**common["settings"])
-        job.names = {**common["names"], "task": "evaluate", "logger": job.names.get("logger", "")}
-        job.config = {**common["config"], **{key: job.config[key] for key in ("task", "logger") if key in job.config}}
+        _require_no_other(job.settings, common.settings)
+        job.settings = Settings(**common.settings)
+        job.names = {**common.names, "task": "evaluate", "logger": job.names.get("logger", "")}
+        job.config = {**common.config, **{key: job.config[key] for key in ("task", "logger") if key in job.config}}
 
     def run(self, job: Job) -> Results:
-        shards, table, common, settings = self._read, self._table, self._read[0].common, job.settings
+        table, common, limit = self._table, self._records[0].common, job.settings.max_no_verdict
         write_predictions(job.folder, table)
-        problems = health.problems(table, max_no_verdict=settings.max_no_verdict, neural=common["neural"])
-        own = {note for shard in shards for note in shard.notes}
-        if len(own) > 1:
-            notes = [f"Shard {shard.index}: {note}" for shard in shards for note in shard.notes]
-        else:
-            notes = list(own)
-        notes = [*common["notes"], *notes, *health.notes(table)]
-        evidence = None
-        if (method := job.config.get("evidence") or {}).get("_target_"):
-            if "evidence_status" not in table:
-                problems.append("No evidence was sought, as the shards were broken.")
-            else:
-                faults, remarks = evidence_health(table, settings.max_no_verdict)
-                problems, notes = problems + faults, notes + remarks
-                given = {key: value for key, value in method.items() if key != "_target_"}
-                evidence = {"name": job.names.get("evidence"), **given}
-        merged = {"count": len(shards), "seconds": round(sum(shard.seconds for shard in shards), 2)}
-        results = job.results(problems, notes, **common["sources"], shards=merged)
-        add_figures(job, results, table, common["slice_by"])
+        problems = health.problems(table, max_no_verdict=limit, neural=common.neural)
+        notes = [*common.notes, *_guards_notes(self._records), *health.notes(table)]
+        method = dict(job.config.get("evidence") or {})
+        wants_evidence = method.pop("_target_", None) is not None
+        if has_evidence := "evidence_status" in table:
+            faults, remarks = evidence_health(table, limit)
+            problems, notes = problems + faults, notes + remarks
+        elif wants_evidence:
+            problems.append("No evidence was sought, as the shards were broken.")
+
+        merged = {"count": len(self._records), "seconds": round(sum(it.seconds for it in self._records), 2)}
+        results = job.results(problems, notes, **common.sources, shards=merged)
+        add_figures(job, results, table, common.slice_by)
         add_shortcut_test(results, table)
-        if evidence:
-            results.evidence = evidence
+        if has_evidence:
+            results.evidence = {"name": job.names.get("evidence"), **method}
         return results
+
+
+def _guards_notes(records: list[ShardRecord]) -> list[str]:
+    """The guard's note once or, where the shards' notes differ, that of each."""
+    if len(distinct := {note for record in records for note in record.notes}) > 1:
+        return [f"Shard {record.index}: {note}" for record in records for note in record.notes]
+    return list(distinct)
 
 
 def _require_no_other(given: Settings, of_shards: dict[str, Any]) -> None:

@@ -8,14 +8,8 @@ from guardlab import __version__
 from guardlab.core.digests import digest
 from guardlab.core.errors import ExitCode, InputError, require_range
 from guardlab.core.serialization import encodable, to_jsonable
-from guardlab.runs import shards
-from guardlab.runs.layout import (
-    CONFIG,
-    RESULTS,
-    SHARD,
-    SHARD_TABLE,
-    Layout,
-)
+from guardlab.runs.shards import ROW, Evaluation, ShardRecord, write_shard
+from guardlab.runs.layout import CONFIG, RESULTS, SHARD, SHARD_TABLE, Layout
 from guardlab.runs.table import tags_of
 from guardlab.tasks.job import Job, Task
 from guardlab.tasks.steps.evidence import evidence_method
@@ -58,24 +52,24 @@ class Shard(Task):
             print(problem, file=sys.stderr)
         if judged.stopped_by is not None:
             return ExitCode.BROKEN_RUN
-        common = {
-            "config": {key: value for key, value in job.config.items() if key not in _OWN_KEYS},
-            "rows": digest([digest(to_jsonable(example)) for example in data.examples]),
-            "sources": sources_of(job, guard, data, None),
-            "guardlab": __version__,
-            "names": job.names | {"task": None, "logger": None},  # type: ignore[operator]
-            "settings": asdict(job.settings),
-            "neural": guard.neural,
-            "slice_by": slice_by,
-            "tags": list(dict.fromkeys(encodable(name) for example in data.examples for name in tags_of(example))),
-            "notes": data.notes,
-        }
+        common = Evaluation(
+            config={key: value for key, value in job.config.items() if key not in _OWN_KEYS},
+            rows=digest([digest(to_jsonable(example)) for example in data.examples]),
+            sources=sources_of(job, guard, data, None),
+            guardlab=__version__,
+            names={**job.names, **dict.fromkeys(_OWN_KEYS)},
+            settings=asdict(job.settings),
+            neural=guard.neural,
+            slice_by=slice_by,
+            tags=list(dict.fromkeys(encodable(name) for example in data.examples for name in tags_of(example))),
+            notes=data.notes,
+        )
         notes = [guard.note] if guard.note else []
         places = {encodable(example.id): place for place, example in enumerate(data.examples)}
-        table = judged.table.assign(**{shards.ROW: judged.table["example"].map(places)})
+        table = judged.table.assign(**{ROW: judged.table["example"].map(places)})
         seconds = round(time.monotonic() - job.started, 2)
-        shard = shards.Shard(self.index, self.count, common, notes, seconds, broken=bool(judged.problems))
-        shards.write_shard(job.folder, shard, table)
+        shard = ShardRecord(self.index, self.count, common, notes, seconds, broken=bool(judged.problems))
+        write_shard(job.folder, shard, table)
         print(f"Shard {self.index} of {self.count}: {len(own):,} of {len(data.examples):,} rows, in {job.folder}.")
         # Its table is kept: what counts is the share of missing verdicts in the whole, which the merge checks.
         return ExitCode.BROKEN_RUN if judged.problems else ExitCode.DONE
