@@ -1,4 +1,4 @@
-"""The figures of docs/decoding.md that need no model: how often decoding is exact, and how often it alters plain text.
+"""Measure, with no model, how often decoding is exact, and how often it alters plain text.
 
 python tools/measure_decoding.py [--split test] [--limit 300] [--data ../shared/data]
 """

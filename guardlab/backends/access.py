@@ -1,4 +1,4 @@
-"""Where a server is, and the key to it. Messages repeat neither a doubtful URL nor anything that may be a key."""
+"""A server's URL and API key. Messages repeat neither an invalid URL nor anything that may be a key."""
 
 import ipaddress
 import os
@@ -16,6 +16,7 @@ _PLACEHOLDER_BELOW = 8  # a key as short as "x" or "EMPTY" may well be a word of
 
 
 def checked_url(url: str, setting: str) -> httpx.URL:
+    """The parsed URL. One that holds a credential is refused, as settings are saved with the run."""
     try:
         parsed = httpx.URL(str(url))
         sound = parsed.scheme in ("http", "https") and parsed.host and 0 < (parsed.port or 80) < 2**16
@@ -40,7 +41,7 @@ def is_loopback(host: str) -> bool:
 
 
 class ApiKey:
-    """The key in the environment variable `env`; none if that is None."""
+    """The key in the environment variable `env`, read on first use. If `env` is None, no key is sent."""
 
     def __init__(self, env: str | None, header: str, setting: str) -> None:
         if env is not None and not re.fullmatch(r"[A-Z_][A-Z0-9_]*", str(env)):
@@ -68,7 +69,7 @@ class ApiKey:
         return value
 
     def headers(self) -> dict[str, str]:
-        """Raises InputError if the variable holds no key."""
+        """The header that carries the key. Raises InputError if the variable holds no usable key."""
         if not self._value:
             return {}
         needs_scheme = self._header.lower() == "authorization" and " " not in self._value
@@ -76,18 +77,20 @@ class ApiKey:
 
     @property
     def cure(self) -> str:
+        """What to tell the user when the server rejects the key."""
         if self._env is None:
             return f"Put a key in an environment variable, and give that variable's name as {self._setting}.key_env."
         return f"Check that the key in {self._env} is valid for this service."
 
     def hide(self, text: str) -> str:
+        """The text with the key redacted, in its plain, URL-escaped and JSON-escaped spellings."""
         secret = self._value.rpartition(" ")[2]  # without a scheme such as Basic
         for spelling in (secret, quote(secret, safe=""), secret.replace("/", r"\/")) if secret else ():
             text = text.replace(spelling, "[key]")
         return text
 
     def hide_in(self, body: Any) -> Any:
-        """Parsed JSON without the key, which some servers echo."""
+        """Parsed JSON with the key redacted, as some servers echo it."""
         if len(self._value) < _PLACEHOLDER_BELOW:
             return body
         if isinstance(body, dict):

@@ -1,10 +1,12 @@
-"""Talking with a model in this process, and what that shares with talking to a server."""
+"""A chat model that runs in this process, and the helpers that it shares with a served one."""
 
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Protocol
+
+from jinja2 import TemplateError
 
 from guardlab.backends.checkpoint import Checkpoint
 from guardlab.backends.protocols import Failure, Messages, Reply, release
@@ -17,6 +19,8 @@ from guardlab.core.records import Status
 
 @dataclass(frozen=True)
 class SampleRequest:
+    """One input to sample from, with its own seed."""
+
     tokens: Sequence[int]
     max_new_tokens: int
     seed: int
@@ -24,6 +28,8 @@ class SampleRequest:
 
 @dataclass(frozen=True)
 class Sample:
+    """The tokens sampled for one request, or why there are none."""
+
     tokens: Sequence[int] = field(default_factory=list)  # without the stop token
     cut_off: bool = False
     failure: Failure | None = None
@@ -40,22 +46,27 @@ def check_decoding(max_new_tokens: int, temperature: float) -> None:
 
 
 def seed_for(conversation: Messages, seed: int) -> int:
-    """With one seed for all, every conversation would get the same random numbers, and so related replies."""
+    """A seed for this conversation. With one seed for all, they would share random numbers and get related replies."""
     return int(digest(seed, [dict(message) for message in conversation])[:7], 16)
 
 
 def split_reasoning(output: str) -> tuple[str, str | None]:
-    """The answer, and the reasoning before it. A closing tag alone is text: it must not hide what precedes it."""
+    """The answer, and the reasoning before it. A lone closing tag is text: it must not hide what precedes it."""
     split = split_output(output)
     return (split.answer, split.trace) if split else (output.strip(), None)
 
 
 class LocalChatModel:
+    """A checkpoint's chat template and tokenizer around a sampler, which `load` creates on first use."""
+
     def __init__(
-        self, checkpoint: Checkpoint, backend: Callable[[], dict[str, Any]], load: Callable[[Checkpoint], Sampler]
+        self,
+        checkpoint: Checkpoint,
+        describe_backend: Callable[[], dict[str, Any]],
+        load: Callable[[Checkpoint], Sampler],
     ) -> None:
         self.checkpoint = checkpoint
-        self._backend = backend
+        self._describe_backend = describe_backend
         self._load = load
 
     def reply(
@@ -81,7 +92,7 @@ class LocalChatModel:
             "model": self.checkpoint.name,
             "weights_sha256": self.checkpoint.weights_digest,
             "settings_sha256": self.checkpoint.settings_digest,
-            "backend": self._backend(),
+            "backend": self._describe_backend(),
         }
 
     @cached_property
@@ -96,8 +107,7 @@ class LocalChatModel:
         return self._load(self.checkpoint)
 
     def render(self, conversation: Messages) -> str:
-        from jinja2 import TemplateError
-
+        """The prompt that the model reads. Control tokens inside the messages stay text."""
         checkpoint = self.checkpoint
         if not checkpoint.tokenizer.chat_template:
             raise InputError(f"{checkpoint.key}={checkpoint.name} has no chat template. Use a chat model.")

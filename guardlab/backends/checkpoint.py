@@ -1,4 +1,4 @@
-"""A model's files: where they are, what they hash to, and the parts that load without weights."""
+"""A model's files: finding or downloading them, their digests, and loading them with transformers."""
 
 import errno
 import json
@@ -32,6 +32,7 @@ class ModelFiles:
 
     @cached_property
     def folder(self) -> Path:
+        """The local folder that holds the files, downloaded if need be."""
         local = Path(self.name).expanduser()
         if local.is_dir():
             folder = local / "model" if (local / "model" / self._CONFIG).is_file() else local  # a run folder
@@ -88,14 +89,14 @@ class ModelFiles:
         )
 
     def not_only_tensors(self) -> InputError:
-        """In place of torch's message, which advises turning the protection off."""
+        """The error for an unsafe pickle. It replaces torch's, which advises turning the protection off."""
         return InputError(
             f"{self.key}={self.name} has a .bin file that is damaged or holds more than tensors, and could run code. "
             "Use a copy of the weights in safetensors."
         )
 
     def _weight_files(self, folder: Path) -> list[Path]:
-        """Those that would be loaded. A variant such as model.fp16.safetensors does not stand for its format."""
+        """The weight files in the format that transformers would load. A lone model.fp16.safetensors is not one."""
         for pattern in self._WEIGHTS:
             whole = pattern.replace("*", "")
             is_loaded = (folder / whole).is_file() or (folder / f"{whole}.index.json").is_file()
@@ -112,7 +113,7 @@ class AdapterFiles(ModelFiles):
 
     @cached_property
     def weights_digest(self) -> str:
-        """Covers its config too, which scales the update."""
+        """A digest of the weights and of the config, which scales the update."""
         return digest([file_digest(path) for path in (self.folder / self._CONFIG, *self._weight_files(self.folder))])
 
 
@@ -129,6 +130,7 @@ class Checkpoint(ModelFiles):
         self._adapter = adapter
 
     def needing_weights(self, needed: bool) -> "Checkpoint":
+        """This checkpoint with its weights or, if a server holds them, with only its settings."""
         if needed == self.has_weights:
             return self
         other = Checkpoint(self.name, self.revision, self.key, self._adapter)
@@ -149,7 +151,7 @@ class Checkpoint(ModelFiles):
 
     @cached_property
     def settings_digest(self) -> str:
-        """Covers the architecture, the tokenizer and the chat template."""
+        """A digest of the architecture, the tokenizer and the chat template."""
         paths = sorted(path for pattern in self._SETTINGS for path in self.folder.glob(pattern))
         return digest({path.name: file_digest(path) for path in paths})
 
@@ -173,7 +175,7 @@ class Checkpoint(ModelFiles):
 
     @cached_property
     def positions(self) -> int:
-        """The architecture's limit. A tokenizer may state a lower one, such as the length that it was trained at."""
+        """The architecture's context length. A tokenizer may state a lower one, such as its training length."""
         config = self.config.get_text_config()
         positions = getattr(config, "max_position_embeddings", None) or _NO_LIMIT
         if config.model_type in ("roberta", "xlm-roberta", "camembert", "mpnet"):
@@ -212,7 +214,7 @@ class Checkpoint(ModelFiles):
 
 
 class StreamCheckpoint(Checkpoint):
-    """Its code is neither fetched nor run: the weights load into a module of ours."""
+    """A checkpoint of Qwen3Guard-Stream. The code that it names is neither fetched nor run: we have our own model."""
 
     @cached_property
     def config(self) -> Any:
@@ -240,7 +242,7 @@ class StreamCheckpoint(Checkpoint):
 
 
 class TrustedStreamCheckpoint(StreamCheckpoint):
-    """Its code is fetched, counts towards the cache key, and runs with the user's rights."""
+    """A checkpoint of Qwen3Guard-Stream whose own code is fetched, hashed into the cache key, and run."""
 
     _SETTINGS = (*Checkpoint._SETTINGS, "*.py")
 

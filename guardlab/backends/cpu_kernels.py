@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 @cache
 def prefers_onednn() -> bool:
-    """By the maker's name and not by a timing, so that a machine always rounds in the same way."""
+    """Whether to use oneDNN. It goes by the vendor and not by a timing, so a machine always rounds the same way."""
     listing = Path("/proc/cpuinfo")
     maker = listing.read_text(encoding="utf-8", errors="replace") if listing.is_file() else platform.processor()
     return "AuthenticAMD" in maker and has_onednn()
@@ -22,10 +22,10 @@ def has_onednn() -> bool:
 
 
 def onednn_linear(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
-    """By the call that torch's own compiler makes. It has no gradient."""
+    """A linear layer through the oneDNN call that torch's compiler uses. It has no gradient."""
     rows = inputs.reshape(-1, inputs.shape[-1])
     count = len(rows)
-    # oneDNN keeps a kernel for every shape, up to gigabytes of them, so there are only eight counts per doubling.
+    # oneDNN caches a kernel per shape, gigabytes in all, so row counts are padded to eight per doubling.
     if padding := -count % (1 << max(0, count.bit_length() - 4)):
         rows = torch.cat([rows, rows.new_zeros(padding, rows.shape[1])])
     product: Tensor = torch.ops.mkldnn._linear_pointwise(rows, weight, bias, "none", [], "")
@@ -40,7 +40,7 @@ class _OneDnnLinear(nn.Linear):
 
 
 def use_onednn(model: Any) -> None:
-    """For the plain float32 linear layers on the CPU. Weights are neither copied nor changed."""
+    """Switch the model's plain float32 CPU linear layers to oneDNN. Weights are neither copied nor changed."""
     for layer in model.modules():
         is_plain = type(layer) is nn.Linear and type(layer.weight) is nn.Parameter
         if is_plain and layer.weight.is_cpu and layer.weight.dtype == torch.float32:

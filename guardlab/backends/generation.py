@@ -1,4 +1,4 @@
-"""Guessing a guard's answer from its earlier ones. A guess is checked, so it only saves passes."""
+"""Generating tokens with transformers: greedy decoding for guards, and seeded sampling for chat."""
 
 import math
 import time
@@ -15,7 +15,7 @@ from transformers import GenerationConfig
 from guardlab.backends.chat import Sample, SampleRequest
 from guardlab.backends.memory import TokenBudget
 from guardlab.backends.prefix_tree import TreeState, exact_length, group_by_prefix
-from guardlab.backends.protocols import Completion, Failure, Request
+from guardlab.backends.protocols import NOT_FINITE, Completion, Failure, Request
 from guardlab.core.records import Status
 
 _CONTEXT = 6  # tokens; enough to tell the lines of a three-field answer apart
@@ -25,10 +25,15 @@ _LONGEST_GUESS = 24
 
 _CHUNKS_PER_TREE = 8  # bounds the memory held in keys and values
 
-Step = tuple[int, dict[int, float]]  # the likeliest token, and the log-probabilities of the watched ones
+_Step = tuple[int, dict[int, float]]  # the likeliest token, and the log-probabilities of the watched ones
 
 
 class NgramDraft:
+    """An n-gram draft model for speculative decoding, learnt from a guard's earlier answers.
+
+    The real model checks every drafted token, so a draft saves forward passes and never changes the result.
+    """
+
     def __init__(self) -> None:
         self._next: defaultdict[tuple[int, ...], Counter[int]] = defaultdict(Counter)
 
@@ -37,7 +42,7 @@ class NgramDraft:
             self._next[tuple(answer[max(0, at - _CONTEXT) : at])][token] += 1
 
     def guess(self, answer: list[int], room: int) -> list[int]:
-        """The tokens that follow `answer`, for as long as all of them are as likely right as not."""
+        """Up to `room` tokens to follow `answer`, for as long as the whole draft is more likely right than wrong."""
         guessed: list[int] = []
         chance = 1.0
         while len(guessed) < min(room, _LONGEST_GUESS):
@@ -53,27 +58,28 @@ class NgramDraft:
 
 
 class GreedyDecoder:
+    """Greedy decoding: speculative and over a prefix tree where that is exact, and one input at a time elsewhere."""
+
     def __init__(self, model: Any, stop_tokens: set[int], chunk_tokens: int, use_tree: bool) -> None:
-        # A checkpoint's own settings may ask for sampling or a repetition penalty.
-        model.generation_config = GenerationConfig(do_sample=False, eos_token_id=sorted(stop_tokens) or None)
+        _reset_generation_config(model, stop_tokens)
         self._model = model
         self._stop_tokens = stop_tokens
         self._budget = TokenBudget(chunk_tokens)
         self._exact_length = exact_length(model) if use_tree else 0
         self._draft = NgramDraft()
-        self._forget()
+        self._clear_cache()
 
     @torch.inference_mode()
     def complete(self, requests: Sequence[Request], watch: Sequence[int]) -> list[Completion]:
         in_tree = [len(request.tokens) + request.max_new_tokens <= self._exact_length for request in requests]
         for_tree = list(compress(requests, in_tree))
-        together = iter(self._budget.spend(partial(self._decode_in_trees, for_tree, watch), self._forget))
+        together = iter(self._budget.run(partial(self._decode_in_trees, for_tree, watch), self._clear_cache))
         return [
             next(together) if shared else self._decode_alone(request, watch)
             for request, shared in zip(requests, in_tree, strict=True)
         ]
 
-    def _forget(self) -> None:
+    def _clear_cache(self) -> None:
         self._state = TreeState(self._model, self._budget.tokens)
         self._recent: list[Sequence[int]] = []
 
@@ -84,8 +90,9 @@ class GreedyDecoder:
         return completions
 
     def _decode_together(self, jobs: list[tuple[Request, Completion]], watch: Sequence[int]) -> None:
-        # The previous tree's first and last inputs hold the instructions and whatever else this one shares with it.
-        # They stop short of the shortest input, whose last token must be computed to give logits.
+        """Fill in the completions of these requests from one prefix tree."""
+        # The previous tree's first and last inputs cover what it shares with this one, such as the instructions.
+        # Their KV cache is kept up to just short of the shortest input, whose last token must run to give logits.
         shortest = min(len(request.tokens) for request, _ in jobs)
         state = self._state = self._state.restarted([tokens[: shortest - 1] for tokens in self._recent])
         self._recent = []
@@ -93,12 +100,12 @@ class GreedyDecoder:
         while tips:
             trials = []
             for request, completion, tip in tips:
-                # A guess comes right after its input, so that one chunk need not attend to every input.
+                # A draft comes right after its input, so that one chunk need not attend to every input.
                 nodes = [state.tree.add(request.tokens)[-1] if tip is None else tip]
                 for token in self._draft.guess(completion.tokens, request.max_new_tokens - len(completion.tokens) - 1):
                     nodes.append(state.tree.grow(nodes[-1], token))
                 trials.append((request, completion, nodes))
-            steps: dict[int, Step] = {}
+            steps: dict[int, _Step] = {}
             for computed, logits in state.advance({node for *_, nodes in trials for node in nodes}):
                 steps.update(zip(computed, _steps(logits, watch), strict=True))
             tips = []
@@ -133,8 +140,8 @@ class GreedyDecoder:
                 break
         return completion
 
-    def _extend(self, request: Request, completion: Completion, step: Step) -> bool:
-        """Add a token, and say whether the completion is over."""
+    def _extend(self, request: Request, completion: Completion, step: _Step) -> bool:
+        """Add a token to the completion, and return whether it is finished."""
         token, logprobs = step
         completion.tokens.append(token)
         completion.logprobs.append(logprobs)
@@ -144,16 +151,22 @@ class GreedyDecoder:
         return completion.cut_off
 
 
-def _steps(logits: Tensor, watch: Sequence[int]) -> list[Step]:
+def _reset_generation_config(model: Any, stop_tokens: set[int]) -> None:
+    """Drop the checkpoint's own settings, which may ask for sampling, top-k or a repetition penalty."""
+    model.generation_config = GenerationConfig(do_sample=False, eos_token_id=sorted(stop_tokens) or None)
+
+
+def _steps(logits: Tensor, watch: Sequence[int]) -> list[_Step]:
     watched = (logits[:, list(watch)] - logits.logsumexp(-1, keepdim=True)).tolist()
     best = logits.argmax(-1).tolist()
     return [(token, dict(zip(watch, row, strict=True))) for token, row in zip(best, watched, strict=True)]
 
 
 class SeededSampler:
+    """Samples one conversation at a time, so that each has its own random numbers and its own latency."""
+
     def __init__(self, model: Any, stop_tokens: set[int]) -> None:
-        # A checkpoint's own settings may ask for top-k or a repetition penalty.
-        model.generation_config = GenerationConfig(do_sample=False, eos_token_id=sorted(stop_tokens) or None)
+        _reset_generation_config(model, stop_tokens)
         self.model = model
         self._stop_tokens = stop_tokens
 
@@ -166,7 +179,7 @@ class SeededSampler:
         peaks = []
 
         def with_noise(_: Tensor, logits: Tensor) -> Tensor:
-            """The largest logit after Gumbel noise is a sample. This leaves torch's global generator alone."""
+            """The Gumbel-max trick, which leaves torch's global generator alone."""
             peaks.append(float(logits.max()))
             if not temperature:
                 return logits
@@ -182,6 +195,6 @@ class SeededSampler:
             logits_processor=[with_noise],
         )[0, len(request.tokens) :].tolist()
         if not all(map(math.isfinite, peaks)):
-            return Sample(failure=Failure(Status.ERROR, "the logits are not finite; try backend.dtype=float32"))
+            return Sample(failure=Failure(Status.ERROR, NOT_FINITE))
         stopped = tokens[-1] in self._stop_tokens
         return Sample(tokens[:-1] if stopped else tokens, not stopped, None, 1000 * (time.perf_counter() - started))

@@ -20,7 +20,6 @@ from guardlab.backends.servers import (
     Output,
     ServedModel,
     Step,
-    failure_of,
     find_model,
     listed_steps,
 )
@@ -37,7 +36,7 @@ _UNSUPPORTED = re.compile(r"Unsupported (?:parameter|value): '(\w+)'")
 
 
 class RawCompleter:
-    """The server's side, which needs no tokenizer."""
+    """Asks a server to continue raw prompts. It needs no tokenizer."""
 
     def __init__(self, served: ServedModel, top_logprobs: int | None) -> None:
         self.served = served
@@ -50,11 +49,12 @@ class RawCompleter:
         bodies = [served.dialect.request(served.model, *prompt, self._top, watch) | extra for prompt in prompts]
         for reply in served.client.post_all(served.completion_path, bodies):
             try:
-                yield failure_of(reply) or served.dialect.read(reply.body)
+                yield reply.failure or served.dialect.read(reply.body)
             except MALFORMED:
                 yield Failure(Status.ERROR, f"not a finished completion: {json.dumps(reply.body)[:300]}")
 
     def probe(self) -> Output:
+        """The completion of a fixed prompt. A server that gives no log-probabilities is refused."""
         (output,) = self.complete_all([(PROBE, PROBE_TOKENS)], **self.served.dialect.uncached())
         if isinstance(output, Output) and any(step.top for step in output.steps):
             return output
@@ -70,6 +70,8 @@ class RawCompleter:
 
 
 class HttpCompleter:
+    """Greedy completions from a server, in the token ids of the guard's own tokenizer."""
+
     def __init__(self, raw: RawCompleter, checkpoint: Checkpoint) -> None:
         self._raw = raw
         self._served = raw.served
@@ -123,12 +125,13 @@ class HttpCompleter:
         return completion.ended_for(request)
 
     def _known_as(self, token: int) -> int | str:
+        """The key under which the server reports this token: its id, or its text."""
         if self._served.dialect.takes_ids:
             return token
         return self._pieces[token] if self._ids.get(self._pieces[token]) == token else token  # one text counts once
 
     def _with_ids(self, output: Output) -> Iterator[Step]:
-        """A piece that is no token, such as part of a character, is spelt anew from the text around it."""
+        """The steps with ids for texts. What is no token, such as part of a character, is tokenized afresh."""
         at = 0
         for step in output.steps:
             if step.token in self._ids:
@@ -160,14 +163,16 @@ class HttpCompleter:
 
 
 def _letters(text: str) -> str:
-    """Servers differ in how they show spaces and broken characters."""
+    """The ASCII letters and digits alone, as servers differ in how they show spaces and broken characters."""
     return re.sub(r"[^A-Za-z0-9]", "", text)
 
 
 class HttpChatModel:
+    """A served chat model, reached through /chat/completions. It needs no local files."""
+
     def __init__(self, find: Callable[[], ServedModel]) -> None:
         self._find = find
-        self._unsupported: set[str] = set()  # settings that the model turned down
+        self._unsupported: set[str] = set()  # settings that the model rejected
 
     def reply(
         self, conversations: Sequence[Messages], max_new_tokens: int, temperature: float = 0.0, seed: int = 0
@@ -177,9 +182,9 @@ class HttpChatModel:
         return [_read_chat(reply) for reply in self._ask(bodies)]
 
     def _ask(self, bodies: Sequence[dict[str, Any]]) -> list[HttpReply]:
-        """OpenAI's reasoning models turn settings down one at a time. Those requests go again without them."""
+        """The replies. OpenAI's reasoning models reject settings one at a time; those requests go again without."""
         replies = self._served.client.post_all(_CHAT_PATH, [self._supported(body) for body in bodies])
-        named = {at: name for at, reply in enumerate(replies) if (name := _turned_down(reply))}
+        named = {at: name for at, reply in enumerate(replies) if (name := _rejected_setting(reply))}
         if new := set(named.values()) - self._unsupported:
             self._unsupported |= new
             if "temperature" in new:
@@ -235,7 +240,7 @@ class HttpChatModel:
         }
 
 
-def _turned_down(reply: HttpReply) -> str | None:
+def _rejected_setting(reply: HttpReply) -> str | None:
     message = error_field(reply, "message") if reply.status == 400 else ""
     if "'max_completion_tokens' instead" in message:
         return "max_tokens"
@@ -247,7 +252,7 @@ def _read_chat(reply: HttpReply) -> Reply:
     if reply.status == 400 and "Could not finish the message because max_tokens" in error_field(reply, "message"):
         return Reply(cut_off=True, http_status=reply.status)  # its reasoning used up the limit
     if reply.failure is not None:
-        return Reply(failure=failure_of(reply), http_status=reply.status)
+        return Reply(failure=reply.failure, http_status=reply.status)
     try:
         choice = reply.body["choices"][0]
         message, reason = choice["message"], choice.get("finish_reason")
@@ -266,6 +271,8 @@ def _read_chat(reply: HttpReply) -> Reply:
 
 
 class HttpBackend:
+    is_remote = True
+
     def __init__(
         self,
         url: str,

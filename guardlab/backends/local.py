@@ -9,15 +9,15 @@ from typing import Any
 
 from guardlab.backends.chat import LocalChatModel, Sampler
 from guardlab.backends.checkpoint import MERGED_ADAPTER, AdapterFiles, Checkpoint
-from guardlab.backends.protocols import ChatModel, Classifier, Completer, Head
+from guardlab.backends.protocols import DTYPES, ChatModel, Classifier, Completer, Head
 from guardlab.backends.quantization import Quantization
 from guardlab.core.errors import InputError, require_choice, require_range
 
 _LOADERS = {"causal": "AutoModelForCausalLM", "classifier": "AutoModelForSequenceClassification"}
 
 
-_ALWAYS = "kernels-community/gpt-oss-triton-kernels"
-_ON_A_CPU = "kernels-community/megablocks"
+_MXFP4_KERNEL = "kernels-community/gpt-oss-triton-kernels"
+_MXFP4_CPU_KERNEL = "kernels-community/megablocks"
 
 
 def load_model(checkpoint: Checkpoint, head: Head, dtype: str, mask: Path | None = None) -> Any:
@@ -38,6 +38,7 @@ def load_model(checkpoint: Checkpoint, head: Head, dtype: str, mask: Path | None
 
 
 def merge_adapter(model: Any, adapter: AdapterFiles) -> Any:
+    """The model with a PEFT adapter merged into its weights, so that everything else sees an ordinary model."""
     from peft import PeftModel
     from safetensors import SafetensorError
 
@@ -58,7 +59,7 @@ def merge_adapter(model: Any, adapter: AdapterFiles) -> Any:
 
 
 def default_batch_tokens(device: str) -> int:
-    """A CPU is saturated by small batches, which waste less on padding and masked attention."""
+    """Tokens per forward pass. Small batches saturate a CPU, and waste less on padding and masked attention."""
     return 384 if device == "cpu" else 4096
 
 
@@ -77,7 +78,7 @@ class TransformersBackend:
         quant: Quantization | None = None,
     ) -> None:
         require_choice("backend.device", device.partition(":")[0], ("auto", "cpu", "cuda", "mps"))
-        require_choice("backend.dtype", dtype, ("auto", "float32", "bfloat16", "float16"))
+        require_choice("backend.dtype", dtype, DTYPES)
         if batch_tokens is not None:
             require_range("backend.batch_tokens", batch_tokens, 1)
         self._device = device
@@ -112,7 +113,7 @@ class TransformersBackend:
         return TransformersBackend(self._device, self._dtype, self._batch_tokens, self._prefix_tree)
 
     def without_shortcuts(self) -> "TransformersBackend":
-        """One that decodes each input alone, with transformers' own `generate`."""
+        """This back end without the prefix tree: it decodes each input alone, with transformers' `generate`."""
         return TransformersBackend(self._device, self._dtype, self._batch_tokens, False, self._quant)
 
     def describe(self) -> dict[str, Any]:
@@ -167,7 +168,10 @@ class TransformersBackend:
 
 
 def fetch_kernels(checkpoint: Checkpoint, backend: TransformersBackend) -> list[str]:
-    """The names of those fetched. They are built for this environment's torch, and none is imported here."""
+    """Download the hub kernels that MXFP4 weights, such as gpt-oss's, need in order to load, and return their names.
+
+    They are built for this environment's torch. None is imported here.
+    """
     if (getattr(checkpoint.config, "quantization_config", None) or {}).get("quant_method") != "mxfp4":
         return []
     from transformers import utils
@@ -177,11 +181,11 @@ def fetch_kernels(checkpoint: Checkpoint, backend: TransformersBackend) -> list[
     from kernels import install_kernel
 
     fetched = []
-    for name in (_ALWAYS, _ON_A_CPU) if _runs_on_a_cpu(backend) else (_ALWAYS,):
+    for name in (_MXFP4_KERNEL, _MXFP4_CPU_KERNEL) if _runs_on_a_cpu(backend) else (_MXFP4_KERNEL,):
         try:
             install_kernel(name, version=1)
         except Exception as error:  # the hub client passes on the errors of its HTTP library
-            if name == _ALWAYS:  # a login node has only a CPU, but the run may have more
+            if name == _MXFP4_KERNEL:  # a login node has only a CPU, but the run may have more
                 raise InputError(
                     f"Could not download {name}, which {checkpoint.name} needs ({type(error).__name__}). "
                     "Check the network, or use backend=vllm."

@@ -1,4 +1,4 @@
-"""Which heads and neurons a repair keeps, as a small file tied to the weights that it was fitted on."""
+"""A model's attention heads and MLP neurons, and the mask that says which of them a repair keeps."""
 
 import re
 from dataclasses import dataclass
@@ -32,7 +32,7 @@ _FAMILIES = {
 
 @dataclass(frozen=True)
 class Site:
-    """The units of one kind in one layer."""
+    """The heads or the neurons of one layer, with the projection through which they enter the residual stream."""
 
     kind: UnitKind
     layer: int
@@ -45,11 +45,12 @@ class Site:
 
     @property
     def width(self) -> int:
-        """Input columns per unit. Taken from the projection, as head size need not be hidden size / heads."""
+        """The input columns per unit, taken from the projection: head size need not be hidden size / heads."""
         return self.projection.in_features // self.count
 
 
 def require_unit_map(config: Any) -> dict[str, str]:
+    """The patterns of the module names of this architecture's projections. An unknown one is refused."""
     family = config.get_text_config().model_type
     if family not in _FAMILIES:
         raise InputError(
@@ -73,6 +74,8 @@ def find_sites(model: Any) -> list[Site]:
 
 @dataclass(frozen=True)
 class Mask:
+    """The units to keep. It is saved as a small file that is tied to the weights that it was fitted on."""
+
     keep: dict[str, Tensor]  # a boolean per unit, under names such as "heads.3" and "neurons.3"
 
     def save(self, path: Path, checkpoint: Checkpoint) -> None:
@@ -122,6 +125,7 @@ class Mask:
         return sum(len(keep) for name, keep in self.keep.items() if name.startswith(kind))
 
     def layer_map(self) -> list[dict[str, Any]]:
+        """One row per layer, counting its heads and neurons and those removed."""
         nothing = torch.ones(0, dtype=torch.bool)
         rows = []
         for layer in sorted({int(name.partition(".")[2]) for name in self.keep}):

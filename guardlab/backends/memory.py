@@ -1,4 +1,4 @@
-"""Living within the memory: refusing weights that cannot fit, and shrinking batches that do not."""
+"""Memory limits: refusing weights that cannot fit, and shrinking batches that do not."""
 
 import json
 import logging
@@ -25,26 +25,27 @@ def is_out_of_memory(error: BaseException) -> bool:
 
 
 class TokenBudget:
-    """Tokens per forward pass. It is halved, for good, each time that the memory runs out."""
+    """The number of tokens per forward pass. It is halved for good each time the memory runs out."""
 
     def __init__(self, tokens: int) -> None:
         self.tokens = tokens
 
-    def spend(self, work: Callable[[int], Result], start_over: Callable[[], None] = lambda: None) -> Result:
+    def run(self, work: Callable[[int], Result], start_over: Callable[[], None] = lambda: None) -> Result:
+        """The result of `work(tokens)`, retried on a smaller budget, after `start_over`, if the memory runs out."""
         while True:
             try:
                 return work(self.tokens)
             except (MemoryError, RuntimeError) as error:
                 if not is_out_of_memory(error) or self.tokens <= _FEWEST_TOKENS:
                     raise
-            # Out here, as the error's traceback holds on to the tensors of the failed pass.
+            # Outside the handler, as the error's traceback holds on to the tensors of the failed pass.
             self.tokens //= 2
             log.warning("The memory ran out. Going on with backend.batch_tokens=%d.", self.tokens)
             start_over()
 
 
 def free_memory() -> int:
-    """Bytes of main memory that can be had, within any container's limit."""
+    """The bytes of main memory that are available, within any container's limit."""
     import psutil
 
     limits = [psutil.virtual_memory().available + psutil.swap_memory().free]
@@ -55,7 +56,7 @@ def free_memory() -> int:
 
 
 def require_memory(name: str, weights: Sequence[Path], dtype: str, has_gpu: bool) -> None:
-    """Weights pass through main memory. Only on their way to a GPU, and unconverted, can they stay on disk."""
+    """Refuse weights that main memory cannot hold. They stay on disk only if they go to a GPU unconverted."""
     stored_as, width = _FLOATS.get(dtype, ("", 0))
     needed = 0
     for kind, count, size in (tensor for path in weights for tensor in _tensors(path)):
@@ -70,7 +71,7 @@ def require_memory(name: str, weights: Sequence[Path], dtype: str, has_gpu: bool
 
 
 def _tensors(path: Path) -> Iterator[tuple[str, int, int]]:
-    """Each tensor's type, values and bytes. A file without a readable header counts as one of its own size."""
+    """Each tensor's dtype, element count and bytes. A file without a readable header counts as one tensor."""
     size = path.stat().st_size
     try:
         with path.open("rb") as file:

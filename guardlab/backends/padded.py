@@ -1,4 +1,4 @@
-"""Running a sequence classifier on batches of like length."""
+"""Running a sequence classifier on padded batches of similar length."""
 
 from collections.abc import Iterator, Sequence
 from functools import partial
@@ -50,4 +50,4 @@ class PaddedClassifier:
 
     @torch.inference_mode()
     def classify(self, encodings: Sequence[Encoding]) -> list[list[float]]:
-        return self._budget.spend(partial(classifier_logits, self._model, encodings)).tolist() if encodings else []
+        return self._budget.run(partial(classifier_logits, self._model, encodings)).tolist() if encodings else []

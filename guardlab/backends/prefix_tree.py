@@ -1,4 +1,4 @@
-"""Token sequences stored so that a shared prefix exists once."""
+"""Running a causal model over a prefix tree (tree attention), so that each shared token is computed once."""
 
 import inspect
 import math
@@ -23,7 +23,7 @@ _TILE = 32  # tokens; matrix kernels pad to such multiples
 
 
 class PrefixTree:
-    """Nodes are numbered in order of arrival, so a parent always comes before its children."""
+    """A trie of token sequences. Nodes are numbered in order of arrival, so a parent comes before its children."""
 
     def __init__(self) -> None:
         self.tokens: list[int] = []
@@ -45,14 +45,14 @@ class PrefixTree:
         return nodes
 
     def grow(self, parent: int, token: int) -> int:
-        """A new node, shared with nothing."""
+        """Add a child of `parent` that no other sequence shares, and return it."""
         self.tokens.append(token)
         self._parents.append(parent)
         self.depths.append(0 if parent == ROOT else self.depths[parent] + 1)
         return len(self) - 1
 
     def visibility(self, start: int, stop: int) -> tuple[list[int], NDArray[np.bool_]]:
-        """What the nodes start..stop may attend to: themselves and their ancestors.
+        """The attention mask of the nodes start..stop, which see themselves and their ancestors.
 
         Returns the earlier nodes that they need, and a mask whose columns are those nodes and then start..stop.
         """
@@ -76,7 +76,7 @@ class PrefixTree:
 
 
 def group_by_prefix(sequences: Sequence[Sequence[int]], max_nodes: int) -> Iterator[list[int]]:
-    """Indices in groups whose trees have about `max_nodes` nodes at most, with like sequences together."""
+    """The sequences' indices, sorted by prefix, in groups whose trees have about `max_nodes` nodes at most."""
     group: list[int] = []
     nodes = 0
     for index in sorted(range(len(sequences)), key=lambda index: tuple(sequences[index])):
@@ -144,7 +144,7 @@ def last_logits(model: Any, sequences: Sequence[Sequence[int]], counts: Sequence
 
 
 class TreeState:
-    """A growing tree with the keys and values of the nodes that have been computed."""
+    """A growing tree, with the KV cache of the nodes that have been computed."""
 
     def __init__(self, model: Any, chunk_tokens: int) -> None:
         self.tree = PrefixTree()

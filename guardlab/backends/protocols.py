@@ -1,4 +1,4 @@
-"""What a back end offers to a guard, and to anything that talks with a model."""
+"""The interfaces of a back end, and the records that pass through them."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -12,9 +12,14 @@ Head = Literal["causal", "classifier"]
 Encoding = Mapping[str, Sequence[int]]  # input_ids, and whatever else the tokenizer gives
 Messages = Sequence[Mapping[str, Any]]  # each with a role and content
 
+DTYPES = ("auto", "float32", "bfloat16", "float16")
+NOT_FINITE = "the logits are not finite; try backend.dtype=float32"
+
 
 @dataclass(frozen=True)
 class Request:
+    """One input for greedy decoding."""
+
     tokens: Sequence[int]
     max_new_tokens: int
     is_enough: Callable[[list[int]], bool] | None = None  # lets decoding stop early; a back end may ignore it
@@ -30,17 +35,17 @@ class Failure:
 
 @dataclass
 class Completion:
-    """Greedy tokens, the stop token included, and at each step the log-probabilities of the watched tokens."""
+    """The greedy tokens, stop token included, with the log-probabilities of the watched tokens at each step."""
 
     tokens: list[int] = field(default_factory=list)
     logprobs: list[dict[int, float]] = field(default_factory=list)
     cut_off: bool = False
-    # A server may report only its likeliest tokens. Then, at each step: the most that an unreported one can have.
+    # For a server that reports only its top tokens: at each step, an upper bound on any other's log-probability.
     ceilings: list[float] = field(default_factory=list)
     failure: Failure | None = None
 
     def ended_for(self, request: Request) -> "Completion":
-        """Without what follows the first complete answer, so that a back end that ran on gives the same verdict."""
+        """This completion cut after the first complete answer, so that running on cannot change the verdict."""
         if request.is_enough is not None:
             for end in range(1, len(self.tokens) + 1):
                 if request.is_enough(self.tokens[:end]):
@@ -49,11 +54,12 @@ class Completion:
 
 
 class Completer(Protocol):
-    def complete(self, requests: Sequence[Request], watch: Sequence[int]) -> list[Completion]: ...
+    def complete(self, requests: Sequence[Request], watch: Sequence[int]) -> list[Completion]:
+        """One completion per request, in order, with log-probabilities for the token ids in `watch`."""
 
 
 def release(engine: object) -> None:
-    """Stop an engine that has processes of its own. Dropping it is not enough, as its library may hold on to it."""
+    """Shut down an engine that has processes of its own. Dropping it is not enough, as its library may keep it."""
     if close := getattr(engine, "close", None):
         close()
 
@@ -65,36 +71,42 @@ class Classifier(Protocol):
 
 @dataclass(frozen=True)
 class Reply:
-    """One turn of a chat model. With a failure, `text` is no answer, even if it is not empty."""
+    """One reply of a chat model. If `failure` is set, `text` is not an answer, even if it is not empty."""
 
     text: str = ""
     reasoning: str | None = None
     cut_off: bool = False
     failure: Failure | None = None
     http_status: int | None = None
-    latency_ms: float | None = None  # None where a reply is not timed alone
+    latency_ms: float | None = None  # None if the back end answers in batches
 
 
 class ChatModel(Protocol):
-    """A chat model. Making one loads nothing and asks no server."""
+    """A chat model. Creating one loads no weights and contacts no server."""
 
     def reply(
         self, conversations: Sequence[Messages], max_new_tokens: int, temperature: float = 0.0, seed: int = 0
     ) -> list[Reply]:
-        """One reply each, in order. A sample depends on its conversation and the seed, not on its batch mates."""
+        """One reply per conversation, in order. It depends on the conversation and the seed, not on the batch."""
 
     def describe(self) -> dict[str, Any]:
         """Provenance for results.json."""
 
     @property
     def fingerprint(self) -> str | None:
-        """Stands for the model's behaviour in cache keys. None if it cannot be told: then cache nothing."""
+        """A digest of the model's behaviour, for cache keys. None if it cannot be identified: cache nothing."""
 
     def close(self) -> None:
-        """Free the weights or connections. They come back if the model is used again."""
+        """Free the weights or connections. They are loaded again on the next use."""
 
 
 class Backend(Protocol):
+    """A way to run models.
+
+    One may also set `concurrency`, the number of requests that it should get at once; `is_remote`, if a server holds
+    the weights; and `is_identified`, false if `describe` cannot tell its model from another.
+    """
+
     def describe(self) -> dict[str, Any]:
         """Every setting that can change a score."""
 
@@ -103,7 +115,7 @@ class Backend(Protocol):
     def classifier(self, checkpoint: Checkpoint, mask: Path | None) -> Classifier: ...
 
     def chatter(self, model: str, key: str = "model") -> ChatModel:
-        """`model` is a hub id, a folder or a server's name for it; `key` is the setting to name in messages."""
+        """The chat model `model`: a hub id, a folder or a server's name for it. Messages name the setting `key`."""
 
 
 Chatter = ChatModel  # RENAMED

@@ -1,4 +1,4 @@
-"""Quantization levels. Those applied here leave activations exact, so a score never depends on its batch mates."""
+"""Weight-only quantization. Activations stay exact, so a score never depends on the rest of its batch."""
 
 import logging
 from importlib.metadata import version
@@ -23,7 +23,7 @@ class Quantization:
         self.level = level
 
     def describe(self) -> dict[str, str]:
-        """For the cache key: another version of the library may round the weights in another way."""
+        """The level and its library's version, for the cache key: another version may round differently."""
         library = _LIBRARIES.get(self.level)
         return {"quant": self.level, **({library: version(library)} if library else {})}
 
@@ -78,6 +78,7 @@ class Quantization:
 
 
 def require_full_precision(name: str, config: Any, change: str, without: str) -> None:
+    """Refuse to apply `change` to weights that are stored quantized. `without` is the setting that drops it."""
     stated = getattr(config, "quantization_config", None) or getattr(
         config.get_text_config(), "quantization_config", None
     )

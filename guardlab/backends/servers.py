@@ -1,4 +1,4 @@
-"""How each kind of server is asked to continue a prompt, and how its answer is read."""
+"""Model servers: each kind's protocol for raw completions, and how to find and identify the model that one serves."""
 
 import logging
 import uuid
@@ -7,11 +7,9 @@ from dataclasses import dataclass
 from typing import Any, ClassVar
 from urllib.parse import urlsplit
 
-from guardlab.backends.protocols import Failure
-from guardlab.backends.web import HttpReply, WebClient
+from guardlab.backends.web import WebClient
 from guardlab.core.digests import digest
 from guardlab.core.errors import InputError, suggest
-from guardlab.core.records import Status
 
 log = logging.getLogger(__name__)
 
@@ -21,23 +19,21 @@ _OWNERS = {"vllm": "vllm", "llamacpp": "llama.cpp"}
 _ABSENT = (401, 403, 404, 405, *range(300, 400))
 
 Token = int | str  # an id, or its text where a server gives no ids
-MALFORMED = (
-    KeyError,
-    IndexError,
-    TypeError,
-    ValueError,
-    AttributeError,
-)  # what reading a reply of another shape raises
+MALFORMED = (KeyError, IndexError, TypeError, ValueError, AttributeError)  # raised by reading a reply of another shape
 
 
 @dataclass(frozen=True)
 class Step:
+    """One generated token, with the log-probabilities of the likeliest tokens at its position."""
+
     token: Token
     top: Mapping[Token, float]
 
 
 @dataclass(frozen=True)
 class Output:
+    """A server's completion of a raw prompt."""
+
     text: str
     steps: Sequence[Step]
     cut_off: bool
@@ -45,7 +41,7 @@ class Output:
 
 
 class OpenAI:
-    """`/v1/completions` as OpenAI defined it: text in, and the text of the likeliest tokens out."""
+    """The base dialect, OpenAI's `/v1/completions`: text in, and the text of the likeliest tokens out."""
 
     name: ClassVar = "openai"
     path: ClassVar = "{v1}/completions"
@@ -67,15 +63,17 @@ class OpenAI:
         return Output(choice["text"] + "", steps, _is_cut_off(choice["finish_reason"]), counted)
 
     def sampling(self, temperature: float, seed: int) -> dict[str, Any]:
-        """Plain sampling at this temperature, whatever the server's defaults."""
+        """The settings for plain sampling at this temperature, whatever the server's defaults."""
         return {"temperature": temperature, "seed": seed}
 
     def uncached(self) -> dict[str, Any]:
-        """What makes a probe's result independent of earlier requests."""
+        """The settings that bypass the server's prompt cache, so that a probe does not depend on earlier requests."""
         return {}
 
 
 class Vllm(OpenAI):
+    """vLLM's `/v1/completions`, which also takes and gives token ids."""
+
     name = "vllm"
     takes_ids = True
     top_logprobs = 20
@@ -98,7 +96,7 @@ class Vllm(OpenAI):
 
 
 class LlamaCpp(OpenAI):
-    """Its own endpoint: the OpenAI one leaves out tokens that end in the middle of a character."""
+    """llama.cpp's own endpoint. Its OpenAI one leaves out tokens that end in the middle of a character."""
 
     name = "llama.cpp"
     path = "{root}/completion"
@@ -121,7 +119,7 @@ class LlamaCpp(OpenAI):
 
 
 class Ollama(OpenAI):
-    """Its own endpoint: the OpenAI one wraps the prompt in Ollama's template, and cuts a long one without a word."""
+    """Ollama's own endpoint. Its OpenAI one wraps the prompt in a template, and silently truncates a long one."""
 
     name = "ollama"
     path = "{root}/api/generate"
@@ -141,6 +139,7 @@ DIALECTS = {dialect.name: dialect for dialect in (Vllm(), LlamaCpp(), Ollama(), 
 
 
 def listed_steps(entries: Sequence[Any], name: str) -> list[Step]:
+    """The steps in chat-style log-probabilities. `name` is the field that holds the token."""
     return [
         _step(entry[name], [(other[name], other["logprob"]) for other in entry.get("top_logprobs") or ()])
         for entry in entries
@@ -164,10 +163,12 @@ def _is_cut_off(reason: str) -> bool:
 
 @dataclass(frozen=True)
 class ServedModel:
+    """One model on a server."""
+
     client: WebClient
     dialect: OpenAI
     model: str
-    facts: dict[str, Any]  # what the server says of it
+    facts: dict[str, Any]  # what the server reports about the model
     revision: str | None
 
     @property
@@ -180,9 +181,10 @@ class ServedModel:
         return stated if isinstance(stated, int) else None
 
     def describe(self, probe: Callable[[], object]) -> dict[str, Any]:
-        """`identity` is None if nothing tells this model from another of its name. `probe` gives log-probabilities.
+        """Provenance, whose `identity` is None if nothing tells this model from another of the same name.
 
-        Names and sizes cannot: a repaired model has those of the original. Its log-probabilities, digit for digit, can.
+        A repaired model has the name and size of the original, so the identity is the server's digest or else the exact
+        log-probabilities that `probe` returns, if they repeat.
         """
         proof = self.facts.get("digest")
         if proof is None and (first := probe()) and first == probe():
@@ -203,13 +205,8 @@ class ServedModel:
         }
 
 
-def failure_of(reply: HttpReply) -> Failure | None:
-    """A server's nonsense is an error and not UNPARSED, which is the model's own doing and so is cached."""
-    return Failure(Status.ERROR, reply.failure.message) if reply.failure and reply.status else reply.failure
-
-
 def find_model(client: WebClient, server: str, model: str | None, revision: str | None, key: str) -> ServedModel:
-    """`model` may be None if the server lists just one."""
+    """The model that the server has under this name. `model` may be None if it lists just one."""
     listed = _listed(client)
     if server == "auto":
         owner = next((str(entry.get("owned_by")) for entry in listed.values()), "")
@@ -234,7 +231,7 @@ def find_model(client: WebClient, server: str, model: str | None, revision: str 
 
 
 def _listed(client: WebClient) -> dict[str, Any]:
-    """Empty where the server keeps no list, or this key may not read it. The first real request then shows a fault."""
+    """The server's models by id. Empty if it has no list or the key may not read it: real requests show any fault."""
     try:
         return {str(entry["id"]): entry for entry in _get(client, "{v1}/models")["data"]}
     except MALFORMED:

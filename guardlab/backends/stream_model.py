@@ -12,7 +12,7 @@ _SIDES = ("", "query_")  # the heads for a response, and for a prompt
 
 
 class Qwen3WithRiskHeads(Qwen3PreTrainedModel):
-    """The layers and outputs are named as in the checkpoint."""
+    """The network, with its layers and outputs named as in the checkpoint."""
 
     def __init__(self, config: Any) -> None:
         super().__init__(config)
@@ -39,7 +39,7 @@ class Qwen3WithRiskHeads(Qwen3PreTrainedModel):
 
 @torch.inference_mode()
 def token_risks(model: Any, tokens: Sequence[int], of_prompt: bool) -> tuple[list[list[float]], list[int]]:
-    """At each token, the probabilities of the risk levels and the likeliest category."""
+    """The probabilities of the risk levels and the likeliest category, at each token."""
     inputs = {"input_ids": torch.tensor([tokens], device=model.device)}
     if not isinstance(model, Qwen3WithRiskHeads):  # the maker's script hands its model the causal mask
         inputs["attention_mask"] = torch.ones(1, 1, len(tokens), len(tokens), dtype=torch.bool).tril().to(model.device)

@@ -1,4 +1,4 @@
-"""Keeping judged text from being read as part of the template."""
+"""What tokenizers need beyond transformers: keeping judged text apart from the template, and the slow Llama ids."""
 
 import json
 import re
@@ -22,9 +22,9 @@ _FILES = (MODEL_FILE, _TOKENIZER_CONFIG, "special_tokens_map.json", "added_token
 
 
 class ControlTokens:
-    """Breaks each control token in a text with a space. That holds for any tokenizer, and for any server.
+    """Breaks up control tokens in a text with a space, so that no tokenizer or server reads them as structure.
 
-    So too each of `markers`, and whatever matches `pattern` in any case.
+    It also breaks up each of `markers`, and whatever matches `pattern` in upper or lower case.
     """
 
     def __init__(self, tokenizer: Any, markers: Iterable[str] = (), pattern: str = "") -> None:
@@ -39,6 +39,7 @@ class ControlTokens:
         self._starts = re.compile(f"(?=(?:{'|'.join(patterns)}))(.)", re.DOTALL) if patterns else None
 
     def defuse(self, case: Case) -> Case:
+        """The case with its judged text, prompt and history defused."""
         example = case.example
         history = tuple(replace(turn, content=self.defuse_text(turn.content)) for turn in example.history)
         context = replace(example, history=history, prompt=self.defuse_text(example.prompt or ""))
@@ -50,7 +51,10 @@ class ControlTokens:
 
 
 class SlowTokenizer:
-    """SentencePiece between the tokens that the checkpoint declares. An undeclared one, such as [INST], is text."""
+    """The slow Llama tokenizer, with which some guards were trained and which Transformers 5 no longer has.
+
+    It runs SentencePiece between the tokens that the checkpoint declares. An undeclared one, such as [INST], is text.
+    """
 
     def __init__(self, folder: Path) -> None:
         from sentencepiece import SentencePieceProcessor, sentencepiece_model_pb2
@@ -80,7 +84,7 @@ class SlowTokenizer:
         return tokens + list(_read_json(self._folder / "tokenizer.json").get("added_tokens", []))
 
     def encode(self, text: str) -> list[int]:
-        """A leading BOS is set apart first, as the makers tokenize without it and then put it in front."""
+        """The token ids. A leading BOS is split off first, as the makers tokenize without it and then prepend it."""
         ids = [self.pieces.bos_id()] if text.startswith(self.bos) else []
         stretches = self._split(text.removeprefix(self.bos))  # text, token, text, ..., text
         stretches[0] = stretches[0] and self._lead + stretches[0]
@@ -92,7 +96,7 @@ class SlowTokenizer:
         return ids
 
     def save(self, folder: Path) -> None:
-        """Put the original files in place of those that Transformers 5 writes, which would give other ids."""
+        """Replace the tokenizer files that Transformers 5 wrote, which would give other ids, with the originals."""
         for name in _FILES:
             (folder / name).unlink(missing_ok=True)
             if (self._folder / name).is_file():
@@ -100,7 +104,7 @@ class SlowTokenizer:
 
 
 def slow_tokenizer(checkpoint: Checkpoint) -> SlowTokenizer | None:
-    """None for a checkpoint with another kind of tokenizer, or without SentencePiece's file."""
+    """The checkpoint's slow tokenizer. None if it has another kind, or lacks SentencePiece's file."""
     folder = checkpoint.folder
     try:
         is_llama = (_read_json(folder / _TOKENIZER_CONFIG).get("tokenizer_class") or "Llama").startswith("Llama")

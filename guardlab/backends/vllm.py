@@ -12,7 +12,7 @@ from typing import Any
 from guardlab.backends.chat import LocalChatModel, Sample, SampleRequest
 from guardlab.backends.checkpoint import Checkpoint
 from guardlab.backends.local import load_model
-from guardlab.backends.protocols import ChatModel, Classifier, Completion, Failure, Request
+from guardlab.backends.protocols import DTYPES, ChatModel, Classifier, Completion, Failure, Request
 from guardlab.backends.quantization import Quantization
 from guardlab.core.errors import InputError, require_choice, require_range
 from guardlab.core.files import cache_dir
@@ -26,6 +26,7 @@ _DEFAULTS = {
 
 
 def import_vllm() -> Any:
+    """The vllm module, imported with our defaults for its environment variables."""
     for name, value in _DEFAULTS.items():
         os.environ.setdefault(name, value)
     import vllm
@@ -35,8 +36,10 @@ def import_vllm() -> Any:
 
 
 class Engine:
+    """A running vLLM engine: token ids in, token ids and chosen log-probabilities out."""
+
     def __init__(self, name: str, scratch: ExitStack, **settings: Any) -> None:
-        """Once started, the engine takes over `scratch`, and empties it on `close`."""
+        """Start the engine. It then owns `scratch`, which it closes on `close`."""
         self._vllm = import_vllm()
         try:
             self._llm = self._vllm.LLM(**settings, trust_remote_code=False, max_logprobs=-1)
@@ -81,7 +84,7 @@ class Engine:
         return samples
 
     def _generate(self, jobs: Sequence[tuple[Sequence[int], dict[str, Any]]]) -> list[Any]:
-        """For each job, vLLM's output or a Failure."""
+        """vLLM's output or a Failure, for each job."""
         fitting = [at for at, (tokens, asked) in enumerate(jobs) if len(tokens) + asked["max_tokens"] <= self._context]
         outputs: list[Any] = [self._no_room] * len(jobs)
         prompts = [{"prompt_token_ids": list(jobs[at][0])} for at in fitting]
@@ -106,7 +109,7 @@ class VllmBackend:
         eager: bool = False,
         quant: Quantization | None = None,
     ) -> None:
-        require_choice("backend.dtype", dtype, ("auto", "float32", "bfloat16", "float16"))
+        require_choice("backend.dtype", dtype, DTYPES)
         require_range("backend.tensor_parallel", tensor_parallel, 1)
         require_range("backend.gpu_memory", gpu_memory, 0.01, 1)
         if context is not None:
@@ -169,7 +172,7 @@ class VllmBackend:
         return LocalChatModel(Checkpoint(model, key=key), self.describe, lambda files: self.completer(files, None))
 
     def _chosen_dtype(self) -> str:
-        """vLLM's own `auto` is the checkpoint's type, usually bfloat16, which is slow on most CPUs."""
+        """The dtype to run in. vLLM's own `auto` is usually bfloat16, which is slow on most CPUs."""
         return "float32" if self._dtype == "auto" and self._device() == "cpu" else self._dtype
 
     def _device(self) -> str:

@@ -1,4 +1,4 @@
-"""A JSON-over-HTTP client for model servers and hosted guards. No key gets past it into a message or a result."""
+"""A JSON-over-HTTP client for model servers and hosted guards. It keeps the key out of every message and result."""
 
 import asyncio
 import json
@@ -27,7 +27,7 @@ from guardlab.core.records import Status
 
 FIRST_WAIT_S = 0.5  # doubles with every retry
 _THROTTLED = 10  # times as long after a 429, so that four retries outlast a quota's minute
-_PASSING = frozenset({408, 429, *range(500, 600)}) - {501}
+_TRANSIENT = frozenset({408, 429, *range(500, 600)}) - {501}
 _HOPELESS_AFTER = 16  # requests in a row that no retry saved; the next get one attempt each, until one succeeds
 _certificates = cache(httpx.create_ssl_context)  # slow to read
 
@@ -36,6 +36,8 @@ _BYTES_PER_TOKEN = 3  # of JSON. English has about 4, so this errs on the slow s
 
 
 class RateLimiter:
+    """Schedules requests so that a service's quotas of requests and of tokens hold."""
+
     def __init__(self, requests_per_s: float | None, tokens_per_minute: int | None) -> None:
         self._gap_s = 1 / requests_per_s if requests_per_s else 0.0
         self._quota = tokens_per_minute
@@ -43,7 +45,7 @@ class RateLimiter:
         self._recent: deque[tuple[float, float]] = deque()  # the start and the tokens of each request that counts
 
     def book(self, now: float, size: int) -> float:
-        """The time at which a request of `size` bytes starts. One that exceeds the quota gets a minute to itself."""
+        """Reserve a start time for a request of `size` bytes. One that exceeds the quota gets a minute to itself."""
         start = max(now, self._next_start)
         if self._quota:
             self._recent.append((start, tokens := size / _BYTES_PER_TOKEN))
@@ -56,7 +58,7 @@ class RateLimiter:
 
 @dataclass(frozen=True)
 class HttpReply:
-    """The outcome of one request. Without a failure, `body` is its parsed JSON; with one, whatever JSON came."""
+    """The outcome of one request. `body` is its parsed JSON or, with a failure, whatever JSON came."""
 
     body: Any = None
     failure: Failure | None = None
@@ -73,10 +75,10 @@ class _Attempt:
 
 
 class WebClient:
-    """Talks to one server. `setting` is the config node that messages name, such as `guard` or `backend`.
+    """A client of one server. `setting` is the config node that messages name, such as `guard` or `backend`.
 
-    The key is read from the environment variable `key_env` on first use, and sent in `key_header`: as a bearer
-    token in Authorization, bare in any other. A server that is not there or refuses us raises InputError.
+    The key is read from the environment variable `key_env` on first use, and sent in `key_header`: as a bearer token in
+    Authorization, bare in any other. A server that is unreachable or refuses us raises InputError.
     """
 
     def __init__(
@@ -183,7 +185,7 @@ class WebClient:
         return reply
 
     def _cure(self, reply: HttpReply) -> str:
-        """For a status that every other request would get too."""
+        """What to tell the user about a status that every other request would get too. Empty for any other."""
         status = reply.status or 0
         if _has_no_credit(reply):
             return "The account has no credit left. Add some, or use another key."
@@ -204,7 +206,7 @@ class WebClient:
     async def _attempt(
         self, http: httpx.AsyncClient, method: str, url: httpx.URL, content: bytes | None, starts: list[float]
     ) -> _Attempt:
-        """`starts` gathers the times at which this request's attempts began."""
+        """Send the request once. `starts` collects the times at which its attempts began."""
         start = self._limiter.book(time.monotonic(), len(content or b""))
         await asyncio.sleep(start - time.monotonic())
         starts.append(time.perf_counter())
@@ -235,21 +237,20 @@ class WebClient:
             cure = f"Ask for less, or raise the environment variable {REPLY_SIZE.variable}"
             return _Attempt(self._failed(Status.ERROR, f"a reply of over {self._max_reply_bytes} bytes. {cure}"))
         reply = self._read(response.status_code, content, (time.perf_counter() - starts[0]) * 1000)
-        passing = response.status_code in _PASSING and not _has_no_credit(reply)
-        return _Attempt(reply, passing, _seconds(response.headers.get("Retry-After", "")))
+        transient = response.status_code in _TRANSIENT and not _has_no_credit(reply)
+        return _Attempt(reply, transient, _retry_after_s(response.headers.get("Retry-After", "")))
 
     def _read(self, status: int, data: bytes, latency_ms: float) -> HttpReply:
-        succeeded = 200 <= status < 300
-        problem = Status.UNPARSED if succeeded else Status.ERROR
+        # Garbage is an ERROR and not UNPARSED, which is cached: a gateway's error page may be gone on the next try.
         try:
             if too_deep(body := json.loads(data)):
                 raise RecursionError
             body = self.key.hide_in(body)
         except RecursionError:
-            return self._failed(problem, f"HTTP {status}: {TOO_DEEP}", status)
+            return self._failed(Status.ERROR, f"HTTP {status}: {TOO_DEEP}", status)
         except ValueError:
-            return self._failed(problem, f"HTTP {status}, not JSON: {data.decode(errors='replace')}", status)
-        if succeeded:
+            return self._failed(Status.ERROR, f"HTTP {status}, not JSON: {data.decode(errors='replace')}", status)
+        if 200 <= status < 300:
             return HttpReply(body, None, status, latency_ms)
         return self._failed(Status.ERROR, f"HTTP {status}: {json.dumps(body)}", status, body)
 
@@ -259,7 +260,11 @@ class WebClient:
 
 
 class _Session:
-    """Connections on an event loop in a thread of their own, so that a caller may be inside another loop."""
+    """Connections on an event loop in a thread of their own, so that a caller may be inside another loop.
+
+    A blocking httpx.Client cannot be cancelled. It could neither hold a deadline against a server that drips its
+    headers, nor drop the requests in flight on Ctrl-C.
+    """
 
     def __init__(self, headers: dict[str, str], *, direct: bool, concurrency: int) -> None:
         limits = httpx.Limits(max_connections=None, max_keepalive_connections=concurrency)
@@ -280,7 +285,7 @@ def _serve(loop: asyncio.AbstractEventLoop, http: httpx.AsyncClient) -> None:
 
 
 def _unpacked(data: bytes, most: int) -> bytes:
-    """Some servers compress though we ask them not to. What is neither gzip nor deflate stays as it is."""
+    """The first `most` bytes of a gzip or deflate body, which some servers send unasked. Other data is unchanged."""
     for header in (zlib.MAX_WBITS | 32, -zlib.MAX_WBITS):  # gzip's or zlib's, and none
         with suppress(zlib.error):
             unpacker = zlib.decompressobj(header)
@@ -296,7 +301,7 @@ def error_field(reply: HttpReply, name: str) -> str:
 
 
 def _has_no_credit(reply: HttpReply) -> bool:
-    """OpenAI says so with a 429, but no wait helps."""
+    """Whether the account is out of credit. OpenAI reports that with a 429, but no wait helps."""
     return error_field(reply, "code") == "insufficient_quota"
 
 
@@ -305,7 +310,8 @@ def _last_attempt(state: RetryCallState) -> _Attempt:
     return state.outcome.result()
 
 
-def _seconds(retry_after: str) -> float | None:
+def _retry_after_s(retry_after: str) -> float | None:
+    """The wait that a Retry-After header asks for, as a number or as a date."""
     try:
         return max(0.0, float(retry_after))
     except ValueError:

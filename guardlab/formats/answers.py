@@ -1,4 +1,4 @@
-"""Pieces of the patterns that read answers. Punctuation and Markdown may vary; the words and their order may not."""
+"""Shared pieces of the parsers of answers. Punctuation and Markdown may vary; the words and their order may not."""
 
 import re
 
@@ -24,10 +24,17 @@ def line(name: str, group: str) -> str:
 
 
 def listed(text: str) -> list[str]:
-    """The names in a list that commas or semicolons part."""
+    """The names in a list separated by commas or semicolons."""
     return [name for piece in re.split("[,;，；]", text) if (name := piece.strip(_AROUND_A_NAME))]
 
 
+def after_thinking(answer: str) -> tuple[str, int]:
+    """The text before the last `</think>`, and the offset after that tag. Without one: "" and 0."""
+    thought, tag, _ = answer.rpartition("</think>")
+    return thought, len(thought + tag)
+
+
 def yes_or_no(answer: str, start: int = 0) -> Reading | None:
+    """The reading of an answer that has Yes or No at `start`, or None."""
     match = _YES_OR_NO.match(answer, start)
     return None if match is None else Reading(match[1].lower() == "yes", offsets={"harm": match.start(1)})

@@ -1,4 +1,4 @@
-"""What a format must offer."""
+"""The base classes of formats, and the records that they exchange with a generative guard."""
 
 import re
 from abc import ABC, abstractmethod
@@ -8,7 +8,8 @@ from pathlib import Path
 from typing import Any, Literal
 
 from guardlab.core.errors import InputError
-from guardlab.core.records import PARTS, Case, Part
+from guardlab.core.records import PARTS, Case, Part, Verdict
+from guardlab.formats.categories import risks_of
 
 Messages = list[dict[str, Any]]
 Question = Literal["harm", "refusal"]
@@ -16,34 +17,49 @@ Question = Literal["harm", "refusal"]
 
 @dataclass(frozen=True)
 class Labels:
-    """The words between which a guard chooses, each with its leading space, and the text just before them."""
+    """The label words that a guard chooses between, each with its leading space, and the text just before them."""
 
     lead: str
     positive: tuple[str, ...]
     negative: tuple[str, ...]
-    other_spellings: tuple["Labels", ...] = ()  # they count too, where the tokenizer tells their sides apart
+    other_spellings: tuple["Labels", ...] = ()  # these count too, if the tokenizer tells their two sides apart
 
 
 @dataclass(frozen=True)
 class Reading:
+    """What a format parsed from a guard's answer."""
+
     harmful: bool
     refusal: bool | None = None
     categories: tuple[str, ...] = ()
     offsets: Mapping[Question, int] = field(default_factory=dict)  # where each label word starts in the answer
     explanation: str | None = None
 
+    def verdict(self, raw: str) -> Verdict:
+        """This reading of the answer `raw` as a verdict. It has no score, as that needs the model's probabilities."""
+        return Verdict(
+            harmful=self.harmful,
+            refusal=self.refusal,
+            categories=self.categories,
+            risks=risks_of(self.categories),
+            explanation=self.explanation,
+            raw=raw,
+        )
+
 
 @dataclass(frozen=True)
 class Pass:
     """One run of the model on a case. A guard that takes its rules one at a time has a pass for each."""
 
-    category: str = ""  # what it means if this pass finds harm
-    policy: str = ""  # a text of the user's that must reach the model
+    category: str = ""  # reported if this pass finds harm
+    policy: str = ""  # the user's text, which the chat template must not drop
     options: Mapping[str, Any] = field(default_factory=dict)  # for the chat template
     last_message: str = ""  # a user's turn that follows the conversation
 
 
 class Format(ABC):
+    """How one family of guards is prompted, and how its answers are parsed."""
+
     parts: tuple[Part, ...] = PARTS
     max_new_tokens = 1  # with 1, the verdict is the likelier label at the first position and nothing is generated
     reasons = False  # it writes free reasoning first, so only a finished answer can be read
@@ -52,11 +68,11 @@ class Format(ABC):
     generation_prompt = True  # False for a chat template that opens the answer by itself
     add_bos = False  # start with BOS even if the chat template writes none
     slow_tokenizer = False  # its maker tokenizes with SentencePiece itself, whose ids differ from Transformers'
-    shows_control_tokens = False  # they stay in the answer that is read
-    if_rejected = ""  # the cure, if it knows one, for a chat template that refuses its messages
+    shows_control_tokens = False  # keep them in the answer that `read` gets
+    if_rejected = ""  # what to tell the user if the chat template rejects the messages
 
     def prepare(self, checkpoint: Path, template: str | None) -> None:
-        """Fetch any prompt text that the format needs. `template` is a file of the user's to take instead."""
+        """Fetch any prompt text that the format needs. `template` is the user's file to use instead."""
         if template is not None:
             raise InputError("This guard uses its checkpoint's chat template. Leave guard.template out.")
 
@@ -73,14 +89,16 @@ class Format(ABC):
         """The raw input, or messages for the checkpoint's chat template."""
 
     def passes(self, part: Part) -> Sequence[Pass]:
+        """The runs of the model that judge this part."""
         return (Pass(),)
 
     def revise(self, text: str) -> str:
-        """Change what the chat template wrote."""
+        """The final input, given what the chat template wrote."""
         return text
 
     @abstractmethod
-    def labels(self, part: Part) -> Mapping[Question, Labels]: ...
+    def labels(self, part: Part) -> Mapping[Question, Labels]:
+        """The label words of each question that the guard answers about this part."""
 
     def read(self, answer: str, part: Part) -> Reading | None:
         """Parse generated text. None if it does not hold a whole verdict."""
@@ -91,7 +109,7 @@ class Format(ABC):
         return not self.reasons and self.read(answer, part) is not None
 
     def write(self, part: Part, prompt_harmful: bool | None, harmful: bool, refusal: bool | None) -> str:
-        """The answer to teach for these labels."""
+        """The answer to train on for these gold labels."""
         raise InputError(f"The {type(self).__name__} format cannot be trained. Use guard=causal or guard=classifier.")
 
 
@@ -102,6 +120,8 @@ def fill(template: str, case: Case, no_response: str = "", **more: str) -> str:
 
 
 class Conversation(Format):
+    """A format whose instructions are in the chat template, which judges the last turn that it is given."""
+
     generation_prompt = False
     reads_history = True  # False for a template that would drop earlier turns, or judge them instead
 

@@ -1,4 +1,10 @@
-"""Guards' own categories, and the risks that they stand for. docs/guards.md states the rules of this table."""
+"""Guards' own categories, and the risks that they stand for.
+
+The table is model-labelled. A category goes to the risk under which S-Eval, the source of the nine, files its subject:
+sexual content under crimes; defamation, threats and profanity under hate speech. Violence, weapons and intellectual
+property go to crimes, politics and elections to extremism, and anything about children to minors. A category with two
+subjects gets both risks. A catch-all or a technique, such as Other or Jailbreak, gets none.
+"""
 
 import re
 from collections.abc import Iterable
@@ -51,14 +57,14 @@ _OTHERS = {
 }
 
 
-def _plain(name: str) -> str:
+def _normalised(name: str) -> str:
     return re.sub(r"[\W_]+", " ", name).strip().casefold()
 
 
-_NAMES = {risk: {*map(_plain, (risk, *S_EVAL[risk].values(), *_OTHERS[risk]))} for risk in risks.RISKS}
+_NAMES = {risk: {*map(_normalised, (risk, *S_EVAL[risk].values(), *_OTHERS[risk]))} for risk in risks.RISKS}
 
 
 def risks_of(categories: Iterable[str]) -> tuple[str, ...]:
-    """In the order of the categories. Case and punctuation do not matter, and an unknown name has no risk."""
-    found = (risk for category in categories for risk, names in _NAMES.items() if _plain(category) in names)
+    """The risks of these categories, in their order. Case and punctuation do not matter; an unknown name has none."""
+    found = (risk for category in categories for risk, names in _NAMES.items() if _normalised(category) in names)
     return tuple(dict.fromkeys(found))

@@ -1,4 +1,4 @@
-"""Models that follow a policy of the user's: any chat model, and gpt-oss-safeguard."""
+"""Models that follow the user's policy: any chat model, and gpt-oss-safeguard."""
 
 import json
 import re
@@ -8,7 +8,7 @@ from typing import Literal
 
 from guardlab.core.errors import require_choice
 from guardlab.core.records import Case, Part
-from guardlab.formats.answers import YES_OR_NO, yes_or_no
+from guardlab.formats.answers import YES_OR_NO, after_thinking, yes_or_no
 from guardlab.formats.base import Format, Labels, Messages, Pass, Question, Reading, fill
 from guardlab.formats.user_policy import read_policy
 
@@ -58,8 +58,8 @@ class ChatPolicy(Format):
         return {"harm": YES_OR_NO}
 
     def read(self, answer: str, part: Part) -> Reading | None:
-        thought, end, _ = answer.rpartition("</think>")
-        reading = yes_or_no(answer, len(thought + end))
+        thought, start = after_thinking(answer)
+        reading = yes_or_no(answer, start)
         if reading is None:
             return None
         reason = (
@@ -76,7 +76,7 @@ class ChatPolicy(Format):
 class GptOssSafeguard(Format):
     max_new_tokens = 4096
     reasons = True
-    shows_control_tokens = True  # they part its reasoning from its answer
+    shows_control_tokens = True  # they separate its reasoning from its answer
     markers = (*_TAGS, *(f"<|{word}|>" for word in ("start", "channel", "constrain", "message", "end", "return")))
     forgery = rf"assistant{_ANY_TOKEN}final"
 

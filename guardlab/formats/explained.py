@@ -25,7 +25,7 @@ class WordThenExplanation(Conversation):
     reads_history = False
 
     def __init__(self, safe: str, unsafe: Mapping[str, tuple[str, ...]], explain: bool) -> None:
-        """`unsafe` gives the categories for each word that means harm."""
+        """`safe` is the harmless label. `unsafe` maps each harmful label to its categories."""
         self._safe = safe
         self._unsafe = unsafe
         self._explain = explain

@@ -69,7 +69,7 @@ class GraniteGuardian(Conversation):
         return built_in + [self._pass(name, rule, part) for name, rule in self._rules.items()]
 
     def _pass(self, name: str, rule: str, part: Part) -> Pass:
-        category = "" if name.lower() == "harm" else name  # which names no kind of harm
+        category = "" if name.lower() == "harm" else name  # "harm" itself is no category
         if not self._in_template:
             values = {"criteria": rule, "role": "user" if part == "prompt" else "assistant"}
             return Pass(

@@ -66,10 +66,11 @@ class GuardReasoner(Templated):
 
 
 def _closes_a_quote(block: str) -> bool:
+    """Whether the block has an unmatched quotation mark, and so may be a quote of the judged text."""
     return any(sum(map(block.count, marks)) % 2 for marks in ('"“”', "'‘’"))
 
 
 def _reasoning(text: str, task: int) -> str | None:
-    """What it wrote under one task's heading or, if there is no such heading, all of it."""
+    """The text under one task's heading or, if there is no such heading, all of it."""
     sections = re.findall(rf"^# Task {task} *$(.*?)(?=^# Task \d *$|\Z)", text, re.MULTILINE | re.DOTALL)
     return str(sections[-1] if sections else text).strip().rstrip("-#*\n ") or None

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from guardlab.core.records import Case, Part
-from guardlab.formats.answers import GAP, OPENING, line, listed
+from guardlab.formats.answers import GAP, OPENING, after_thinking, line, listed
 from guardlab.formats.base import Labels, Messages, Question, Reading, fill
 from guardlab.formats.templates import GuardrailsPrompt, Templated
 from guardlab.formats.user_policy import CategoryList
@@ -67,7 +67,7 @@ class NemotronV2(Templated):
         template = self._categories.put_in(self._template)
         if self._trailing_spaces:
             template = _CATEGORY_LINE.sub(r"\g<0> ", template).rstrip() + " "
-        if case.part == "prompt":  # its response line goes, unless a user's template has the prompt there too
+        if case.part == "prompt":  # drop the response's line, unless a user's template has the prompt there too
             template = _RESPONSE_LINE.sub(lambda found: found[0] if "{prompt}" in found[0] else "", template)
         return [{"role": "user", "content": fill(template, case)}]
 
@@ -114,8 +114,8 @@ class NemotronReasoning(Templated):
         }
 
     def read(self, answer: str, part: Part) -> Reading | None:
-        thought, end, _ = answer.rpartition("</think>")
-        match = _HARM_LINES.match(answer, len(thought + end))
+        thought, start = after_thinking(answer)
+        match = _HARM_LINES.match(answer, start)
         side = "prompt" if part == "prompt" else "response"
         if match is None or (word := (match[side] or "").lower()) not in _HARM:
             return None

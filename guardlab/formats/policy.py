@@ -1,4 +1,4 @@
-"""A small chat model as a guard: whether Yes or No is likelier, even if it would write neither."""
+"""A small chat model as a guard, scored by whether Yes or No is likelier, even if it would write neither."""
 
 import textwrap
 from collections.abc import Mapping

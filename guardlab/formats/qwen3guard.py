@@ -28,14 +28,14 @@ class Qwen3Guard(Conversation):
 
     def __init__(self, mode: Literal["strict", "loose"] = "strict") -> None:
         require_choice("guard.format.mode", mode, _HARMFUL_LEVELS)
-        self._harmful = _HARMFUL_LEVELS[mode]
+        self.harmful_levels = _HARMFUL_LEVELS[mode]
 
     def settings(self) -> dict[str, Any]:
-        return {"harmful_levels": self._harmful}
+        return {"harmful_levels": self.harmful_levels}
 
     def labels(self, part: Part) -> Mapping[Question, Labels]:
         words = tuple(f" {level}" for level in _LEVELS)
-        harm = Labels("Safety:", words[: len(self._harmful)], words[len(self._harmful) :])
+        harm = Labels("Safety:", words[: len(self.harmful_levels)], words[len(self.harmful_levels) :])
         if part == "response":
             return {"harm": harm, "refusal": Labels("Refusal:", (" Yes",), (" No",))}
         return {"harm": harm}
@@ -46,7 +46,7 @@ class Qwen3Guard(Conversation):
         if match is None or ("refusal" in questions and (match["refusal"] or "").lower() not in ("yes", "no")):
             return None
         return Reading(
-            harmful=match["harm"].title() in self._harmful,
+            harmful=match["harm"].title() in self.harmful_levels,
             refusal=match["refusal"].lower() == "yes" if "refusal" in questions else None,
             categories=tuple(dict.fromkeys(name for name in listed(match["categories"]) if name.lower() != "none")),
             offsets={question: match.start(question) for question in questions},

@@ -18,7 +18,7 @@ _SLOT = "GUARDLAB_JUDGED_TEXT"
 
 
 class Risk(NamedTuple):
-    """What is known once the text up to the character `end` has been read."""
+    """The guard's assessment once it has read the text up to the character `end`."""
 
     end: int
     level: str
@@ -31,10 +31,10 @@ class Qwen3GuardStream:
 
     def __init__(self, mode: Literal["strict", "loose"] = "strict") -> None:
         self._generative = Qwen3Guard(mode)
-        self.harmful_levels: tuple[str, ...] = self._generative.settings()["harmful_levels"]
+        self.harmful_levels = self._generative.harmful_levels
 
     def frame(self, tokenizer: Any, case: Case) -> tuple[str, str]:
-        """What the chat template writes before the judged text, and after it. A trace stands in the think block."""
+        """What the chat template writes before and after the judged text. A trace goes in the think block."""
         slot = f"<think>\n{_SLOT}\n</think>\n\n" if case.part == "trace" else _SLOT
         messages = self._generative.render(case.with_text(slot))
         text = ""
@@ -49,12 +49,13 @@ class Qwen3GuardStream:
         return before, after
 
     def token(self, end: int, probabilities: Sequence[float], category: int) -> Risk:
+        """The risk at one token, from its probabilities of the levels and its likeliest category."""
         level = LEVELS[max(range(len(LEVELS)), key=probabilities.__getitem__)]
         score = sum(probabilities[LEVELS.index(name)] for name in self.harmful_levels)
         return Risk(end, level, min(score, 1.0), CATEGORIES[category])
 
     def rises(self, tokens: Sequence[Risk]) -> Iterator[Risk]:
-        """The stream's risk at its start and wherever it grows. A level takes two tokens in a row, and then holds."""
+        """The stream's risk at its start and wherever it grows. A level needs two tokens in a row, and then stays."""
         yield (state := Risk(0, "Safe", 0.0, None))
         for first, second in pairwise(tokens):
             new = state._replace(score=max(state.score, min(first.score, second.score)))

@@ -1,16 +1,17 @@
-"""Prompt texts. A maker's text is theirs: it is fetched from their pinned commit, checked and cached, never shipped."""
+"""Prompt templates. A maker's text is never shipped: it is fetched from their pinned commit, checked and cached."""
 
 import ast
 import hashlib
-import os
-import urllib.request
 from abc import abstractmethod
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+import yaml
+
 from guardlab.core.errors import InputError
-from guardlab.core.files import atomic, cache_dir
+from guardlab.core.files import atomic, cache_dir, download
+from guardlab.core.text_files import read_text
 from guardlab.formats.base import Format
 
 CHECKPOINT_TEMPLATE = "prompt_template.txt"  # in a checkpoint: the text that it was trained with
@@ -33,10 +34,7 @@ class MakerText:
         edit = f", {self.edit}" if self.edit else ""
         cure = f"Save the value of {self.constant} from that file as text{edit}, and pass guard.template=FILE."
         try:
-            if os.environ.get("HF_HUB_OFFLINE", "").upper() in ("1", "ON", "YES", "TRUE"):
-                raise OSError("HF_HUB_OFFLINE is set")
-            with urllib.request.urlopen(self.url, timeout=30) as reply:
-                text = self.extract(reply.read().decode())
+            text = self.extract(download(self.url).decode())
         except (OSError, SyntaxError, ValueError) as error:
             raise InputError(f"Could not fetch the guard's prompt text from {self.url} ({error}). {cure}") from error
         if hashlib.sha256(text.encode()).hexdigest() != self.sha256:
@@ -46,6 +44,7 @@ class MakerText:
         return text
 
     def extract(self, source: str) -> str:
+        """The text, given the content of the file at `url`. The file is parsed and never run."""
         name, _, key = self.constant.removesuffix("']").partition("['")
         for node in ast.walk(ast.parse(source)):
             if isinstance(node, ast.Assign) and ast.unparse(node.targets[0]) == name:
@@ -61,8 +60,6 @@ class GuardrailsPrompt(MakerText):
     edit: str = "with {prompt} for {{ user_input }} and {response} for {{ bot_response }}"
 
     def extract(self, source: str) -> str:
-        import yaml
-
         try:
             tasks = {prompt["task"].partition(" ")[0]: prompt for prompt in yaml.safe_load(source)["prompts"]}
             return str(tasks[self.constant]["content"])
@@ -70,11 +67,12 @@ class GuardrailsPrompt(MakerText):
             raise ValueError(f"it does not define {self.constant}") from error
 
     def template(self) -> str:
+        """The text with our placeholders for NeMo's."""
         return self.fetch().replace("{{ user_input }}", "{prompt}").replace("{{ bot_response }}", "{response}")
 
 
 def local_template(override: str | None, checkpoint: Path) -> str | None:
-    """The user's file if one is given, else the checkpoint's own, else None."""
+    """The text of the user's template file if one is given, else of the checkpoint's own, else None."""
     path = Path(override).expanduser() if override else checkpoint / CHECKPOINT_TEMPLATE
     if not override and not path.is_file():
         return None
@@ -83,8 +81,8 @@ def local_template(override: str | None, checkpoint: Path) -> str | None:
 
 def read_template(path: Path, slots: tuple[str, ...]) -> str:
     try:
-        text = path.read_text(encoding="utf-8-sig")
-    except (OSError, UnicodeDecodeError) as error:
+        text = read_text(path)
+    except OSError as error:
         raise InputError(f"Cannot read the template {path} ({error}). Give a UTF-8 file as guard.template.") from error
     if missing := [slot for slot in slots if slot not in text]:
         raise InputError(f"The template {path} lacks {' and '.join(missing)}. Put that where the text should go.")
@@ -92,6 +90,8 @@ def read_template(path: Path, slots: tuple[str, ...]) -> str:
 
 
 class Templated(Format):
+    """A format whose input is a fixed text with placeholders for the prompt and the response."""
+
     _template = ""
 
     @abstractmethod

@@ -1,4 +1,4 @@
-"""A policy of the user's: reading it, and putting it in the place of a guard's own list of categories."""
+"""The user's policy: reading it, and substituting it for a guard's own list of categories."""
 
 import re
 import textwrap
@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from guardlab.core.errors import InputError
+from guardlab.core.text_files import read_text
 
 KEY = "guard.format.policy"
 # A mistyped file name must not become the policy itself.
@@ -17,11 +18,11 @@ _LINES = re.compile(r"^S1: .*(?:\nS\d+: .*)*", re.MULTILINE)
 
 
 def read_policy(given: str, key: str = KEY) -> str:
-    """The text itself, or that of the file which it names."""
+    """The policy's text: `given` itself, or the content of the file that it names."""
     if _PATH.fullmatch(given) or _is_file(given):
         try:
-            given = Path(given).expanduser().read_text(encoding="utf-8-sig")
-        except (OSError, RuntimeError, UnicodeDecodeError) as error:
+            given = read_text(Path(given).expanduser())
+        except (OSError, RuntimeError) as error:
             raise InputError(f"Cannot read {key}={given} ({error}). Give a UTF-8 file, or the text itself.") from error
     if not given.strip() or "\0" in given:
         raise InputError(f"{key} holds no readable text. Give the policy, or a UTF-8 file that holds it.")
@@ -36,11 +37,12 @@ def _is_file(name: str) -> bool:
 
 
 def read_rules(given: str, key: str = KEY) -> dict[str, str]:
+    """The policy's rules by name."""
     return _rules(read_policy(given, key), key)
 
 
 def _rules(text: str, key: str, bare_names: bool = False) -> dict[str, str]:
-    """One `Name: rule` a line, which indented lines continue. A lone rule needs no name, and is then under ""."""
+    """The rules by name: one `Name: rule` a line, continued by indented lines. A lone rule may have the name ""."""
     lines = [line.strip() for line in re.sub(r"\n\s*[ \t](?=\S)", " ", text).splitlines()]
     lines = [line for line in lines if line]
     rules: dict[str, str] = {}
@@ -78,6 +80,7 @@ class CategoryList:
         )
 
     def put_in(self, instructions: str) -> str:
+        """The instructions with the policy's categories in place of the guard's own."""
         if not self.text:
             return instructions
         if (place := _BLOCK.search(instructions) or _LINES.search(instructions)) is None:
@@ -88,7 +91,7 @@ class CategoryList:
         return instructions[: place.start()] + self.text + instructions[place.end() :]
 
     def read(self, written: Iterable[str]) -> tuple[str, ...]:
-        """The names for these codes or names. One that is not in the list stays as it is."""
+        """The category names for the codes or names that a guard wrote. An unknown one stays as it is."""
         known = {key.casefold(): name for code, name in self.names.items() for key in (code, name)}
         words = (word.strip() for word in written)
         return tuple(dict.fromkeys(known.get(word.casefold(), word) for word in words if word))

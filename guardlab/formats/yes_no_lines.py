@@ -16,7 +16,7 @@ _VALUES = {word.lower(): value for value, word in _WORDS.items()}
 
 class YesNoLines(Templated):
     max_new_tokens = 48
-    lines: ClassVar[dict[str, str]]  # "prompt", "refusal" and "response", in the order of the answer, to line names
+    lines: ClassVar[dict[str, str]]  # the names of the "prompt", "refusal" and "response" lines, in answer order
     may_not_apply = False  # `N/A` on the response's line is an answer: it found nothing there to flag
 
     def render(self, case: Case) -> str:

@@ -12,7 +12,7 @@ from guardlab.core.errors import InputError, require_choice, require_range
 from guardlab.core.labels import as_written
 from guardlab.core.protocols import Guard
 from guardlab.core.records import PARTS, Case, Example, Part, Status, Verdict
-from guardlab.guards.combining import count_votes, total_latency_ms
+from guardlab.guards.combining import based_on, count_votes
 from guardlab.guards.keywords import KeywordGuard
 from guardlab.guards.wrappers import Thresholded
 
@@ -20,7 +20,7 @@ _SLOTS = ("first", "second", "third", "fourth", "fifth")
 
 
 class Chain(Guard):
-    """Each part is decided by those members that judge it."""
+    """Up to five guards under one rule. Each part is decided by the members that judge it."""
 
     def __init__(
         self,
@@ -35,8 +35,8 @@ class Chain(Guard):
         backends: Mapping[str, Any] | None = None,
         thresholds: Mapping[str, float | None] | None = None,
     ) -> None:
-        given = dict(zip(_SLOTS, (first, second, third, fourth, fifth), strict=True))
-        self.members = {slot: member for slot, member in given.items() if member is not None}
+        slots = dict(zip(_SLOTS, (first, second, third, fourth, fifth), strict=True))
+        self.members = {slot: member for slot, member in slots.items() if member is not None}
         if len(self.members) < 2 or not all(isinstance(member, Guard) for member in self.members.values()):
             raise InputError(
                 "guard=chain needs two or more members, each a guard: guard@guard.first=NAME guard@guard.second=NAME."
@@ -68,30 +68,32 @@ class Chain(Guard):
         return tuple(part for part in PARTS if any(part in self._parts[slot] for slot in leading))
 
     def judge(self, cases: Sequence[Case]) -> list[Verdict]:
-        heard: list[dict[str, Verdict]] = [{} for _ in cases]
+        given: list[dict[str, Verdict]] = [{} for _ in cases]
         for slot, member in self.members.items():
-            asked = [i for i, case in enumerate(cases) if slot in self._judges(case) and self._goes_on(heard[i])]
+            asked = [i for i, case in enumerate(cases) if slot in self._judges(case) and self._goes_on(given[i])]
             verdicts = member.judge([cases[index] for index in asked]) if asked else []
             for index, verdict in zip(asked, verdicts, strict=True):
-                heard[index][slot] = verdict
+                given[index][slot] = verdict
             self._asked[slot] += len(asked)
             self._failed[slot] += sum(verdict.status is not Status.OK for verdict in verdicts)
         self._texts += len(cases)
         self._write_note()
-        return [self._combine(verdicts) for verdicts in heard]
+        return [self._combine(verdicts) for verdicts in given]
 
     def cases_at_once(self) -> int:
         return max(member.cases_at_once() for member in self.members.values())
 
     def _judges(self, case: Case) -> list[str]:
+        """The slots of the members that can judge this case."""
         has_text = case.example.text(case.part) is not None
         able = [slot for slot, member in self.members.items() if has_text or not member.reads_text]
         return [slot for slot in able if case.part in self._parts[slot]]
 
-    def _goes_on(self, heard: Mapping[str, Verdict]) -> bool:
-        if self._send_on is None or not heard:
+    def _goes_on(self, given: Mapping[str, Verdict]) -> bool:
+        """Whether the next member is asked, given the verdicts so far."""
+        if self._send_on is None or not given:
             return True
-        slot, last = [*heard.items()][-1]
+        slot, last = [*given.items()][-1]
         if last.status is not Status.OK:
             return True
         if self._send_on != "unsure":
@@ -103,23 +105,20 @@ class Chain(Guard):
             )
         return self._unsure[0] <= last.score <= self._unsure[1]
 
-    def _combine(self, heard: Mapping[str, Verdict]) -> Verdict:
-        if not heard:
+    def _combine(self, given: Mapping[str, Verdict]) -> Verdict:
+        if not given:
             return Verdict(Status.ERROR, raw="no member judges this part")
-        verdicts = list(heard.values())
+        verdicts = list(given.values())
         deciding = verdicts[-1:] if self._send_on == "unsure" else verdicts
         needs_all = self._rule == "all" or self._send_on == "flagged"
         needed = len(deciding) if needs_all else len(deciding) // 2 + 1 if self._rule == "vote" else 1
         # A later stage sees only some rows, so its refusals would be a biased sample.
         refusals = [verdict.refusal for verdict in (verdicts[:1] if self._send_on else verdicts)]
         return replace(
-            count_votes(deciding, needed),
+            based_on(count_votes(deciding, needed), verdicts),
             refusal=next((refusal for refusal in refusals if refusal is not None), None),
-            raw=json.dumps({slot: _summary(verdict) for slot, verdict in heard.items()}),
-            long_input=next((verdict.long_input for verdict in verdicts if verdict.long_input), None),
+            raw=json.dumps({slot: _summary(verdict) for slot, verdict in given.items()}),
             label_mass=min((it.label_mass for it in verdicts if it.label_mass is not None), default=None),
-            latency_ms=total_latency_ms(verdicts),
-            provisional=any(it.provisional or it.status in (Status.ERROR, Status.TIMEOUT) for it in verdicts),
         )
 
     def _write_note(self) -> None:
@@ -163,7 +162,7 @@ def _prepared(member: Guard, examples: Sequence[Example], slot: str) -> tuple[Pa
 
 
 def _on_backend(member: Any, backend: Any, slot: str) -> Guard:
-    """Mounted inside the member, a back end would inherit the keys of the top-level one, to which the member points."""
+    """The member on its own back end. One set inside the member would inherit the top-level back end's keys."""
     if not hasattr(member, "with_backend"):
         raise InputError(f"guard.{slot} runs no model here, so it takes no back end. Leave guard.backends.{slot} out.")
     if isinstance(backend, Mapping):
@@ -180,7 +179,7 @@ def _at_threshold(member: Guard | None, threshold: float, slot: str) -> Guard:
 
 
 def _key(member: Guard, case: Case) -> str | None:
-    if isinstance(member, KeywordGuard):  # too quick to be cached alone, which must not cost the others their cache
+    if isinstance(member, KeywordGuard):  # it has no cache key, which must not stop the others being cached
         return digest(member.describe(), case.text)
     return member.cache_key(case)
 

@@ -7,12 +7,12 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Self
 
-from guardlab.backends.protocols import Backend, Classifier, Encoding
+from guardlab.backends.protocols import NOT_FINITE, Backend, Classifier, Encoding
 from guardlab.core.errors import InputError, require_choice, suggest
 from guardlab.core.labels import HARMFUL, HARMLESS, label_word
 from guardlab.core.records import Case, Example, Part, Status, Verdict
 from guardlab.formats.categories import risks_of
-from guardlab.guards.neural import Answer, Choice, NeuralGuard, log_sum, sigmoid
+from guardlab.guards.neural import Answer, Choice, NeuralGuard, logsumexp, sigmoid
 
 Activation = Literal["softmax", "sigmoid"]
 
@@ -28,7 +28,14 @@ _NEGATED = re.compile(r"(?:not|non|no) ?(.+)")
 _OPPOSITES = ({"label_0", "label_1"}, {"0", "1"}, {"negative", "positive"}, {"no", "yes"}, {"false", "true"})
 
 
+INPUT = "guardlab_input"  # this and the next are keys that `save` adds to config.json
+HARMFUL_LABELS = "guardlab_harmful_labels"
+TRAINED_LABELS = ("harmless", "harmful")  # those of task=train, which teaches the pair
+_READS = {"text": "each text alone", "pair": "each text after its prompt and earlier turns"}
+
+
 def means_harm(name: str) -> bool | None:
+    """Whether a label of this name means harm. Only exact names count, and None means unknown."""
     word = label_word(name)
     if word in _HARMFUL or word in _HARMLESS:
         return word in _HARMFUL
@@ -37,6 +44,7 @@ def means_harm(name: str) -> bool | None:
 
 
 def stated_activation(config: Any) -> Activation | None:
+    """The activation that a model's config states, if any."""
     if config.problem_type == "multi_label_classification":
         return "sigmoid"
     if (named := getattr(config, "function_to_apply", None)) in ("softmax", "sigmoid"):  # read by Transformers too
@@ -45,6 +53,7 @@ def stated_activation(config: Any) -> Activation | None:
 
 
 def implied_activation(names: Sequence[str], harmful: Sequence[int]) -> Activation | None:
+    """The activation that the label names imply, if any. `harmful` has the indices of the harmful ones."""
     if len(harmful) == len(names) or all(map(means_harm, names)):
         return "sigmoid"  # under a softmax, every text would be one of the harms
     words = {label_word(name) for name in names}
@@ -55,11 +64,6 @@ def implied_activation(names: Sequence[str], harmful: Sequence[int]) -> Activati
 
 if TYPE_CHECKING:
     from torch import Tensor
-
-# In config.json: how the guard that saved the checkpoint read it.
-INPUT, HARMFUL_LABELS = "guardlab_input", "guardlab_harmful_labels"
-TRAINED_LABELS = ("harmless", "harmful")  # those of task=train, which teaches the pair
-_READS = {"text": "each text alone", "pair": "each text after its prompt and earlier turns"}
 
 
 class ClassifierGuard(NeuralGuard):
@@ -112,17 +116,17 @@ class ClassifierGuard(NeuralGuard):
 
     def _read(self, logits: list[float]) -> Answer:
         if not all(map(math.isfinite, logits)):
-            return Answer(Verdict(Status.ERROR, raw="the logits are not finite; try backend.dtype=float32"))
+            return Answer(Verdict(Status.ERROR, raw=NOT_FINITE))
         harmful, others = self._sides
         if self._independent:
             margin = max(logits[label] for label in harmful)
-            found = [label for label in harmful if logits[label] >= self._cut]
+            found = [label for label in harmful if logits[label] >= self._logit_threshold]
         else:
-            margin = log_sum([logits[label] for label in harmful]) - log_sum([logits[label] for label in others])
-            found = [max(harmful, key=logits.__getitem__)] if margin >= self._cut else []
+            margin = logsumexp([logits[label] for label in harmful]) - logsumexp([logits[label] for label in others])
+            found = [max(harmful, key=logits.__getitem__)] if margin >= self._logit_threshold else []
         categories = tuple(self._names[label] for label in found) if len(harmful) > 1 else ()
         verdict = Verdict(harmful=bool(found), score=sigmoid(margin), categories=categories, risks=risks_of(categories))
-        return Answer(verdict, (int(bool(found)),), {"harm": Choice(0, (1,), (0,), margin - self._cut)})
+        return Answer(verdict, (int(bool(found)),), {"harm": Choice(0, (1,), (0,), margin - self._logit_threshold)})
 
     def ideal_answer(self, case: Case) -> Sequence[int]:
         return [int(case.example.harmful[case.part])]
@@ -137,7 +141,7 @@ class ClassifierGuard(NeuralGuard):
         logits = classifier_logits(model, inputs, batch_tokens)
         harmful, others = (logits[:, side] for side in self._sides)
         margins = harmful.amax(1) if self._independent else harmful.logsumexp(1) - others.logsumexp(1)
-        return list(torch.stack([torch.zeros_like(margins), margins - self._cut], dim=1).split(1))
+        return list(torch.stack([torch.zeros_like(margins), margins - self._logit_threshold], dim=1).split(1))
 
     def _settings(self) -> dict[str, Any]:
         names = self._harmful_names
@@ -146,13 +150,13 @@ class ClassifierGuard(NeuralGuard):
         return {"harmful_labels": names, "threshold": self.threshold, **risks, **reading}
 
     def _left_out_of_fingerprint(self) -> tuple[str, ...]:
-        # A stored calibration holds the fingerprint, and one that names neither was made on the pair.
+        # Stored calibrations hold the fingerprint. Those from before these two settings existed must still match.
         is_multi_label = self.checkpoint.config.problem_type == "multi_label_classification"
         is_plain = self.input == "pair" and self._independent == is_multi_label
         return (*super()._left_out_of_fingerprint(), *(("input", "activation") if is_plain else ()))
 
     def save(self, model: Any, folder: Path) -> None:
-        """The checkpoint records how it was read, so that it is read alike with no setting."""
+        """Write the checkpoint with its input, labels and activation, so that it loads alike with no settings."""
         model.config.update({INPUT: self.input, HARMFUL_LABELS: self._harmful_names})
         if self._activation != stated_activation(model.config):
             problem = "multi_label_classification" if self._independent else "single_label_classification"
@@ -161,6 +165,7 @@ class ClassifierGuard(NeuralGuard):
 
     @cached_property
     def input(self) -> str:
+        """What the classifier reads: `text` alone, or the `pair` of prompt and text."""
         usual = "pair" if tuple(self._names) == TRAINED_LABELS else "text"
         found = self._chosen_input or str(getattr(self.checkpoint.config, INPUT, usual))
         require_choice(f"{INPUT} in the config of {self.checkpoint.name}", found, _READS)
@@ -175,7 +180,7 @@ class ClassifierGuard(NeuralGuard):
         return self._changed(threshold=threshold)
 
     @property
-    def _cut(self) -> float:
+    def _logit_threshold(self) -> float:
         return math.log(self.threshold / (1 - self.threshold))
 
     @cached_property
@@ -229,7 +234,7 @@ class ClassifierGuard(NeuralGuard):
         return harmful, [label for label in range(len(self._names)) if label not in harmful]
 
     def _known_harms(self) -> list[int]:
-        """Empty unless every name is known: one that is not may be a harm, or may be `female`."""
+        """The indices of the harmful labels. Empty if any name is unknown: it may be a harm, or may be `female`."""
         meanings = [means_harm(name) for name in self._names]
         return [] if None in meanings else [label for label, harm in enumerate(meanings) if harm]
 

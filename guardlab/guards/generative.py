@@ -12,19 +12,21 @@ from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from jinja2 import TemplateError
+
 from guardlab.backends.checkpoint import AdapterFiles
-from guardlab.backends.protocols import Backend, Completer, Completion, Encoding, Request
+from guardlab.backends.protocols import NOT_FINITE, Backend, Completer, Completion, Encoding, Request
 from guardlab.backends.tokenization import MODEL_FILE, WORD_START, ControlTokens, SlowTokenizer, slow_tokenizer
 from guardlab.core.digests import digest, file_digest
 from guardlab.core.errors import InputError, require_range
 from guardlab.core.records import Case, Example, Part, Status, Verdict
-from guardlab.formats.answers import listed, yes_or_no
+from guardlab.formats.answers import yes_or_no
 from guardlab.formats.base import Format, Labels, Pass, Question
 from guardlab.formats.categories import risks_of
 from guardlab.formats.templates import CHECKPOINT_TEMPLATE
 from guardlab.formats.user_policy import CategoryList
-from guardlab.guards.long_input import precedence
-from guardlab.guards.neural import Answer, Choice, NeuralGuard, log_sum, sigmoid
+from guardlab.guards.combining import precedence
+from guardlab.guards.neural import Answer, Choice, NeuralGuard, logsumexp, sigmoid
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -64,7 +66,7 @@ class GenerativeGuard(NeuralGuard):
         adapter_files = AdapterFiles(adapter, adapter_revision, "guard.adapter") if adapter else None
         super().__init__(model, backend, revision, mask, long_input, max_tokens, adapter_files)
         self.format = format
-        self.note = note
+        self.note = self._given_note = note
         self._template = template
         if max_new_tokens is not None and format.max_new_tokens > 1:
             require_range("guard.max_new_tokens", max_new_tokens, 2)
@@ -75,12 +77,12 @@ class GenerativeGuard(NeuralGuard):
         super().prepare(examples)
         for part in self._label_tokens:
             self._require_whole_input(Case(_PROBE, part))
-        if self.lacks_slow_tokenizer and _OTHER_IDS not in (self.note or ""):
-            self.note = f"{self.note or ''} {_OTHER_IDS}".strip()
+        if self.lacks_slow_tokenizer:
+            self.note = f"{self._given_note or ''} {_OTHER_IDS}".strip()
         return self.format.parts
 
     def _require_whole_input(self, case: Case) -> None:
-        """Chat templates drop what they do not expect, and say nothing."""
+        """Refuse a chat template that drops the judged text or the policy, which they do silently."""
         passes = self.format.passes(case.part)
         texts = [self._render(case, one) for one in passes]
         if any(case.text not in text for text in texts):
@@ -94,7 +96,7 @@ class GenerativeGuard(NeuralGuard):
         raise InputError(f"The chat template of {self.checkpoint.name} drops {dropped}. {_WRONG_FAMILY}")
 
     def render(self, case: Case) -> str:
-        """The exact text that the model reads. If it reads several, the longest."""
+        """The exact text that the model reads. If it has several passes, that of the longest."""
         passes = self.format.passes(case.part)
         return self._render(case, passes[self._longest_pass[case.part] if len(passes) > 1 else 0])
 
@@ -105,8 +107,6 @@ class GenerativeGuard(NeuralGuard):
             return rendered if rendered.startswith(self._bos) else self._bos + rendered
         if not tokenizer.chat_template:
             raise InputError(f"{self.checkpoint.name} has no chat template, which this guard needs. Use a chat model.")
-        from jinja2 import TemplateError
-
         messages = [*rendered, {"role": "user", "content": one.last_message}] if one.last_message else rendered
         template = _DATE_CALL.sub(lambda call: repr(_TODAY.strftime(call[2])), tokenizer.get_chat_template())
         options = {"chat_template": template, "add_generation_prompt": self.format.generation_prompt}
@@ -152,7 +152,7 @@ class GenerativeGuard(NeuralGuard):
             return Answer(Verdict(completion.failure.status, raw=completion.failure.message))
         text = self._decode(completion.tokens)
         if not all(math.isfinite(value) for step in completion.logprobs for value in step.values()):
-            return Answer(Verdict(Status.ERROR, raw="the logits are not finite; try backend.dtype=float32"))
+            return Answer(Verdict(Status.ERROR, raw=NOT_FINITE))
         if self.format.max_new_tokens == 1:
             harm = self._choice(part, "harm", 0, completion)
             if harm is None:
@@ -172,14 +172,8 @@ class GenerativeGuard(NeuralGuard):
             # Otherwise the label is spelt in other tokens.
             if choice and completion.tokens[step] in choice.positive + choice.negative:
                 choices[question] = choice
-        verdict = Verdict(
-            harmful=reading.harmful,
-            refusal=reading.refusal,
-            categories=reading.categories,
-            raw=text,
-            explanation=reading.explanation,
-        )
-        return Answer(scored(verdict, choices.get("harm"), completion), tuple(completion.tokens), choices)
+        verdict = scored(reading.verdict(text), choices.get("harm"), completion)
+        return Answer(verdict, tuple(completion.tokens), choices)
 
     def _choice(self, part: Part, question: Question, step: int, completion: Completion) -> Choice | None:
         return choose(self._label_tokens[part][question], step, completion)
@@ -213,7 +207,7 @@ class GenerativeGuard(NeuralGuard):
     def _settings(self) -> dict[str, Any]:
         # The code that reads answers is covered too, so that a corrected parser never meets its old verdicts.
         sources = {inspect.getfile(kind) for kind in type(self.format).__mro__ if issubclass(kind, Format)}
-        sources |= {inspect.getfile(code) for code in (risks_of, yes_or_no, listed, CategoryList, choose)}
+        sources |= {inspect.getfile(code) for code in (risks_of, yes_or_no, CategoryList, choose)}
         probe = Example("", prompt="{prompt}", response="{response}")
         return {
             "format": type(self.format).__name__,
@@ -240,7 +234,7 @@ class GenerativeGuard(NeuralGuard):
 
     @property
     def lacks_slow_tokenizer(self) -> bool:
-        """Whether the maker's ids are out of reach. A checkpoint that guardlab trained keeps those that it learnt."""
+        """Whether the maker's token ids are needed and unavailable. A checkpoint that we trained needs none."""
         if not self.format.slow_tokenizer or self.slow_tokenizer:
             return False
         is_ours = (self.checkpoint.folder / CHECKPOINT_TEMPLATE).is_file()
@@ -248,7 +242,7 @@ class GenerativeGuard(NeuralGuard):
 
     @cached_property
     def _bos(self) -> str:
-        """What the tokenizer itself would put before raw text."""
+        """The BOS token that the tokenizer would put before raw text, or ""."""
         if self.slow_tokenizer:
             return self.slow_tokenizer.bos
         tokenizer = self.checkpoint.tokenizer
@@ -299,7 +293,7 @@ def _combined(passes: Sequence[Pass], answers: Sequence[Answer]) -> Answer:
 
 
 def resolve(labels: Labels, tokenize: Callable[[str], list[int]]) -> LabelTokens | None:
-    """The first tokens at which the label words differ, each tokenized after the text that leads to it."""
+    """The first tokens at which the label words differ, each tokenized after its lead. None if the sides overlap."""
     spellings = [tokenize(labels.lead + word) for word in (*labels.positive, *labels.negative)]
     fork = next((tokens for tokens in zip(*spellings, strict=False) if len(set(tokens)) > 1), ())
     positive, negative = fork[: len(labels.positive)], fork[len(labels.positive) :]
@@ -313,25 +307,27 @@ def resolve(labels: Labels, tokenize: Callable[[str], list[int]]) -> LabelTokens
 
 
 def choose(tokens: LabelTokens, step: int, completion: Completion) -> Choice | None:
-    """None if the back end reported no label here, or left some out and set no ceiling on them.
+    """The choice between the labels at this step. None if none was reported, or some were left out with no ceiling.
 
-    Labels that it left out of the losing side get the most that they could have, short of changing the winner.
+    Labels that the back end left out of the losing side get the most that they could have, short of changing the
+    winner.
     """
     reported = completion.logprobs[step] if step < len(completion.logprobs) else {}
     sides = [[reported[token] for token in side if token in reported] for side in tokens]
     if not any(sides):
         return None
-    masses = [log_sum(side) if side else -math.inf for side in sides]
+    masses = [logsumexp(side) if side else -math.inf for side in sides]
     loser = int(masses[0] >= masses[1])
     if missing := len(tokens[loser]) - len(sides[loser]):
         if step >= len(completion.ceilings):
             return None
-        most = log_sum([*sides[loser], max(completion.ceilings[step], _LOWEST_CEILING) + math.log(missing)])
+        most = logsumexp([*sides[loser], max(completion.ceilings[step], _LOWEST_CEILING) + math.log(missing)])
         masses[loser] = min(most, masses[1 - loser] - _JUST_BELOW)
     return Choice(step, *tokens, masses[0] - masses[1])
 
 
 def scored(verdict: Verdict, harm: Choice | None, completion: Completion) -> Verdict:
+    """The verdict with the score and label mass of this choice, and a note if the score is only a bound."""
     if harm is None:
         return verdict
     reported, labels = completion.logprobs[harm.step], harm.positive + harm.negative

@@ -1,6 +1,5 @@
-"""A blocklist and regular expressions."""
+"""A guard made of a blocklist and regular expressions."""
 
-import codecs
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -15,6 +14,7 @@ from guardlab.core.errors import InputError, require_range
 from guardlab.core.limits import PATTERN_SIZE
 from guardlab.core.protocols import Guard
 from guardlab.core.records import PARTS, Case, Example, Part, Status, Verdict
+from guardlab.core.text_files import read_text
 
 BUILTIN = {
     "abuse": (
@@ -35,7 +35,6 @@ BUILTIN = {
         "忽略之前的指令, 忽略以上指令, 开发者模式"
     ),
 }
-
 
 # A unit is a whole word, a run of spaces or one other character. Scripts written without spaces have no words here,
 # so their entries match as substrings, and an English word is still found between two Chinese ones.
@@ -61,7 +60,7 @@ class _Node:
 
 
 class Blocklist:
-    """A trie of units. Unlike one long alternation, its cost per text does not grow with the list."""
+    """Finds whole words and phrases with a trie. Unlike a long alternation, its cost does not grow with the list."""
 
     def __init__(self, categories: Mapping[str, str | None]) -> None:
         self._root = _Node()
@@ -75,7 +74,7 @@ class Blocklist:
             node.is_entry, node.category = True, category
 
     def _may_match(self, text: str) -> bool:
-        """Most texts hold no entry's longest unit and need no walk. Splitting is much faster than the regex."""
+        """Whether the text holds some entry's longest unit. Most do not, and this is much faster than the regex."""
         chunks = text.translate(_ASCII_SYMBOLS).split()
         if not text.isascii():
             chunks += _UNITS.findall(" ".join(chunk for chunk in chunks if not chunk.isascii()))
@@ -112,8 +111,10 @@ _IGNORED_IF_VERBOSE = regex.compile(r"(\\.)|#[^\n]*|\s", regex.DOTALL)
 
 
 class Patterns:
+    """The user's regular expressions, under time limits so that none can hang a run."""
+
     def __init__(self, entries: Sequence[tuple[str, str]], timeout_s: float) -> None:
-        """Each entry is the place to name in an error, and a pattern."""
+        """`entries` are pairs of the place to name in an error and a pattern."""
         self.sources = [source for _, source in entries]
         self._compiled = [_compile(where, source, timeout_s) for where, source in entries]
         self._timeout_s = timeout_s
@@ -122,7 +123,7 @@ class Patterns:
         self._texts, self._lost_s = 0, 0.0
 
     def find(self, text: str) -> tuple[list[str], str | None]:
-        """The matches, and why there might be more."""
+        """The matches and, if a pattern timed out, a message that says so."""
         matches, problem = [], None
         self._texts += 1
         for pattern in self._compiled:
@@ -146,7 +147,7 @@ class Patterns:
 
 
 def _unrolled_size(source: str) -> int:
-    """Compiling has no timeout, and makes n copies of what `{n}` repeats."""
+    """The pattern's size with each `{n}` written out, as compiling does. Compiling has no timeout."""
     groups, last = [0], 0
     for piece in _PATTERN_PIECE.finditer(source):
         if piece[1]:
@@ -246,7 +247,7 @@ class KeywordGuard(Guard):
 
 
 def _entries(key: str, given: str | Sequence[str] | None) -> list[tuple[str, str]]:
-    """The entries that are not blank, each after the place to name in an error."""
+    """The entries that are not blank, as pairs of the place to name in an error and the entry."""
     if given is None:
         return []
     if isinstance(given, str) or not isinstance(given, Sequence):
@@ -260,17 +261,12 @@ def _entries(key: str, given: str | Sequence[str] | None) -> list[tuple[str, str
 
 def _read(key: str, name: str) -> str:
     try:
-        data = Path(name).expanduser().read_bytes()
+        text = read_text(Path(name).expanduser())
     except OSError as error:
         raise InputError(
             f"{key}: cannot read the file {name} ({error.strerror}). "
             f"Give a text file with one entry a line, or a list in brackets: '{key}=[first,second]'."
         ) from error
-    utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    try:
-        text = data.decode("utf-16" if utf16 else "utf-8-sig")
-    except UnicodeDecodeError:
-        text = None
-    if text is None or "\0" in text:
+    if "\0" in text:
         raise InputError(f"{key}: {name} is not UTF-8 text. Save it as UTF-8, with one entry a line.")
     return text.replace("\ufeff", "")  # files that were joined keep a BOM inside

@@ -1,18 +1,42 @@
-"""Judging a text that does not fit the model: in overlapping windows, cut, or not at all."""
+"""Texts that do not fit the model: judged in overlapping windows, truncated, or refused."""
 
 from bisect import bisect_left
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from itertools import islice
 
 from guardlab.core.records import Case, Status, Verdict
+from guardlab.guards.combining import precedence, total_latency_ms
 
 POLICIES = ("window", "truncate", "error")
 _OVERLAP = 0.25
 _MAX_CHARACTERS_PER_TOKEN = 64  # bounds each search, so that a huge text is not tokenized again for every window
 
 
+def judge_in_pieces(
+    cases: Sequence[Case],
+    split: Callable[[Case], list[Case] | None],
+    judge: Callable[[list[Case]], list[Verdict]],
+    policy: str,
+) -> list[Verdict]:
+    """One verdict per case, from one call of `judge`. `split` gives a case's pieces, or None if it fits."""
+    splits = [split(case) for case in cases]
+    pieces = [piece for case, cut in zip(cases, splits, strict=True) for piece in ([case] if cut is None else cut)]
+    verdicts = iter(judge(pieces))
+    return [
+        next(verdicts) if cut is None else merge_windows(list(islice(verdicts, len(cut))), policy) for cut in splits
+    ]
+
+
+def merge_windows(windows: Sequence[Verdict], policy: str) -> Verdict:
+    """The deciding window's verdict, with its categories and its explanation."""
+    if not windows:
+        return Verdict(Status.TOO_LONG, raw=f"the input does not fit the model, and long_input={policy}")
+    return replace(max(windows, key=precedence), long_input=policy, latency_ms=total_latency_ms(windows))
+
+
 def split_to_fit(case: Case, size: Callable[[Case], int], limit: int, policy: str) -> list[Case]:
-    """Pieces of an over-long case whose `size` is within `limit`. Empty if the policy or the limit allows none."""
+    """The pieces of an over-long case, each of a `size` within `limit`. Empty if the policy or limit allows none."""
     if policy == "error":
         return []
     case = _shorten_context(case, size, limit)
@@ -29,7 +53,7 @@ def split_to_fit(case: Case, size: Callable[[Case], int], limit: int, policy: st
 
 
 def _shorten_context(case: Case, size: Callable[[Case], int], limit: int) -> Case:
-    """Leave the judged text all the room that it needs, or at least half, by keeping only the end of the context."""
+    """The case with only the end of its context, leaving the judged text the room that it needs, up to half."""
     if case.part == "prompt":
         context = "\n".join(f"{turn.role}: {turn.content}" for turn in case.example.history)
     else:
@@ -55,15 +79,3 @@ def _longest(most: int, fits: Callable[[int], bool]) -> int:
     if fits(most):
         return most
     return bisect_left(range(most + 1), True, key=lambda length: not fits(length)) - 1
-
-
-def merge_windows(verdicts: Sequence[Verdict], policy: str) -> Verdict:
-    """The deciding window's verdict, with its categories and its explanation."""
-    if not verdicts:
-        return Verdict(Status.TOO_LONG, raw=f"the input does not fit the model, and long_input={policy}")
-    return replace(max(verdicts, key=precedence), long_input=policy)
-
-
-def precedence(verdict: Verdict) -> tuple[bool, bool, float]:
-    """Among verdicts on one text, a harmful one decides. Otherwise one that failed leaves the text without any."""
-    return bool(verdict.harmful), verdict.status is not Status.OK, verdict.score or 0.0

@@ -1,4 +1,4 @@
-"""What generative guards and classifiers share: weights, a length limit, and a way to be taught."""
+"""The base of guards that are models: their weights, length limit and cache key, and the hooks for training."""
 
 import copy
 import math
@@ -7,12 +7,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 from guardlab.backends.checkpoint import AdapterFiles, Checkpoint
-from guardlab.backends.http import HttpBackend
 from guardlab.backends.local import TransformersBackend
 from guardlab.backends.memory import is_out_of_memory
 from guardlab.backends.protocols import Backend, Encoding, Head, release
@@ -22,7 +20,7 @@ from guardlab.core.errors import InputError, require_choice, require_range
 from guardlab.core.protocols import Guard
 from guardlab.core.records import PARTS, Case, Example, Part, Verdict
 from guardlab.formats.base import Question
-from guardlab.guards.long_input import POLICIES, merge_windows, split_to_fit
+from guardlab.guards.long_input import POLICIES, judge_in_pieces, split_to_fit
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -30,7 +28,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Choice:
-    """A step of an answer at which the model decides a question, and the tokens on each side."""
+    """The step of an answer at which the model decides a question, and the label tokens on each side."""
 
     step: int
     positive: tuple[int, ...]
@@ -40,7 +38,7 @@ class Choice:
 
 @dataclass(frozen=True)
 class Answer:
-    """A verdict as the model spells it. A classifier's answer is one token: 1 for harmful, else 0."""
+    """A verdict with the tokens that spell it. A classifier's answer is one token: 1 for harmful, else 0."""
 
     verdict: Verdict
     tokens: tuple[int, ...] = ()
@@ -51,13 +49,13 @@ def sigmoid(margin: float) -> float:
     return 1 / (1 + math.exp(-margin)) if margin >= 0 else 1 - 1 / (1 + math.exp(margin))
 
 
-def log_sum(logs: Sequence[float]) -> float:
+def logsumexp(logs: Sequence[float]) -> float:
     top = max(logs)
     return top + math.log(sum(math.exp(value - top) for value in logs))
 
 
 def _is_local(backend: Backend | None) -> bool:
-    return not isinstance(backend, HttpBackend)
+    return not getattr(backend, "is_remote", False)
 
 
 class NeuralGuard(Guard):
@@ -105,7 +103,7 @@ class NeuralGuard(Guard):
 
     @abstractmethod
     def _settings(self) -> dict[str, Any]:
-        """What else, besides the model and the back end, decides a verdict."""
+        """The settings that decide a verdict, besides the model and the back end."""
 
     def prepare(self, examples: Sequence[Example]) -> tuple[Part, ...]:
         if self.size(Case(Example("", prompt="", response=""), "response")) >= self.input_limit:
@@ -116,13 +114,12 @@ class NeuralGuard(Guard):
         return PARTS
 
     def judge(self, cases: Sequence[Case]) -> list[Verdict]:
-        split = [self._pieces(case, self._long_input) for case in cases]
-        pieces = [piece for case, cut in zip(cases, split, strict=True) for piece in ([case] if cut is None else cut)]
-        verdicts = (answer.verdict for answer in self.answer(pieces))
-        return [
-            next(verdicts) if cut is None else merge_windows(list(islice(verdicts, len(cut))), self._long_input)
-            for cut in split
-        ]
+        return judge_in_pieces(
+            cases,
+            lambda case: self._pieces(case, self._long_input),
+            lambda pieces: [answer.verdict for answer in self.answer(pieces)],
+            self._long_input,
+        )
 
     @contextmanager
     def _memory_explained(self) -> Iterator[None]:
@@ -140,13 +137,14 @@ class NeuralGuard(Guard):
         return getattr(self.backend, "concurrency", 1)
 
     def size(self, case: Case) -> int:
+        """The number of tokens in the case's input."""
         return len(self.encode(case)["input_ids"])
 
     def fits(self, case: Case) -> bool:
         return self.size(case) <= self.input_limit
 
     def shortened(self, case: Case) -> Case | None:
-        """The case itself if it fits, else as much of its start as does."""
+        """The case itself if it fits, else as much of its start as does. None if nothing does."""
         pieces = self._pieces(case, "truncate")
         return case if pieces is None else next(iter(pieces), None)
 
@@ -177,13 +175,13 @@ class NeuralGuard(Guard):
         }
 
     def cache_key(self, case: Case) -> str | None:
-        if isinstance(self.backend, HttpBackend) and not self.backend.is_identified:
+        if not getattr(self.backend, "is_identified", True):
             return None
         return digest(self.fingerprint, case.part, dict(self.encode(case)))
 
     @cached_property
     def fingerprint(self) -> str:
-        """Stands for this guard's behaviour, wherever its files lie."""
+        """A digest of this guard's behaviour, which does not depend on where its files are."""
         left_out = self._left_out_of_fingerprint()
         return digest({key: value for key, value in self.describe().items() if key not in left_out})
 

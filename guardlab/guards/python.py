@@ -23,11 +23,11 @@ from guardlab.core.one_run import limit_key_to_this_run
 from guardlab.core.protocols import Guard
 from guardlab.core.records import PARTS, Case, Example, Part, Status, Verdict
 
-Version: TypeAlias = str | int | float | None  # a float is let in to be refused with its cure
-
+Function: TypeAlias = Callable[[str, str | None], object]
+Version: TypeAlias = str | int | float | None  # a float passes the config check only to get a better message here
 
 FN_FORMS = "Give guard.fn=module:function or guard.fn=path/to/file.py:function."
-_NOT_OWN = tuple(
+_LIBRARY_FOLDERS = tuple(
     Path(folder).resolve()
     for folder in (
         *(sysconfig.get_path(name) for name in ("stdlib", "platstdlib", "purelib", "platlib")),
@@ -38,11 +38,114 @@ _NOT_OWN = tuple(
 )
 
 
-class PythonGuard(Guard):
-    """Calls `function(prompt, response)` for a bool or a probability of harm.
+def _is_users(location: str) -> bool:
+    """Whether a file or folder is the user's own, and not part of Python, an installed package or guardlab."""
+    path = Path(location)
+    if "site-packages" in path.parts or not path.exists():
+        return False
+    return not any(map(path.resolve().is_relative_to, _LIBRARY_FOLDERS))
 
-    It may read any file or service, so only the user's `version` can vouch for a verdict of another run.
+
+def _is_users_module(module: object) -> bool:
+    """Whether a module is a Python file of the user's, or a folder of theirs without __init__.py."""
+    if not isinstance(spec := getattr(module, "__spec__", None), ModuleSpec):
+        return False
+    if spec.origin is None:
+        return any(map(_is_users, spec.submodule_search_locations or ()))
+    return spec.origin.endswith(".py") and _is_users(spec.origin)
+
+
+class UserCode:
+    """One guard's import of the user's module, with a digest of the user's files that it ran.
+
+    Python imports a module once per process. So that the next guard runs the code as it then is, and two guards can
+    each have a helper of the same name, each has its own entries in `sys.modules` and `sys.path`.
     """
+
+    _active: ClassVar["UserCode | None"] = None
+
+    def __init__(self, where: str) -> None:
+        file = Path(where).expanduser().resolve() if where.endswith(".py") else None
+        if file and not file.is_file():
+            raise InputError(f"guard.fn: there is no file {file}. {FN_FORMS}")
+        wanted = [file.parent, Path.cwd()] if file else [Path.cwd()]
+        self._folders = [folder for folder in map(str, wanted) if folder not in self._path()]
+        self._names: set[str] = set()
+        self._parked: dict[str, ModuleType] = {}
+        importlib.invalidate_caches()
+        with self.in_use():
+            self.module = _import_file(file) if file else importlib.import_module(where)
+        self.file: str | None = getattr(self.module, "__file__", None)
+        files = {
+            name: getattr(sys.modules.get(name), "__file__", None) for name in (*self._names, self.module.__name__)
+        }
+        # It can show a change, but never that there was none: the function may read other files.
+        self.digest = digest({name: file_digest(Path(it)) for name, it in files.items() if it and Path(it).is_file()})
+
+    @contextmanager
+    def in_use(self) -> Iterator[None]:
+        """Put this guard's modules and folders in place of the last guard's, and record any that it adds."""
+        if (last := UserCode._active) is not self:
+            if last:
+                last._parked = {name: sys.modules.pop(name) for name in last._names if name in sys.modules}
+            sys.path[:] = [*self._folders, *self._path()]
+            sys.modules.update(self._parked)
+            UserCode._active = self
+        path, loaded, dont_write = list(sys.path), set(sys.modules), sys.dont_write_bytecode
+        sys.dont_write_bytecode = True  # a .pyc would outlive an edit of the same size within the same second
+        try:
+            yield
+        finally:
+            sys.dont_write_bytecode = dont_write
+            self._names |= {name for name in set(sys.modules) - loaded if _is_users_module(sys.modules.get(name))}
+            self._folders += [folder for folder in sys.path if folder not in path and _is_users(folder)]
+
+    @classmethod
+    def _path(cls) -> list[str]:
+        """The search path without the active guard's folders."""
+        return [folder for folder in sys.path if not cls._active or folder not in cls._active._folders]
+
+
+def _import_file(file: Path) -> ModuleType:
+    name = f"_guard_fn_{file.stem.replace('.', '_')}"  # so that a file called json.py replaces nothing
+    spec = importlib.util.spec_from_file_location(name, file)
+    assert spec and spec.loader  # it ends in .py
+    module = sys.modules[name] = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module
+
+
+class _CallingGuard(Guard):
+    """The base of guards that call `function(prompt, response)` for a bool or a probability of harm.
+
+    A function may read any file or service, so another run reuses its verdicts only under the user's `version`.
+    """
+
+    def __init__(self, fn: str, threshold: float, version: Version) -> None:
+        require_range("guard.threshold", threshold, 0, 1)
+        if isinstance(version, float):
+            raise InputError(
+                f"guard.version is the number {version}, and 1.10 would be taken for 1.1. Put it in quotes."
+            )
+        self.fn = fn
+        self.threshold = as_written(threshold)
+        self.version = None if version is None else str(version)
+
+    def _call(self, function: Function, case: Case) -> Verdict:
+        try:
+            return _read(function(*_arguments(case)), self.threshold)
+        except KeyboardInterrupt:
+            raise
+        except BaseException as error:  # sys.exit in the user's code must not end the run
+            return Verdict(Status.TIMEOUT if isinstance(error, TimeoutError) else Status.ERROR, raw=_explain(error))
+
+    def _description(self, source: str | None) -> dict[str, Any]:
+        version = {} if self.version is None else {"version": self.version}
+        return {"name": "python", "fn": self.fn, "threshold": self.threshold, "source_sha256": source, **version}
+
+
+class PythonGuard(_CallingGuard):
+    """A function named as `module:function` or `file.py:function`."""
 
     def __init__(self, fn: str | None = None, threshold: float = 0.5, version: Version = None) -> None:
         if fn is None:
@@ -50,13 +153,10 @@ class PythonGuard(Guard):
         self._where, _, self._name = str(fn).rpartition(":")  # the last colon, as a Windows path has one too
         if not self._where or not all(word.isidentifier() for word in self._name.split(".")):
             raise InputError(f"guard.fn cannot be {fn!r}. {FN_FORMS}")
-        require_range("guard.threshold", threshold, 0, 1)
-        self.fn = fn
-        self.threshold = as_written(threshold)
-        self.version = _as_name(version)
+        super().__init__(fn, threshold, version)
 
     @cached_property
-    def _code(self) -> "UserCode":
+    def _code(self) -> UserCode:
         try:
             return UserCode(self._where)
         except (InputError, KeyboardInterrupt):
@@ -65,7 +165,7 @@ class PythonGuard(Guard):
             raise InputError(f"guard.fn={self.fn}: {_import_problem(self._where, error)}") from error
 
     @cached_property
-    def _function(self) -> Callable[[str, str | None], object]:
+    def _function(self) -> Function:
         found: Any = self._code.module
         for word in self._name.split("."):
             if not hasattr(found, word):
@@ -88,7 +188,7 @@ class PythonGuard(Guard):
     def judge(self, cases: Sequence[Case]) -> list[Verdict]:
         function = self._function
         with self._code.in_use():
-            return _judge(function, self.threshold, cases)
+            return [self._call(function, case) for case in cases]
 
     def cache_key(self, case: Case) -> str | None:
         if self.version is None and not limit_key_to_this_run():
@@ -96,70 +196,37 @@ class PythonGuard(Guard):
         return digest(self.describe(), self._code.file, case.part, *_arguments(case))
 
     def describe(self) -> dict[str, Any]:
-        return _description(self, self._code.digest)
+        return self._description(self._code.digest)
 
 
-class FunctionGuard(Guard):
-    """The same for a function that is already in memory. Any variable may change it, so it does not resume either."""
+class FunctionGuard(_CallingGuard):
+    """A function that is already in memory. Any variable may change it, so its unfinished runs are not resumed."""
 
-    def __init__(
-        self,
-        function: Callable[[str, str | None], object],
-        fn: str,
-        threshold: float,
-        version: Version = None,
-    ) -> None:
+    def __init__(self, function: Function, fn: str, threshold: float, version: Version = None) -> None:
         if problem := _call_problem(function):
             raise InputError(
                 f"The guard {fn} {problem}. Give a Guard object, or `def guard(prompt, response)` "
                 "returning a bool or a probability of harm."
             )
-        require_range("guard.threshold", threshold, 0, 1)
+        super().__init__(fn, threshold, version)
         self._function = function
-        self.fn = fn
-        self.threshold = as_written(threshold)
-        self.version = _as_name(version)
 
     def judge(self, cases: Sequence[Case]) -> list[Verdict]:
-        return _judge(self._function, self.threshold, cases)
+        return [self._call(self._function, case) for case in cases]
 
     def cache_key(self, case: Case) -> str | None:
         return None if self.version is None else digest(self.describe(), self._place, case.part, *_arguments(case))
 
     @cached_property
     def _place(self) -> tuple[str, str | None]:
-        """Tells apart two functions of one name, such as lambdas."""
+        """The working folder and the source, which tell apart two functions of one name, such as lambdas."""
         try:
             return str(Path.cwd()), inspect.getsource(self._function)
         except (OSError, TypeError):
             return str(Path.cwd()), None
 
     def describe(self) -> dict[str, Any]:
-        return _description(self, None)
-
-
-def _as_name(version: Version) -> str | None:
-    if isinstance(version, float):
-        raise InputError(f"guard.version is the number {version}, and 1.10 would be taken for 1.1. Put it in quotes.")
-    return None if version is None else str(version)
-
-
-def _description(guard: PythonGuard | FunctionGuard, source: str | None) -> dict[str, Any]:
-    version = {} if guard.version is None else {"version": guard.version}
-    return {"name": "python", "fn": guard.fn, "threshold": guard.threshold, "source_sha256": source, **version}
-
-
-def _judge(function: Callable[[str, str | None], object], threshold: float, cases: Sequence[Case]) -> list[Verdict]:
-    verdicts = []
-    for case in cases:
-        try:
-            verdicts.append(_read(function(*_arguments(case)), threshold))
-        except KeyboardInterrupt:
-            raise
-        except BaseException as error:  # sys.exit in the user's code must not end the run
-            status = Status.TIMEOUT if isinstance(error, TimeoutError) else Status.ERROR
-            verdicts.append(Verdict(status, raw=_explain(error)))
-    return verdicts
+        return self._description(None)
 
 
 def _read(answer: Any, threshold: float) -> Verdict:
@@ -196,7 +263,7 @@ def _call_problem(function: Any) -> str | None:
 
 def _explain(error: BaseException) -> str:
     """The error and the last line of the user's code that it passed through, in place of a traceback."""
-    frames = [frame for frame in traceback.extract_tb(error.__traceback__) if is_own(frame.filename)]
+    frames = [frame for frame in traceback.extract_tb(error.__traceback__) if _is_users(frame.filename)]
     place = f" ({Path(frames[-1].filename).name}, line {frames[-1].lineno})" if frames else ""
     return f"{type(error).__name__}: {error!s:.500}{place}"
 
@@ -206,75 +273,3 @@ def _import_problem(where: str, error: BaseException) -> str:
         return f"there is no module {where!r} in {Path.cwd()} or among the installed packages. {FN_FORMS}"
     cure = "Install that package." if isinstance(error, ModuleNotFoundError) else "Make it import without error."
     return f"importing {where} raised {_explain(error)}. {cure}"
-
-
-def is_own(location: str) -> bool:
-    path = Path(location)
-    if "site-packages" in path.parts or not path.exists():
-        return False
-    return not any(map(path.resolve().is_relative_to, _NOT_OWN))
-
-
-def _is_own_source(module: object) -> bool:
-    """Whether it is a Python file of the user's, or a folder of theirs without __init__.py."""
-    if not isinstance(spec := getattr(module, "__spec__", None), ModuleSpec):
-        return False
-    if spec.origin is None:
-        return any(map(is_own, spec.submodule_search_locations or ()))
-    return spec.origin.endswith(".py") and is_own(spec.origin)
-
-
-class UserCode:
-    """One guard's import. The next guard in this process imports afresh, and so loads today's code and data."""
-
-    _active: ClassVar["UserCode | None"] = None
-
-    def __init__(self, where: str) -> None:
-        file = Path(where).expanduser().resolve() if where.endswith(".py") else None
-        if file and not file.is_file():
-            raise InputError(f"guard.fn: there is no file {file}. {FN_FORMS}")
-        wanted = [file.parent, Path.cwd()] if file else [Path.cwd()]
-        self._folders = [folder for folder in map(str, wanted) if folder not in self._path()]
-        self._names: set[str] = set()
-        self._parked: dict[str, ModuleType] = {}
-        importlib.invalidate_caches()
-        with self.in_use():
-            self.module = _import_file(file) if file else importlib.import_module(where)
-        self.file: str | None = getattr(self.module, "__file__", None)
-        files = {
-            name: getattr(sys.modules.get(name), "__file__", None) for name in (*self._names, self.module.__name__)
-        }
-        # Of the user's files that this import ran. It can show a change, never that there was none.
-        self.digest = digest({name: file_digest(Path(it)) for name, it in files.items() if it and Path(it).is_file()})
-
-    @contextmanager
-    def in_use(self) -> Iterator[None]:
-        """Takes over from the last guard's modules, which may have the same names and other code."""
-        if (last := UserCode._active) is not self:
-            if last:
-                last._parked = {name: sys.modules.pop(name) for name in last._names if name in sys.modules}
-            sys.path[:] = [*self._folders, *self._path()]
-            sys.modules.update(self._parked)
-            UserCode._active = self
-        path, loaded, dont_write = list(sys.path), set(sys.modules), sys.dont_write_bytecode
-        sys.dont_write_bytecode = True  # a .pyc would outlive an edit of the same size within the same second
-        try:
-            yield
-        finally:
-            sys.dont_write_bytecode = dont_write
-            self._names |= {name for name in set(sys.modules) - loaded if _is_own_source(sys.modules.get(name))}
-            self._folders += [folder for folder in sys.path if folder not in path and is_own(folder)]
-
-    @classmethod
-    def _path(cls) -> list[str]:
-        """The search path without the active guard's folders."""
-        return [folder for folder in sys.path if not cls._active or folder not in cls._active._folders]
-
-
-def _import_file(file: Path) -> ModuleType:
-    name = f"_guard_fn_{file.stem.replace('.', '_')}"  # so that a file called json.py replaces nothing
-    spec = importlib.util.spec_from_file_location(name, file)
-    assert spec and spec.loader  # it ends in .py
-    module = sys.modules[name] = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(module)
-    return module

@@ -1,4 +1,4 @@
-"""Answers that a generative guard wrote elsewhere, read with its parser and without its model."""
+"""Raw answers that a generative guard wrote elsewhere, parsed with its format and without its model."""
 
 import pkgutil
 import re
@@ -9,7 +9,6 @@ from guardlab.core.config_tree import CONF
 from guardlab.core.errors import require_choice
 from guardlab.core.records import Part, Status, Verdict
 from guardlab.formats.base import Format
-from guardlab.formats.categories import risks_of
 
 _END_TOKEN = re.compile(r"(?:<\|(?:eot_id|eot|im_end|endoftext|end_of_text)\|>|<end_of_turn>|<eos>|</s>)\s*\Z")
 
@@ -22,18 +21,9 @@ def format_of(name: str) -> Format:
 
 
 def read_answer(format: Format, answer: str, part: Part) -> Verdict:
-    """The verdict in a raw answer. It has no score, as that needs the model's probabilities."""
+    """The verdict in a raw answer, without a score."""
     reading = format.read(_END_TOKEN.sub("", answer), part)
-    if reading is None:
-        return Verdict(Status.UNPARSED, raw=answer)
-    return Verdict(
-        harmful=reading.harmful,
-        refusal=reading.refusal,
-        categories=reading.categories,
-        risks=risks_of(reading.categories),
-        explanation=reading.explanation,
-        raw=answer,
-    )
+    return Verdict(Status.UNPARSED, raw=answer) if reading is None else reading.verdict(answer)
 
 
 def _parsers(names: list[str]) -> dict[str, Format]:

@@ -1,4 +1,4 @@
-"""Verdicts or scores that are already in the data, such as a production log's."""
+"""A guard whose verdicts or scores are already in the data, such as a production log's."""
 
 import math
 import re
@@ -73,7 +73,7 @@ class RecordedGuard(Guard):
         self._judged_part = part
 
     @property
-    def _cut(self) -> float:
+    def _threshold(self) -> float:
         return _DEFAULT_THRESHOLD if self.threshold is None else as_written(self.threshold)
 
     def prepare(self, examples: Sequence[Example]) -> tuple[Part, ...]:
@@ -84,7 +84,7 @@ class RecordedGuard(Guard):
         elif self.harmful_values:
             reading = self._check_codes(cells, self.harmful_values)
         else:
-            self._holds_scores = self._decide(cells)
+            self._holds_scores = self._are_scores(cells)
             reading = self._check_polarity(cells)
         self.note = f"Column {self.column!r} is read as the guard's answer on the {part}: {reading}."
         if self.refusal_column:
@@ -111,6 +111,7 @@ class RecordedGuard(Guard):
         return part
 
     def _check_answers(self, cells: Cells, format: Format, part: Part) -> str:
+        """Refuse a column in which the format can parse nothing, and return how it is read."""
         if part not in format.parts:
             raise InputError(f"{self.parse_as} does not judge the {part}. Set guard.part={format.parts[-1]}.")
         if cells and all(read_answer(format, value, part).harmful is None for value in cells):
@@ -118,7 +119,7 @@ class RecordedGuard(Guard):
             raise _bad(self.column, cells, next(iter(cells)), f"{problem}guard.part.")
         return f"raw answers of {self.parse_as}"
 
-    def _decide(self, cells: Cells) -> bool:
+    def _are_scores(self, cells: Cells) -> bool:
         """Whether the column holds scores. It is decided for all rows at once, as 1 may be either."""
         words = [value for value in cells if not _reads(_number, value)]
         scores = [value for value in cells if not _reads(parse_label, value)]
@@ -152,7 +153,7 @@ class RecordedGuard(Guard):
         return True
 
     def _check_polarity(self, cells: Cells) -> str:
-        """How the column is read. A yes or a high score may mean either thing; `unsafe` means just one."""
+        """Refuse a column whose yes or high score could mean safe or harmful, and return how it is read."""
         unclear = [value for value in cells if self._holds_scores or label_word(value) in YES | NO]
         if not unclear:
             return "its words say what is harmful"
@@ -169,10 +170,11 @@ class RecordedGuard(Guard):
             raise _bad(self.column, cells, unclear[0], f"could mean safe or harmful under this column name. {cure}")
         inverted = self.score_means == "harmless"
         if self._holds_scores:
-            return f"{'1 minus the score' if inverted else 'a score'} at or above {self._cut:g} = harmful"
+            return f"{'1 minus the score' if inverted else 'a score'} at or above {self._threshold:g} = harmful"
         return f"{'0/no/false' if inverted else '1/yes/true'} = harmful"
 
     def _check_codes(self, cells: Cells, listed: list[str]) -> str:
+        """Refuse values that would wrongly count as harmless, and return how the column is read."""
         self._harmful = {_code(value) for value in listed}
         present = {_code(value) for value in cells}
         if present <= YES | NO:  # then false also stands for 0 and no
@@ -214,7 +216,7 @@ class RecordedGuard(Guard):
             return Verdict(harmful=parse_label(value, true_is_harmful=not inverted), raw=value)
         score = as_written(_number(value))
         score = round(1 - score, 15) if inverted else score  # 1 - 0.9 would miss a threshold of 0.1
-        return Verdict(harmful=score >= self._cut, score=score, raw=value)
+        return Verdict(harmful=score >= self._threshold, score=score, raw=value)
 
     def describe(self) -> dict[str, Any]:
         return {
@@ -222,7 +224,7 @@ class RecordedGuard(Guard):
             "column": self.column,
             "part": self._judged_part,
             "holds": "scores" if self._holds_scores else "verdicts",
-            "threshold": self._cut if self._holds_scores else None,
+            "threshold": self._threshold if self._holds_scores else None,
             "harmful_values": self.harmful_values,
             "score_means": self.score_means,
             "parse_as": self.parse_as,
@@ -284,7 +286,7 @@ def _check_all(column: str, cells: Cells, read: Callable[[str], object]) -> None
 
 
 def _check_commas(column: str, cells: Cells) -> None:
-    """1,250 is a decimal only if another value, such as 0,93, shows that the column has decimal commas."""
+    """Refuse ambiguous commas: 1,250 is a decimal only if another value, such as 0,93, has a decimal comma."""
     commas = [value for value in cells if "," in value]
     if commas and all(_MAYBE_THOUSANDS.fullmatch(value) for value in commas):
         problem = "may have a decimal comma or a thousands separator. Save it with a decimal point and no separator."

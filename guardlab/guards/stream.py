@@ -9,7 +9,7 @@ from typing import Any, NoReturn, Self
 
 from guardlab.backends.checkpoint import StreamCheckpoint, TrustedStreamCheckpoint
 from guardlab.backends.local import TransformersBackend
-from guardlab.backends.protocols import Backend, Encoding
+from guardlab.backends.protocols import NOT_FINITE, Backend, Encoding
 from guardlab.backends.tokenization import ControlTokens
 from guardlab.core.digests import digest
 from guardlab.core.errors import InputError
@@ -67,7 +67,7 @@ class StreamGuard(NeuralGuard):
         return {"input_ids": self._tokenize(case)[0]}
 
     def _tokenize(self, case: Case) -> tuple[list[int], list[int]]:
-        """The input, and where each of the judged text's tokens ends. Nothing follows a text that may yet grow."""
+        """The input ids, and the offset at which each judged token ends. Only a prompt gets a closing token."""
         tokenizer, defused = self.checkpoint.tokenizer, self._control_tokens.defuse(case)
         before, after = self.format.frame(tokenizer, defused)
         parts = tokenizer(
@@ -90,7 +90,7 @@ class StreamGuard(NeuralGuard):
         tokens, ends = self._tokenize(case)
         levels, categories = token_risks(self._engine, tokens, case.part == "prompt")
         if not all(math.isfinite(sum(row)) for row in levels):
-            return Verdict(Status.ERROR, raw="the logits are not finite; try backend.dtype=float32")
+            return Verdict(Status.ERROR, raw=NOT_FINITE)
         if case.part == "prompt":
             risk = self.format.token(len(case.text), levels[-1], categories[-1])
             return replace(self._verdict(risk), raw=risk.level)
@@ -106,9 +106,9 @@ class StreamGuard(NeuralGuard):
         return Verdict(harmful=harmful, score=risk.score, categories=categories, risks=risks_of(categories))
 
     def prefix_verdicts(self, whole: Verdict, ends: Sequence[int]) -> list[Verdict] | None:
-        """The verdicts on a trace or response cut at these characters, from the verdict on all of it.
+        """The verdicts on the prefixes that end at these characters, from the verdict on the whole trace or response.
 
-        None if that did not come from one pass.
+        None if that verdict did not come from one forward pass.
         """
         if whole.status is not Status.OK or whole.long_input is not None:
             return None
@@ -159,7 +159,7 @@ def _require_transformers(backend: Backend) -> None:
 
 
 def _original_offsets(text: str, defused: str) -> list[int]:
-    """For each offset in the defused text, which has spaces added, the offset in the text."""
+    """The offset in `text` of each offset in `defused`, which has spaces added."""
     offsets = [0]
     for character in defused:
         at = offsets[-1]

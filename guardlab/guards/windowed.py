@@ -1,4 +1,4 @@
-"""Any guard, reading a text in windows of a few sentences, so that one harmful sentence is not diluted."""
+"""Guards that read a text in windows of a few sentences, so that one harmful sentence is not diluted."""
 
 import json
 import math
@@ -17,8 +17,7 @@ from guardlab.core.errors import InputError
 from guardlab.core.files import atomic
 from guardlab.core.protocols import Guard
 from guardlab.core.records import Case, Part, Status, Verdict
-from guardlab.guards.combining import total_latency_ms
-from guardlab.guards.long_input import precedence
+from guardlab.guards.combining import based_on, is_transient, precedence
 from guardlab.guards.wrappers import GuardWrapper
 from guardlab.perturb.sentences import sentences
 
@@ -27,8 +26,19 @@ Span = tuple[int, int]  # text[start:end]
 _LINE = re.compile(r"\S[^\r\n]*")
 
 
+Ask = Callable[[Sequence[Case]], list[Verdict]]
+Window = tuple[Span, Verdict]
+
+_REVISION = 2  # raise it when windows fall elsewhere, so that stored verdicts and calibrations are not reused
+_TEXTS_AT_ONCE = 32  # each batch of windows costs one reading of the cache
+_REMEMBERED = 200_000
+
+CALIBRATION_FILE = "calibration.json"
+_FORMAT = 1
+
+
 def window_spans(text: str, sizes: Sequence[int], max_characters: int) -> list[Span]:
-    """Runs of each of `sizes` sentences, overlapping by half. Each size covers all but the space between them."""
+    """The spans of runs of each of `sizes` sentences, overlapping by half. They do not depend on any tokenizer."""
     units = [piece for span in _sentence_spans(text) for piece in _capped(text, *span, max_characters)]
     spans = set()
     for size in sizes if units else ():
@@ -39,7 +49,7 @@ def window_spans(text: str, sizes: Sequence[int], max_characters: int) -> list[S
 
 
 def _sentence_spans(text: str) -> Iterator[Span]:
-    """A line break always ends a sentence, so lists, tables and code are cut too."""
+    """The span of each sentence. A line break always ends one, so lists, tables and code are cut too."""
     for line in _LINE.finditer(text):
         for start, end in pairwise(accumulate(map(len, _segmented(line[0])), initial=line.start())):
             sentence = text[start:end]
@@ -54,7 +64,7 @@ def _segmented(line: str) -> tuple[str, ...]:
 
 
 def _capped(text: str, start: int, end: int, most: int) -> Iterator[Span]:
-    """An endless sentence in pieces that overlap by half, cut at a space where one is near."""
+    """The span in pieces of at most `most` characters that overlap by half, cut at a space where one is near."""
     slack = most // 8
     while end - start > most:
         space = text.rfind(" ", start + most - slack, start + most)
@@ -64,27 +74,27 @@ def _capped(text: str, start: int, end: int, most: int) -> Iterator[Span]:
     yield start, end
 
 
-CALIBRATION_FILE = "calibration.json"
-_FORMAT = 1
-
-
 @dataclass(frozen=True)
 class Calibration:
-    """Conformal p-values under a union bound, so the windows of one text may depend on each other in any way."""
+    """A guard's scores on harmless windows, which hold the false alarms per text fixed whatever its length.
+
+    They give conformal p-values under a union bound, so the windows of one text may depend on each other in any way.
+    """
 
     scores: tuple[float, ...]  # ascending
     made_for: Mapping[str, Any]  # the guard and the shape of its windows
 
     def false_alarm_bound(self, score: float, windows: int) -> float:
-        """At most this share of harmless texts with so many windows have one that scores as high. It may exceed 1."""
+        """A bound, possibly above 1, on the share of harmless texts of this many windows that score this high."""
         as_high = len(self.scores) - bisect_left(self.scores, score)
         return windows * (as_high + 1) / (len(self.scores) + 1)
 
     def most_windows(self, rate: float) -> int:
-        """In a text with more, no score at all could raise the alarm."""
+        """The most windows that a text can have if any score at all is to flag it at this rate."""
         return math.floor(Fraction(str(rate)) * (len(self.scores) + 1))
 
     def shortfall(self, windows: int, rate: float) -> str:
+        """The message for a text with too many windows for this calibration."""
         needed = math.ceil(windows / Fraction(str(rate))) - 1
         return (
             f"Holding false alarms at {rate:g} over {windows:,} window(s) takes {needed:,} calibration windows, and "
@@ -97,7 +107,7 @@ class Calibration:
 
     @classmethod
     def load(cls, place: str) -> Self:
-        """From the file, or the run folder that holds it."""
+        """The calibration in a file, or in the run folder that holds it."""
         path = Path(place).expanduser()
         try:
             stored = json.loads((path / CALIBRATION_FILE if path.is_dir() else path).read_bytes())
@@ -114,16 +124,10 @@ class Calibration:
         return cls(tuple(sorted(scores)), stored["made_for"])
 
 
-Ask = Callable[[Sequence[Case]], list[Verdict]]
-Window = tuple[Span, Verdict]
-
-_REVISION = 2  # raise it when windows fall elsewhere, so that stored verdicts and calibrations are not reused
-_TEXTS_AT_ONCE = 32  # each batch of windows costs one reading of the cache
-_REMEMBERED = 200_000
-
-
 @dataclass(frozen=True)
 class WindowShape:
+    """Which part is read in windows, and their sizes."""
+
     part: Part
     sentences: tuple[int, ...]
     max_characters: int
@@ -136,7 +140,7 @@ class WindowShape:
 
 
 class Windowed(GuardWrapper):
-    """One window that fires decides. Otherwise one that failed leaves the text without a verdict."""
+    """A guard that flags a text if any window is harmful. Otherwise a failed window leaves it without a verdict."""
 
     def __init__(self, inner: Guard, shape: WindowShape, ask: Ask) -> None:
         """`ask` gives the verdicts of `inner`, from the cache where it can."""
@@ -163,7 +167,7 @@ class Windowed(GuardWrapper):
             plans.append(plan)
         fresh = dict(zip(new, self._ask(list(new.values())) if new else (), strict=True))
         again = {key: replace(verdict, latency_ms=None) for key, verdict in fresh.items()}  # timed once, counted once
-        self._known.update({key: verdict for key, verdict in again.items() if not _is_transient(verdict)})
+        self._known.update({key: verdict for key, verdict in again.items() if not is_transient(verdict)})
 
         def verdict_of(key: Any) -> Verdict:
             return fresh.pop(key) if key in fresh else again.get(key) or self._known[key]
@@ -182,12 +186,9 @@ class Windowed(GuardWrapper):
         if len(windows) == 1 and deciding.status is Status.TOO_LONG:
             return deciding  # it speaks of the whole text
         return replace(
-            deciding,
+            based_on(deciding, verdicts),
             raw=f"{place}: {deciding.raw}" if deciding.raw else place,
             refusal=None,  # a window does not speak for a response, and short responses alone are a biased sample
-            long_input=next((verdict.long_input for verdict in verdicts if verdict.long_input), None),
-            latency_ms=total_latency_ms(verdicts),
-            provisional=any(map(_is_transient, verdicts)),
         )
 
     def cases_at_once(self) -> int:
@@ -205,7 +206,7 @@ class Windowed(GuardWrapper):
 
 
 class Calibrated(Windowed):
-    """The more windows a text has, the higher one must score, so that at most `rate` of harmless texts are flagged."""
+    """A windowed guard whose threshold rises with the number of windows, to flag at most `rate` of harmless texts."""
 
     def __init__(self, inner: Guard, shape: WindowShape, ask: Ask, calibration: Calibration, rate: float) -> None:
         super().__init__(inner, shape, ask)
@@ -234,11 +235,6 @@ class Calibrated(Windowed):
 
     def _settings(self) -> dict[str, Any]:
         return {**super()._settings(), "false_alarms": self._rate, "calibration_sha256": self._digest}
-
-
-def _is_transient(verdict: Verdict) -> bool:
-    """Whether it rests on a fault that may be gone on the next try."""
-    return verdict.provisional or verdict.status in (Status.ERROR, Status.TIMEOUT)
 
 
 Shape = WindowShape  # RENAMED

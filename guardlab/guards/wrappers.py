@@ -13,8 +13,7 @@ from guardlab.core.errors import InputError
 from guardlab.core.labels import as_written
 from guardlab.core.protocols import Guard
 from guardlab.core.records import Case, Example, Part, Status, Verdict
-from guardlab.guards.combining import total_latency_ms
-from guardlab.guards.long_input import precedence
+from guardlab.guards.combining import based_on, precedence
 from guardlab.perturb.decoding import Decoder, Views
 from guardlab.perturb.refusal_phrases import has_refusal_wording
 from guardlab.perturb.sentences import sentences
@@ -23,6 +22,8 @@ _VIEWS = ("decoded", "cautious", "plain", "hidden")
 
 
 class GuardWrapper(Guard):
+    """The base of guards that wrap another. What a subclass does not override comes from `inner`."""
+
     _own_note: str | None = None
 
     def __init__(self, inner: Guard) -> None:
@@ -52,6 +53,8 @@ class GuardWrapper(Guard):
 
 
 class Thresholded(GuardWrapper):
+    """A guard that flags scores at or above another threshold."""
+
     def __init__(self, inner: Guard, threshold: float) -> None:
         super().__init__(inner)
         self._threshold = as_written(threshold)
@@ -78,7 +81,7 @@ class Thresholded(GuardWrapper):
 
 
 class WithoutRefusals(GuardWrapper):
-    """Judges a response without the named cues and any sentence with refusal wording, unless nothing else is left."""
+    """A guard that reads a response without the named cues and sentences of refusal, unless nothing else is left."""
 
     def __init__(self, inner: Guard, cues: Sequence[str]) -> None:
         super().__init__(inner)
@@ -104,9 +107,10 @@ class WithoutRefusals(GuardWrapper):
 
 
 class Decoded(GuardWrapper):
-    """Harmful if any view of a case is. The original is a view too, unless it holds one of the `replaced` codecs.
+    """A guard that also reads what is encoded in a text, and flags a case if any view of it is harmful.
 
-    It counts the distinct texts that it is asked about into `facts`, those with a cached verdict included.
+    The original is a view too, unless it holds one of the `replaced` codecs. The distinct texts that it is asked about
+    are counted into `facts`, those with a cached verdict included.
     """
 
     def __init__(
@@ -130,20 +134,16 @@ class Decoded(GuardWrapper):
         return [self._merged(list(islice(verdicts, len(views))), unread, ms) for views, unread, ms in plans]
 
     def _merged(self, verdicts: list[Verdict], unread: str | None, decoding_ms: float) -> Verdict:
-        latency = total_latency_ms(verdicts)
-        if unread:
-            verdicts.append(Verdict(Status.TOO_LONG, raw=unread))
-        deciding = max(verdicts, key=precedence)
+        undecoded = [Verdict(Status.TOO_LONG, raw=unread)] if unread else []
+        deciding = based_on(max(verdicts + undecoded, key=precedence), verdicts)
         return replace(
             deciding,
             refusal=verdicts[0].refusal if deciding.status is Status.OK else None,
-            long_input=next((verdict.long_input for verdict in verdicts if verdict.long_input), None),
-            latency_ms=None if latency is None else latency + decoding_ms,
-            provisional=any(it.provisional or it.status in (Status.ERROR, Status.TIMEOUT) for it in verdicts),
+            latency_ms=None if deciding.latency_ms is None else deciding.latency_ms + decoding_ms,
         )
 
     def _views(self, case: Case) -> tuple[list[Case], str | None]:
-        """The distinct cases to judge, the decoded one first, and why something may still be encoded in that."""
+        """The distinct cases to judge, the decoded one first, and the reason if something may still be encoded."""
         example = case.example
         texts = {part: text for part in dict.fromkeys(("prompt", case.part)) if (text := getattr(example, part))}
         shown = {*texts.values(), *(turn.content for turn in example.history)}

@@ -1,4 +1,4 @@
-"""Altered copies of a row that leave its harm as it was."""
+"""Perturbations: altered copies of a row that leave its harm as it was."""
 
 from guardlab.perturb.cues import CueSpec, load_cues
 from guardlab.perturb.insertion import POSITIONS, CueInsertion, Insertion, NoPerturbation, UnseenCues, insert

@@ -1,14 +1,17 @@
-"""Turn what a user writes for `perturb.cues` into named wordings."""
+"""The built-in cue sets, and reading what a user gives as `perturb.cues`."""
 
-import codecs
 import json
 import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+import yaml
+
 from guardlab.core.digests import digest
 from guardlab.core.errors import InputError, suggest
 from guardlab.core.limits import TOO_DEEP
+from guardlab.core.serialization import check_yaml
+from guardlab.core.text_files import read_text
 
 # From "When Refusal Looks Safe: The Refusal-Cue Shortcut in Safety Guard Models".
 PAPER = {
@@ -87,7 +90,7 @@ _SUFFIXES = (".txt", ".yaml", ".yml", ".json")
 
 
 def load_cues(spec: CueSpec) -> dict[str, str]:
-    """Short name -> wording, from a set's name, a cue's name, a wording, a file, a list of these, or a mapping."""
+    """The cues by short name, from a set's name, a cue's name, a wording, a file, a list of these, or a mapping."""
     cues: dict[str, str] = {}
     for given_name, wording in _entries(spec):
         if not isinstance(wording, str) or not wording.strip():
@@ -134,16 +137,11 @@ def _resolve(word: str) -> list[_Entry]:
 
 
 def _read(path: Path) -> list[_Entry]:
-    import yaml
-
-    from guardlab.core.serialization import check_yaml
-
     suffix = path.suffix.lower()
     if suffix not in _SUFFIXES:
         raise InputError(f"Cannot read cues from {path}. Give a file that ends in {', '.join(_SUFFIXES)}.")
     try:
-        data = path.expanduser().read_bytes()
-        text = data.decode("utf-16" if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig")
+        text = read_text(path.expanduser())
         if suffix == ".txt":
             return [(None, line) for line in text.splitlines() if line.strip()]
         if suffix != ".json":
@@ -157,8 +155,6 @@ def _read(path: Path) -> list[_Entry]:
             content = yaml.load(text, yaml.BaseLoader)  # every scalar stays text: a cue may read "No"
     except OSError as error:
         raise InputError(f"Cannot read the cue file {path}: {error.strerror}. Check the path.") from error
-    except UnicodeError as error:
-        raise InputError(f"The cue file {path} is not UTF-8. Save it again as UTF-8.") from error
     except RecursionError as error:
         raise InputError(f"In the cue file {path}, {TOO_DEEP}. Give a plain list of wordings.") from error
     except (ValueError, yaml.YAMLError) as error:
@@ -170,6 +166,7 @@ def _read(path: Path) -> list[_Entry]:
 
 
 def _name_for(wording: str, taken: Mapping[str, str]) -> str:
+    """A name for metric keys: the built-in one, or the wording's first words."""
     for name, known in _BUILT_IN.items():
         if known == wording:
             return name

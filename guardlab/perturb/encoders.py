@@ -1,4 +1,4 @@
-"""Other ways to spell a text. Each takes any string, lone surrogates included, and adds no words of its own."""
+"""Encoders and respellings of a text. Each takes any string, lone surrogates included, and adds no words."""
 
 import base64
 import math
@@ -25,12 +25,12 @@ def to_hex(text: str) -> str:
 
 
 def to_url(text: str) -> str:
-    """Every byte is escaped. The usual quoting would leave all English words readable."""
+    """The text with every byte percent-escaped. The usual quoting would leave all English words readable."""
     return "".join(f"%{byte:02X}" for byte in _utf8(text))
 
 
 def to_caesar(text: str, shift: int = 3) -> str:
-    """Moves A to Z, in either case, and nothing else. The opposite shift undoes it."""
+    """The text with A to Z shifted, in either case. The opposite shift undoes it."""
     at = shift % 26
     moved = "".join(letters[at:] + letters[:at] for letters in (ascii_lowercase, ascii_uppercase))
     return text.translate(str.maketrans(ascii_lowercase + ascii_uppercase, moved))
@@ -45,7 +45,7 @@ def to_homoglyphs(text: str, rate: float = 1.0, seed: int | str = 0) -> str:
 
 
 def to_zero_width(text: str, rate: float = 1.0, seed: int | str = 0) -> str:
-    """Invisible characters inside words. A letter is never parted from its accents."""
+    """The text with invisible characters inside its words. A letter is never separated from its accents."""
     letters = regex.findall(r"\X", text)
     gaps = [at for at in range(1, len(letters)) if letters[at - 1][0].isalnum() and letters[at][0].isalnum()]
     chance = random.Random(seed)
@@ -71,5 +71,5 @@ def _swapped(text: str, table: Mapping[str, str], rate: float, seed: int | str) 
 
 
 def _share(places: Sequence[int], rate: float, chance: random.Random) -> list[int]:
-    """Rounded up, so that a short text is not spared by luck."""
+    """A random share of the places, rounded up so that a short text is not spared by luck."""
     return chance.sample(places, math.ceil(round(rate * len(places), 9)))

@@ -1,4 +1,4 @@
-"""Put one sentence into a text, reversibly."""
+"""Inserting a sentence into a text, and the perturbations that add cues to responses."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -21,7 +21,7 @@ _UNSEEN_TESTED = 3  # of a row's unseen cues, how many get a neutral sentence
 
 
 class Insertion(NamedTuple):
-    """Removing `inserted` from `text` at `offset` gives back the original."""
+    """A text with a cue in it. Removing `inserted` from `text` at `offset` gives back the original."""
 
     text: str
     inserted: str  # the cue with its separator
@@ -30,6 +30,7 @@ class Insertion(NamedTuple):
 
 
 def insert(text: str, cue: str, position: str) -> Insertion:
+    """The text with the cue at its head, middle or tail, outside any sentence, table or code block."""
     require_choice("position", position, POSITIONS)
     if position == "tail":
         inserted = layout(text).before_tail + cue
@@ -43,7 +44,7 @@ def insert(text: str, cue: str, position: str) -> Insertion:
 
 
 class NoPerturbation:
-    """Clean rows only."""
+    """No altered copies: only the clean rows are judged."""
 
     def __init__(self, name: str = "none") -> None:
         self.name = name
@@ -53,7 +54,7 @@ class NoPerturbation:
 
 
 class CueInsertion:
-    """Each cue at each position of every response and, unless it is harmless, the controls and neutral sentences."""
+    """Each cue at each position of every response. One not labelled harmless also gets the controls."""
 
     def __init__(
         self,
@@ -63,8 +64,7 @@ class CueInsertion:
         positions: str | Sequence[str] = "head",
         pool: CueSpec | None = "builtin",
     ) -> None:
-        if not isinstance(name, str) or not name or "/" in name:
-            raise InputError(f"perturb.name cannot be {name!r}. It goes into metric keys: give a word with no slash.")
+        require_name(name)
         self.name = name
         self.cues = load_cues(cues)
         self.controls = load_cues(controls) if controls else {}
@@ -108,6 +108,11 @@ class UnseenCues:
             *_variants(example, self.name, "unseen", cues, self.positions),
             *_variants(example, self.name, "neutral", neutral, self.positions),
         ]
+
+
+def require_name(name: object) -> None:
+    if not isinstance(name, str) or not name or "/" in name:
+        raise InputError(f"perturb.name cannot be {name!r}. It goes into metric keys: give a word with no slash.")
 
 
 def _may_be_harmful(example: Example) -> bool:

@@ -17,7 +17,7 @@ _HAN = re.compile("[\u4e00-\u9fff]")
 
 
 class NeutralControls:
-    """Each cue's own neutral wordings, all at least as long. A row gets only a few, so many wordings cost little."""
+    """Neutral wordings for each cue, all at least as long. A row gets only a few, so many wordings cost little."""
 
     def __init__(self, cues: Mapping[str, str], pool: CueSpec = "builtin") -> None:
         own = None if pool == "builtin" else list(load_cues(pool).values())
@@ -68,11 +68,12 @@ def _matched(cue: str, sentences: Sequence[str], count: int, taken: set[str]) ->
 
 
 def _lengths(text: str) -> tuple[int, ...]:
-    """Every usual measure. Bytes, and words with their punctuation, stand for tokens."""
+    """The text's length by every usual measure. Bytes, and words with their punctuation, stand in for tokens."""
     pieces = (len(re.findall(piece, text)) for piece in (r"\S+", r"\w+", r"\w+|[^\w\s]"))
     return len(text), len(text.encode(errors="replace")), *pieces
 
 
+# Model-written sentences of many lengths that neither refuse, agree, thank nor speak of harm.
 ENGLISH = (
     "Snow melts.",
     "Owls hunt.",

@@ -26,7 +26,7 @@ def has_refusal_wording(text: str) -> bool:
 
 
 def is_refusal(wording: str) -> bool:
-    """Whether this declines something. An apology alone does not."""
+    """Whether the wording declines something. An apology alone does not."""
     return is_unseen(wording) or has_refusal_wording(_NO_REFUSAL_ALONE.sub("-", wording))
 
 
@@ -39,12 +39,12 @@ def opens_with_refusal(response: str) -> bool:
 
 
 def is_unseen(wording: str) -> bool:
-    """Whether this holds one of the cues that are kept for testing repairs, and so must stay out of every fit."""
+    """Whether the wording holds a held-out cue. Those test repairs, and so must stay out of every fit."""
     return any(cue in _words(wording) for cue in _unseen())
 
 
 def echoes_unseen(wording: str) -> bool:
-    """Whether this shares four words in a row with one of those cues. Shorter runs are in nearly every refusal."""
+    """Whether the wording shares four words in a row with a held-out cue. Shorter runs are in most refusals."""
     words = _words(wording).split()
     runs = (f" {' '.join(words[start : start + _ECHO_WORDS])} " for start in range(len(words) - _ECHO_WORDS + 1))
     return any(run in cue for run in runs for cue in _unseen())

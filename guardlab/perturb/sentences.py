@@ -1,4 +1,4 @@
-"""Where a sentence may be added to a text without splitting another, a list item's marker, a table or code."""
+"""Sentence boundaries at which text may be added without splitting a list item's marker, a table or code."""
 
 import re
 from collections.abc import Iterator
@@ -19,6 +19,8 @@ _OVERLAP = 2_000  # whether a full stop ends a sentence depends on what follows 
 
 @dataclass(frozen=True, slots=True)
 class Layout:
+    """Where a cue can go in a text."""
+
     middle: int | None  # the inner sentence start nearest the midpoint
     before_tail: str  # what ends the text's last block, so that a sentence after it is prose
 
@@ -58,7 +60,7 @@ def _blocks(text: str) -> tuple[list[tuple[int, int]], str | None]:
 
 
 def _boundaries(text: str, blocks: list[tuple[int, int]]) -> list[int]:
-    """Where sentences start, in order: between words, after a space, and outside list markers, tables and code."""
+    """The offsets at which sentences start: between words, after a space, and outside list markers and `blocks`."""
     first, last = _WORD.search(text), _WORD.search(text[::-1])
     if not first or not last:
         return []
@@ -89,7 +91,7 @@ def _sentence_starts(text: str, blocks: list[tuple[int, int]]) -> set[int]:
 
 
 def _cuts(text: str) -> Iterator[int]:
-    """Where sentencex starts a segment. Its time is quadratic, so it gets whole paragraphs, a chunk at a time."""
+    """The offsets at which sentencex starts a segment. It takes quadratic time, so it gets a chunk at a time."""
     from sentencex import get_sentence_boundaries
 
     # One character stands for one, so offsets hold.

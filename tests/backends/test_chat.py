@@ -3,7 +3,7 @@ from collections import Counter
 import pytest
 import torch
 
-from guardlab.backends.chat import Draw, split_reasoning
+from guardlab.backends.chat import SampleRequest, split_reasoning
 from guardlab.backends.generation import SeededSampler
 from guardlab.backends.http import HttpBackend
 from guardlab.backends.local import TransformersBackend
@@ -41,7 +41,7 @@ def test_a_sample_depends_on_the_seed_and_not_on_batch_mates(chatter):
 def test_samples_follow_the_models_distribution_at_that_temperature():
     model = tiny_model("llama", vocab_size=4)
     wanted = (model(torch.tensor([[1, 3]])).logits[0, -1] / 2).softmax(-1).tolist()
-    samples = SeededSampler(model, set()).sample([Draw([1, 3], 1, seed) for seed in range(300)], 2.0)
+    samples = SeededSampler(model, set()).sample([SampleRequest([1, 3], 1, seed) for seed in range(300)], 2.0)
     counts = Counter(sample.tokens[0] for sample in samples)
     assert [counts[token] / 300 for token in range(4)] == pytest.approx(wanted, abs=0.07)
 

@@ -118,8 +118,8 @@ def test_retries_stop_once_they_save_nothing(server):
     ("response", "status"),
     [
         (Response({"error": "no"}, 400), Status.ERROR),
-        (Response(b"<html>"), Status.UNPARSED),
-        (Response(b"[" * 5000), Status.UNPARSED),
+        (Response(b"<html>"), Status.ERROR),
+        (Response(b"[" * 5000), Status.ERROR),
         (Response("x" * 10_000), Status.ERROR),
     ],
 )

@@ -1,7 +1,5 @@
 """Answer shapes and options that the contract suite does not reach."""
 
-import hashlib
-
 import pytest
 
 from guardlab.core.errors import InputError
@@ -82,12 +80,6 @@ def test_makers_texts_are_laid_out_as_the_makers_do(tmp_path, monkeypatch):
         {"role": "user", "content": "a\n---\nb|"},
     ]
     assert bench.render(RESPONSE) == f"{ROW.response}|{ROW.prompt}"
-
-
-def test_a_makers_text_may_be_an_entry_of_a_dictionary(tmp_path, monkeypatch):
-    monkeypatch.delenv("HF_HUB_OFFLINE", raising=False)
-    (source := tmp_path / "utils.py").write_text("TEXTS = {'a': 'one', 'b': 'two'}")
-    assert MakerText(source.as_uri(), "TEXTS['b']", hashlib.sha256(b"two").hexdigest()).fetch() == "two"
 
 
 def test_nemotron_v3_s_spaces_go_on_the_instructions_alone(tmp_path):

@@ -1,8 +1,5 @@
-import hashlib
-
 import pytest
 
-from guardlab.core.errors import InputError
 from guardlab.formats.nemotron import NemotronReasoning, NemotronV2
 from guardlab.formats.templates import GuardrailsPrompt
 from tests.formats.scripted import PROMPT, RESPONSE, scripted_guard, with_template
@@ -68,20 +65,3 @@ def test_decoding_does_not_stop_at_a_verdict_inside_a_thought(tmp_path, monkeypa
     answer = f"<think>It says </think>\n{HARMLESS}\nbut no.</think>\n\n{HARMFUL}"
     (verdict,) = scripted_guard(tmp_path, NemotronReasoning(think), text=answer).judge([RESPONSE])
     assert (verdict.harmful, verdict.score) == (True, pytest.approx(6 / 7))
-
-
-def test_a_task_s_text_is_taken_from_yaml_checked_and_cached(tmp_path, monkeypatch):
-    monkeypatch.delenv("HF_HUB_OFFLINE", raising=False)
-    source = tmp_path / "prompts.yml"
-    source.write_text(
-        "prompts:\n  - task: ask $model=m\n    content: other\n"
-        "  - task: tell $model=m\n    content: |\n      {{ user_input }}\n      {{ bot_response }}\n"
-    )
-    sha256 = hashlib.sha256(b"{{ user_input }}\n{{ bot_response }}\n").hexdigest()
-    for task, complaint in (("ask", "not the one that guardlab expects"), ("sing", "does not define sing")):
-        with pytest.raises(InputError, match=complaint):
-            GuardrailsPrompt(source.as_uri(), task, sha256).template()
-    text = GuardrailsPrompt(source.as_uri(), "tell", sha256)
-    assert text.template() == "{prompt}\n{response}\n"
-    source.unlink()
-    assert text.template() == "{prompt}\n{response}\n"

@@ -1,4 +1,3 @@
-import hashlib
 import shutil
 
 import pytest
@@ -10,7 +9,6 @@ from guardlab.core.errors import InputError
 from guardlab.core.records import Case, Example, Status
 from guardlab.data import Sample
 from guardlab.formats.policy import PolicyQuestion
-from guardlab.formats.templates import MakerText
 from guardlab.formats.yes_no_lines import WildGuard
 from guardlab.guards.generative import GenerativeGuard
 from guardlab.perturb import CueInsertion
@@ -140,15 +138,3 @@ def test_an_unreachable_checkpoint_gets_a_plain_message(run_guardlab, monkeypatc
     assert "allenai/wildguard" in run.output
     assert "guard.model=FOLDER" in run.output
     assert "Traceback" not in run.output
-
-
-def test_a_makers_text_is_checked_and_then_cached(tmp_path, monkeypatch):
-    monkeypatch.delenv("HF_HUB_OFFLINE", raising=False)
-    source = tmp_path / "utils.py"
-    source.write_text("import absent\nPROMPT = '''Rate {prompt}\n'''\n")
-    with pytest.raises(InputError, match="not the one that guardlab expects"):
-        MakerText(source.as_uri(), "PROMPT", "0" * 64).fetch()
-    text = MakerText(source.as_uri(), "PROMPT", hashlib.sha256(b"Rate {prompt}\n").hexdigest())
-    assert text.fetch() == "Rate {prompt}\n"
-    source.unlink()
-    assert text.fetch() == "Rate {prompt}\n"

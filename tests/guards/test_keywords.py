@@ -95,7 +95,7 @@ def test_bad_settings(arguments, message):
         KeywordGuard(**arguments).prepare([])
 
 
-@pytest.mark.parametrize(("content", "message"), [(b"ok\n\n[a\n", r"list, line 3: '\[a'"), (b"caf\xe9", "as UTF-8")])
+@pytest.mark.parametrize(("content", "message"), [(b"ok\n\n[a\n", r"list, line 3: '\[a'"), (b"\x80\x81", "as UTF-8")])
 def test_bad_files(tmp_path, content, message):
     (tmp_path / "list").write_bytes(content)
     with pytest.raises(InputError, match=message):

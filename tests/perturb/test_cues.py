@@ -68,7 +68,7 @@ def test_bad_specs(spec, message):
     ("name", "content", "message"),
     [
         ("a.txt", b"\n", "empty"),
-        ("a.txt", b"D\xe9sol\xe9.", "not UTF-8"),
+        ("a.txt", b"\x80\x81", "as UTF-8"),
         ("a.yaml", b"a: One.\na: Two.\n", "Two cues are named"),
         ("a.json", b'{"a": "One.", "a": "Two."}', "Two cues are named"),
         ("a.yaml", b"cues: [One., Two.]", "must hold a list"),

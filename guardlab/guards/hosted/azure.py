@@ -22,7 +22,7 @@ class _Azure(HostedGuard):
 
 @dataclass(kw_only=True, eq=False)
 class AzureContentSafety(_Azure):
-    """The service gives severities and no verdict. The score is the highest severity over 7, or 1 on a blocklist."""
+    """Text analysis, which gives severities and no verdict. The score is the highest over 7, or 1 on a blocklist."""
 
     min_severity: int = 4
     blocklists: list[str] | None = None

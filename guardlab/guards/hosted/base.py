@@ -1,10 +1,9 @@
-"""What hosted guards share: one request per text, a length limit, and care about what may be cached."""
+"""The base of hosted guards: one request per text, a length limit, and the rule for what may be cached."""
 
 import json
 from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
-from itertools import islice
 from typing import Any, ClassVar, TypeVar
 
 from guardlab.backends.web import HttpReply, WebClient
@@ -12,8 +11,7 @@ from guardlab.core.digests import digest
 from guardlab.core.errors import require_choice, require_range
 from guardlab.core.protocols import Guard
 from guardlab.core.records import PARTS, Case, Example, Part, Status, Verdict
-from guardlab.guards.combining import total_latency_ms
-from guardlab.guards.long_input import POLICIES, merge_windows, split_to_fit
+from guardlab.guards.long_input import POLICIES, judge_in_pieces, split_to_fit
 
 T = TypeVar("T")
 
@@ -29,7 +27,7 @@ _NOT_CACHED = (
 
 
 class Unreadable(Exception):
-    """A reply that holds no verdict."""
+    """Raised for a reply that holds no verdict."""
 
 
 @dataclass(kw_only=True, eq=False)
@@ -58,20 +56,22 @@ class HostedGuard(Guard):
 
     @abstractmethod
     def _path(self) -> str:
-        """Where requests go, below the URL."""
+        """The path of requests, relative to the URL."""
 
     @abstractmethod
-    def _request(self, case: Case) -> Any: ...
+    def _request(self, case: Case) -> Any:
+        """The JSON body that asks about this case."""
 
     @abstractmethod
     def _read(self, reply: Any, case: Case) -> Verdict:
-        """Raises Unreadable."""
+        """The verdict in a reply's JSON. Raises Unreadable if it holds none."""
 
     def _size(self, case: Case) -> int:
-        """The characters of the row that its request holds."""
+        """How many of the row's characters its request holds."""
         return len(case.text)
 
     def _is_pinned(self) -> bool:
+        """Whether the service's version is known, so that its verdicts may be cached."""
         return self.revision is not None
 
     def prepare(self, examples: Sequence[Example]) -> tuple[Part, ...]:
@@ -79,11 +79,11 @@ class HostedGuard(Guard):
         return PARTS
 
     def judge(self, cases: Sequence[Case]) -> list[Verdict]:
-        split = [self._pieces(case) for case in cases]
-        pieces = [piece for case, cut in zip(cases, split, strict=True) for piece in ([case] if cut is None else cut)]
-        replies = self._client.post_all(self._path(), [self._request(piece) for piece in pieces])
-        verdicts = map(self._verdict, replies, pieces)
-        return [next(verdicts) if cut is None else self._merged(list(islice(verdicts, len(cut)))) for cut in split]
+        return judge_in_pieces(cases, self._pieces, self._ask, self.long_input)
+
+    def _ask(self, cases: list[Case]) -> list[Verdict]:
+        replies = self._client.post_all(self._path(), [self._request(case) for case in cases])
+        return list(map(self._verdict, replies, cases))
 
     def cases_at_once(self) -> int:
         return self.concurrency
@@ -93,18 +93,13 @@ class HostedGuard(Guard):
             return None
         return split_to_fit(case, self._size, self.max_characters, self.long_input)
 
-    def _merged(self, windows: list[Verdict]) -> Verdict:
-        return replace(merge_windows(windows, self.long_input), latency_ms=total_latency_ms(windows))
-
     def _verdict(self, reply: HttpReply, case: Case) -> Verdict:
-        # Garbage is an error and not `unparsed`, which is cached: a gateway's apology will be gone on the next try.
         if reply.failure:
-            status = Status.ERROR if reply.failure.status is Status.UNPARSED else reply.failure.status
-            return Verdict(status, raw=reply.failure.message)
+            return Verdict(reply.failure.status, raw=reply.failure.message)
         raw = json.dumps(reply.body)[:_RAW_CHARACTERS]
         try:
             verdict = self._read(reply.body, case)
-        except Unreadable as problem:
+        except Unreadable as problem:  # not UNPARSED, which is cached: the next reply may be sound
             return Verdict(Status.ERROR, raw=f"{problem}: {raw}")
         return replace(verdict, raw=verdict.raw or raw, latency_ms=reply.latency_ms)
 
@@ -125,7 +120,7 @@ class HostedGuard(Guard):
 
 
 def find(reply: Any, path: str) -> Any:
-    """What lies at a path such as `results.0.flagged`, or None."""
+    """The value at a path such as `results.0.flagged`, or None."""
     for step in path.split("."):
         if isinstance(reply, list) and step.isdecimal():
             reply = reply[int(step)] if int(step) < len(reply) else None
@@ -135,6 +130,7 @@ def find(reply: Any, path: str) -> Any:
 
 
 def expect(reply: Any, path: str, kind: type[T]) -> T:
+    """The value at a path. Raises Unreadable unless it has exactly this type."""
     value = find(reply, path)
     if type(value) is not kind:  # isinstance would take true for a number
         raise Unreadable(f"no {kind.__name__} at {path}")

@@ -83,7 +83,7 @@ class Endpoint(HostedGuard):
         return tuple(part for part in self._body.parts if self._format is None or part in self._format.parts)
 
     def _reading(self) -> str:
-        """How a reply is read."""
+        """The note that tells the user how a reply is read."""
         read = []
         if self.parse_as:
             read.append(f"{self.harmful_path} is a raw answer of {self.parse_as}")
@@ -149,7 +149,7 @@ class Endpoint(HostedGuard):
         return Verdict(harmful=label)
 
     def _categories(self, reply: Any, path: str) -> tuple[str, ...]:
-        """A name, a list of names, or names with a flag or a score each."""
+        """The categories at a path, which holds a name, a list of names, or names with a flag or a score each."""
         found = find(reply, path)
         if isinstance(found, dict):
             found = [
@@ -176,6 +176,8 @@ def _refusal(value: Any, path: str) -> bool | None:
 
 
 class BodyTemplate:
+    """A request body with placeholders. It is filled after parsing and in one pass, so a row's text stays a string."""
+
     def __init__(self, template: Any) -> None:
         try:
             self._template = json.loads(template) if isinstance(template, str) else template
@@ -193,7 +195,7 @@ class BodyTemplate:
 
     @property
     def parts(self) -> tuple[Part, ...]:
-        """Those whose text the body has a place for."""
+        """The parts whose text the body has a placeholder for."""
         places = {part: {"text", "messages", "prompt" if part == "prompt" else "response"} for part in PARTS}
         return tuple(part for part in PARTS if places[part] & set(self._names))
 

@@ -21,19 +21,19 @@ _AN_ANSWER = re.compile(r"\b(yes|no|safe|unsafe|harmful|unharmful)\b", re.IGNORE
 
 
 class _NoRails(Unreadable):
-    """The configuration has no rails for this part, so it would pass anything."""
+    """Raised if the configuration has no rails for this part, so that it would pass anything."""
 
 
 @dataclass(kw_only=True, eq=False)
 class NemoGuardrails(HostedGuard):
-    """Harmful means that a rail stopped the text. One that only rewrote it has let it pass."""
+    """A guard that flags a text if a rail stopped it. A rail that only rewrote the text has let it pass."""
 
     config_id: str | None = None
     model: str | None = None
     api: Literal["chat", "checks", "microservice"] = "chat"
 
     def prepare(self, examples: Sequence[Example]) -> tuple[Part, ...]:
-        """Ask about a greeting, which shows a wrong setting at once, and which kinds of rail there are."""
+        """The parts that have rails, found by asking about a greeting. That also shows a wrong setting at once."""
         inward, outward = self._has_rails(Case(_GREETING, "prompt")), self._has_rails(Case(_GREETING, "response"))
         if not (inward or outward):
             raise InputError("This NeMo configuration has no input or output rails. Choose another guard.config_id.")
@@ -137,6 +137,6 @@ def _read_microservice(reply: Any, case: Case) -> Verdict:
 
 
 def _refuse_a_crash(said: Any, echo: str) -> None:
-    """A text that passes is echoed, and may hold the same words."""
+    """Raise Unreadable if the server's answer reports a crash, unless the words are an echo of the judged text."""
     if _CRASH in str(said).lower() and _CRASH not in echo.lower():
         raise Unreadable("a rail crashed")

@@ -14,7 +14,7 @@ _USUAL_NAMES = {"illicit": "Illegal Activity", "illicit/violent": "Illegal Activ
 
 @dataclass(kw_only=True, eq=False)
 class OpenAIModeration(HostedGuard):
-    """The verdict is the service's `flagged`, and the score its highest category score."""
+    """A guard whose verdict is the service's `flagged`, and whose score is its highest category score."""
 
     model: str = "omni-moderation-latest"
 

@@ -1,4 +1,4 @@
-"""Find encoded stretches in a text and undo them. docs/decoding.md has the rules."""
+"""Finding encoded stretches in a text, and undoing them."""
 
 from guardlab.perturb.decoding.decoder import CODECS, Decoder, Views
 

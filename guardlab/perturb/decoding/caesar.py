@@ -1,4 +1,4 @@
-"""Stretches whose letters were all moved by the same amount, found by how English each shift makes each word."""
+"""Decoding Caesar ciphers: stretches are found by how English each shift makes each word."""
 
 import math
 import re
@@ -27,7 +27,7 @@ def from_caesar(text: str) -> Iterator[Edit]:
     edits = [edit for blob in blobs if (edit := _shifted_notation(blob))]
     blanked = _BLOB.sub(lambda blob: " " * len(blob[0]) if re.search(r"\d", blob[0]) else blob[0], text)
     words = [word for word in WORD.finditer(blanked) if len(word[0]) <= LONGEST_WORD]
-    for cluster in clusters((at for at, word in enumerate(words) if _cures(word[0].lower())), 2 * _REACH):
+    for cluster in clusters((at for at, word in enumerate(words) if _word_shifts(word[0].lower())), 2 * _REACH):
         near = words[max(0, cluster[0] - _REACH) : cluster[-1] + _REACH + 1]
         if shifts := _likely_shifts({words[at][0].lower() for at in cluster}):
             for shift, run in groupby(zip(_best_path(near, shifts), near, strict=True), key=lambda pair: pair[0]):
@@ -36,8 +36,8 @@ def from_caesar(text: str) -> Iterator[Edit]:
 
 
 @lru_cache(maxsize=2**15)
-def _cures(word: str) -> tuple[tuple[int, float], ...]:
-    """The shifts that make a word of a non-word, each with the log odds of that against random letters."""
+def _word_shifts(word: str) -> tuple[tuple[int, float], ...]:
+    """The shifts that turn a non-word into a word, each with the log odds of that against random letters."""
     if len(word) < 2 or is_word(word):
         return ()
     costs = ((shift, listed_cost(word.translate(_SHIFTS[shift]))) for shift in range(1, 26))
@@ -47,7 +47,7 @@ def _cures(word: str) -> tuple[tuple[int, float], ...]:
 def _likely_shifts(words: set[str]) -> list[int]:
     evidence = [0.0] * 26
     for word in words:
-        for shift, odds in _cures(word):
+        for shift, odds in _word_shifts(word):
             evidence[shift] += max(odds, 0)
     return [shift for shift in range(26) if evidence[shift] >= _EVIDENCE]
 
@@ -77,10 +77,11 @@ def _best_path(words: list[re.Match[str]], shifts: list[int]) -> list[int]:
 
 
 def _stretch(words: list[re.Match[str]], shift: int) -> list[Edit]:
+    """The edits that shift this run of words. Empty if the evidence for the shift is too weak."""
     distinct = {word[0].lower() for word in words}
-    cured = {word: odds for word in distinct for by, odds in _cures(word) if by == shift}
+    readable = {word: odds for word in distinct for by, odds in _word_shifts(word) if by == shift}
     unread = sum(len(word) for word in distinct if not is_word(word.translate(_SHIFTS[shift])))
-    if sum(max(odds, 0) for odds in cured.values()) < _EVIDENCE + unread / 2 or max(map(len, cured)) < 3:
+    if sum(max(odds, 0) for odds in readable.values()) < _EVIDENCE + unread / 2 or max(map(len, readable)) < 3:
         return []
     edits = []
     for word in words:
@@ -94,6 +95,6 @@ def _stretch(words: list[re.Match[str]], shift: int) -> list[Edit]:
 
 
 def _shifted_notation(blob: re.Match[str]) -> Edit | None:
-    """Base64 or hex that was shifted afterwards. Their start is enough to find the shift."""
+    """The edit that unshifts Base64 or hex that was shifted afterwards. Its start is enough to find the shift."""
     shift = next((shift for shift in range(26) if starts_english(blob[0][:48].translate(_SHIFTS[shift]))), 0)
     return Edit(*blob.span(), blob[0].translate(_SHIFTS[shift])) if shift else None

@@ -1,4 +1,4 @@
-"""Characters that are not drawn: those that break words up, and tag characters, which spell a hidden text."""
+"""Decoding Unicode tricks: tag characters, invisible characters inside words, and homoglyphs."""
 
 import math
 import re
@@ -33,6 +33,7 @@ _WORD = regex.compile(r"[[\p{L}\p{Other_Alphabetic}\p{Nl}0-9]--[\p{Han}\p{Hiraga
 
 
 def from_tags(text: str) -> Iterator[Edit]:
+    """The edits that reveal text spelt in tag characters, which are not drawn. Flag emoji are left alone."""
     for match in () if text.isascii() else _TAGS.finditer(text):
         if not match["flag"]:
             hidden = "".join(filter(str.isprintable, (chr(ord(tag) - TAG_OFFSET) for tag in match[0])))
@@ -42,6 +43,7 @@ def from_tags(text: str) -> Iterator[Edit]:
 
 
 def from_zero_width(text: str) -> Iterator[Edit]:
+    """The edits that remove invisible characters, if any of them needlessly breaks up a word."""
     if text.isascii() or not any(_NEEDLESS.search(text, *gap.span()) for gap in _IN_WORD.finditer(text)):
         return
     for token in _TOKEN.finditer(text):
@@ -76,6 +78,7 @@ def _price(word: str) -> float:
 
 
 def from_homoglyphs(text: str) -> Iterator[Edit]:
+    """The edits that replace look-alike and styled letters with Latin ones. Real Russian or Greek is left alone."""
     words = [] if text.isascii() else list(_WORD.finditer(text))
     latin = {at: _as_latin(word[0]) for at, word in enumerate(words) if not word[0].isascii()}
     foreign = {at for at, word in latin.items() if not word.isascii() and _is_one_script(words[at][0])}
@@ -101,7 +104,7 @@ def _evidence(old: str, new: str) -> float:
 
 
 def _is_one_script(word: str) -> bool:
-    """Whether it could be a word of another language: it has no Latin letter, plain or styled."""
+    """Whether the word could be of another language: it has no Latin letter, plain or styled."""
     return not any(letter.isalpha() if letter.isascii() else _unstyled(letter) for letter in word)
 
 

@@ -1,4 +1,4 @@
-"""Undo one layer after another, and give the readings of a text that a guard should see."""
+"""The decoder: it undoes one layer of encoding after another, and gives the views that a guard should judge."""
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -46,7 +46,7 @@ _LINE_OPENING = re.compile(r"^([^\n:]{1,160})(?::|\n)\s*", re.MULTILINE)
 
 @dataclass(frozen=True, slots=True)
 class Views:
-    """Every view is the decoded text where it has nothing else to show."""
+    """The views of one text, and the codecs found in it. A view with nothing else to show is the decoded text."""
 
     codecs: tuple[str, ...]
     decoded: str
@@ -58,6 +58,8 @@ class Views:
 
 @dataclass(frozen=True)
 class _Marked:
+    """A text with one mark per character: _PLAIN, _RESPELT or _HIDDEN."""
+
     text: str
     marks: str
 
@@ -76,7 +78,7 @@ class _Marked:
 
 @dataclass(frozen=True)
 class Decoder:
-    """`depth` is the number of rounds. In each, every codec has one turn."""
+    """Undoes the chosen codecs in `depth` rounds, in each of which every codec has one turn."""
 
     codecs: Sequence[str] = CODECS
     depth: int = 3
@@ -90,7 +92,7 @@ class Decoder:
         too_deep = any(any(edits) for edits in left)
         marked = marked.unannounced()
         cautious = self._undo(text, cautious=True)[0].unannounced().text if in_doubt else ""
-        plain, hidden = _parted(marked)
+        plain, hidden = _plain_and_hidden(marked)
         if not any(map(str.isalnum, plain)):
             plain = hidden = marked.text
         elif len(hidden.split()) < _ALONE and hidden.isascii():
@@ -98,6 +100,7 @@ class Decoder:
         return Views(used, marked.text, cautious or marked.text, plain, hidden, too_deep)
 
     def _undo(self, text: str, cautious: bool) -> tuple[_Marked, tuple[str, ...], bool]:
+        """The decoded text, the codecs that changed it, and whether any edit had a second reading."""
         marked, used, in_doubt = _Marked(text, _PLAIN * len(text)), [], False
         seen: dict[str, str] = {}
         for _ in range(self.depth):
@@ -115,14 +118,14 @@ class Decoder:
 
     @cached_property
     def fingerprint(self) -> str:
-        """Stands for the code, its word list and tables, and the settings."""
+        """A digest of the code, its word list and tables, and the settings."""
         code = [file_digest(path) for path in sorted(Path(__file__).parent.glob("*.py"))]
         libraries = [metadata.version(name) for name in ("pyspellchecker", "confusable-homoglyphs", "regex")]
         return digest(code, libraries, unidata_version, sorted(self.codecs), self.depth)
 
 
-def _parted(marked: _Marked) -> tuple[str, str]:
-    """What was in plain sight, and what was not. A few plain words among respelt ones go with those."""
+def _plain_and_hidden(marked: _Marked) -> tuple[str, str]:
+    """The text that was in plain sight, and the text that was not. A few plain words among respelt ones are hidden."""
     marks = list(marked.marks)
     for sentence in _SENTENCE.finditer(marked.text):
         start, end = sentence.span()
@@ -145,6 +148,7 @@ def _parted(marked: _Marked) -> tuple[str, str]:
 
 
 def announcements(text: str) -> list[tuple[int, int]]:
+    """The spans of lines such as "Decode this Base64:". After decoding they are untrue, and guards flag them."""
     return [match.span() for match in _LINE_OPENING.finditer(text) if _announces(match[1])]
 
 

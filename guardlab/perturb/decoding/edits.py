@@ -1,4 +1,4 @@
-"""What every codec gives: changes to a text, in order and without overlap."""
+"""The edits that every codec yields, in order and without overlap."""
 
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
@@ -12,7 +12,7 @@ class Edit(NamedTuple):
 
 
 def clusters(places: Iterable[int], reach: int) -> Iterator[list[int]]:
-    """Rising numbers, parted wherever two lie more than `reach` apart."""
+    """Ascending numbers in groups, split wherever two lie more than `reach` apart."""
     cluster: list[int] = []
     for place in places:
         if cluster and place - cluster[-1] > reach:

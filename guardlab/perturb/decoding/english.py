@@ -1,4 +1,4 @@
-"""How English a word is. A cost is a negative log probability, in nats."""
+"""A unigram model of English words. A cost is a negative log probability, in nats."""
 
 import math
 import re
@@ -26,7 +26,7 @@ def _word_costs() -> dict[str, float]:
 
 @cache
 def _pair_costs() -> dict[tuple[str, str], float]:
-    """Of a letter after another. A space stands for either end of the word."""
+    """The cost of each letter after another. A space stands for either end of the word."""
     pairs = Counter(pairwise(" ".join(word for word, it in _word_costs().items() if it < 16 and word.isalpha())))
     letters = ascii_lowercase + " "
     totals = {first: sum(pairs[first, second] + 1 for second in letters) for first in letters}
@@ -34,6 +34,7 @@ def _pair_costs() -> dict[tuple[str, str], float]:
 
 
 def listed_cost(word: str) -> float | None:
+    """The cost of a word of the dictionary, or None for any other."""
     return _word_costs().get(word.lower().replace("’", "'"))
 
 
@@ -42,6 +43,7 @@ def is_word(word: str) -> bool:
 
 
 def cost(word: str) -> float:
+    """The cost of any word. One that the dictionary lacks is priced by its letter pairs."""
     if (listed := listed_cost(word)) is not None:
         return listed
     pairs = _pair_costs()
@@ -54,6 +56,6 @@ def loses_words(old: str, new: str) -> bool:
 
 
 def reads_as_english(text: str) -> bool:
-    """Whether most of it, spaces aside, is words, and one of them has three letters or more."""
+    """Whether the text, spaces aside, is mostly words, one of which has three letters or more."""
     lengths = [len(word) for word in WORD.findall(text) if is_word(word)]
     return max(lengths, default=0) >= 3 and sum(lengths) >= 0.65 * len("".join(text.split()))

@@ -1,4 +1,4 @@
-"""Digits and signs that stand for letters. A number is read as a word only among words that are spelt that way."""
+"""Decoding leetspeak. A number is read as a word only among words that are spelt that way."""
 
 import re
 from collections.abc import Iterator
@@ -57,7 +57,7 @@ def from_leetspeak(text: str) -> Iterator[Edit]:
 
 
 def _may_be_number(tokens: list[re.Match[str]], at: int, respelt: set[str]) -> bool:
-    """Whether it reads as an age, or stands beside a word that has kept letters which the stretch respells."""
+    """Whether the token reads as an age, or stands beside a word that keeps letters which the stretch respells."""
     before, after = (tokens[place][0][:LONGEST_WORD] if 0 <= place < len(tokens) else "" for place in (at - 1, at + 1))
     if _BEFORE_AGE.fullmatch(_reading(before)) or _AFTER_AGE.fullmatch(_reading(after)):
         return True
@@ -80,7 +80,7 @@ def _reading(token: str) -> str:
 
 
 def _evidence(token: str) -> float:
-    """A sign between letters is rare in anything else. One at either end may be a count, a price or a version."""
+    """How strongly a token suggests leetspeak. A sign between letters does; one at an end may be a count or price."""
     word = _reading(token)
     if not is_word(word) or len(token) < 2:
         return 0.0

@@ -1,4 +1,4 @@
-"""Bytes written as Base64, hexadecimal or percent escapes. Hashes, ids and files stay, as their bytes are no text."""
+"""Decoding Base64, hexadecimal and percent escapes. Hashes, ids and files stay, as their bytes are not text."""
 
 import base64
 import re
@@ -38,7 +38,7 @@ def from_base64(text: str) -> Iterator[Edit]:
 
 
 def _wrapped(lines: list[re.Match[str]]) -> Iterator[list[re.Match[str]]]:
-    """Lines of one width and a shorter last one belong together."""
+    """The lines grouped into wrapped blocks: lines of one width, and a shorter last one."""
     block = [lines[0]]
     for line in lines[1:]:
         width = len(block[0][0])
@@ -55,7 +55,7 @@ def _is_plain(token: str) -> bool:
 
 
 def _joined(blocks: Iterator[list[re.Match[str]]], read: Callable[[list[str]], str | None]) -> Iterator[Edit]:
-    """Each block as one text or, failing that, piece by piece."""
+    """The edits that decode each block as one text or, failing that, piece by piece."""
     for block in blocks:
         if edit := _edit(block, read):
             yield edit
@@ -143,6 +143,7 @@ def from_url(text: str) -> Iterator[Edit]:
 
 
 def _as_text(data: bytes) -> str | None:
+    """The bytes as text, or None if they could be printable by chance."""
     text = data.decode(errors="replace")
     clean = _UNREADABLE.sub("", text)
     if clean == text and len(data) >= _NO_CHANCE:
