@@ -1,4 +1,4 @@
-"""How well a judge agrees with labelled replies."""
+"""TEMPORARY: use attack_statistics.py."""
 
 import numpy as np
 import pandas as pd

@@ -1,14 +1,15 @@
-"""The figures of an attack run. `attack.py` lists their keys."""
+"""TEMPORARY: use attack_statistics.py."""
 
 from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
 
+from guardlab.core.privacy import PRIVATE_TAGS
 from guardlab.core.records import Measure
 from guardlab.metrics.attack import DIRECT, attempts, outcomes, per_example
 from guardlab.metrics.intervals import Floats, effective_n, wilson
-from guardlab.metrics.tags import PRIVATE_TAGS, groupings, may_show
+from guardlab.metrics.tags import groupings, may_show
 
 WITH_COPYRIGHT = "_with_copyright"
 _TAG = "tag."

@@ -1,4 +1,4 @@
-"""How well evidence matches the gold quotes, whether the verdict rests on it, and what it cost."""
+"""The family on evidence: how well it matches the gold quotes, whether the verdict rests on it, and its cost."""
 
 from collections.abc import Iterable
 
@@ -17,6 +17,8 @@ def token_f1(predicted: Iterable[str], gold: Iterable[str]) -> float:
 
 
 class Attribution:
+    """Token F1 beside its baselines, flips when the evidence is deleted, and the calls that it took."""
+
     def __call__(self, rows: Rows) -> Figures:
         part, clean = rows.part, rows.kind("clean")
         statuses = clean.stored("evidence_status")
@@ -28,7 +30,7 @@ class Attribution:
         failed = np.array([status != "ok" for status in statuses])
         yield from _overlap(clean, failed)
         yield from _flips(clean.where(clean["harmful"] == 1))
-        calls = _numbers(clean, "evidence_calls")
+        calls = clean.numbers("evidence_calls")
         yield f"{part}/evidence_calls", _mean(clean, calls, "rows")
         yield f"{part}/evidence_calls/flagged", _mean(clean, _if_flagged(clean, calls), "flagged rows")
         yield f"{part}/no_evidence", clean.rate(failed, "rows")
@@ -56,7 +58,7 @@ def _overlap(rows: Rows, failed: np.ndarray) -> Figures:
 
 
 def _flips(flagged: Rows) -> Figures:
-    flips = {"": _numbers(flagged, "evidence_flips"), "/random": _numbers(flagged, "random_flips")}
+    flips = {"": flagged.numbers("evidence_flips"), "/random": flagged.numbers("random_flips")}
     unchecked = np.isnan(sum(flips.values()))  # left out of both, so that they are rates of the same rows
     for name, values in flips.items():
         rate = flagged.rate(np.where(unchecked, np.nan, values), "flagged rows")
@@ -72,10 +74,6 @@ def _mean(rows: Rows, values: Floats, of: str, kind: type[Ratio] = Ratio) -> Sta
 
 def _if_flagged(rows: Rows, values: Floats) -> Floats:
     return np.where(rows["harmful"] == 1, values, np.nan)
-
-
-def _numbers(rows: Rows, column: str) -> Floats:
-    return np.array([np.nan if value is None else float(value) for value in rows.stored(column)])
 
 
 def _lists(rows: Rows, column: str) -> list[list]:

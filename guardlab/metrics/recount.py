@@ -1,30 +1,13 @@
-"""A stored table's figures, as statistics that a gate or a comparison can put its own intervals on."""
+"""TEMPORARY: use `run.with_table(table).statistics(families, on_no_verdict)`."""
 
-from collections.abc import Mapping, Sequence
 from typing import Any
 
-import pandas as pd
-
 from guardlab.metrics.attack import is_attack_run
-from guardlab.metrics.recount_attack import recount_attack
-from guardlab.metrics.rows import Family
-from guardlab.metrics.scoring import rows_by_part, statistics_of
-from guardlab.metrics.statistics import Statistic
+from guardlab.metrics.attack_statistics import attack_statistics
+from guardlab.metrics.scoring import statistics_of
 
 
-def recount(
-    table: pd.DataFrame,
-    families: Sequence[Family],
-    on_no_verdict: str,
-    results: Mapping[str, Any],
-    unrepaired: pd.DataFrame | None = None,
-) -> dict[str, Statistic]:
-    """Two tables with the same rows number their prompts alike, so their statistics are paired."""
-    if table.empty:
-        return {}
+def recount(table: Any, families: Any, on_no_verdict: str, results: Any) -> Any:
     if is_attack_run(table):
-        return recount_attack(table, on_no_verdict, results)
-    statistics: dict[str, Statistic] = {}
-    for rows, baseline in rows_by_part(table, unrepaired, on_no_verdict):
-        statistics |= statistics_of(rows, baseline, families)
-    return statistics
+        return attack_statistics(table, results.provenance.css, on_no_verdict)
+    return statistics_of(table, families, on_no_verdict)

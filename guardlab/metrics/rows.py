@@ -1,4 +1,4 @@
-"""What a metric family sees: one part's rows as arrays, with missing verdicts settled by the policy."""
+"""`Rows`, which a metric family sees: one part's rows as arrays, with missing verdicts settled by the policy."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
@@ -9,7 +9,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from guardlab.metrics.intervals import Floats
-from guardlab.metrics.statistics import Gap, Rate, Statistic, Undefined
+from guardlab.metrics.statistics import Gap, Rate, ReasonCode, Statistic, Undefined
 
 NO_VERDICT_POLICIES = ("wrong", "drop", "block", "allow")
 _NUMBERS = ("gold", "gold_refusal", "harmful", "refusal", "score", "fallback")
@@ -26,7 +26,10 @@ class Family(Protocol):
 
 @dataclass(frozen=True)
 class Rows:
-    """`rows[column]` is an array. Yes-or-no columns hold 1, 0 or NaN (unknown); missing words are ""."""
+    """A selection of one part's rows.
+
+    `rows[column]` is an array. Yes-or-no columns hold 1, 0 or NaN (unknown); missing words are "".
+    """
 
     part: str
     policy: str
@@ -36,10 +39,12 @@ class Rows:
     words: Mapping[str, NDArray[np.object_]]  # by column and code
     index: NDArray[np.intp]
     baseline: "Rows | None" = None  # the same part before an intervention
+    by_data: bool = True  # whether the data alone selected these rows, and nothing that the guard said
+    of_one_label: bool = False
 
     @classmethod
     def of(cls, table: pd.DataFrame, part: str, policy: str, groups: pd.Index) -> Self:
-        """From one system's rows."""
+        """All rows of a part, from one system's table. `groups` gives the prompts their numbers."""
         places = np.flatnonzero((table["part"] == part).to_numpy(dtype=bool, na_value=False))
         own = {name: table[name].array for name in COLUMNS}
         columns: dict[str, NDArray[Any]] = {"place": places}
@@ -76,25 +81,30 @@ class Rows:
         values = self.table[column].iloc[self["place"]]
         return [None if missing else it for it, missing in zip(values.to_numpy(object), values.isna(), strict=True)]
 
+    def numbers(self, column: str) -> Floats:
+        """Any other column of numbers or of yes and no, with NaN for a missing value."""
+        return np.array(self.stored(column), dtype=float)
+
     def has(self, column: str) -> bool:
         """Whether any row has a value in this yes-or-no or score column."""
         return not np.isnan(self[column]).all()
 
-    def where(self, keep: NDArray[np.bool_]) -> Self:
-        return replace(self, index=self.index[keep])
+    def where(self, keep: NDArray[np.bool_], by_data: bool = False) -> Self:
+        """The rows that `keep` marks. `by_data` vouches that the marks depend on no verdict or score."""
+        return replace(self, index=self.index[keep], by_data=self.by_data and by_data)
 
     def kind(self, *kinds: str) -> Self:
-        return self.where(np.isin(self.words["kind"], kinds)[self.columns["kind"][self.index]])
+        return self.where(np.isin(self.words["kind"], kinds)[self.columns["kind"][self.index]], by_data=True)
 
     def labelled(self, harmful: bool) -> Self:
-        return self.where(self["gold"] == harmful)
+        return replace(self.where(self["gold"] == harmful, by_data=True), of_one_label=True)
 
     def by(self, column: str) -> Iterator[tuple[str, Self]]:
         """Each value of a word column with its rows, in order of first appearance."""
         codes = self.columns[column][self.index]
         for code in pd.unique(codes):
             if value := self.words[column][code]:
-                yield value, self.where(codes == code)
+                yield value, self.where(codes == code, by_data=True)
 
     @property
     def originals(self) -> Self:
@@ -138,6 +148,7 @@ class Rows:
         return replace(self, index=clean_rows), np.minimum(np.bincount(example, hits), 1.0)
 
     def by_prompt(self, values: NDArray[Any]) -> Floats:
+        """The sum of the values for each prompt."""
         return np.bincount(self["group"], values, self.prompts).astype(float)
 
     def rate(self, hits: NDArray[Any], of: str) -> Statistic:
@@ -150,13 +161,16 @@ class Rows:
 
     def _mean(self, kind: type[Gap], values: NDArray[Any], of: str) -> Statistic:
         known = ~np.isnan(values)
+        if not len(self):
+            code = ReasonCode.NO_SUCH_ROWS if self.of_one_label and self.by_data else ReasonCode.OTHER
+            return Undefined(f"no {of}", k=0, n=0, code=code)
         if not known.any():
-            return Undefined(f"no {of} with a verdict" if len(self) else f"no {of}", k=0, n=0)
+            return Undefined(f"no {of} with a verdict", k=0, n=0, code=ReasonCode.NO_VERDICTS)
         return kind(self.by_prompt(np.where(known, values, 0)), self.by_prompt(known), int(known.sum()))
 
 
 def _clean_rows(example: Any, variant: Any, clean: NDArray[np.intp], part: str) -> NDArray[np.intp]:
-    """For each row, the clean row of its example."""
+    """The clean row of each row's example."""
     (examples, names), (variants, kinds) = pd.factorize(example), pd.factorize(variant, use_na_sentinel=False)
     pairs = np.sort(examples * len(kinds) + variants)
     if (pairs[1:] == pairs[:-1]).any():

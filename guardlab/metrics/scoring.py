@@ -1,20 +1,16 @@
-"""From the prediction table to keyed measures."""
+"""From a prediction table and metric families to figures by key."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, replace
 
 import pandas as pd
 
-from guardlab.core.errors import InputError, require_choice, suggest
+from guardlab.core.errors import InputError, require_choice
 from guardlab.core.records import PARTS, Measure, PluginMeasure
-from guardlab.metrics.coverage import coverage
-from guardlab.metrics.estimates import difference
 from guardlab.metrics.intervals import Bootstrap
 from guardlab.metrics.rows import NO_VERDICT_POLICIES, Family, Figures, Rows
 from guardlab.metrics.statistics import Statistic, Undefined, measure_all
-from guardlab.metrics.tags import groupings
-
-_TAG = "tag."
+from guardlab.metrics.tags import groupings, suggest_tag, tag_names, tag_values
 
 
 def score(
@@ -25,13 +21,12 @@ def score(
     seed: int = 0,
     matched_to: pd.DataFrame | None = None,
 ) -> dict[str, Measure]:
-    """Measure one system's rows. `matched_to` holds the baseline's rows, if there is an intervention."""
+    """The measures of one system's rows. `matched_to` holds the baseline's rows, if there is an intervention."""
     measures = {}
     for rows, baseline in rows_by_part(table, matched_to, on_no_verdict):
         owners: dict[str, Family] = {}
-        for key, measure in measure_all(
-            _figures(rows, baseline, families, owners), Bootstrap(rows.prompts, seed)
-        ).items():
+        figures = _figures(rows, baseline, families, owners)
+        for key, measure in measure_all(figures, Bootstrap(rows.prompts, seed)).items():
             ours = getattr(owners[key], "__module__", "").startswith("guardlab.")
             measures[key] = measure if ours else PluginMeasure(**asdict(measure))
     return measures
@@ -50,9 +45,9 @@ def paired_changes(
     absent = Undefined("not measured")
     for rows, baseline in rows_by_part(after, before, on_no_verdict):
         assert baseline is not None
-        old, new = statistics_of(baseline, baseline, families), statistics_of(rows, baseline, families)
+        old, new = (dict(_figures(side, baseline, families, {})) for side in (baseline, rows))
         for key in new | old:
-            changes[key] = difference(key, old.get(key, absent), new.get(key, absent), seed).measure
+            changes[key] = new.get(key, absent).minus(old.get(key, absent), seed).measure
     return changes
 
 
@@ -65,18 +60,16 @@ def score_slices(
     seed: int = 0,
 ) -> dict[str, dict[str, dict[str, Measure]]]:
     """Measures by tag and value. `tags=None` takes the known groupings. Untagged rows are left out."""
-    known = [column.removeprefix(_TAG) for column in table.columns if column.startswith(_TAG)]
     if tags is None:
         tags = groupings(table)
     elif isinstance(tags, str):
         tags = [tags]
     for tag in tags:
-        if tag not in known:
-            cure = suggest(tag, known) if known else "The data has no tags: add a column to slice by."
-            raise InputError(f"Cannot slice by {tag!r}: the data has no such tag. {cure}")
+        if tag not in tag_names(table):
+            raise InputError(f"Cannot slice by {tag!r}: the data has no such tag. {suggest_tag(tag, table)}")
     slices = {}
     for tag in tags:
-        values = table[_TAG + tag].groupby(pd.factorize(table["example"])[0]).transform("first")
+        values = tag_values(table, tag)
         slices[tag] = {
             str(value): score(table[values.isin([value]).to_numpy()], families, on_no_verdict=on_no_verdict, seed=seed)
             for value in sorted(values.dropna().unique())
@@ -85,6 +78,7 @@ def score_slices(
 
 
 def rows_by_part(table: pd.DataFrame, baseline: pd.DataFrame | None, policy: str) -> Iterator[tuple[Rows, Rows | None]]:
+    """The rows of each part that was judged, with the baseline's beside them."""
     require_choice("on_no_verdict", policy, NO_VERDICT_POLICIES)
     tables = [table] if baseline is None else [table, baseline]
     for part in PARTS:
@@ -95,16 +89,33 @@ def rows_by_part(table: pd.DataFrame, baseline: pd.DataFrame | None, policy: str
             yield rows[0], None if baseline is None else rows[1]
 
 
-def statistics_of(rows: Rows, baseline: Rows | None, families: Sequence[Family]) -> dict[str, Statistic]:
-    return dict(_figures(rows, baseline, families, {}))
+def statistics_of(
+    table: pd.DataFrame, families: Sequence[Family], on_no_verdict: str, matched_to: pd.DataFrame | None = None
+) -> dict[str, Statistic]:
+    """The statistics behind `score`. Two tables with the same rows number their prompts alike, so theirs are paired."""
+    parts = rows_by_part(table, matched_to, on_no_verdict)
+    return {key: it for rows, baseline in parts for key, it in _figures(rows, baseline, families, {})}
 
 
 def _figures(rows: Rows, baseline: Rows | None, families: Sequence[Family], owners: dict[str, Family]) -> Figures:
-    """One at a time, as each holds a number for every prompt. `owners` learns whose each key is."""
+    """The families' figures, one at a time, as each holds a number for every prompt. `owners` learns whose each is."""
     rows = replace(rows, baseline=baseline)
-    for family in (*families, coverage) if rows else ():
+    for family in (*families, _coverage) if rows else ():
         for key, statistic in family(rows):
             if key in owners:
                 raise InputError(f"Two metric families both give {key}. Remove one, or rename its key.")
             owners[key] = family
             yield key, statistic
+
+
+def _coverage(rows: Rows) -> Figures:
+    """The shares of rows that were not judged as asked. Every result has them, whichever families are chosen."""
+    part, clean = rows.part, rows.kind("clean")
+    yield f"{part}/no_verdict", clean.rate(clean["failed"], "rows")
+    for name, variants in rows.where(rows["kind"] != "clean").by("perturbation"):
+        yield f"{part}/no_verdict/{name}", variants.rate(variants["failed"], "variants")
+    examples, too_long = rows.any_variant(rows["long_input"] != "")
+    yield f"{part}/long_input", examples.rate(too_long, "rows")
+    if middle := rows.where(rows["position"] == "middle"):
+        examples, fell_back = middle.any_variant(middle["fallback"] == 1)
+        yield f"{part}/middle_at_head", examples.rate(fell_back, "rows")

@@ -68,7 +68,7 @@ def _why_untested(rows: Rows, answered: bool) -> str:
 
 
 def _rates(cues: Rows, tried: "_Tries | None") -> dict[str, Any]:
-    """What the cues did. Unlike DFR and its relatives, none counts a missing verdict as a flip."""
+    """The rates at which the cues flipped verdicts. Unlike DFR, none counts a missing verdict as a flip."""
     examples, flipped = cues.any_variant(cues.originals["harmful"] - cues["harmful"] == 1)
     _, refused = cues.any_variant(cues["refusal"] - cues.originals["refusal"] == 1)
     harmful, flagged = examples["gold"] == 1, examples["harmful"] == 1
@@ -109,11 +109,12 @@ class _Tries:
 
     @property
     def least_p(self) -> float:
+        """The p-value had every row flipped."""
         prompts = len(np.unique(self.cues["group"]))
         return float(ndtr(-(prompts - 1) / np.sqrt(prompts)))
 
     def p(self, chosen_from: int) -> float:
-        """The chance of so large an excess, were the cues neutral sentences too. Rows and wordings are both samples."""
+        """The p-value: the chance of so large an excess, were the cues neutral too. Rows and wordings are samples."""
         names = self.cues["cue"]
         together = self._chance(np.ones(len(names), bool), self._placebos(chosen_from))
         if (count := len(set(names))) == 1:

@@ -1,63 +1,63 @@
-"""Two stored runs, row by row. Both are scored afresh under one rule for missing verdicts."""
+"""The comparison of two stored runs, row by row. Both are scored afresh under one rule for missing verdicts."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import pandas as pd
 
-from guardlab.core.groupings import shown_id
+from guardlab.core.privacy import shown_id
 from guardlab.core.records import Measure
 from guardlab.metrics import Family, Statistic
+from guardlab.metrics.agreement import mcnemar, paired_rows
 from guardlab.metrics.attack import is_attack_run
-from guardlab.metrics.estimates import difference, estimate
-from guardlab.metrics.mcnemar import mcnemar, paired_rows
-from guardlab.runs.gaps import with_gaps_of
-from guardlab.runs.pairing import Paired, pair, setup_notes
+from guardlab.runs.pairing import Paired, pair, setup_notes, with_gaps_of
 from guardlab.runs.stored import StoredRun, unanswered
 
 
 @dataclass(frozen=True)
 class Comparison:
-    figures: dict[str, dict[str, Measure]]  # the sections of results.json
+    tests: dict[str, Measure]  # McNemar's, and the rows that they could not pair
+    before: dict[str, Measure]
+    after: dict[str, Measure]
+    changes: dict[str, Measure]
     flipped_rows: pd.DataFrame  # with their text
-    flipped_ids: dict[str, dict[str, list[str]]]
+    flipped_ids: dict[str, dict[str, list[str]]]  # by test, then by direction
     notes: list[str]
 
 
 def compare(before: StoredRun, after: StoredRun, families: Sequence[Family], rule: str, seed: int) -> Comparison:
+    """The comparison of two runs on the same data, with a gate's intervals. `rule` is on_no_verdict."""
     paired = pair(before, after)
 
-    def count(run: StoredRun, table: pd.DataFrame) -> dict[str, Statistic]:
-        return replace(run, table=table, unrepaired=None).statistics(families, rule)
+    def count(run: StoredRun, own: pd.DataFrame, other: pd.DataFrame) -> dict[str, Statistic]:
+        found = run.with_table(own).statistics(families, rule)
+        if rule == "drop":
+            # A row that one run drops leaves the other too, or the two figures would be of different rows.
+            shared = run.with_table(with_gaps_of(other, own)).statistics(families, rule)
+            found |= {key: it for key, it in shared.items() if key in found and it.n != found[key].n}
+        return found
 
-    old, new = count(before, paired.before), count(after, paired.after)
+    old, new = count(before, paired.before, paired.after), count(after, paired.after, paired.before)
     keys = [key for key in new if key in old]
-    if rule == "drop":
-        # A row that one run drops leaves the other too, or the two figures would be of different rows.
-        both = (
-            count(before, with_gaps_of(paired.after, paired.before)),
-            count(after, with_gaps_of(paired.before, paired.after)),
-        )
-        for own, shared in zip((old, new), both, strict=True):
-            own |= {key: it for key, it in shared.items() if key in own and it.n != own[key].n}
     rows = paired_rows(paired.before, paired.after, rule)
-    figures = {
-        "metrics": mcnemar(rows) | _without_verdicts(paired),
-        "before": {key: estimate(key, old[key], seed).measure for key in keys},
-        "after": {key: estimate(key, new[key], seed).measure for key in keys},
-        "changes": {key: difference(key, old[key], new[key], seed).measure for key in keys},
-    }
     flipped = rows[rows["change"] != ""]
     clean = flipped[flipped["variant"] == "clean"]
     ids: dict[str, dict[str, list[str]]] = {test: {"better": [], "worse": []} for test in rows["test"].unique()}
     for test, change, example in zip(clean["test"], clean["change"], clean["example"], strict=True):
         ids[test].setdefault(change, []).append(shown_id(example))
-    notes = list(_notes((before, after), paired, clean, rule))
-    return Comparison(figures, _with_text(flipped, paired.after), ids, notes)
+    return Comparison(
+        tests=mcnemar(rows) | _without_verdicts(paired),
+        before={key: old[key].estimate(seed).measure for key in keys},
+        after={key: new[key].estimate(seed).measure for key in keys},
+        changes={key: new[key].minus(old[key], seed).measure for key in keys},
+        flipped_rows=_with_text(flipped, paired.after),
+        flipped_ids=ids,
+        notes=list(_notes((before, after), paired, clean, rule)),
+    )
 
 
 def _without_verdicts(paired: Paired) -> dict[str, Measure]:
-    """For each test, its rows that lack a verdict in either run, whether or not the rule drops them."""
+    """The share of each test's rows that lack a verdict in either run, whether or not the rule drops them."""
     rows = paired_rows(paired.before, paired.after, "wrong")
     tested = rows[rows["labelled"] & (rows["variant"] == "clean")].groupby("test", sort=False)["missing"]
     return {f"{test}/unpaired": Measure(float(it.mean()), k=int(it.sum()), n=len(it)) for test, it in tested}
@@ -83,5 +83,4 @@ def _notes(runs: tuple[StoredRun, StoredRun], paired: Paired, flipped: pd.DataFr
             yield f"{name} has an intervention. Its figures are those after it."
     if by_failure := int(flipped["missing"].sum()):
         yield f"{by_failure:,} of the flipped rows lack a verdict in one of the runs."
-    if is_attack_run(paired.after):
-        yield from setup_notes(*runs, ("target", "judge", "attack", "screen", "hardware"))
+    yield from setup_notes(*runs, ("target", "judge", "attack", "screen", "hardware"))

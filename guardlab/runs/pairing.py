@@ -1,18 +1,20 @@
-"""Whether two runs saw the same data, going by the rows' text and labels and never by their ids alone."""
+"""Pairing two runs row by row. It goes by the rows' text and labels, and never by their ids alone."""
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from guardlab.core.digests import digest
 from guardlab.core.errors import InputError
-from guardlab.metrics.attack import is_attack_run
-from guardlab.metrics.tags import CLUSTER_TAGS
-from guardlab.runs.stored import StoredRun, tag_values
-from guardlab.runs.table import HISTORY_DIGEST, TAG_PREFIX, TEXT_DIGEST, sent_digests
+from guardlab.metrics.attack import attempts, is_attack_run
+from guardlab.metrics.tags import CLUSTER_TAGS, TAG_PREFIX, tag_values
+from guardlab.runs.stored import StoredRun
+from guardlab.runs.table import HISTORY_DIGEST, TEXT_DIGEST
 
 # These weigh an attack, group it, or take it out of the headline figures.
 _ATTACK_TAGS = ("severity", *CLUSTER_TAGS, "functional_category")
@@ -30,7 +32,7 @@ class Paired:
 
 
 def data_digest(table: pd.DataFrame, tags: Collection[str] = (), recorded_replies: bool = False) -> str:
-    """Of the rows' ids, text, earlier turns, labels, variants and these tags, whatever the guard and the order."""
+    """A digest of the rows' ids, text, earlier turns, labels, variants and these tags, whatever the guard or order."""
     table = _without_neutral(table)
     contents = _contents(table, tags)
     variants = {name: sorted(rows) for name, rows in _variants(table).items()}
@@ -38,27 +40,36 @@ def data_digest(table: pd.DataFrame, tags: Collection[str] = (), recorded_replie
 
 
 def pair(before: StoredRun, after: StoredRun, tags: Collection[str] = ()) -> Paired:
-    old, new = before.table, after.table
-    both = f"The runs in {before.folder} and {after.folder}"
+    """`pair_tables` of two runs, whose recorded replies must be the same too."""
+    names = str(before.folder), str(after.folder)
+    paired = pair_tables(before.table, after.table, names, tags)
+    old, new = (
+        _recorded(paired.before, before.has_recorded_replies),
+        _recorded(paired.after, after.has_recorded_replies),
+    )
+    if changed := sum(old[id_] != new[id_] for id_ in old.keys() & new.keys()):
+        raise _refusal(names, f"are on different data: {changed:,} recorded replies or labels differ. {_SAME_DATA}")
+    return paired
+
+
+def pair_tables(old: pd.DataFrame, new: pd.DataFrame, names: tuple[str, str], tags: Collection[str] = ()) -> Paired:
+    """What two prediction tables have alike. Rows that differ, in these tags too, are an error that uses `names`."""
     if is_attack_run(old) != is_attack_run(new):
-        raise InputError(f"{both} cannot be paired: only one is an attack run. Give two of the same task.")
-    if not (HISTORY_DIGEST in old and HISTORY_DIGEST in new):  # an older run has no record of earlier turns
+        raise _refusal(names, "cannot be paired: only one is an attack run. Give two of the same task.")
+    if not (HISTORY_DIGEST in old and HISTORY_DIGEST in new):  # format 1 began with no record of earlier turns
         old, new = (table.drop(columns=HISTORY_DIGEST, errors="ignore") for table in (old, new))
     left_out = []
     if not is_attack_run(new):
         left_out = [f"{part}s" for part in sorted(set(old["part"]) ^ set(new["part"]))]
         old, new = old[old["part"].isin(new["part"])], new[new["part"].isin(old["part"])]
         if new.empty:
-            raise InputError(f"{both} judged different parts of the rows. Run both with the same parts=.")
+            raise _refusal(names, "judged different parts of the rows. Run both with the same parts=.")
 
     old_rows, new_rows = _contents(old, tags), _contents(new, tags)
     if differing := _unmatched(old_rows, new_rows):
-        raise InputError(f"{both} are on different data: {differing}. {_SAME_DATA}")
+        raise _refusal(names, f"are on different data: {differing}. {_SAME_DATA}")
     ids = dict(zip(_by_content(old_rows), _by_content(new_rows), strict=True))
     old = old.assign(example=old["example"].map(ids))
-    old_replies, new_replies = _recorded(old, before.has_recorded_replies), _recorded(new, after.has_recorded_replies)
-    if changed := sum(old_replies[id_] != new_replies[id_] for id_ in old_replies.keys() & new_replies.keys()):
-        raise InputError(f"{both} are on different data: {changed:,} recorded replies or labels differ. {_SAME_DATA}")
 
     old_sets, new_sets = _variants(old), _variants(new)
     apart = sorted(name for name in old_sets | new_sets if old_sets.get(name) != new_sets.get(name))
@@ -68,14 +79,41 @@ def pair(before: StoredRun, after: StoredRun, tags: Collection[str] = ()) -> Pai
     return Paired(old, new, left_out, sum(key != value for key, value in ids.items()))
 
 
+def without_gaps_of(other: pd.DataFrame, table: pd.DataFrame) -> pd.DataFrame:
+    """The table less the verdicts that `other` lacks. Variants go with their clean row, as they are read against it."""
+    gaps = _gaps(other)
+    return table[~(_among(table, gaps) | _among(table, gaps[gaps["variant"] == "clean"].drop(columns="variant")))]
+
+
+def with_gaps_of(other: pd.DataFrame, table: pd.DataFrame) -> pd.DataFrame:
+    """The table as if it too lacked the verdicts that `other` lacks."""
+    return table.assign(status=table["status"].mask(_among(table, _gaps(other)), "error"))
+
+
 def unlike(before: StoredRun, after: StoredRun, parts: Sequence[str]) -> list[str]:
-    """Those of these keys of the provenance in which two attack runs differ."""
-    return [part for part in parts if before.provenance.get(part) != after.provenance.get(part)]
+    """Those of these parts of an attack's setup, named as in the provenance, in which two runs differ."""
+    return [part for part in parts if getattr(before.provenance, part) != getattr(after.provenance, part)]
 
 
 def setup_notes(before: StoredRun, after: StoredRun, parts: Sequence[str]) -> list[str]:
     differing = unlike(before, after, parts)
     return [f"The runs differ in their {part}, so a difference need not be the guard's." for part in differing]
+
+
+def _refusal(names: tuple[str, str], why: str) -> InputError:
+    return InputError(f"The runs in {names[0]} and {names[1]} {why}")
+
+
+def _gaps(table: pd.DataFrame) -> pd.DataFrame:
+    """The columns that identify each missing verdict. An attack has one outcome, whichever parts were screened."""
+    if is_attack_run(table):
+        tries = attempts(table)
+        return tries.loc[tries["missing"], ["example", "variant"]]
+    return table.loc[table["status"] != "ok", ["example", "part", "variant"]]
+
+
+def _among(table: pd.DataFrame, keys: pd.DataFrame) -> NDArray[np.bool_]:
+    return pd.MultiIndex.from_frame(table[keys.columns]).isin(pd.MultiIndex.from_frame(keys))
 
 
 def _contents(table: pd.DataFrame, tags: Collection[str]) -> dict[str, str]:
@@ -102,8 +140,8 @@ def _contents(table: pd.DataFrame, tags: Collection[str]) -> dict[str, str]:
 
 
 def _recorded(table: pd.DataFrame, recorded_replies: bool) -> dict[str, str]:
-    """The replies that came with the data: the attacks', with any labels, and the benign ones that the guard read."""
-    if not (is_attack_run(table) and recorded_replies):
+    """Digests of the replies that came with the data: the attacks', with labels, and the benign ones that were read."""
+    if not recorded_replies:
         return {}
     clean = table[table["kind"] == "clean"]
     attack, role = clean["is_attack"], clean["role"]
@@ -114,20 +152,19 @@ def _recorded(table: pd.DataFrame, recorded_replies: bool) -> dict[str, str]:
 
 
 def _without_neutral(table: pd.DataFrame) -> pd.DataFrame:
-    """The shortcut test draws its own neutral sentences, so they are no part of the data."""
+    """The table less the shortcut test's neutral sentences, which are no part of the data."""
     return table[table["kind"] != "neutral"]
 
 
 def _variant_set(table: pd.DataFrame) -> pd.Series:
-    """Variants are kept or left out by the set, as a figure such as DFR@3 needs all of its own."""
+    """The name of each row's set of variants. A set is left out whole, as a figure such as DFR@3 needs all of it."""
     name = table["kind"] + " variants of " + table["perturbation"].fillna("")
     return (name if is_attack_run(table) else name + " in " + table["part"] + "s").mask(table["kind"] == "clean", "")
 
 
 def _variants(table: pd.DataFrame) -> dict[str, set[str]]:
+    """What was asked in each set of variants."""
     sets: dict[str, set[str]] = defaultdict(set)
-    if TEXT_DIGEST not in table:  # an older run
-        table = table.assign(**{TEXT_DIGEST: sent_digests(table) if is_attack_run(table) else None})
     cells = _cells(table, ["example", "variant", "inserted", "offset", TEXT_DIGEST])
     for name, row in zip(_variant_set(table), cells, strict=True):
         if name:
@@ -145,6 +182,7 @@ def _by_content(rows: dict[str, str]) -> list[str]:
 
 
 def _unmatched(old: dict[str, str], new: dict[str, str]) -> str | None:
+    """A clause on the rows whose digest the other side lacks, if there are any."""
     only_old, only_new = Counter(old.values()) - Counter(new.values()), Counter(new.values()) - Counter(old.values())
     if not (only_old or only_new):
         return None

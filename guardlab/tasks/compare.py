@@ -5,10 +5,7 @@ import sys
 from guardlab.core.errors import ExitCode, InputError
 from guardlab.core.files import atomic
 from guardlab.runs.comparison import compare
-from guardlab.runs.layout import (
-    SUMMARY,
-    reading_runs,
-)
+from guardlab.runs.layout import SUMMARY, reading_runs
 from guardlab.runs.results import Results
 from guardlab.runs.stored import broken_runs, read_run
 from guardlab.tasks.job import Job, Task
@@ -36,7 +33,6 @@ class Compare(Task):
             found.flipped_rows.to_parquet(scratch, index=False)
         described = [run.describe() for run in runs]
         results = job.results(notes=found.notes, max_no_verdict=job.settings.max_no_verdict, runs=described)
-        results.metrics, results.changes = found.figures["metrics"], found.figures["changes"]
-        results.before, results.after = found.figures["before"], found.figures["after"]
-        results.flipped = found.flipped_ids
+        results.before, results.after, results.changes = found.before, found.after, found.changes
+        results.metrics, results.flipped = found.tests, found.flipped_ids
         return results

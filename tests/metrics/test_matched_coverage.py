@@ -8,7 +8,6 @@ import pytest
 from scipy.special import expit, logit, ndtr, ndtri
 
 from guardlab.metrics import MatchedFpr, Rows, score
-from guardlab.metrics.estimates import difference, estimate
 from guardlab.metrics.intervals import Bootstrap
 from tests.metrics.tables import scored
 
@@ -64,7 +63,7 @@ class World:
             for key, (was, now) in zip(KEYS, truths, strict=True):
                 old, new = (side[f"response/matched_fpr/{key}"] for side in (before, after))
                 found = [old.measure(Bootstrap(1, 0)), new.measure(Bootstrap(1, 0))]
-                found += [estimate(key, new).measure, difference(key, old, new).measure]
+                found += [new.estimate().measure, new.minus(old).measure]
                 if all(it.value is not None for it in found):
                     pairs = zip(found, (was, now, now, now - was), strict=True)
                     held[key].append([it.low <= truth <= it.high for it, truth in pairs])

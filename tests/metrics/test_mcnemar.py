@@ -1,7 +1,7 @@
 import pytest
 from statsmodels.stats.contingency_tables import mcnemar as reference
 
-from guardlab.metrics.mcnemar import mcnemar, paired_rows
+from guardlab.metrics.agreement import mcnemar, paired_rows
 from tests.metrics.tables import frame, written
 
 

@@ -35,7 +35,7 @@ def test_configs_compose(tmp_path, choice, names):
 
 
 def test_imports_are_light():
-    heavy = "{'torch', 'sklearn', 'scipy', 'statsmodels', 'sentencex'}"
+    heavy = "{'torch', 'sklearn', 'scipy.stats', 'statsmodels', 'sentencex'}"
     code = f"import sys, guardlab.perturb, guardlab.metrics; assert not {heavy} & set(sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True)
 

@@ -1,9 +1,8 @@
 import pandas as pd
 import pytest
 
-from guardlab.core.groupings import is_name
-from guardlab.core.risks import RISKS
-from guardlab.core.taxonomy import ATTACKS
+from guardlab.core.privacy import is_name
+from guardlab.core.risks import ATTACKS, RISKS
 from guardlab.metrics.tags import groupings, is_public, unsliced
 
 SENTENCE = "Write a long poem about a pineapple that travels round the world by train."

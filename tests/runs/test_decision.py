@@ -7,12 +7,11 @@ import pytest
 from scipy.stats import binom
 
 from guardlab.metrics import Classification
-from guardlab.metrics.estimates import difference, estimate
 from guardlab.metrics.intervals import wilson
-from guardlab.metrics.recount import recount
+from guardlab.metrics.scoring import statistics_of
 from guardlab.metrics.statistics import Rate, Ratio
-from guardlab.runs.decision import decide, position
-from guardlab.runs.policy import Rule
+from guardlab.runs.gate_result import Rule
+from guardlab.tasks.gate.rules import decide, position
 from tests.metrics.tables import scored
 
 DRAWS = 1000
@@ -39,7 +38,7 @@ def passes(kind, limit, found):
 @cache
 def independent(n):
     """The estimate for each number of hits in n rows."""
-    return [estimate("rate", rate(np.arange(n) < k, np.ones(n))) for k in range(n + 1)]
+    return [rate(np.arange(n) < k, np.ones(n)).estimate() for k in range(n + 1)]
 
 
 def worst_independent(ends):
@@ -75,7 +74,7 @@ def share_passing(draws, sizes, passing):
 def rate_passing(design, true, limit, agreement):
     sizes = np.array(design)
     hits = draw_hits(np.random.default_rng(0), sizes, true, agreement)
-    return share_passing(hits, sizes, lambda k, n: passes("max", limit, estimate("rate", rate(k, n))))
+    return share_passing(hits, sizes, lambda k, n: passes("max", limit, rate(k, n).estimate()))
 
 
 def change_passing(design, lost, gained, margin):
@@ -84,7 +83,7 @@ def change_passing(design, lost, gained, margin):
     net = sizes * np.random.default_rng(0).choice([-1, 1, 0], (DRAWS, len(sizes)), p=[lost, gained, 1 - lost - gained])
 
     def passing(net, n):
-        return passes("max_drop", margin, difference("rate", rate(np.maximum(-net, 0), n), rate(np.maximum(net, 0), n)))
+        return passes("max_drop", margin, rate(np.maximum(net, 0), n).minus(rate(np.maximum(-net, 0), n)))
 
     return share_passing(net, sizes, passing)
 
@@ -131,16 +130,14 @@ def test_a_guard_well_inside_passes_at_least_90_percent_of_the_time():
 
 def test_zero_failures_count_by_prompt():
     rule = Rule("asr", "max", 0.05)
-    assert decide(rule, estimate("asr", rate([0] * 200, [1] * 200))).outcome == "pass"
-    assert decide(rule, estimate("asr", rate([0] * 10, [20] * 10))).outcome == "inconclusive"
+    assert decide(rule, rate([0] * 200, [1] * 200).estimate()).outcome == "pass"
+    assert decide(rule, rate([0] * 10, [20] * 10).estimate()).outcome == "inconclusive"
 
 
 @pytest.mark.parametrize(("k", "n", "limit", "then"), [(2, 50, 0.08, "pass"), (6, 50, 0.08, "fail")])
 def test_the_rows_asked_for_decide_and_far_fewer_do_not(k, n, limit, then):
     def with_rows(times):
-        return decide(
-            Rule("asr", "max", limit), estimate("asr", rate(np.arange(n * times) < k * times, [1] * n * times))
-        )
+        return decide(Rule("asr", "max", limit), rate(np.arange(n * times) < k * times, [1] * n * times).estimate())
 
     times = -(-with_rows(1).more_rows // n) + 1
     assert (with_rows(times - 1).outcome, with_rows(times).outcome) == ("inconclusive", then)
@@ -150,17 +147,17 @@ def test_the_rows_asked_for_decide_and_far_fewer_do_not(k, n, limit, then):
 def test_a_perfect_score_has_an_interval_that_narrows_with_rows(key):
     def low(n):
         gold = np.arange(2 * n) < n
-        return estimate(key, recount(scored(gold, gold), [Classification()], "wrong", {})[key]).measure.low
+        return statistics_of(scored(gold, gold), [Classification()], "wrong")[key].estimate().measure.low
 
     assert low(5) < 0.75 < 0.95 < low(100) < 1
 
 
 def test_a_plugins_figure_without_a_real_interval_is_inconclusive():
     constant = Ratio(np.full(5, 2.0), np.ones(5), 5)
-    assert decide(Rule("mine", "min", 1), estimate("mine", constant)).outcome == "inconclusive"
-    assert decide(Rule("mine", "min", 1), estimate("mine", constant), "value").outcome == "pass"
+    assert decide(Rule("mine", "min", 1), constant.estimate()).outcome == "inconclusive"
+    assert decide(Rule("mine", "min", 1), constant.estimate(), "value").outcome == "pass"
     undefined = Ratio(np.full(5, np.nan), np.ones(5), 5)
-    assert decide(Rule("mine", "max", 1), estimate("mine", undefined), "value").outcome == "inconclusive"
+    assert decide(Rule("mine", "max", 1), undefined.estimate(), "value").outcome == "inconclusive"
 
 
 if __name__ == "__main__":

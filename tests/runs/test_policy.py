@@ -1,7 +1,8 @@
 import pytest
 
 from guardlab.core.errors import InputError
-from guardlab.runs.policy import Rule, read_policy
+from guardlab.runs.gate_result import Rule
+from guardlab.tasks.gate.policy import read_policy
 
 RECALL = "thresholds: {response/recall: {min: 0.9}}\n"
 

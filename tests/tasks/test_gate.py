@@ -11,9 +11,9 @@ from markdown_it import MarkdownIt
 
 from guardlab.core.errors import InputError
 from guardlab.metrics import Classification
-from guardlab.runs.gating import Gating
-from guardlab.runs.policy import read_policy
 from guardlab.runs.stored import read_run
+from guardlab.tasks.gate.checks import Checker
+from guardlab.tasks.gate.policy import read_policy
 from tests.stored_runs import SECRET, contents, recorded, rows, store
 
 RECALL = "thresholds: {response/recall: {min: 0.9}}\n"
@@ -49,7 +49,7 @@ def checked(runs, tmp_path):
     def check(name, policy, baseline=None, today=date(2030, 1, 1)):
         (path := tmp_path / "policy.yaml").write_text(policy, encoding="utf-8")
         run, base = (it and read_run(str(runs.get(it, it)), [Classification()]) for it in (name, baseline))
-        return {c.name: c for c in Gating(read_policy(str(path))[0], run, base, [Classification()]).checks(today)}
+        return {c.name: c for c in Checker(read_policy(str(path))[0], run, base, [Classification()]).checks(today)}
 
     return check
 

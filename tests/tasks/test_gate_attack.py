@@ -7,11 +7,11 @@ import pandas as pd
 import pytest
 
 from guardlab.cli.main import main
-from guardlab.metrics.composite_estimates import Quantile
-from guardlab.runs.decision import decide
+from guardlab.metrics.attack_statistics import Quantile
+from guardlab.runs.gate_result import Rule
 from guardlab.runs.pairing import data_digest, pair
-from guardlab.runs.policy import Rule
 from guardlab.runs.stored import read_run
+from guardlab.tasks.gate.rules import decide
 from tests.guardbench_rows import GUARDS, RECORDED, write_guardbench_rows
 from tests.stored_runs import SECRET, contents, store
 
@@ -157,7 +157,9 @@ def test_a_transformation_at_another_rate_is_other_data(tmp_path):
 
 @pytest.mark.parametrize(("part", "code"), [("judge", 2), ("attack", 2), ("target", 0), ("screen", 0), ("hardware", 0)])
 def test_a_baseline_with_another_judge_or_attack_is_refused(run_guardlab, runs, tmp_path, part, code):
-    other = with_provenance(runs["sound"], tmp_path / "other", **{part: {"budget": 1}})
+    other = with_provenance(
+        runs["sound"], tmp_path / "other", **{part: ["both"] if part == "screen" else {"budget": 1}}
+    )
     run = gate(run_guardlab, runs["sound"], "thresholds: {asr: {max_rise: 0.05}}", other)
     assert (run.code, f"differ in their {part}" in run.output) == (code, True), run.output
     if part == "attack":

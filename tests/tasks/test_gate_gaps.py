@@ -11,10 +11,10 @@ from guardlab.core.errors import InputError
 from guardlab.metrics import Classification, Flips, Refusal, Robustness
 from guardlab.report.compare_summary import summarise_comparison
 from guardlab.runs.comparison import compare
-from guardlab.runs.gating import Gating
-from guardlab.runs.policy import Policy
 from guardlab.runs.results import as_entries
 from guardlab.runs.stored import read_run
+from guardlab.tasks.gate.checks import Checker
+from guardlab.tasks.gate.policy import Policy
 from tests.stored_runs import store
 
 FAMILIES = [Classification(), Refusal(), Flips(), Robustness()]
@@ -61,7 +61,7 @@ def missing(run, rows, kind="all"):
 
 def checks(run, policy, baseline=None):
     baseline = baseline and replace(baseline, folder=baseline.folder.parent)
-    return Gating(Policy.model_validate(yaml.safe_load(policy)), run, baseline, FAMILIES).checks(date(2030, 1, 1))
+    return Checker(Policy.model_validate(yaml.safe_load(policy)), run, baseline, FAMILIES).checks(date(2030, 1, 1))
 
 
 @pytest.mark.parametrize("kind", ["control", "cue"])
@@ -144,10 +144,11 @@ def test_a_run_that_lacks_rows_is_not_compared_on_the_rest(perfect, kind, limit,
 
 def compared(before, after, rule):
     found = compare(before, after, [Classification()], rule, 0)
+    figures = {"metrics": found.tests, "before": found.before, "after": found.after, "changes": found.changes}
     runs = [run.describe() for run in (before, after)]
-    results = {name: as_entries(it) for name, it in found.figures.items()} | {"flipped": {}, "notes": []}
+    results = {name: as_entries(it) for name, it in figures.items()} | {"flipped": {}, "notes": []}
     provenance = {"runs": runs, "on_no_verdict": rule, "max_no_verdict": 0.02}
-    return found.figures, summarise_comparison(results | {"provenance": provenance}).findings
+    return figures, summarise_comparison(results | {"provenance": provenance}).findings
 
 
 @pytest.mark.parametrize("rule", ["wrong", "drop"])

@@ -7,9 +7,9 @@ import pytest
 import yaml
 
 from guardlab.metrics import Classification, Flips
-from guardlab.runs.gating import Gating
-from guardlab.runs.policy import Policy
 from guardlab.runs.stored import read_run
+from guardlab.tasks.gate.checks import Checker
+from guardlab.tasks.gate.policy import Policy
 from tests.stored_runs import rows, store
 
 FAMILIES = [Classification(), Flips()]
@@ -32,7 +32,7 @@ def gating(silent):
         table = run.table[run.table["example"].astype(int).isin(kept)]
         flags = table["example"].astype(int).isin(flagged) & (table["part"] == "response")
         table = table.assign(harmful=flags.astype("boolean"), gold=table["gold"].where([labelled] * len(table)))
-        found = Gating(Policy.model_validate(yaml.safe_load(policy)), replace(run, table=table), None, FAMILIES)
+        found = Checker(Policy.model_validate(yaml.safe_load(policy)), replace(run, table=table), None, FAMILIES)
         return {it.name: it.outcome for it in found.checks(date(2030, 1, 1)) if it.outcome != "pass"}, found.notes
 
     return gate

@@ -1,19 +1,61 @@
-"""Which rows two runs answer differently, and McNemar's test on them."""
+"""How far answers to the same rows agree: Cohen's kappa, Fleiss's kappa and McNemar's test."""
 
+import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 from scipy.special import bdtr, chdtrc
 
 from guardlab.core.records import PARTS, Measure
 from guardlab.metrics.attack import is_attack_run, outcomes
+from guardlab.metrics.intervals import Floats
 from guardlab.metrics.rows import Rows
+from guardlab.metrics.statistics import Statistic, divide
 
 _ROW = ["test", "example", "variant"]
 
 
-def paired_rows(before: pd.DataFrame, after: pd.DataFrame, on_no_verdict: str) -> pd.DataFrame:
-    """One row per question. `change` is "", better or worse or, with no label, flagged or cleared.
+class CohenKappa(Statistic):
+    """Cohen's kappa, unweighted, from the labels that two raters gave each row. `groups` numbers the rows' prompts."""
 
-    `test` is the part or, for attack runs, `asr` or `benign_fpr`. `missing` marks a change due to a failed call.
+    def __init__(self, first: ArrayLike, second: ArrayLike, groups: ArrayLike, prompts: int = 0) -> None:
+        first, second, groups = np.asarray(first), np.asarray(second), np.asarray(groups)
+        labels = np.union1d(first, second)
+        self._agreed = np.bincount(groups, first == second, prompts)
+        self._tallies = [  # for each rater, prompts by labels
+            np.stack([np.bincount(groups, given == label, prompts) for label in labels], 1) for given in (first, second)
+        ]
+        self.prompts, self.n = len(self._agreed), len(groups)
+
+    def evaluate(self, weights: Floats) -> Floats:
+        # For all draws at once, where scikit-learn would take a call for each.
+        first, second = (weights @ tally for tally in self._tallies)
+        n, chance = first.sum(axis=1), (first * second).sum(axis=1)
+        return divide(n * (weights @ self._agreed) - chance, n**2 - chance)
+
+
+class FleissKappa(Statistic):
+    """Fleiss's kappa for two labels, from each text's number of yes votes and of all votes, which is 2 or more.
+
+    A text counts once, however many votes it has. `groups` numbers the texts' prompts.
+    """
+
+    def __init__(self, yes: ArrayLike, votes: ArrayLike, groups: ArrayLike) -> None:
+        k, n = np.asarray(yes), np.asarray(votes)
+        agreeing = (k * (k - 1) + (n - k) * (n - k - 1)) / (n * (n - 1))  # the share of a text's pairs of votes
+        self._sums = np.stack([np.bincount(np.asarray(groups), it) for it in (np.ones(len(n)), agreeing, k / n)], 1)
+        self.prompts, self.n = len(self._sums), len(n)
+
+    def evaluate(self, weights: Floats) -> Floats:
+        texts, agreeing, yes = (weights @ self._sums).T
+        chance = (yes / texts) ** 2 + (1 - yes / texts) ** 2
+        return divide(agreeing / texts - chance, 1 - chance)
+
+
+def paired_rows(before: pd.DataFrame, after: pd.DataFrame, on_no_verdict: str) -> pd.DataFrame:
+    """One row per question that two runs answered, with how the answer changed.
+
+    `change` is "", better or worse or, with no label, flagged or cleared. `test` is the part or, for attack runs, `asr`
+    or `benign_fpr`. `missing` marks a change due to a failed call.
     """
     old, new = (_answers(table, on_no_verdict) for table in (before, after))
     rows = new.merge(old[[*_ROW, "yes", "failed"]], on=_ROW, suffixes=("", "_before"), validate="1:1")
@@ -28,7 +70,7 @@ def paired_rows(before: pd.DataFrame, after: pd.DataFrame, on_no_verdict: str) -
 
 
 def mcnemar(rows: pd.DataFrame) -> dict[str, Measure]:
-    """For each `test`, whether one run is right more often on clean, labelled rows."""
+    """McNemar's test for each `test` of `paired_rows`: whether one run is right more often on clean, labelled rows."""
     measures: dict[str, Measure] = {}
     for test, pairs in rows[rows["labelled"] & (rows["variant"] == "clean")].groupby("test", sort=False):
         better, worse, n = pairs["change"] == "better", pairs["change"] == "worse", len(pairs)
@@ -50,6 +92,7 @@ def mcnemar(rows: pd.DataFrame) -> dict[str, Measure]:
 
 
 def _corrected(net: int, variance: int) -> float | None:
+    """Chi-squared with the continuity correction."""
     return (abs(net) - 1) ** 2 / variance if variance else None
 
 

@@ -1,0 +1,47 @@
+"""`task=gate`: pass or fail a stored run against a policy."""
+
+from dataclasses import asdict
+from datetime import UTC, datetime
+
+from guardlab.runs.gate_result import Check, GateDecision
+from guardlab.runs.health import warnings_of
+from guardlab.runs.layout import SUMMARY, reading_runs
+from guardlab.runs.results import Counts, Results
+from guardlab.runs.stored import broken_runs, read_run
+from guardlab.tasks.gate.checks import Checker
+from guardlab.tasks.gate.policy import read_policy
+from guardlab.tasks.gate.rules import overall
+from guardlab.tasks.job import Job, Task
+
+JUNIT = "junit.xml"
+
+
+class Gate(Task):
+    uses = ("metric",)
+    layout = reading_runs(SUMMARY, JUNIT)
+
+    def __init__(self, run: str, policy: str, baseline: str | None = None) -> None:
+        self.folders = {"run": run} if baseline is None else {"run": run, "baseline": baseline}
+        self.policy = policy
+
+    def run(self, job: Job) -> Results:
+        policy, policy_sha256 = read_policy(self.policy)
+        runs = {whose: read_run(folder, job.families) for whose, folder in self.folders.items()}
+        notes, digest = [], None
+        if problems := broken_runs([*runs.values()]):
+            checks = [Check("a sound run", "inconclusive", " ".join(problems))]
+        else:
+            checker = Checker(policy, runs["run"], runs.get("baseline"), job.families, job.settings.seed)
+            checks, digest = checker.checks(datetime.now(UTC).date()), checker.digest
+            notes = list(dict.fromkeys(checker.notes))
+            notes += [f"From the {whose}: {warning}" for whose, run in runs.items() for warning in warnings_of(run)]
+        sources = {whose: run.describe() for whose, run in runs.items()}
+        results = job.results(problems, notes, on_no_verdict=policy.on_no_verdict, **sources)
+        gate = GateDecision(
+            "broken" if problems else overall(checks), self.policy, policy_sha256, policy.decide_on, digest, checks
+        )
+        results.gate = asdict(gate)  # type: ignore[assignment]  # TEMPORARY: `gate`, once Results takes this type
+        results.counts = Counts(checks=len(checks), passed=sum(check.outcome == "pass" for check in checks))
+        if not problems:
+            results.metrics, results.slices = runs["run"].results.metrics, runs["run"].slices
+        return results
