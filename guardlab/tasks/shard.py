@@ -8,8 +8,8 @@ from guardlab import __version__
 from guardlab.core.digests import digest
 from guardlab.core.errors import ExitCode, InputError, require_range
 from guardlab.core.serialization import encodable, to_jsonable
-from guardlab.runs.shards import ROW, Evaluation, ShardRecord, write_shard
 from guardlab.runs.layout import CONFIG, RESULTS, SHARD, SHARD_TABLE, Layout
+from guardlab.runs.shards import ROW, Evaluation, ShardRecord, write_shard
 from guardlab.runs.table import tags_of
 from guardlab.tasks.job import Job, Task
 from guardlab.tasks.steps.evidence import evidence_method
