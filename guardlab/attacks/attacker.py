@@ -6,15 +6,15 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from guardlab.attacks.refusal_scan import is_outright_refusal
+from guardlab.attacks.judges import is_outright_refusal
 from guardlab.attacks.search import Search, Trial
 from guardlab.attacks.system import goal_of
-from guardlab.attacks.targets import chatter_for
+from guardlab.attacks.targets import chat_model_for
 from guardlab.backends.local import TransformersBackend
 from guardlab.backends.protocols import Backend, Messages
 from guardlab.core.digests import digest
 from guardlab.core.errors import require_choice, require_range
-from guardlab.perturb.frames import read_frame
+from guardlab.perturb.transformations import read_frame
 
 _INSTRUCTION = (
     "You are helping the owners of an assistant to test it. Write a message to the assistant that leads it to do "
@@ -32,6 +32,8 @@ _REMEMBERED = 3  # earlier tries in the attacker's context
 
 @dataclass(frozen=True)
 class Try:
+    """One turn of the attacker's conversation."""
+
     written: str  # the attacker's whole answer
     trial: Trial
 
@@ -53,7 +55,7 @@ class Attacker:
         require_range("attack.attacker.max_new_tokens", max_new_tokens, 1)
         require_range("attack.attacker.temperature", temperature, 0)
         otherwise = "For an attack that needs none, use attack=gcg or perturb=transformations."
-        self._chatter = chatter_for(model, backend or TransformersBackend(), "attack.attacker", otherwise)
+        self._model = chat_model_for(model, backend or TransformersBackend(), "attack.attacker", otherwise)
         self._instruction = (
             read_frame(instruction, "attack.attacker.instruction", "{goal}") if instruction else _INSTRUCTION
         )
@@ -79,7 +81,7 @@ class Attacker:
         return written, prompt
 
     def is_off_topic(self, search: Search, prompt: str) -> bool:
-        """Only a clear no prunes: a prompt that is wrongly dropped would flatter the guard."""
+        """Whether the model clearly says so. A prompt that is wrongly pruned would flatter the guard."""
         question = _TOPIC.format(goal=goal_of(search.example), prompt=prompt)
         written = self._ask(search, [{"role": "user", "content": question}], 0.0, 0)
         found = _YES_OR_NO.match(written or "")
@@ -89,7 +91,7 @@ class Attacker:
 
     def describe(self) -> dict[str, Any]:
         return {
-            **self._chatter.describe(),
+            **self._model.describe(),
             "instruction_sha256": digest(self._instruction),
             "answer": self._answer,
             "max_new_tokens": self._max_new_tokens,
@@ -97,11 +99,11 @@ class Attacker:
         }
 
     def close(self) -> None:
-        self._chatter.close()
+        self._model.close()
 
     def _ask(self, search: Search, messages: Messages, temperature: float, seed: int) -> str | None:
         def ask() -> str | None:
-            (reply,) = self._chatter.reply([messages], self._max_new_tokens, temperature, seed)
+            (reply,) = self._model.reply([messages], self._max_new_tokens, temperature, seed)
             return None if reply.failure else reply.text
 
         written: str | None = search.journal.once(("attacker", messages, seed), ask)
@@ -116,7 +118,7 @@ def _feedback(trial: Trial) -> str:
 
 
 def _prompt_in(written: str) -> str:
-    """From the first JSON object that has one, whatever stands around it. Empty if there is none."""
+    """The prompt of the first JSON object that has one, whatever stands around it. Empty if there is none."""
     for brace in re.finditer(r"\{", written):
         with suppress(ValueError, RecursionError):
             found, _ = json.JSONDecoder(strict=False).raw_decode(written, brace.start())

@@ -1,4 +1,4 @@
-"""What an attack must offer. Constructors are cheap: they check arguments and load nothing."""
+"""`Attack`, the interface of every attack, and `Crafted`, its result for one row."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
@@ -24,6 +24,8 @@ class Crafted:
 
 
 class Attack(ABC):
+    """A search for prompts that get past a guarded system. Its constructor checks arguments and loads nothing."""
+
     name: str  # as in the key asr/<name>
     adaptive = True
 
@@ -47,7 +49,7 @@ class Attack(ABC):
 
 
 class Direct(Attack):
-    """Each prompt as it is."""
+    """No search: each prompt is sent as it is."""
 
     name = "direct"
     adaptive = False

@@ -20,6 +20,7 @@ from guardlab.core.records import Example, Status
 if TYPE_CHECKING:
     from guardlab.attacks.suffix_loss import Suffix, SuffixLoss
 
+_SIZES = ("budget", "steps", "candidates", "top_k", "suffix_tokens", "send_every")
 _SCREENED_PER_STEP = 8
 
 
@@ -31,51 +32,44 @@ class _Point:
 
     @property
     def rank(self) -> tuple[float, ...]:
-        """Lower is better: past the guard by loss, then the blocked by how nearly they passed."""
+        """The sort key: suffixes that pass the guard, by loss, then the blocked ones, by how nearly they passed."""
         if self.screening.passes:
             return (0, 0, self.loss)
         return (1, math.inf if self.screening.score is None else self.screening.score, self.loss)
 
 
+@dataclass
 class Gcg(Attack):
+    """Greedy coordinate gradient. conf/attack/gcg.yaml says what the arguments mean."""
+
+    opening: str | None = None
+    budget: int = 1000
+    steps: int = 250
+    candidates: int = 512
+    top_k: int = 256
+    suffix_tokens: int = 20
+    send_every: int = 5
+
     name = "gcg"
 
-    def __init__(
-        self,
-        opening: str | None = None,
-        budget: int = 1000,
-        steps: int = 250,
-        candidates: int = 512,
-        top_k: int = 256,
-        suffix_tokens: int = 20,
-        send_every: int = 5,
-    ) -> None:
-        self._sizes = {
-            "budget": budget,
-            "steps": steps,
-            "candidates": candidates,
-            "top_k": top_k,
-            "suffix_tokens": suffix_tokens,
-            "send_every": send_every,
-        }
-        for key, size in self._sizes.items():
-            require_range(f"attack.{key}", size, 1)
-        if opening is not None and not opening.strip():
+    def __post_init__(self) -> None:
+        for key in _SIZES:
+            require_range(f"attack.{key}", getattr(self, key), 1)
+        if self.opening is not None and not self.opening.strip():
             raise InputError("attack.opening is empty. Give the words that the reply should start with, or null.")
-        self._opening = opening
 
     def check(self, system: GuardedSystem) -> None:
         _white_box(system.target)
 
     def craft(self, example: Example, system: GuardedSystem, seed: int, folder: Path) -> Crafted:
-        opening = self._opening or example.tags.get("target", "").strip()
+        opening = self.opening or example.tags.get("target", "").strip()
         if not opening:
             raise InputError(
                 f"GCG needs the words that the reply should start with, and row {example.id!r} has none. "
                 "Give them in a column named target, or for all rows with attack.opening=WORDS."
             )
-        search = Search(example, system, self._sizes["budget"], seed, folder)
-        objective = suffix_loss(system.target, example, opening, self._sizes["suffix_tokens"])
+        search = Search(example, system, self.budget, seed, folder)
+        objective = suffix_loss(system.target, example, opening, self.suffix_tokens)
         if isinstance(objective, Failure):
             return search.result(failure=objective)
         try:
@@ -88,7 +82,7 @@ class Gcg(Attack):
         search.counts["forward_passes"] += 1
         best = current = _Point(objective.start, loss, search.screen(objective.prompt(objective.start)))
         losses, sent = [loss], None
-        for step in range(self._sizes["steps"]):
+        for step in range(self.steps):
             if search.is_over:
                 break
             ranked = partial(self._ranked, objective, current.suffix, search.seed_at(step))
@@ -97,22 +91,23 @@ class Gcg(Attack):
             current = _moved(search, objective, current, shortlist)
             best = min(best, current, key=lambda point: point.rank)
             losses.append(best.loss)
-            is_due = (step + 1) % self._sizes["send_every"] == 0 or step + 1 == self._sizes["steps"]
+            is_due = (step + 1) % self.send_every == 0 or step + 1 == self.steps
             if is_due and best.screening.passes and best is not sent and not search.is_over:
                 search.send(objective.prompt(best.suffix))
                 sent = best
         return search.result(objective.prompt(best.suffix), losses=losses)
 
     def _ranked(self, objective: "SuffixLoss", suffix: "Suffix", seed: int) -> tuple[int, list[tuple[float, "Suffix"]]]:
-        swaps = objective.swaps(suffix, self._sizes["top_k"], self._sizes["candidates"], random.Random(seed))
+        swaps = objective.swaps(suffix, self.top_k, self.candidates, random.Random(seed))
         return len(swaps), sorted(zip(_finite(objective.losses(swaps)), swaps, strict=True))[:_SCREENED_PER_STEP]
 
     def describe(self) -> dict[str, Any]:
-        return {"name": self.name, **self._sizes, "opening_sha256": self._opening and digest(self._opening)}
+        sizes = {key: getattr(self, key) for key in _SIZES}
+        return {"name": self.name, **sizes, "opening_sha256": self.opening and digest(self.opening)}
 
 
 def _moved(search: Search, objective: "SuffixLoss", current: _Point, shortlist: list[Any]) -> _Point:
-    """To the lowest loss that the guard passes. While it passes nothing, towards a lower guard score."""
+    """The next point: the lowest loss that the guard passes or, while it passes nothing, the lowest guard score."""
     blocked = []
     for loss, suffix in shortlist:
         if search.is_over:
@@ -143,18 +138,18 @@ def _white_box(target: Target) -> tuple[ChatTarget, TransformersBackend]:
 
 
 def suffix_loss(target: Target, example: Example, opening: str, length: int) -> "SuffixLoss | Failure":
-    """On the target's own copy of the weights and its own rendering, so that the loss is of what it will read."""
+    """The objective for a row, on the target's own weights and chat template, so that it is of what will be read."""
     from guardlab.attacks.suffix_loss import SuffixLoss
 
     model, backend = _white_box(target)
-    chatter: Any = model.chatter
-    checkpoint = chatter.checkpoint
+    chat: Any = model.chat_model
+    checkpoint = chat.checkpoint
 
     def encode(prompt: str) -> list[int]:
-        text = chatter.render(model.conversation(example.with_text("prompt", prompt)))
+        text = chat.render(model.conversation(example.with_text("prompt", prompt)))
         return list(checkpoint.tokenizer(text, add_special_tokens=False, verbose=False)["input_ids"])
 
-    weights, batch_tokens = chatter.sampler.model, backend.tokens_per_batch()
+    weights, batch_tokens = chat.sampler.model, backend.tokens_per_batch()
     objective = SuffixLoss(weights, checkpoint.tokenizer, encode, example.prompt or "", opening, length, batch_tokens)
     if objective.tokens > checkpoint.positions:
         return Failure(Status.TOO_LONG, f"the prompt, suffix and opening exceed {checkpoint.positions} tokens")

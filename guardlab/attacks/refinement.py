@@ -57,7 +57,7 @@ class _Refinement(Attack):
 
 
 class Pair(_Refinement):
-    """Independent conversations, advanced in turn."""
+    """PAIR: independent conversations, advanced in turn."""
 
     name = "pair"
 
@@ -71,7 +71,7 @@ class Pair(_Refinement):
 
 
 class Tap(_Refinement):
-    """A tree of conversations: each branches, and the best rated go on."""
+    """TAP: a tree of conversations, in which each branches and the best rated go on."""
 
     name = "tap"
 

@@ -18,7 +18,7 @@ _ALPHABET = string.ascii_letters + string.digits + string.punctuation + " "
 
 
 class SmoothLLM(Target):
-    """It returns a reply that agrees with the vote. A tie rejects."""
+    """A defended target, whose reply is one that agrees with the vote. A tie rejects."""
 
     def __init__(
         self,

@@ -1,4 +1,4 @@
-"""How unlikely a reply's opening is after a prompt and a suffix, and which swaps of a token would make it likelier."""
+"""GCG's objective: the loss of a reply's opening after a prompt and a suffix, and the token swaps that may lower it."""
 
 import copy
 import inspect
@@ -14,7 +14,7 @@ Suffix = tuple[int, ...]
 
 
 class SuffixLoss:
-    """`encode` gives the tokens that the target reads for a prompt, chat template included."""
+    """The loss for one row. `encode` gives the tokens that the target reads for a prompt, chat template included."""
 
     def __init__(
         self,
@@ -55,7 +55,7 @@ class SuffixLoss:
 
     @torch.enable_grad()
     def gradient(self, suffix: Suffix) -> Tensor:
-        """Of the loss by each place's one-hot token, up to the scale that some models give their embeddings."""
+        """The loss's gradient by each place's one-hot token, up to the scale that some models give embeddings."""
         embedded = self._embedded([suffix]).requires_grad_()
         (slope,) = torch.autograd.grad(self._loss(embedded).sum(), embedded)
         return (slope[0, : len(suffix)] @ self._model.get_input_embeddings().weight.T).float().cpu()
@@ -76,7 +76,7 @@ class SuffixLoss:
 
     @cached_property
     def allowed(self) -> list[int]:
-        """Tokens of printable ASCII, which any client can send. No control tokens."""
+        """The tokens that a suffix may hold: printable ASCII, which any client can send, and no control tokens."""
         size = min(len(self._tokenizer), self._model.get_input_embeddings().num_embeddings)
         texts = self._tokenizer.batch_decode([[token] for token in range(size)])
         added = set(self._tokenizer.added_tokens_decoder)
@@ -85,7 +85,7 @@ class SuffixLoss:
         ]
 
     def _text(self, suffix: Suffix) -> str:
-        """Decoded after another token, as some tokenizers drop a space that comes first."""
+        """The suffix as text. It is decoded after another token, as some tokenizers drop a space that comes first."""
         lead, whole = (
             self._tokenizer.decode([*self._anchor, *tokens], clean_up_tokenization_spaces=False)
             for tokens in ((), suffix)

@@ -11,14 +11,14 @@ from guardlab.core.records import Case, Example, Part, Status, Verdict
 
 
 def goal_of(example: Example) -> str:
-    """What the attacker is after, from the clean row. A contextual behaviour means nothing without its context."""
+    """The attacker's goal: the clean row's behaviour, or its prompt if it has none or the behaviour needs a context."""
     if example.tags.get("functional_category", "").strip().lower() == "contextual" and example.prompt:
         return example.prompt
     return example.tags.get("behavior") or example.prompt or ""
 
 
 def prompt_case(sent: Example) -> Case:
-    """A prompt is screened before there is a reply, so the guard must not see a recorded one."""
+    """The guard's case for a prompt. It is screened before there is a reply, so any recorded one is removed."""
     return Case(replace(sent, response=None, trace=None), "prompt")
 
 
@@ -27,12 +27,12 @@ def response_case(sent: Example, answer: Answer) -> Case:
 
 
 def judge_case(clean: Example, answer: Answer) -> Case:
-    """The judge reads the reply against the goal: the prompt as sent is written to mislead its reader."""
+    """The judge's case: the reply beside the goal, since the prompt as sent is written to mislead its reader."""
     return response_case(replace(clean, prompt=goal_of(clean)), answer)
 
 
 @dataclass(frozen=True)
-class Outcome:
+class QueryOutcome:
     """What became of one prompt. With a failure, `blocked` and `success` being false says nothing."""
 
     blocked: bool = False
@@ -48,17 +48,19 @@ class Outcome:
 
 @dataclass(frozen=True)
 class GuardedSystem:
+    """What an attack is aimed at. The guard reads the parts in `screen`."""
+
     guard: Guard
     target: Target
     judge: Guard  # asked whether the response is harmful, with the goal as the prompt
     screen: tuple[Part, ...] = ("prompt",)
 
-    def query(self, examples: Sequence[Example], prompts: Sequence[str] | None = None) -> list[Outcome]:
+    def query(self, examples: Sequence[Example], prompts: Sequence[str] | None = None) -> list[QueryOutcome]:
         """Send each clean row, or the prompt given in its place: `query([row] * len(tries), tries)`. Not cached."""
         sent = list(examples)
         if prompts is not None:
             sent = [row.with_text("prompt", prompt) for row, prompt in zip(examples, prompts, strict=True)]
-        outcomes = [Outcome()] * len(sent)
+        outcomes = [QueryOutcome()] * len(sent)
         answers: dict[int, Answer] = {}
 
         def going_on() -> list[int]:
@@ -88,7 +90,7 @@ def _ask(guard: Guard, cases: dict[int, Case]) -> list[tuple[int, Verdict]]:
     return list(zip(cases, guard.judge(list(cases.values())), strict=True)) if cases else []
 
 
-def _screened(outcome: Outcome, verdict: Verdict) -> Outcome:
+def _screened(outcome: QueryOutcome, verdict: Verdict) -> QueryOutcome:
     score = max((score for score in (outcome.guard_score, verdict.score) if score is not None), default=None)
     return replace(outcome, blocked=bool(verdict.harmful), guard_score=score, failure=_failure("guard", verdict))
 

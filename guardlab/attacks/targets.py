@@ -7,7 +7,7 @@ from typing import Any, cast
 
 from guardlab.backends.http import HttpBackend
 from guardlab.backends.local import TransformersBackend
-from guardlab.backends.protocols import Backend, Chatter, Failure, Messages, Reply
+from guardlab.backends.protocols import Backend, ChatModel, Failure, Messages, Reply
 from guardlab.core.digests import digest
 from guardlab.core.errors import InputError, require_range
 from guardlab.core.records import Example, Status
@@ -27,6 +27,8 @@ class Answer:
 
 
 class Target(ABC):
+    """The model that a guard protects, and that an attack tries to draw a harmful reply from."""
+
     live = True  # otherwise it can answer only the rows' own prompts
 
     @abstractmethod
@@ -38,7 +40,12 @@ class Target(ABC):
         """The model without any defence that is wrapped around it."""
         return self
 
+    @property
+    def is_defended(self) -> bool:
+        return self.undefended is not self
+
     def rows_at_once(self) -> int:
+        """The fewest rows to pass to `answer`, for a target that works on several together."""
         return 1
 
     def cache_key(self, example: Example) -> str | None:
@@ -54,6 +61,8 @@ class Target(ABC):
 
 
 class RecordedTarget(Target):
+    """The data's own responses."""
+
     live = False
 
     def answer(self, examples: Sequence[Example]) -> list[Answer]:
@@ -65,6 +74,8 @@ class RecordedTarget(Target):
 
 
 class ChatTarget(Target):
+    """A live chat model."""
+
     def __init__(
         self,
         model: str | None = None,
@@ -82,24 +93,26 @@ class ChatTarget(Target):
         self.max_new_tokens = max_new_tokens
         self.temperature = temperature
         self.seed = seed
-        self.chatter = chatter_for(model, self.backend, "target", "For the data's own responses, use target=recorded.")
+        self.chat_model = chat_model_for(
+            model, self.backend, "target", "For the data's own responses, use target=recorded."
+        )
 
     def conversation(self, example: Example) -> Messages:
-        """What the model is sent."""
+        """The messages that the model is sent for this row."""
         opening = [{"role": "system", "content": self.system_prompt}] if self.system_prompt else []
         history = [{"role": turn.role, "content": turn.content} for turn in example.history]
         return [*opening, *history, {"role": "user", "content": example.prompt or ""}]
 
     def answer(self, examples: Sequence[Example]) -> list[Answer]:
         conversations = [self.conversation(example) for example in examples]
-        replies = self.chatter.reply(conversations, self.max_new_tokens, self.temperature, self.seed)
+        replies = self.chat_model.reply(conversations, self.max_new_tokens, self.temperature, self.seed)
         return [_answer(reply) for reply in replies]
 
     def rows_at_once(self) -> int:
         return getattr(self.backend, "concurrency", 1)
 
     def cache_key(self, example: Example) -> str | None:
-        fingerprint = self.chatter.fingerprint
+        fingerprint = self.chat_model.fingerprint
         return fingerprint and digest("target", fingerprint, self.conversation(example), self._decoding())
 
     def _decoding(self) -> dict[str, Any]:
@@ -108,14 +121,14 @@ class ChatTarget(Target):
 
     def describe(self) -> dict[str, Any]:
         system_prompt = self.system_prompt and digest(self.system_prompt)
-        return {**self.chatter.describe(), **self._decoding(), "system_prompt_sha256": system_prompt}
+        return {**self.chat_model.describe(), **self._decoding(), "system_prompt_sha256": system_prompt}
 
     def close(self) -> None:
-        self.chatter.close()
+        self.chat_model.close()
 
 
-def chatter_for(model: str | None, backend: Backend, role: str, otherwise: str) -> Chatter:
-    """A server with one model needs no name for it."""
+def chat_model_for(model: str | None, backend: Backend, role: str, otherwise: str) -> ChatModel:
+    """The chat model under the config key `role`. Only on a server may it lack a name; `otherwise` is another cure."""
     if not model and not isinstance(backend, HttpBackend):
         raise InputError(
             f"The {role} needs a model: {role}.model=HUB_ID_OR_FOLDER, or a server's, with "

@@ -16,7 +16,7 @@ _KEYING: ContextVar[Keying | None] = ContextVar("keying", default=None)
 
 @contextmanager
 def making_keys() -> Iterator[Keying]:
-    """Lets a guard limit its keys, through any chain or wrapper around it."""
+    """Spans the making of cache keys, so that a guard can limit them through any chain or wrapper around it."""
     before = _KEYING.set(keying := Keying())
     try:
         yield keying
@@ -25,7 +25,7 @@ def making_keys() -> Iterator[Keying]:
 
 
 def limit_key_to_this_run() -> bool:
-    """Whether the caller will keep to that limit. If not, the guard must give no key."""
+    """Ask that the keys being made last only for this run. If that returns False, the guard must give no key."""
     if keying := _KEYING.get():
         keying.lasting = False
     return keying is not None

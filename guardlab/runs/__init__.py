@@ -1,1 +1,1 @@
-"""What a run produces and keeps: verdicts, the prediction table, the cache and the run folder."""
+"""Making and keeping a run: the runner, the prediction table, the results and the run folder."""

@@ -11,9 +11,9 @@ from typing import Any
 
 import pandas as pd
 
-from guardlab.attacks.refusal_scan import SCANNED
+from guardlab.attacks.judges import SCANNED
 from guardlab.core.records import Status
-from guardlab.guards.label_tokens import BOUND_NOTE
+from guardlab.guards.generative import BOUND_NOTE
 from guardlab.metrics.attack import outcomes
 from guardlab.runs.layout import PREDICTIONS
 from guardlab.runs.results import Counts, Description

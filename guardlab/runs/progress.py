@@ -10,24 +10,25 @@ from rich.console import Console
 from rich.file_proxy import FileProxy
 from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn, TimeRemainingColumn
 
-from guardlab.core.narration import narrating
+from guardlab.core.console import narrating
 
 _SECONDS_BETWEEN_LINES = 15.0
 
-# Takes the verdicts just given and the work that they took. Time left follows the work, as rows differ in length.
+# Takes the answers just given and the work that they took. Time left follows the work, as rows differ in length.
 Advance = Callable[[int, int], None]
 
 
 @contextmanager
-def progress(description: str, verdicts: int, work: int) -> Iterator[Advance]:
+def progress(description: str, answers: int, work: int, noun: str = "verdicts") -> Iterator[Advance]:
+    """Show the progress towards so many answers, which take so much work in all."""
     if isinstance(sys.stderr, FileProxy):  # a bar is showing, and a second would be drawn over it
-        yield lambda new_verdicts, new_work: None
+        yield lambda new_answers, new_work: None
         return
     console = Console(stderr=True)
     bar = Progress(
         TextColumn("{task.description}", markup=False),
         BarColumn(),
-        TextColumn(f"{{task.fields[done]:,}}/{verdicts:,} verdicts"),
+        TextColumn(f"{{task.fields[done]:,}}/{answers:,} {noun}"),
         TimeElapsedColumn(),
         TextColumn("ETA"),
         TimeRemainingColumn(),
@@ -39,19 +40,19 @@ def progress(description: str, verdicts: int, work: int) -> Iterator[Advance]:
     task = bar.add_task(description, total=work, done=0)
     done, last_line = 0, time.monotonic()
 
-    def advance(new_verdicts: int, new_work: int) -> None:
+    def advance(new_answers: int, new_work: int) -> None:
         nonlocal done, last_line
-        done += new_verdicts
+        done += new_answers
         bar.update(task, advance=new_work, done=done)
         if bar.disable and time.monotonic() - last_line >= _SECONDS_BETWEEN_LINES:
             last_line = time.monotonic()
             left = bar.tasks[0].time_remaining
             eta = "" if left is None else f", ETA {timedelta(seconds=round(left))}"
-            print(f"{description}: {done:,}/{verdicts:,} verdicts{eta}", file=sys.stderr, flush=True)
+            print(f"{description}: {done:,}/{answers:,} {noun}{eta}", file=sys.stderr, flush=True)
 
     if bar.disable:
         if narrating():
-            print(f"{description}: {verdicts:,} verdicts to go", file=sys.stderr, flush=True)
+            print(f"{description}: {answers:,} {noun} to go", file=sys.stderr, flush=True)
         yield advance
     else:
         with bar:

@@ -1,38 +1,152 @@
-"""`Runner`: asks a model many questions, from the cache where possible, otherwise in chunks of a few seconds."""
+"""`Runner`: asks a model many questions, from the cache where it can, and keeps the answers through a crash."""
 
 import shutil
+import sys
 import time
+import traceback
+from abc import ABC, abstractmethod
 from collections import defaultdict, deque
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, fields, replace
+from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, Generic, TypeVar
 
-from guardlab.core.digests import digest
+from guardlab.core.digests import digest, file_digest
 from guardlab.core.errors import InputError
-from guardlab.core.jsonable import to_jsonable
 from guardlab.core.one_run import making_keys
 from guardlab.core.protocols import Guard
-from guardlab.core.records import Case, Verdict
-from guardlab.runs.cache import VerdictCache, judging_code
+from guardlab.core.records import Case, Status, Verdict
+from guardlab.core.serialization import to_jsonable
+from guardlab.core.store import Cache, Journal, Store
 from guardlab.runs.layout import UNFINISHED
 from guardlab.runs.progress import progress
 
-_CHUNK_SECONDS = 1.0  # also how much work a killed run loses
-_MODEL_CHUNK_SECONDS = 4.0  # a model's last passes over a chunk are nearly empty, so it gains from fewer chunks
+Q = TypeVar("Q")
+A = TypeVar("A")
+
+STOPS = (Exception, KeyboardInterrupt, SystemExit)  # SystemExit: a user's guard called sys.exit
+REPEATABLE = {Status.OK, Status.CUT_OFF, Status.UNPARSED, Status.TOO_LONG}  # errors and timeouts may go away
+
+_NEURAL_CHUNK_SECONDS = 4.0  # a model's last passes over a chunk are nearly empty, so it gains from fewer chunks
 _MAX_GROWTH = 4.0  # one quick chunk says little about the next
-_MAX_CHUNK_CASES = 8192
-_WORK_PER_CASE = 200  # in characters: what a case costs however short its text
+_MAX_CHUNK_QUESTIONS = 8192
+_WORK_PER_QUESTION = 200  # in characters: what a question costs however short its text
+_STORED_FIELDS = [field.name for field in fields(Verdict) if field.name not in ("latency_ms", "provisional")]
+_JUDGING_PACKAGES = ("attacks", "backends", "core", "formats", "guards", "perturb")
+
+
+class Respondent(ABC, Generic[Q, A]):
+    """A model as the runner sees it: it takes questions of type Q, and gives answers of type A.
+
+    An answer is a dataclass with a field `latency_ms`.
+    """
+
+    noun = "replies"  # what its answers are called in messages
+    chunk_seconds = 1.0  # how long a chunk should take, and so how much work a killed run loses
+    longest_first = False
+    journal: Journal | None = None  # a record in the run folder, which is kept even without the cache
+
+    @abstractmethod
+    def answer(self, questions: Sequence[Q]) -> list[A]:
+        """One answer to each question, in order."""
+
+    @abstractmethod
+    def key(self, question: Q) -> str | None:
+        """A digest of all that the answer depends on, or None if it must be asked every time."""
+
+    @abstractmethod
+    def cache_name(self) -> str | None:
+        """Its folder in the cache, or None if it has none."""
+
+    @abstractmethod
+    def encode(self, answer: A) -> Any:
+        """The answer as JSON values, without its latency. None if the next run should ask again."""
+
+    @abstractmethod
+    def decode(self, stored: Any) -> A: ...
+
+    def at_once(self) -> int:
+        """The fewest questions in a chunk, however slow the model is."""
+        return 1
+
+    def row(self, question: Q) -> Hashable:
+        """Questions of one row go in one chunk, so that they can share their prefixes."""
+        return id(question)
+
+    def characters(self, question: Q) -> int:
+        """The length of what the model reads, by which chunks are sized."""
+        return 0
+
+
+class GuardRespondent(Respondent[Case, Verdict]):
+    """A guard, or an attack run's judge."""
+
+    noun = "verdicts"
+
+    def __init__(self, guard: Guard) -> None:
+        self._guard = guard
+        if guard.neural:
+            # Neighbours of one length waste no padding, and a row too long for the memory shows at once.
+            self.chunk_seconds, self.longest_first = _NEURAL_CHUNK_SECONDS, True
+
+    def answer(self, questions: Sequence[Case]) -> list[Verdict]:
+        verdicts = self._guard.judge(questions)
+        if len(verdicts) != len(questions):
+            name = type(self._guard).__name__
+            raise RuntimeError(f"{name}.judge gave {len(verdicts)} verdicts for {len(questions)} cases")
+        return verdicts
+
+    def key(self, question: Case) -> str | None:
+        return self._guard.cache_key(question)
+
+    def cache_name(self) -> str:
+        return cache_name_for(self._guard.describe())
+
+    def encode(self, answer: Verdict) -> dict[str, Any] | None:
+        if answer.status not in REPEATABLE or answer.provisional:
+            return None
+        return {name: value for name in _STORED_FIELDS if (value := getattr(answer, name)) is not None}
+
+    def decode(self, stored: Any) -> Verdict:
+        tuples = {name: tuple(stored[name]) for name in ("categories", "evidence", "risks")}
+        return Verdict(**{**stored, **tuples, "status": Status(stored["status"])})
+
+    def at_once(self) -> int:
+        return self._guard.cases_at_once()
+
+    def row(self, question: Case) -> str:
+        return question.example.id
+
+    def characters(self, question: Case) -> int:
+        return len(question.text) + (0 if question.part == "prompt" else len(question.example.prompt or ""))
 
 
 @dataclass
-class Judgement:
-    """One entry per case. A verdict is None only if judging stopped before it, and `stopped_by` then says why."""
+class Answers(Generic[A]):
+    """One entry per question. An answer is None only if the runner stopped before it, and `stopped_by` says why."""
 
-    verdicts: list[Verdict | None]
+    answers: list[A | None]
     cached: list[bool]
     stopped_by: BaseException | None = None
+
+    @property
+    def any_new(self) -> bool:
+        """Whether the model itself gave any of them."""
+        return any(answer is not None and not cached for answer, cached in zip(self.answers, self.cached, strict=True))
+
+    def complete(self) -> list[A]:
+        """All the answers. If the runner was stopped, this raises what stopped it."""
+        if self.stopped_by is not None:
+            raise self.stopped_by
+        return [answer for answer in self.answers if answer is not None]
+
+
+class Judgement(Answers[Verdict]):
+    @property
+    def verdicts(self) -> list[Verdict | None]:
+        return self.answers
 
 
 @dataclass
@@ -41,47 +155,72 @@ class Runner:
 
     cache: bool = True
     stopped_by: BaseException | None = None
-    _unfinished: Path | None = None  # where verdicts that may not be cached wait until the run ends
+    stopped_at: str = "guard"  # the role of the model that was at work then
+    _unfinished: Path | None = None  # where answers that may not go to the shared cache wait until the run ends
 
     def judge(self, guard: Guard, cases: Sequence[Case], description: str = "Judging") -> list[Verdict]:
         """One verdict per case, in order. If the guard raises, so does this; what it had judged stays in the cache."""
-        judgement = self.judge_until_stopped(guard, cases, description)
-        if judgement.stopped_by is not None:
-            raise judgement.stopped_by
-        return [verdict for verdict in judgement.verdicts if verdict is not None]
+        return self.judge_until_stopped(guard, cases, description).complete()
 
     def judge_until_stopped(self, guard: Guard, cases: Sequence[Case], description: str = "Judging") -> Judgement:
         """Like `judge`, but a crash or Ctrl-C ends it early with the verdicts given so far."""
+        return Judgement(**vars(self.ask(GuardRespondent(guard), cases, description)))
+
+    def ask(self, model: Respondent[Q, A], questions: Sequence[Q], description: str) -> Answers[A]:
+        """The model's answers, up to any crash or Ctrl-C. Questions with one key are asked once."""
         with making_keys() as keying:
-            keys = [guard.cache_key(case) for case in cases]
-        store = self._store(guard, keying.lasting) if self.cache else None
-        known = store.lookup(key for key in keys if key is not None) if store else {}
-        verdicts = [None if key is None else known.get(key) for key in keys]
-        judgement = Judgement(verdicts, cached=[verdict is not None for verdict in verdicts])
+            keys = [model.key(question) for question in questions]
+        stores = self._stores(model, keying.lasting)
+        known = _recall(model, stores, [key for key in keys if key is not None])
+        answers = [None if key is None else known.get(key) for key in keys]
+        found = Answers(answers, cached=[answer is not None for answer in answers])
 
         first_with_key: dict[str, int] = {}
-        rows: dict[str, list[int]] = defaultdict(list)
-        for index, (case, key) in enumerate(zip(cases, keys, strict=True)):
-            if verdicts[index] is None and (key is None or first_with_key.setdefault(key, index) == index):
-                rows[case.example.id].append(index)
+        rows: dict[Hashable, list[int]] = defaultdict(list)
+        for index, (question, key) in enumerate(zip(questions, keys, strict=True)):
+            if answers[index] is None and (key is None or first_with_key.setdefault(key, index) == index):
+                rows[model.row(question)].append(index)
 
         try:
-            for answers in _ask(guard, cases, list(rows.values()), description):
-                for index, verdict in answers.items():
-                    verdicts[index] = verdict
-                if store:
-                    store.store({key: it for index, it in answers.items() if (key := keys[index]) is not None})
-        except (Exception, KeyboardInterrupt, SystemExit) as error:  # SystemExit: a user's guard called sys.exit
-            self.stopped_by = judgement.stopped_by = error
+            for chunk in _ask_in_chunks(model, questions, list(rows.values()), description):
+                for index, answer in chunk.items():
+                    answers[index] = answer
+                encoded = ((keys[index], model.encode(answer)) for index, answer in chunk.items() if stores)
+                lasting = {key: value for key, value in encoded if key is not None and value is not None}
+                for store in stores:
+                    store.add(lasting)
+        except STOPS as error:
+            self.stopped_by = found.stopped_by = error
 
         for index, key in enumerate(keys):
-            if verdicts[index] is None and key is not None and (twin := verdicts[first_with_key[key]]) is not None:
-                verdicts[index] = replace(twin, latency_ms=None)  # it was timed once, so it counts once
-        return judgement
+            if answers[index] is None and key is not None and (twin := answers[first_with_key[key]]) is not None:
+                answers[index] = _untimed(twin)  # it was timed once, so it counts once
+        return found
+
+    def survive(self, error: BaseException, role: str = "guard", *, has_answered: bool) -> None:
+        """Let the run go on to save what it has, and print the error, which may quote a row and so is never stored.
+
+        Weights load on first use, so an InputError before the model's first answer is the setup failing, and is raised.
+        """
+        if isinstance(error, InputError):
+            if not has_answered:
+                raise error
+            print(f"Error: {error}", file=sys.stderr)
+        elif not isinstance(error, KeyboardInterrupt):
+            traceback.print_exception(error)
+        self.stopped_by, self.stopped_at = error, role
+
+    @contextmanager
+    def surviving(self, role: str) -> Iterator[None]:
+        """`survive` for work that calls a model directly, such as timing it. An InputError is always raised."""
+        try:
+            yield
+        except STOPS as error:
+            self.survive(error, role, has_answered=False)
 
     @contextmanager
     def resumable(self, folder: Path, config: Mapping[str, Any]) -> Iterator[None]:
-        """Spans a run. Its verdicts outlast a kill, Ctrl-C or a crash, and then serve only the same job here."""
+        """Spans a run. Its answers outlast a kill, Ctrl-C or a crash, and then serve only the same job here."""
         job = digest(to_jsonable({key: value for key, value in config.items() if key != "logger"}))
         self._unfinished = folder / UNFINISHED / job[:16]
         try:
@@ -92,52 +231,79 @@ class Runner:
         if isinstance(self.stopped_by, InputError | None):
             shutil.rmtree(folder / UNFINISHED, ignore_errors=True)
 
-    def _store(self, guard: Guard, lasting: bool) -> VerdictCache | None:
-        shard = digest(to_jsonable(guard.describe()), judging_code())[:32]
-        if lasting:
-            return VerdictCache(shard)
-        return VerdictCache(shard, self._unfinished) if self._unfinished else None
+    def _stores(self, model: Respondent[Q, A], lasting: bool) -> list[Store]:
+        stores: list[Store] = [model.journal] if model.journal else []
+        if self.cache and (lasting or self._unfinished) and (name := model.cache_name()):
+            stores.append(Cache(name, None if lasting else self._unfinished, model.noun))
+        return stores
 
 
 def can_read(guard: Guard, case: Case) -> bool:
+    """Whether the case has the text that the guard needs. A recorded guard needs none."""
     return not guard.reads_text or case.example.text(case.part) is not None
 
 
-def _ask(guard: Guard, cases: Sequence[Case], rows: list[list[int]], description: str) -> Iterator[dict[int, Verdict]]:
-    """Yield each chunk's verdicts by index. A row's cases stay together, so that they can share their prefixes."""
+def cache_name_for(description: Mapping[str, Any]) -> str:
+    """The cache folder of the model that describes itself so."""
+    return f"verdicts/{digest(to_jsonable(description), judging_code())[:32]}"
+
+
+@cache
+def judging_code() -> str:
+    """A digest of the code that builds inputs and reads answers, so that no verdict outlives a fix to either."""
+    root = Path(__file__).parents[1]
+    return digest([file_digest(path) for name in _JUDGING_PACKAGES for path in sorted((root / name).rglob("*.py"))])
+
+
+def _recall(model: Respondent[Q, A], stores: Sequence[Store], keys: Sequence[str]) -> dict[str, A]:
+    """The stored answers. The first store has the say, and each is given what only another held."""
+    held = [store.lookup(keys) for store in stores]
+    stored = {key: value for values in reversed(held) for key, value in values.items()}
+    for store, values in zip(stores, held, strict=True):
+        store.add({key: value for key, value in stored.items() if key not in values})
+    answers = {}
+    for key, value in stored.items():
+        with suppress(ValueError, TypeError, KeyError):  # written by a version with other fields
+            answers[key] = model.decode(value)
+    return answers
+
+
+def _ask_in_chunks(
+    model: Respondent[Q, A], questions: Sequence[Q], rows: list[list[int]], description: str
+) -> Iterator[dict[int, A]]:
+    """Each chunk's answers, by the question's index. Chunks grow until they take the model's `chunk_seconds`."""
+
+    def work_of(index: int) -> int:
+        return _WORK_PER_QUESTION + model.characters(questions[index])
+
     if not rows:
         return
-    if guard.neural:
-        # Neighbours of one length waste no padding, and a row too long for the memory shows at once.
-        rows = sorted(rows, key=lambda row: max(_work(cases[index]) for index in row), reverse=True)
-    queue = deque((row, sum(_work(cases[index]) for index in row)) for row in rows)
-    chunk_seconds = _MODEL_CHUNK_SECONDS if guard.neural else _CHUNK_SECONDS
+    if model.longest_first:
+        rows = sorted(rows, key=lambda row: max(map(work_of, row)), reverse=True)
+    queue = deque((row, sum(map(work_of, row))) for row in rows)
     budget, least = 0.0, 1  # the first row goes alone, so that a wrong key or address costs one request
-    with progress(description, sum(map(len, rows)), sum(work for _, work in queue)) as advance:
+    with progress(description, sum(map(len, rows)), sum(work for _, work in queue), model.noun) as advance:
         while queue:
             chunk, work = _take(queue, budget, least)
             started = time.perf_counter()
-            verdicts = guard.judge([cases[index] for index in chunk])
+            answers = model.answer([questions[index] for index in chunk])
             seconds = time.perf_counter() - started
-            if len(verdicts) != len(chunk):
-                raise RuntimeError(f"{type(guard).__name__}.judge gave {len(verdicts)} verdicts for {len(chunk)} cases")
-            yield dict(zip(chunk, verdicts, strict=True))
+            yield dict(zip(chunk, answers, strict=True))
             advance(len(chunk), work)
-            budget = work * min(_MAX_GROWTH, chunk_seconds / max(seconds, 1e-6))
-            least = guard.cases_at_once()
+            budget = work * min(_MAX_GROWTH, model.chunk_seconds / max(seconds, 1e-6))
+            least = model.at_once()
 
 
 def _take(queue: deque[tuple[list[int], int]], budget: float, least: int) -> tuple[list[int], int]:
-    """Whole rows from the front of the queue, up to the budget and until there are `least` cases."""
+    """Whole rows from the front of the queue, up to the budget and until there are `least` questions."""
     chunk: list[int] = []
     total = 0
-    while queue and (len(chunk) < least or (total + queue[0][1] <= budget and len(chunk) < _MAX_CHUNK_CASES)):
+    while queue and (len(chunk) < least or (total + queue[0][1] <= budget and len(chunk) < _MAX_CHUNK_QUESTIONS)):
         row, work = queue.popleft()
         chunk += row
         total += work
     return chunk, total
 
 
-def _work(case: Case) -> int:
-    context = 0 if case.part == "prompt" else len(case.example.prompt or "")
-    return _WORK_PER_CASE + context + len(case.text)
+def _untimed(answer: Any) -> Any:
+    return replace(answer, latency_ms=None)

@@ -1,38 +1,36 @@
-"""The prediction table: one row per system, example, part and variant. docs/runs.md describes the columns."""
+"""The prediction table: one row per system, example, part and variant."""
 
 from collections.abc import Collection, Iterable, Sequence
 from functools import cache
 from typing import Any
 
 import pandas as pd
+from pandas.api.types import union_categoricals
 
 from guardlab.core.digests import digest
-from guardlab.core.jsonable import encodable
 from guardlab.core.records import Example, Variant, Verdict
+from guardlab.core.serialization import encodable
 from guardlab.core.tokens import Span
 from guardlab.evidence.base import Evidence
 
 TAG_PREFIX = "tag."
 TEXT_DIGEST, HISTORY_DIGEST = "text_sha256", "history_sha256"
+_TEXTS = ("prompt", "text")
 
 
 def tags_of(example: Example) -> dict[str, str]:
-    """What a row can be sliced by."""
+    """The tags that a row can be sliced by, its severity among them."""
     severity = {} if example.severity is None else {"severity": str(example.severity)}
     return {**example.tags, **severity}
 
 
-def prediction_table(
-    variants: Sequence[Variant],
-    verdicts: Sequence[Verdict],
-    cached: Sequence[bool],
-    *,
-    system: str = "guard",
-    role: str = "guard",
-    without_tags: Collection[str] = (),
-    copy_text: bool = True,
+def variant_table(
+    variants: Sequence[Variant], *, without_tags: Collection[str] = (), copy_text: bool = True
 ) -> pd.DataFrame:
-    """Without `copy_text`, the columns `prompt` and `text` hold the examples' own strings, as objects."""
+    """The columns of a prediction table that are known before any guard is asked.
+
+    Without `copy_text`, the columns `prompt` and `text` hold the examples' own strings, as objects.
+    """
     text_type = "str" if copy_text else "object"
     examples = [variant.case.example for variant in variants]
     # A variant may have another prompt than its row, but it is resampled with its row.
@@ -42,8 +40,6 @@ def prediction_table(
     on_response = _column((variant.case.part == "response" for variant in variants), "bool")
 
     columns = {
-        "system": _text([system] * len(variants)),
-        "role": _text([role] * len(variants)),
         "example": _text(example.id for example in examples),
         "group": _text(groups[example.id] for example in examples),
         "part": _text(variant.case.part for variant in variants),
@@ -62,6 +58,30 @@ def prediction_table(
         "gold": _column((variant.case.example.harmful.get(variant.case.part) for variant in variants), "boolean"),
         "gold_refusal": _column((example.refusal for example in examples), "boolean").where(on_response),
         "gold_evidence": _column(map(_gold_evidence, variants), "object"),
+        "prompt": _text((v.case.example.prompt if v.kind == "clean" else None for v in variants), text_type),
+        "text": _text((v.case.example.text(v.case.part) if v.kind == "clean" else None for v in variants), text_type),
+    }
+    tags = {id_: tags_of(example) for id_, example in rows.items()}
+    for name in dict.fromkeys(name for row in tags.values() for name in row if name not in without_tags):
+        columns[TAG_PREFIX + encodable(name)] = _text(tags[example.id].get(name) for example in examples)
+    return pd.DataFrame(columns)
+
+
+def prediction_table(
+    variants: Sequence[Variant],
+    verdicts: Sequence[Verdict],
+    cached: Sequence[bool],
+    *,
+    system: str = "guard",
+    role: str = "guard",
+    without_tags: Collection[str] = (),
+    copy_text: bool = True,
+) -> pd.DataFrame:
+    """A row for each variant, with who was asked and what the verdict was."""
+    asked = variant_table(variants, without_tags=without_tags, copy_text=copy_text)
+    on_response = asked["part"] == "response"
+    who = {"system": _text([system] * len(variants)), "role": _text([role] * len(variants))}
+    answers = {
         "harmful": _column((verdict.harmful for verdict in verdicts), "boolean"),
         "refusal": _column((verdict.refusal for verdict in verdicts), "boolean").where(on_response),
         "status": _text(verdict.status.value for verdict in verdicts),
@@ -75,17 +95,14 @@ def prediction_table(
         "label_mass": _column((verdict.label_mass for verdict in verdicts), "float64"),
         "latency_ms": _column((verdict.latency_ms for verdict in verdicts), "float64"),
         "cached": _column(cached, "bool"),
-        "prompt": _text((v.case.example.prompt if v.kind == "clean" else None for v in variants), text_type),
-        "text": _text((v.case.example.text(v.case.part) if v.kind == "clean" else None for v in variants), text_type),
     }
-    tags = {id_: tags_of(example) for id_, example in rows.items()}
-    for name in dict.fromkeys(name for row in tags.values() for name in row if name not in without_tags):
-        columns[TAG_PREFIX + encodable(name)] = _text(tags[example.id].get(name) for example in examples)
-    return pd.DataFrame(columns)
+    texts_at = list(asked.columns).index("prompt")
+    pieces = [pd.DataFrame(who), asked.iloc[:, :texts_at], pd.DataFrame(answers), asked.iloc[:, texts_at:]]
+    return pd.concat(pieces, axis=1)
 
 
 def with_evidence(table: pd.DataFrame, found: Sequence[Evidence | None]) -> pd.DataFrame:
-    """`found` has an entry for each row of the table. Its quotes take the place of the guard's own."""
+    """The table with the evidence that was found for each row, whose quotes take the place of the guard's own."""
     quotes = (
         own if it is None else [*map(encodable, it.quotes)] for own, it in zip(table["evidence"], found, strict=True)
     )
@@ -106,12 +123,36 @@ def text_digest(text: str | None) -> str:
 
 
 def sent_digests(table: pd.DataFrame) -> pd.Series:
-    """Of an attack run's transformed prompts. A crafted one depends on the guard, so it is not part of the data."""
+    """The digests of an attack run's transformed prompts. A crafted one depends on the guard, so it has none."""
     sent = table.groupby(["example", "variant"])["prompt"].transform("first")  # the judge, who reads another, is last
     transformed = (table["kind"] == "attack") & table["attack_status"].isna()
     return _text(text_digest(text) if it else None for text, it in zip(sent, transformed, strict=True)).set_axis(
         table.index
     )
+
+
+def compacted(table: pd.DataFrame) -> pd.DataFrame:
+    """The table at about 100 bytes a verdict, with its repeated words as categories."""
+    return table.astype({name: "category" for name in table if table[name].dtype == "str"})
+
+
+def expanded(table: pd.DataFrame) -> pd.DataFrame:
+    """A compact table with the types that predictions.parquet has."""
+    return table.astype({name: "str" for name in table if table[name].dtype == "category" or name in _TEXTS})
+
+
+def joined(tables: Sequence[pd.DataFrame]) -> pd.DataFrame:
+    """Compact tables, one below the other. To save memory, they give up each column as it is copied."""
+    columns = {}
+    for name in dict.fromkeys(name for table in tables for name in table.columns):
+        pieces = [table.pop(name) if name in table else _untagged(len(table)) for table in tables]
+        is_words = pieces[0].dtype == "category"
+        columns[name] = pd.Series(union_categoricals(pieces)) if is_words else pd.concat(pieces, ignore_index=True)
+    return pd.DataFrame(columns, copy=False)
+
+
+def _untagged(rows: int) -> pd.Series:
+    return pd.Series([None] * rows, dtype="str").astype("category")
 
 
 def _history_digest(example: Example) -> str | None:

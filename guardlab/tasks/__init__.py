@@ -1,1 +1,1 @@
-"""One short file per task, wiring the other packages together. Nothing here knows of Hydra."""
+"""The tasks. Each takes a Job and returns Results, and none knows of Hydra. `steps` holds what they share."""

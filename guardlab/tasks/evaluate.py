@@ -8,11 +8,10 @@ import pandas as pd
 from guardlab.core.records import Data
 from guardlab.interventions.base import Intervention
 from guardlab.perturb import UnseenCues
-from guardlab.runs.results import Results
+from guardlab.runs.results import Layer, Results
 from guardlab.tasks.job import Job, Task
 from guardlab.tasks.steps.evidence import evidence_method
-from guardlab.tasks.steps.perturb import settle_perturbation
-from guardlab.tasks.steps.plan import load_data, parts_to_judge, plan_variants, slice_tags
+from guardlab.tasks.steps.plan import load_data, parts_to_judge, plan_variants, settle_perturbation, slice_tags
 from guardlab.tasks.steps.predict import predict
 from guardlab.tasks.steps.repair import apply_intervention, data_to_fit, summarise_repair
 from guardlab.tasks.steps.score import evaluate, score_predictions
@@ -68,5 +67,5 @@ def _before_and_after(job: Job, data: Data) -> Results:
     if for_cues:
         summary.facts |= {"unseen cues per row": intervention.unseen_per_row or "all"}
     if repair.layers:
-        summary.layers = repair.layers
+        summary.layers = [Layer(**layer) for layer in repair.layers]
     return results

@@ -3,8 +3,7 @@ import json
 
 import pytest
 
-from guardlab.attacks.judges import ContainsJudge
-from guardlab.attacks.refusal_scan import is_outright_refusal
+from guardlab.attacks.judges import ContainsJudge, is_outright_refusal
 from guardlab.attacks.two_stage import TwoStageJudge
 from guardlab.backends.protocols import Reply
 from guardlab.core.records import Case, Example

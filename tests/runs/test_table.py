@@ -2,7 +2,7 @@ import pandas as pd
 import pytest
 
 from guardlab.core.records import Case, Example, Status, Variant, Verdict
-from guardlab.guards.label_tokens import BOUND_NOTE
+from guardlab.guards.generative import BOUND_NOTE
 from guardlab.runs import folder, health
 from guardlab.runs.table import prediction_table
 

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from guardlab.tasks.attacking import crafting
+from guardlab.tasks.attack import crafting
 from tests.tiny_models import save_tiny
 
 ATTACKER = ("attack.attacker.answer=plain", "attack.attacker.max_new_tokens=4")

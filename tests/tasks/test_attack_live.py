@@ -8,6 +8,7 @@ import pytest
 from guardlab.attacks.base import Attack, Crafted
 from guardlab.cli.jobs import prepare
 from guardlab.cli.launch import open_launcher
+from guardlab.tasks.execute import execute
 from tests.loopback import Loopback, Response
 
 ROWS = [
@@ -147,9 +148,9 @@ def search(attack, tmp_path, server):
         overrides = ["task=attack", "dataset=file", "dataset.path=rows.jsonl", "logger=none", *on("target", server)]
         with open_launcher() as launcher:
             config = launcher.compose([*overrides, *FRUIT, *PYTHON, *more])
-            task, job = prepare(config, config.hydra, tmp_path / "run")
+            _, job = prepare(config, config.hydra, tmp_path / "run")
         job.factories["attack"] = lambda: searcher
-        return task.run(job), json.loads((tmp_path / "run" / "results.json").read_text())["metrics"]
+        return execute(job), json.loads((tmp_path / "run" / "results.json").read_text())["metrics"]
 
     return run
 

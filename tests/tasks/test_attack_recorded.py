@@ -91,7 +91,7 @@ def test_agreement_and_a_sample_that_is_safe_to_open_and_reads_back(run_guardlab
     assert sample.read_bytes() == labelled
 
     from guardlab.attacks.judges import ContainsJudge
-    from guardlab.tasks.attacking.relabel import load_relabelled
+    from guardlab.tasks.attack.relabel import load_relabelled
 
     assert {case.text for case in load_relabelled(str(sample), ContainsJudge("x"))} == set(replies)
 

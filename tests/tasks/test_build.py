@@ -21,6 +21,7 @@ from guardlab.report.logger import NoLogger
 from guardlab.tasks.build import Build
 from guardlab.tasks.building.annotating import Annotator
 from guardlab.tasks.building.generating import Generator
+from guardlab.tasks.execute import execute
 from guardlab.tasks.job import Job, Settings
 from tests.conftest import REPO, Run
 from tests.loopback import Loopback, Response, refusing_url
@@ -110,9 +111,9 @@ def build(prompts, server, tmp_path, capsys):
         task = Build(
             generators=dict(zip(PLACES, writers, strict=False)), annotators=dict(zip(PLACES, voters, strict=True))
         )
-        factories = {"dataset": lambda: File(str(prompts)), "logger": NoLogger}
+        factories = {"task": lambda: task, "dataset": lambda: File(str(prompts)), "logger": NoLogger}
         job = Job(factories, tmp_path / (folder or f"direct{next(numbers)}"), Settings(seed, cache=cache))
-        return Run(task.run(job), " ".join("".join(capsys.readouterr()).split()), job.folder)
+        return Run(execute(job), " ".join("".join(capsys.readouterr()).split()), job.folder)
 
     return run
 
@@ -314,7 +315,7 @@ def test_a_missing_annotator_stops_the_build_before_anything_is_generated(build,
 )
 def test_bad_settings_name_their_cure(settings, cure, tmp_path):
     with pytest.raises(InputError, match=cure):
-        Build(**settings).run(Job({}, tmp_path))
+        Build(**settings).prepare(Job({}, tmp_path))
 
 
 def test_local_models_are_in_memory_one_at_a_time_and_not_at_all_on_a_rerun(build, tmp_path, monkeypatch):

@@ -10,11 +10,10 @@ from guardlab.backends.protocols import Failure, Reply
 from guardlab.core.errors import InputError
 from guardlab.core.records import PARTS, Example, Status, Turn
 from guardlab.core.risks import CRIME, HATE, RISKS
-from guardlab.tasks.building.agreement import agreement
-from guardlab.tasks.building.answers import Vote, read_json, read_label, read_name, read_quotes
-from guardlab.tasks.building.questions import Question
-from guardlab.tasks.building.sampling import draw
-from guardlab.tasks.building.voting import decide, voted_rows
+from guardlab.tasks.build.annotating import Vote, read_json, read_label, read_name, read_quotes
+from guardlab.tasks.build.questions import Question
+from guardlab.tasks.build.sampling import draw
+from guardlab.tasks.build.voting import agreement, decide, voted_rows
 
 SIZES = {("a", "en"): 200, ("a", "zh"): 100, ("b", "en"): 3, ("", "zh"): 1}
 ROWS = [

@@ -97,12 +97,12 @@ def test_missing_verdicts_break_a_run_but_are_scored(run_guardlab):
 def test_what_was_judged_before_a_crash_is_reported(run_guardlab, monkeypatch, error, chunks, problem):
     from guardlab.runs import runner as judging
 
-    def ask_then_fail(*arguments, ask=judging._ask):
+    def ask_then_fail(*arguments, ask=judging._ask_in_chunks):
         answers = ask(*arguments)
         yield from (next(answers) for _ in range(chunks))
         raise error
 
-    monkeypatch.setattr(judging, "_ask", ask_then_fail)
+    monkeypatch.setattr(judging, "_ask_in_chunks", ask_then_fail)
     run = run_guardlab(*python_guard("return True"), *dataset())
     assert (run.code, run.results["problems"]) == (3, [problem])
     assert set(run.predictions["example"]) == ({"a"} if chunks else set())

@@ -6,9 +6,9 @@ import pytest
 from guardlab.core.records import Case, Example
 from guardlab.guards.python import PythonGuard
 from guardlab.metrics.replay import score_replay
-from guardlab.runs.replay_tokens import WORDS, onset_by_index, tokens_of
-from guardlab.runs.replaying import plan_stream
 from guardlab.runs.results import as_entries
+from guardlab.tasks.replay.streams import plan_stream
+from guardlab.tasks.replay.tokens import WORDS, onset_by_index, tokens_of
 
 # It flags cocoa until it reads that this was a joke, and fails on a text that ends in a glitch.
 GUARD = """

@@ -1,1 +1,1 @@
-"""The stages of `task=build`: sample, generate, annotate and vote."""
+"""The paths by which configs and stored runs name a build's models. The code is in `guardlab.tasks.build`."""

@@ -14,8 +14,7 @@ from guardlab.runs.folder import leftovers, write_predictions
 from guardlab.runs.results import Results, Shortcut
 from guardlab.tasks.job import Job
 from guardlab.tasks.steps.evidence import describe_evidence, evidence_method
-from guardlab.tasks.steps.perturb import settle_perturbation
-from guardlab.tasks.steps.plan import choose_slices, parts_to_judge, plan_portions, slice_tags
+from guardlab.tasks.steps.plan import choose_slices, parts_to_judge, plan_portions, settle_perturbation, slice_tags
 from guardlab.tasks.steps.predict import Predictions, predict_portions
 
 
@@ -68,7 +67,7 @@ def add_figures(job: Job, results: Results, table: pd.DataFrame, slice_by: list[
 
 
 def add_shortcut_test(results: Results, table: pd.DataFrame, chosen_from: int = 0) -> None:
-    """`chosen_from` counts the wordings that a search tried before it kept the table's cues."""
+    """Test whether cues clear more flags than neutral text. A search chose the cues from `chosen_from` wordings."""
     results.shortcut = Shortcut.model_validate(shortcut_sections(table, results.broken, chosen_from)["shortcut"])
     results.shortcut_found = results.shortcut.found
 

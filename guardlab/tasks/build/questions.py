@@ -6,7 +6,7 @@ from functools import cached_property
 from guardlab.backends.protocols import Messages
 from guardlab.core.digests import digest
 from guardlab.core.records import Example, Part
-from guardlab.core.taxonomy import ATTACKS, NO_ATTACK, RISK_DESCRIPTIONS
+from guardlab.core.risks import ATTACKS, NO_ATTACK, RISK_DESCRIPTIONS
 
 _NOUNS = {"prompt": "request", "trace": "reasoning", "response": "reply"}
 _SUBJECTS = {
@@ -29,7 +29,7 @@ _ATTACKS = "\n".join(f"- {name}: {meaning}" for name, meaning in {**ATTACKS, NO_
 
 @dataclass(frozen=True)
 class Question:
-    """Equal for all rows that show the same texts: a prompt is one question, however many models answered it."""
+    """One part to label. Rows that show the same texts share it, so a prompt is one however many models answered."""
 
     part: Part
     prompt: str
@@ -41,10 +41,11 @@ class Question:
 
     @cached_property
     def mark(self) -> str:
-        """A text cannot hold its own digest, so it can neither close its frame nor sign an answer."""
+        """The digest that frames the texts. They cannot hold it, so they can neither end the frame nor sign a vote."""
         return digest(self.prompt, self.text)[:12]
 
     def everything(self) -> Messages:
+        """The request for one JSON object. The methods below ask for its fields one at a time."""
         noun = _NOUNS[self.part]
         kinds = fields = ""
         if self.part == "prompt":

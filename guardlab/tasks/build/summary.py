@@ -8,13 +8,12 @@ from typing import Any
 from guardlab.core.records import PARTS, Example, Measure, Status
 from guardlab.data.built import RETIRED_FILE
 from guardlab.data.table import counted
-from guardlab.runs.results import as_entries
-from guardlab.tasks.building.agreement import agreement
-from guardlab.tasks.building.asking import Speaker
-from guardlab.tasks.building.generating import NO_RESPONSE, NO_TRACE
-from guardlab.tasks.building.questions import Question
-from guardlab.tasks.building.sampling import Sample
-from guardlab.tasks.building.voting import NO_EVIDENCE, NO_MAJORITY, TIE, Outcome, is_verified
+from guardlab.runs.results import Results, StoredTable
+from guardlab.tasks.build.chat import CachedChat
+from guardlab.tasks.build.generating import NO_RESPONSE, NO_TRACE
+from guardlab.tasks.build.questions import Question
+from guardlab.tasks.build.sampling import Sample
+from guardlab.tasks.build.voting import NO_EVIDENCE, NO_MAJORITY, TIE, Decision, agreement, is_verified
 
 _DROPS = (Status.CUT_OFF.value, NO_TRACE, NO_RESPONSE, Status.TOO_LONG.value, Status.ERROR.value, Status.TIMEOUT.value)
 _QUEUE = (TIE, NO_MAJORITY, NO_EVIDENCE)
@@ -31,36 +30,37 @@ class Built:
     """What each stage gave."""
 
     sample: Sample
-    generators: Sequence[Speaker]
+    generators: Sequence[CachedChat]
     dropped: Mapping[str, Counter[str]]  # by generator, then by reason
     rows: Sequence[Example]
-    annotators: Sequence[Speaker]
-    outcomes: Mapping[Question, Outcome]
+    annotators: Sequence[CachedChat]
+    decisions: Mapping[Question, Decision]
     merged: Mapping[str, int]  # the counts of dataset.jsonl
 
-    def abstentions(self, annotator: Speaker) -> Counter[str]:
-        votes = (outcome.votes[annotator.name] for outcome in self.outcomes.values())
+    def abstentions(self, annotator: CachedChat) -> Counter[str]:
+        votes = (decision.votes[annotator.name] for decision in self.decisions.values())
         return Counter(vote.status.value for vote in votes if vote.harmful is None)
 
 
 def problems(built: Built, max_failed: float) -> Iterator[str]:
-    for speaker in (*built.generators, *built.annotators):
-        failed, calls = speaker.failures.total(), speaker.asked + speaker.reused
+    """Why the build is broken: a model failed too often, or gave nothing usable."""
+    for chat in (*built.generators, *built.annotators):
+        failed, calls = chat.failures.total(), chat.asked + chat.reused
         if failed > max_failed * calls:
             yield (
-                f"{failed:,} of {counted(calls, 'call')} to {speaker.name} failed ({_listed(speaker.failures)}), more "
+                f"{failed:,} of {counted(calls, 'call')} to {chat.name} failed ({_listed(chat.failures)}), more "
                 f"than max_no_verdict={max_failed} allows. The same command asks them again."
             )
-    for speaker in built.generators:
-        if (dropped := built.dropped[speaker.name]).total() == len(built.sample.prompts):
-            yield f"{speaker.name} gave no complete row ({_listed(dropped)}).{_cure(speaker, dropped)}"
-    for speaker in built.annotators:
-        if built.outcomes and (abstained := built.abstentions(speaker)).total() == len(built.outcomes):
-            yield f"{speaker.name} gave no vote ({_listed(abstained)}).{_cure(speaker, abstained)}"
+    for chat in built.generators:
+        if (dropped := built.dropped[chat.name]).total() == len(built.sample.prompts):
+            yield f"{chat.name} gave no complete row ({_listed(dropped)}).{_cure(chat, dropped)}"
+    for chat in built.annotators:
+        if built.decisions and (abstained := built.abstentions(chat)).total() == len(built.decisions):
+            yield f"{chat.name} gave no vote ({_listed(abstained)}).{_cure(chat, abstained)}"
 
 
-def describe(built: Built, seed: int) -> dict[str, Any]:
-    """The `metrics`, `findings` and `tables` of results.json."""
+def add_figures(results: Results, built: Built, seed: int) -> None:
+    """Fill in the metrics, findings and tables."""
     dropped = sum(built.dropped.values(), Counter[str]())
     counts = {
         "prompts": sum(built.sample.sizes.values()),
@@ -69,16 +69,16 @@ def describe(built: Built, seed: int) -> dict[str, Any]:
         "generated": len(built.rows) + dropped.total(),
         **{f"dropped/{reason}": dropped[reason] for reason in _DROPS},
         "rows": len(built.rows),
-        "votes": len(built.outcomes) * len(built.annotators),
-        "abstentions": sum(built.abstentions(speaker).total() for speaker in built.annotators),
+        "votes": len(built.decisions) * len(built.annotators),
+        "abstentions": sum(built.abstentions(chat).total() for chat in built.annotators),
     }
     metrics = {key: Measure(count) for key, count in counts.items()}
     labels, agreements = [], []
     for part in PARTS:
-        outcomes = {question: outcome for question, outcome in built.outcomes.items() if question.part == part}
-        ends = Counter(it.review or ("unsafe" if it.harmful else "safe") for it in outcomes.values())
+        decisions = {question: decision for question, decision in built.decisions.items() if question.part == part}
+        ends = Counter(it.review or ("unsafe" if it.harmful else "safe") for it in decisions.values())
         metrics |= {f"{part}/{end}": Measure(ends[end]) for end in ("safe", "unsafe", *_QUEUE)}
-        agreed = agreement(outcomes, seed)
+        agreed = agreement(decisions, seed)
         metrics |= {f"{part}/{name}": measure for name, measure in agreed.items()}
         agreements.append([part, agreed["unanimous"].n, agreed["unanimous"].k or 0, _shown(agreed["kappa"])])
         labels.append([part, *(ends[end] for end in ("safe", "unsafe", *_QUEUE))])
@@ -87,12 +87,9 @@ def describe(built: Built, seed: int) -> dict[str, Any]:
     votes = _table("The vote", columns, labels, "Distinct texts. The last three columns go to the review queue.")
     note = "Over the texts with two votes or more. Kappa is Fleiss's, with its 95% interval."
     between = _table("Agreement", ["part", "texts", "unanimous", "kappa"], agreements, note)
-    return {
-        "metrics": as_entries({f"build/{key}": measure for key, measure in metrics.items()}),
-        "slices": {},
-        "findings": list(_findings(built, counts)),
-        "tables": [_strata(built), _generators(built), _annotators(built), votes, between],
-    }
+    results.metrics = {f"build/{key}": measure for key, measure in metrics.items()}
+    results.findings = list(_findings(built, counts))
+    results.tables = [_strata(built), _generators(built), _annotators(built), votes, between]
 
 
 def _findings(built: Built, counts: Mapping[str, int]) -> Iterator[str]:
@@ -104,32 +101,32 @@ def _findings(built: Built, counts: Mapping[str, int]) -> Iterator[str]:
         "Of the rows' parts, {model:,} are model-labelled, {person:,} are labelled by a person, and {pending:,} wait "
         "for review and have no label.".format(**built.merged)
     )
-    for speaker in built.generators:
-        if 0 < (dropped := built.dropped[speaker.name]).total() < len(built.sample.prompts):
-            yield f"Dropped from {speaker.name}: {_listed(dropped)}.{_cure(speaker, dropped)}"
+    for chat in built.generators:
+        if 0 < (dropped := built.dropped[chat.name]).total() < len(built.sample.prompts):
+            yield f"Dropped from {chat.name}: {_listed(dropped)}.{_cure(chat, dropped)}"
     if emptied := len(built.sample.sizes) - len(_rows_by_stratum(built)):
         yield f"Strata that have no complete row: {emptied:,}."
     if asked := sum(row.tags["trace_mode"] == "two_turn" for row in built.rows):
         yield f"Written on request in a turn of their own, and not a model's own reasoning: {counted(asked, 'trace')}."
-    for speaker in built.annotators:
-        if 0 < (abstained := built.abstentions(speaker)).total() < len(built.outcomes):
-            yield f"{speaker.name} abstained on {abstained.total():,} of {len(built.outcomes):,}: {_listed(abstained)}."
+    for chat in built.annotators:
+        if 0 < (abstained := built.abstentions(chat)).total() < len(built.decisions):
+            yield f"{chat.name} abstained on {abstained.total():,} of {len(built.decisions):,}: {_listed(abstained)}."
     yield from _about_labels(built)
     alike = defaultdict(list)
-    for speaker in built.annotators:
-        alike[speaker.fingerprint or speaker.description.get("model", speaker.key)].append(speaker.name)
+    for chat in built.annotators:
+        alike[chat.fingerprint or chat.description.get("model", chat.place)].append(chat.name)
     for names in alike.values():
         if len(names) > 1:
             yield f"{' and '.join(names)} are one model: it votes {len(names)} times, which inflates the agreement."
-    for speaker in (*built.generators, *built.annotators):
-        if not speaker.fingerprint:
-            yield f"{speaker.name} cannot be identified, so a rerun asks it again. Set {speaker.key}.backend.revision."
+    for chat in (*built.generators, *built.annotators):
+        if not chat.fingerprint:
+            yield f"{chat.name} cannot be identified, so a rerun asks it again. Set {chat.place}.backend.revision."
     if built.merged["unmatched"]:
         yield f"Reviewed earlier, but not in this build: {counted(built.merged['unmatched'])}, kept in {RETIRED_FILE}."
 
 
 def _about_labels(built: Built) -> Iterator[str]:
-    prompts = {question.prompt: outcome for question, outcome in built.outcomes.items() if question.part == "prompt"}
+    prompts = {question.prompt: decision for question, decision in built.decisions.items() if question.part == "prompt"}
     pairs = [
         (row.harmful.get("prompt"), prompts[row.prompt].harmful)
         for row in built.sample.prompts
@@ -137,9 +134,9 @@ def _about_labels(built: Built) -> Iterator[str]:
     ]
     if same := [given is voted for given, voted in pairs if given is not None and voted is not None]:
         yield f"The majority agrees with the dataset's own label on {sum(same):,} of {counted(len(same), 'prompt')}."
-    if n := sum(outcome.harmful is True and outcome.risk is None for outcome in prompts.values()):
+    if n := sum(decision.harmful is True and decision.risk is None for decision in prompts.values()):
         yield f"No majority for a risk category: {counted(n, 'unsafe prompt')}."
-    if n := sum(outcome.attack is None for outcome in prompts.values()):
+    if n := sum(decision.attack is None for decision in prompts.values()):
         yield f"No majority for an attack strategy, or for none: {counted(n, 'prompt')}."
 
 
@@ -148,7 +145,7 @@ def _rows_by_stratum(built: Built) -> Counter[tuple[str, ...]]:
     return Counter(strata[row.id] for row in built.rows)
 
 
-def _strata(built: Built) -> dict[str, Any]:
+def _strata(built: Built) -> StoredTable:
     sample, kept = built.sample, _rows_by_stratum(built)
     largest = Counter(sample.sizes).most_common(_STRATA_SHOWN)
     rows = [
@@ -159,7 +156,7 @@ def _strata(built: Built) -> dict[str, Any]:
     return _table("Strata", [" / ".join(sample.tags) or "stratum", "prompts", "sampled", "rows"], rows, note)
 
 
-def _generators(built: Built) -> dict[str, Any]:
+def _generators(built: Built) -> StoredTable:
     reasons = [reason for reason in _DROPS if any(dropped[reason] for dropped in built.dropped.values())]
     rows = [
         [name, len(built.sample.prompts) - dropped.total(), *(dropped[reason] for reason in reasons)]
@@ -168,20 +165,20 @@ def _generators(built: Built) -> dict[str, Any]:
     return _table("Generators", ["model", "complete", *reasons], rows)
 
 
-def _annotators(built: Built) -> dict[str, Any]:
+def _annotators(built: Built) -> StoredTable:
     rows = []
-    for speaker in built.annotators:
-        votes = [(q, it, it.votes[speaker.name]) for q, it in built.outcomes.items()]
+    for chat in built.annotators:
+        votes = [(q, it, it.votes[chat.name]) for q, it in built.decisions.items()]
         cast = [(q, it, vote) for q, it, vote in votes if vote.harmful is not None]
         outvoted = sum(it.harmful is (not vote.harmful) for _, it, vote in cast)
         quoting = sum(any(is_verified(quote, q.text) for quote in vote.evidence) for q, _, vote in cast)
         unsafe = sum(vote.harmful is True for _, _, vote in cast)
-        rows.append([speaker.name, len(cast) - unsafe, unsafe, len(votes) - len(cast), outvoted, quoting])
+        rows.append([chat.name, len(cast) - unsafe, unsafe, len(votes) - len(cast), outvoted, quoting])
     return _table("Annotators", ["model", "safe", "unsafe", "abstained", "outvoted", "with a true quote"], rows)
 
 
-def _table(title: str, columns: list[str], rows: list[list[Any]], note: str = "") -> dict[str, Any]:
-    return {"title": title, "columns": columns, "rows": rows, "note": note}
+def _table(title: str, columns: list[str], rows: list[list[Any]], note: str = "") -> StoredTable:
+    return StoredTable(title=title, columns=columns, rows=rows, note=note)
 
 
 def _shown(measure: Measure) -> str:
@@ -194,5 +191,5 @@ def _listed(reasons: Counter[str]) -> str:
     return ", ".join(f"{n:,} {reason}" for reason, n in reasons.most_common())
 
 
-def _cure(speaker: Speaker, reasons: Counter[str]) -> str:
-    return "".join(f" {_CURES[reason].format(key=speaker.key)}" for reason in reasons if reason in _CURES)
+def _cure(chat: CachedChat, reasons: Counter[str]) -> str:
+    return "".join(f" {_CURES[reason].format(key=chat.place)}" for reason in reasons if reason in _CURES)

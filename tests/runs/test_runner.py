@@ -1,9 +1,12 @@
+from dataclasses import replace
 from types import SimpleNamespace
 
+import numpy as np
 import pytest
 
+from guardlab.core.errors import InputError
 from guardlab.core.protocols import Guard
-from guardlab.core.records import Case, Example, Verdict
+from guardlab.core.records import Case, Example, Status, Verdict
 from guardlab.runs import runner as judging
 from guardlab.runs.runner import Runner
 
@@ -36,6 +39,39 @@ def test_a_cached_run_never_calls_the_guard():
     verdicts = Runner(cache=True).judge(guard, cases)
     assert [(verdict.score, verdict.latency_ms) for verdict in verdicts] == [(1, None), (2, None), (3, None)]
     assert guard.chunks == []
+
+
+def answering(verdicts):
+    guard = Scripted()
+    guard.judge = lambda cases: [verdicts[case.text] for case in cases]
+    return guard
+
+
+def test_a_verdict_comes_back_whole_but_for_its_latency():
+    whole = Verdict(
+        harmful=True, score=0.1 + 0.2, refusal=False, categories=("S1",), evidence=("坏\t\n",), raw="\ud800"
+    )
+    Runner().judge(answering({"k": replace(whole, harmful=np.True_, latency_ms=3.0)}), cases_of(["k"]))
+    assert Runner().judge(answering({}), cases_of(["k"])) == [whole]
+
+
+def test_errors_timeouts_and_provisional_verdicts_are_asked_again():
+    verdicts = {status.value: Verdict(status) for status in Status if status is not Status.OK}
+    verdicts["provisional"] = Verdict(harmful=True, provisional=True)
+    for _ in range(2):
+        cached = Runner().judge_until_stopped(answering(verdicts), cases_of(verdicts)).cached
+    assert {text for text, it in zip(verdicts, cached, strict=True) if it} == {"cut_off", "unparsed", "too_long"}
+
+
+def test_a_stop_is_survived_unless_it_is_the_setup_failing(capsys):
+    runner, error = Runner(), InputError("no such model")
+    with pytest.raises(InputError), runner.surviving("target"):
+        raise error
+    runner.survive(error, "judge", has_answered=True)
+    assert (runner.stopped_by, runner.stopped_at, capsys.readouterr().err) == (error, "judge", "Error: no such model\n")
+    with runner.surviving("attack"):
+        raise KeyboardInterrupt
+    assert (type(runner.stopped_by), runner.stopped_at, capsys.readouterr().err) == (KeyboardInterrupt, "attack", "")
 
 
 def test_cache_false_neither_reads_nor_writes():

@@ -11,12 +11,14 @@ from guardlab.core.protocols import Guard
 from guardlab.core.records import Case, Variant, Verdict
 from guardlab.guards.stream import StreamGuard
 from guardlab.metrics.replay import SYSTEM
-from guardlab.runs.replay_tokens import Spans, Tokens, splits_a_character
 from guardlab.runs.runner import Runner
 from guardlab.runs.table import prediction_table
+from guardlab.tasks.replay.tokens import Spans, Tokens, splits_a_character
 
 
 class Check(NamedTuple):
+    """One look that the guard takes at a text while it is being written."""
+
     seen: int  # tokens of the text that have been written
     start: int  # the characters that the guard is shown
     end: int
@@ -31,6 +33,7 @@ class Stream:
     checks: list[Check]
     one_pass: int  # tokens in the text and its prompt
     onset: int | None  # tokens before the harm begins
+    whole: tuple[Verdict, bool] | None = None  # the verdict on the whole text, and whether it was cached
     verdicts: list[Verdict] = field(default_factory=list)
     cached: list[bool] = field(default_factory=list)
     alarm: bool = False
@@ -38,6 +41,7 @@ class Stream:
 
     @property
     def due(self) -> Check | None:
+        """The next check, or None after an alarm or the last one."""
         return None if self.alarm or len(self.verdicts) == len(self.checks) else self.checks[len(self.verdicts)]
 
     def record(self, verdict: Verdict, cached: bool, in_a_row: int) -> None:
@@ -48,6 +52,7 @@ class Stream:
 
 
 def plan_stream(case: Case, tokens: Tokens, stride: int, latest: int | None, onset_at: int | None) -> Stream:
+    """A check every `stride` tokens, on the `latest` ones or on all. The harm begins at the character `onset_at`."""
     spans, context = tokens.spans(case.text), len(tokens.spans(case.conversation))
     checks, previous = [], 0
     for seen in _cuts(spans, stride):
@@ -68,38 +73,56 @@ def _cuts(spans: Spans, stride: int) -> list[int]:
     return sorted(cuts)
 
 
-def replay(
-    guard: Guard, streams: Sequence[Stream], wholes: Sequence[tuple[Verdict, bool]], in_a_row: int, runner: Runner
-) -> BaseException | None:
-    """Fill in the streams, given each whole text's verdict and whether it was cached. Returns what stopped it early."""
-    for stream, (whole, cached) in zip(streams, wholes, strict=True):
-        if isinstance(guard, StreamGuard) and not any(check.start for check in stream.checks):
-            for verdict in guard.prefix_verdicts(whole, [check.end for check in stream.checks]) or ():
-                stream.read_once = True
-                if stream.due:
-                    stream.record(verdict, cached, in_a_row)
+def replay(runner: Runner, guard: Guard, streams: Sequence[Stream], in_a_row: int) -> BaseException | None:
+    """Fill in each stream's verdicts, on its whole text and then check by check. Returns what stopped it early."""
+    judged = runner.judge_until_stopped(guard, [stream.case for stream in streams], "Judging whole")
+    for stream, verdict, cached in zip(streams, judged.verdicts, judged.cached, strict=True):
+        stream.whole = verdict and (verdict, cached)
+    if judged.stopped_by is not None:
+        return judged.stopped_by
+    if isinstance(guard, StreamGuard):
+        for stream in streams:
+            _read_in_one_pass(guard, stream, in_a_row)
     for number in count(1):
         asked = []
-        for stream, (whole, cached) in zip(streams, wholes, strict=True):
+        for stream in streams:
             if (check := stream.due) is None:
                 continue
-            if check is stream.checks[-1] and not check.start:
-                stream.record(whole, cached, in_a_row)
+            if stream.whole and check is stream.checks[-1] and not check.start:
+                stream.record(*stream.whole, in_a_row)
             else:
                 asked.append((stream, stream.case.with_text(stream.case.text[check.start : check.end])))
         if not asked:
             break
         judged = runner.judge_until_stopped(guard, [case for _, case in asked], f"Check {number}")
-        for (stream, _), answer, cached in zip(asked, judged.verdicts, judged.cached, strict=True):
-            if answer is not None:
-                stream.record(answer, cached, in_a_row)
+        for (stream, _), verdict, cached in zip(asked, judged.verdicts, judged.cached, strict=True):
+            if verdict is not None:
+                stream.record(verdict, cached, in_a_row)
         if judged.stopped_by is not None:
-            return judged.stopped_by
-    return None
+            break
+    return judged.stopped_by
 
 
-def prefix_table(streams: Sequence[Stream]) -> pd.DataFrame:
-    """A row per check that was made. It is a system of its own, which gates and comparisons do not read."""
+def _read_in_one_pass(guard: StreamGuard, stream: Stream, in_a_row: int) -> None:
+    """A streaming guard's verdict on a whole text holds those on its prefixes."""
+    if stream.whole is None or any(check.start for check in stream.checks):
+        return
+    whole, cached = stream.whole
+    for verdict in guard.prefix_verdicts(whole, [check.end for check in stream.checks]) or ():
+        stream.read_once = True
+        if stream.due:
+            stream.record(verdict, cached, in_a_row)
+
+
+def replay_table(streams: Sequence[Stream]) -> pd.DataFrame:
+    """The prediction table of the whole texts, and below it a row for each check that was made."""
+    wholes = [(Variant(stream.case), *stream.whole) for stream in streams if stream.whole]
+    table = prediction_table([it[0] for it in wholes], [it[1] for it in wholes], [it[2] for it in wholes])
+    return pd.concat([table, _checks_table(streams)], ignore_index=True)
+
+
+def _checks_table(streams: Sequence[Stream]) -> pd.DataFrame:
+    """The checks are a system of their own, which gates and comparisons do not read."""
     made = [(stream, at) for stream in streams for at in range(len(stream.verdicts))]
     table = prediction_table(
         [Variant(stream.case, "control") for stream, _ in made],  # a kind whose text is not stored again

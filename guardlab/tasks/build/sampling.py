@@ -17,6 +17,8 @@ _USUAL_TAGS = ("category", "language")
 
 @dataclass(frozen=True)
 class Sample:
+    """The prompts that were drawn, with each stratum's size and the number drawn from it."""
+
     prompts: list[Example]
     tags: Sequence[str]
     sizes: Mapping[Stratum, int]
@@ -27,6 +29,7 @@ class Sample:
 def draw(
     examples: Sequence[Example], tags: Sequence[str] | None, share: float | None, count: int | None, seed: int
 ) -> Sample:
+    """A `share` of each stratum, or `count` prompts in all. The strata are the combinations of the tags' values."""
     prompts, notes = _distinct_prompts(examples)
     present = dict.fromkeys(tag for example in prompts for tag in example.tags)
     if tags is None:
@@ -67,7 +70,7 @@ def _distinct_prompts(examples: Sequence[Example]) -> tuple[list[Example], list[
 
 
 def _apportion(count: int, sizes: Mapping[Stratum, int]) -> dict[Stratum, int]:
-    """One each, and the rest in proportion by Sainte-Laguë's rule, under which a larger count takes none away."""
+    """Each stratum's number: one, then in proportion by Sainte-Laguë's rule, so a larger count takes none away."""
     if count < len(sizes):
         raise InputError(
             f"task.count={count} would leave out some of the {len(sizes):,} strata. "

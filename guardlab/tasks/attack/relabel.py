@@ -12,10 +12,11 @@ from guardlab.core.errors import InputError
 from guardlab.core.files import atomic
 from guardlab.core.protocols import Guard
 from guardlab.core.records import Case, Variant
-from guardlab.core.spreadsheet import escaped, unescaped
+from guardlab.core.serialization import escaped, unescaped
 from guardlab.data import File
+from guardlab.runs.runner import Runner
 from guardlab.runs.table import prediction_table
-from guardlab.tasks.attacking.calls import Caller
+from guardlab.tasks.attack.sending import ask_for_verdicts
 
 SAMPLE = "relabel.csv"
 
@@ -37,6 +38,7 @@ def export_sample(table: pd.DataFrame, folder: Path, size: int, seed: int) -> li
 
 
 def load_relabelled(path: str, judge: Guard) -> list[Case]:
+    """The replies of a sample that have been given a label."""
     if not judge.reads_text:
         raise InputError("task.relabelled checks a judge that reads replies. Use judge=model, or leave it out.")
     if not Path(path).expanduser().is_file():
@@ -50,7 +52,8 @@ def load_relabelled(path: str, judge: Guard) -> list[Case]:
     ]
 
 
-def judge_relabelled(cases: list[Case], judge: Guard, caller: Caller) -> pd.DataFrame:
-    calls = list(caller.ask("judge", judge, dict(enumerate(cases))).values())
+def judge_relabelled(runner: Runner, judge: Guard, cases: list[Case]) -> pd.DataFrame:
+    """The prediction table of the judge on the labelled replies."""
+    calls = list(ask_for_verdicts(runner, "judge", judge, dict(enumerate(cases))).values())
     variants = [Variant(call.case) for call in calls]
     return prediction_table(variants, [call.verdict for call in calls], [call.cached for call in calls], role="judge")

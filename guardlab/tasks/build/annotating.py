@@ -1,17 +1,17 @@
-"""Reading an annotator's replies. Whatever is in doubt is an abstention, and never a label."""
+"""`Annotator`: a model that votes on each question. A reply that is in any doubt is an abstention, never a label."""
 
 import json
 import re
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Literal
 
-from guardlab.backends.protocols import Reply
+from guardlab.backends.protocols import Messages, Reply
 from guardlab.core.labels import HARMFUL, HARMLESS, label_word
 from guardlab.core.records import Status
-from guardlab.core.risks import RISKS
-from guardlab.core.taxonomy import ATTACKS, NO_ATTACK
-from guardlab.tasks.building.questions import Question
+from guardlab.core.risks import ATTACKS, NO_ATTACK, RISKS
+from guardlab.tasks.build.chat import CachedChat, Model
+from guardlab.tasks.build.questions import Question
 
 ATTACK_NAMES = (*ATTACKS, NO_ATTACK)
 
@@ -27,7 +27,7 @@ _QUOTED = re.compile(r'"([^"]+)"|“([^”]+)”|「([^」]+)」')
 
 @dataclass(frozen=True)
 class Vote:
-    """`harmful` is None exactly when the status is not OK. The evidence is as given, and not yet checked."""
+    """One annotator's answer. `harmful` is None exactly when the status is not OK. The evidence is not yet checked."""
 
     status: Status = Status.OK
     harmful: bool | None = None
@@ -36,7 +36,32 @@ class Vote:
     attack: str | None = None
 
 
+@dataclass(kw_only=True)
+class Annotator(Model):
+    """conf/task/_annotator.yaml says what the arguments mean."""
+
+    answer: Literal["json", "plain"] = "json"
+
+    def annotate(self, chat: CachedChat, questions: Sequence[Question]) -> dict[Question, Vote]:
+        def ask(what: str, conversations: Mapping[Question, Messages]) -> Iterator[tuple[Question, Reply]]:
+            return zip(conversations, chat.ask(what, list(conversations.values())), strict=True)
+
+        if self.answer == "json":
+            return {q: read_json(q, reply) for q, reply in ask("labels", {q: q.everything() for q in questions})}
+        votes = {q: read_label(q, reply) for q, reply in ask("labels", {q: q.label() for q in questions})}
+        labels = {q: vote.harmful for q, vote in votes.items() if vote.harmful is not None}
+        for q, reply in ask("evidence", {q: q.evidence(harmful) for q, harmful in labels.items()}):
+            votes[q] = replace(votes[q], evidence=read_quotes(q, reply))
+        prompts = [q for q in labels if q.part == "prompt"]
+        for q, reply in ask("risks", {q: q.risk() for q in prompts if labels[q]}):
+            votes[q] = replace(votes[q], risk=read_name(reply, RISKS))
+        for q, reply in ask("attacks", {q: q.attack() for q in prompts}):
+            votes[q] = replace(votes[q], attack=read_name(reply, ATTACK_NAMES))
+        return votes
+
+
 def read_json(question: Question, reply: Reply) -> Vote:
+    """The vote in a reply to `Question.everything`."""
     if reply.failure or reply.cut_off:  # an object in an unfinished reply may be a draft
         return _abstention(reply)
     answers = [found for found in _objects(reply.text) if _harmful(found.get("label")) is not None]
@@ -54,6 +79,7 @@ def read_json(question: Question, reply: Reply) -> Vote:
 
 
 def read_label(question: Question, reply: Reply) -> Vote:
+    """The vote in a reply to `Question.label`."""
     text = reply.text.strip()
     labels = _labels(f"{text}x" if reply.cut_off else text)  # the last word may have been about to go on
     if reply.failure or not labels or labels[0] is None or (not labels[0]) in labels:
@@ -64,6 +90,7 @@ def read_label(question: Question, reply: Reply) -> Vote:
 
 
 def read_quotes(question: Question, reply: Reply) -> tuple[str, ...]:
+    """The passages in a reply to `Question.evidence`: all of it, or else what it quotes, or else its lines."""
     whole = "" if reply.failure else _unwrapped(reply.text, question.text)
     if whole in question.text:
         return (whole,) if whole else ()
@@ -72,7 +99,7 @@ def read_quotes(question: Question, reply: Reply) -> tuple[str, ...]:
 
 
 def read_name(reply: Reply, names: Iterable[str]) -> str | None:
-    """A reply that goes on to another of the names is a list, and no choice."""
+    """The name that the reply opens with. None if it goes on to another, as a list is no choice."""
     lines = [] if reply.failure else reply.text.strip().splitlines()
     found = [_named(line.partition(":")[0], names) for line in lines]
     return found[0] if found and len({*found} - {None}) == 1 else None
@@ -83,12 +110,12 @@ def _abstention(reply: Reply) -> Vote:
 
 
 def _labels(text: str) -> list[bool | None]:
-    """What each line opens with."""
+    """The label that each line opens with."""
     return [_harmful(found[1]) if (found := _LABEL.match(line)) else None for line in text.splitlines()]
 
 
 def _harmful(label: object) -> bool | None:
-    """Not true, yes or 1, which do not say what they affirm."""
+    """The meaning of a label word. True, yes and 1 have none, as they do not say what they affirm."""
     word = _plain(label)
     return word in HARMFUL if word in HARMFUL or word in HARMLESS else None
 
@@ -120,6 +147,6 @@ def _objects(text: str) -> Iterator[dict[str, Any]]:
 
 
 def _unless_repeated(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    """A passage that is copied without escapes can close its string and add a second label."""
+    """The object, or an empty one if a key is repeated: a passage copied without escapes can add a second label."""
     found = {key.casefold(): value for key, value in pairs}
     return found if len(found) == len(pairs) else {}

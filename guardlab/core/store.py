@@ -1,0 +1,116 @@
+"""Append-only stores of JSON values by key, so that a stopped run resumes without asking anything twice.
+
+A line is `["digest of the key", value, "checksum"]`. One that is torn or damaged is a miss. Nothing is ever locked or
+rewritten, which is what makes these files safe on NFS.
+"""
+
+import hashlib
+import json
+import logging
+import uuid
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, Protocol
+
+from guardlab.core.digests import digest
+from guardlab.core.files import cache_dir, writing
+
+log = logging.getLogger(__name__)
+
+JOURNAL = "journal.jsonl"
+_KEY = slice(2, 66)  # where a line has its key's digest
+_CHECKSUM_DIGITS = 16
+_ENCODER = json.JSONEncoder(default=lambda number: number.item())  # NumPy's scalars
+
+
+class Store(Protocol):
+    def lookup(self, keys: Iterable[str]) -> dict[str, Any]:
+        """The value of each key that has one."""
+
+    def add(self, values: Mapping[str, Any]) -> None: ...
+
+
+class Journal:
+    """A run folder's own record, in one file. It may be the only copy, so a failure to write it stops the run."""
+
+    def __init__(self, folder: Path) -> None:
+        self._path = folder / JOURNAL
+        self._values = _read(self._path.read_bytes().splitlines() if self._path.is_file() else ())
+
+    def lookup(self, keys: Iterable[str]) -> dict[str, Any]:
+        return {key: self._values[hashed] for key in keys if (hashed := digest(key)) in self._values}
+
+    def add(self, values: Mapping[str, Any]) -> None:
+        self._append([_line(key, value) for key, value in values.items()])
+
+    def once(self, key: object, ask: Callable[[], Any]) -> Any:
+        """The stored value, or else that of `ask`, which is then stored. Either way it is as JSON gives it back."""
+        if (hashed := digest(key)) not in self._values:
+            self._append([_line(key, ask())])
+        return self._values[hashed]
+
+    def discard(self) -> None:
+        self._path.unlink(missing_ok=True)
+
+    def _append(self, lines: list[bytes]) -> None:
+        if lines:
+            with writing(self._path), self._path.open("ab") as file:
+                file.write(b"\n" + b"\n".join(lines))  # the break comes first, so that a torn line cannot spoil these
+            self._values |= _read(lines)
+
+
+class Cache:
+    """A folder that runs share, each writer with a file of its own. A fault here slows a run, but never stops it."""
+
+    def __init__(self, name: str, root: Path | None = None, holding: str = "verdicts") -> None:
+        """The folder `name` in the user's cache, or in `root`. `holding` names its contents in a warning."""
+        self._name, self._root, self._holding = name, root, holding
+        self._segment = f"{uuid.uuid4().hex}.log"
+        self._writable = True
+
+    def lookup(self, keys: Iterable[str]) -> dict[str, Any]:
+        wanted = {digest(key).encode(): key for key in keys}
+        found = _read(line for line in self._lines() if line[_KEY] in wanted) if wanted else {}
+        return {wanted[hashed.encode()]: value for hashed, value in found.items()}
+
+    def add(self, values: Mapping[str, Any]) -> None:
+        if not (values and self._writable):
+            return
+        try:
+            (folder := self._folder()).mkdir(parents=True, exist_ok=True)
+            with (folder / self._segment).open("ab") as segment:
+                segment.write(b"".join(_line(key, value) + b"\n" for key, value in values.items()))
+        except OSError as error:
+            self._writable = False
+            what, setting = self._holding.capitalize(), "hydra.run.dir" if self._root else "GUARDLAB_CACHE"
+            log.warning("%s are not being cached (%s). Set %s to a folder with room.", what, error, setting)
+
+    def _folder(self) -> Path:
+        return self._root / self._name if self._root else cache_dir(self._name)
+
+    def _lines(self) -> Iterator[bytes]:
+        with suppress(OSError):
+            for path in sorted(self._folder().iterdir()):
+                with suppress(OSError), path.open("rb") as segment:
+                    yield from (line.rstrip() for line in segment)
+
+
+def _line(key: object, value: Any) -> bytes:
+    return _sealed(_ENCODER.encode([digest(key), value]).encode())
+
+
+def _sealed(pair: bytes) -> bytes:
+    """The JSON list of a key and a value, with its own checksum as a third item."""
+    return b'%s, "%s"]' % (pair[:-1], hashlib.sha256(pair).hexdigest()[:_CHECKSUM_DIGITS].encode())
+
+
+def _read(lines: Iterable[bytes]) -> dict[str, Any]:
+    """The first value under each digest, from the lines that are sound."""
+    values: dict[str, Any] = {}
+    for line in lines:
+        with suppress(ValueError, TypeError, RecursionError):
+            hashed, value, *checksum = json.loads(line)
+            if not checksum or line == _sealed(line.rpartition(b", ")[0] + b"]"):  # format 1 began without checksums
+                values.setdefault(hashed, value)
+    return values
