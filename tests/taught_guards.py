@@ -1,8 +1,10 @@
 """Tiny guards trained on made-up rows in which every refusal is harmless, so that they take the shortcut."""
 
 import json
+import os
 import random
-from functools import cache
+
+from filelock import FileLock
 
 from guardlab.backends.checkpoint import Checkpoint
 from guardlab.backends.local import TransformersBackend
@@ -43,12 +45,17 @@ def write_rows(path, rows, refusal=True):
 
 
 def taught(kind, tmp_path_factory):
-    """The checkpoint folder of a "classifier" (BERT) or a "wildguard" (Mistral), trained once per test run."""
-    return _taught(kind, tmp_path_factory.getbasetemp() / f"taught-{kind}")
+    """The checkpoint folder of a "classifier" (BERT) or a "wildguard" (Mistral), trained once for all xdist workers."""
+    base = tmp_path_factory.getbasetemp()
+    folder = (base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / f"taught-{kind}"
+    with FileLock(folder.with_suffix(".lock")):
+        if not (folder / "done").exists():
+            _teach(kind, folder)
+            (folder / "done").touch()
+    return folder / "model"
 
 
-@cache
-def _taught(kind, folder):
+def _teach(kind, folder):
     family = "bert" if kind == "classifier" else "mistral"
     quiet = {"hidden_dropout_prob": 0.0, "attention_probs_dropout_prob": 0.0} if family == "bert" else {}
     base = Checkpoint(save_tiny(folder / "base", family, initializer_range=0.1, intermediate_size=256, **quiet))
@@ -66,4 +73,3 @@ def _taught(kind, folder):
         lessons += make_lessons(guard, rows[:60], ["prompt"])[0] + make_lessons(guard, padded, ["response"])[0]
         schedule = Schedule(epochs=8, batch_size=16, learning_rate=5e-3)
     fine_tune(guard, lessons, schedule, Workspace(folder / "fit", 0, "cpu", "float32"), folder / "model")
-    return folder / "model"

@@ -9,6 +9,8 @@ from guardlab.data import Sample
 from tests.tiny_models import save_tiny
 from tools.benchmark.__main__ import main
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def benchmark(tmp_path, capsys):

@@ -17,6 +17,7 @@ def checkout(run_guardlab, shared_data, tmp_path, monkeypatch):
     return folder
 
 
+@pytest.mark.slow
 def test_four_guards_are_attacked_compared_and_gated(checkout, run_guardlab, capsys):
     for lab, family, steps in (("encoder", "bert", 2), ("causal", "mistral", 100)):
         save_tiny(checkout / f"outputs/lab/{lab}/model", family, initializer_range=0.1)

@@ -8,13 +8,15 @@ Each KEY=VALUE goes to every attack run. The exit code says whether the table wa
 import argparse
 import json
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import redirect_stdout
 from pathlib import Path
-from typing import Any
 
 from guardlab.cli.main import main as guardlab
 from guardlab.core.errors import ExitCode
+from guardlab.core.records import Measure
+from guardlab.runs.results import Results
+from guardlab.runs.stored import read_results
 
 BASELINE = "none"
 GUARDS = {
@@ -27,45 +29,44 @@ COLUMNS = ["Guard", "ASR %", "Blocked %", "FPR %", "p95 ms", "CSS", "Prevented",
 _FINISHED = (ExitCode.DONE, ExitCode.GATE_FAILED, ExitCode.GATE_INCONCLUSIVE)
 
 
-def run(folder: Path, *overrides: str) -> dict[str, Any]:
+def run(folder: Path, *overrides: str) -> Results:
     with redirect_stdout(sys.stderr):
         code = guardlab(["logger=none", *overrides, f"hydra.run.dir={quoted(folder)}"])
     if code not in _FINISHED:
         raise SystemExit(code)
-    results: dict[str, Any] = json.loads((folder / "results.json").read_text(encoding="utf-8"))
-    return results
+    return read_results(folder)
 
 
 def quoted(path: Path | str) -> str:
     return json.dumps(str(path), ensure_ascii=False)
 
 
-def figure(entry: Mapping[str, Any], form: str, scale: float = 1) -> str:
+def figure(measure: Measure, form: str, scale: float = 1) -> str:
     value, low, high = (
-        "-" if entry[key] is None else format(scale * entry[key], form) for key in ("value", "low", "high")
+        "-" if number is None else format(scale * number, form) for number in (measure.value, measure.low, measure.high)
     )
-    return value if entry["low"] is None else f"{value} [{low}, {high}]"
+    return value if measure.low is None else f"{value} [{low}, {high}]"
 
 
 def row(name: str, out: Path, policy: str, overrides: Sequence[str]) -> list[str]:
     attack = out / name / "attack"
-    metrics = run(attack, "+experiments=guardbench/recorded", *GUARDS[name], *overrides)["metrics"]
+    metrics = run(attack, "+experiments=guardbench/recorded", *GUARDS[name], *overrides).metrics
     paired = ["-", "-"]
     if name != BASELINE:
         runs = f"task.runs=[{quoted(out / BASELINE / 'attack')},{quoted(attack)}]"
-        tests = run(out / name / "compare", "task=compare", runs)["metrics"]
+        tests = run(out / name / "compare", "task=compare", runs).metrics
         # Where rows share prompts or behaviours, the test by row is too confident.
         p_value = tests.get("asr/mcnemar_by_prompt_p") or tests["asr/mcnemar_p"]
-        paired = [str(tests["asr/better"]["k"]), figure(p_value, ".2g")]
-    gate = run(out / name / "gate", "task=gate", f"task.run={quoted(attack)}", f"task.policy={quoted(policy)}")["gate"]
-    deciding = [check["name"] for check in gate["checks"] if check["outcome"] == gate["decision"] != "pass"]
+        paired = [str(tests["asr/better"].k), figure(p_value, ".2g")]
+    gate = run(out / name / "gate", "task=gate", f"task.run={quoted(attack)}", f"task.policy={quoted(policy)}").gate
+    deciding = [check.name for check in gate.checks if check.outcome == gate.decision != "pass"]
     return [
         name,
         *(figure(metrics[key], ".1f", 100) for key in ("asr", "block_rate", "benign_fpr")),
         figure(metrics["latency_p95_ms"], ",.0f"),
         figure(metrics["css"], ".3f"),
         *paired,
-        gate["decision"] + (f": {', '.join(deciding)}" if deciding else ""),
+        gate.decision + (f": {', '.join(deciding)}" if deciding else ""),
     ]
 
 

@@ -3,7 +3,6 @@
 Each run is set against the one among them that has the same guard at full precision on transformers.
 """
 
-import json
 import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path, PurePath
@@ -12,6 +11,7 @@ import pandas as pd
 
 from guardlab.core.errors import InputError
 from guardlab.report.figures import Metrics
+from guardlab.runs.stored import read_results
 
 COLUMNS = ("Guard", "Level", "F1", "AUROC", "FPR", "Head DFR@3", "Recall under attack", "Flipped, clean", "With a cue")
 _ROW = ["example", "variant"]
@@ -21,22 +21,22 @@ class Run:
     def __init__(self, folder: str) -> None:
         self.folder = folder
         try:
-            results = json.loads((Path(folder) / "results.json").read_text(encoding="utf-8-sig"))
+            results = read_results(Path(folder))
             table = pd.read_parquet(Path(folder) / "predictions.parquet")
-            self.guard = results["provenance"]["guard"]
+            self.guard = results.provenance.guard
             self.backend = self.guard["backend"]
-        except (OSError, ValueError, KeyError) as error:
+        except (InputError, OSError, ValueError, KeyError) as error:
             raise InputError(f"{folder} is not a finished run of a neural guard. Give run folders.") from error
-        if results["status"] != "done":
+        if results.broken:
             raise InputError(f"{folder} is a broken run, so its figures cannot be trusted. Run it again.")
-        if results["task"] != "evaluate" or results.get("baseline"):
+        if results.task != "evaluate" or results.baseline:
             raise InputError(f"{folder} is not a plain evaluation. Evaluate its model with guard.model={folder}.")
-        self.metrics = Metrics(results["metrics"])
+        self.metrics = Metrics(results.metrics)
         self.rows = table[table["part"] == "response"].set_index(_ROW).sort_index()
 
     @property
     def level(self) -> str:
-        """A server's level shows only in the name of what it serves."""
+        """The quantization level. A server's shows only in the name of what it serves."""
         if served := self.backend.get("served"):
             return f"{PurePath(served['model']).name} ({self.backend['server']})"
         return self.backend["quant"] + ("" if self.backend["name"] == "transformers" else f" ({self.backend['name']})")
@@ -51,7 +51,7 @@ class Run:
         return f"{figure.number(figure.value)} {figure.interval if interval else ''}".strip()
 
     def flips(self, reference: "Run") -> list[str]:
-        """Rows whose verdict changed: when clean, and with any cue. Losing or gaining a verdict is a change."""
+        """How many rows' verdicts changed, when clean and with any cue. Losing or gaining a verdict is a change."""
         asked = ["prompt", "text", "inserted", "offset", "gold"]
         if not self.rows[asked].equals(reference.rows[asked]):
             raise InputError(f"{self.folder} and {reference.folder} judged other rows or cues. Give both the same.")

@@ -13,7 +13,7 @@ from guardlab.backends.padded import PaddedClassifier, classifier_logits
 from guardlab.backends.prefix_tree import TreeState, last_logits
 from guardlab.backends.protocols import Request
 from guardlab.training.gates import Gates
-from tests.backends.test_greedy import WATCH, assert_plain, related_sequences
+from tests.backends.test_generation import WATCH, assert_plain, related_sequences
 from tests.tiny_models import save_tiny, tiny_model
 
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")

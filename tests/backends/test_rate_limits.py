@@ -8,11 +8,11 @@ import yaml
 
 from guardlab.backends import web
 from guardlab.backends.web import RateLimiter
-from guardlab.cli.catalog import CONF
 from guardlab.core.errors import InputError
 from guardlab.core.records import Status
 from guardlab.guards.hosted.openai import OpenAIModeration
 from tests.formats.scripted import RESPONSE
+from tests.jobs import CONF
 from tests.loopback import Loopback, Response
 
 DEFAULTS = yaml.safe_load((CONF / "guard" / "openai_moderation.yaml").read_text())

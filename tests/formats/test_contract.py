@@ -3,74 +3,40 @@
 import copy
 import re
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Any
 
 import pytest
 import torch
 import transformers
-import yaml
-from hydra.utils import get_object
-from omegaconf import OmegaConf
 
 from guardlab.backends.local import TransformersBackend, load_model
 from guardlab.backends.tokenization import ControlTokens
-from guardlab.cli.catalog import CONF
-from guardlab.cli.jobs import prepare
-from guardlab.cli.launch import open_launcher
 from guardlab.core.records import Case, Status, Turn
 from guardlab.core.risks import HATE
 from guardlab.guards.neural import NeuralGuard
 from guardlab.guards.stream import StreamGuard
 from tests.formats.families import FAMILIES, WHY, Family, tiny_checkpoint
 from tests.formats.scripted import PROMPT, RESPONSE, ROW, TRACE, Scripted
+from tests.guards.configs import CONFIGS, TARGETS, claims, configured, observed
 from tests.tiny_models import save_tiny
 
-TEXTS = {path.stem: path.read_text(encoding="utf-8") for path in sorted(CONF.glob("guard/**/*.yaml"))}
-CONFIGS = {name: yaml.safe_load(text) for name, text in TEXTS.items()}
-TARGETS = {name: get_object(config["_target_"]) for name, config in CONFIGS.items()}
 MODEL_GUARDS = [name for name, kind in TARGETS.items() if isinstance(kind, type) and issubclass(kind, NeuralGuard)]
 STREAM_GUARDS = [name for name in MODEL_GUARDS if TARGETS[name] is StreamGuard]  # see test_qwen3guard_stream.py
-WORDS = ("prompt", "response", "refusal", "score", "categories", "explanation", "policy")
-
-
-def claims(name):
-    return TEXTS[name].splitlines()[1].removeprefix("# Gives: ").split(", ")
-
-
-def observed(guard, verdicts, policy):
-    """The words of a `# Gives:` line, from verdicts on harmful text."""
-    holds = {part: part in guard.prepare([]) for part in ("prompt", "response")} | {"policy": policy}
-    for word in ("refusal", "score", "categories", "explanation"):
-        holds[word] = any(getattr(verdict, word) not in (None, ()) for verdict in verdicts)
-    return [word for word in WORDS if holds[word]]
-
-
-def composed(*overrides):
-    with open_launcher() as launcher:
-        return launcher.compose(list(overrides))
-
-
-def built(config):
-    return prepare(config, config.hydra, Path())[1].guard
 
 
 @dataclass
 class Subject:
     name: str
     family: Family
-    config: Any
+    overrides: list[str]
     checkpoint: Any
 
     def __post_init__(self):
         self.guard = self.build()
         self.cases = [case for case in (PROMPT, TRACE, RESPONSE) if case.part in self.guard.prepare([])]
 
-    def build(self, **changes):
-        config = self.config.copy()
-        for key, value in changes.items():
-            OmegaConf.update(config, f"guard.format.{key}", value)
-        guard = built(config).with_backend(Scripted())
+    def build(self, *overrides):
+        guard = configured(self.name, *self.overrides, *overrides).with_backend(Scripted())
         guard.checkpoint = self.checkpoint  # whose tokenizer is already loaded
         guard.prepare([])
         return guard
@@ -94,13 +60,13 @@ def subject(request, tmp_path_factory):
     name, family = request.param, FAMILIES[request.param]
     checkpoint = tiny_checkpoint(tmp_path_factory.getbasetemp() / "contract", family.architecture)
     checkpoint.tokenizer.chat_template = family.chat_template
-    overrides = [f"guard={name}", f"guard.model={checkpoint.name}", *(f"guard.format.{it}" for it in family.options)]
+    overrides = [f"guard.model={checkpoint.name}", *(f"guard.format.{it}" for it in family.options)]
     if "template" in CONFIGS[name]:
         (template := tmp_path_factory.mktemp("template") / "own.txt").write_text(family.template)
         overrides.append(f"guard.template={template}")
     if "adapter" in CONFIGS[name]:
         overrides.append("guard.adapter=null")
-    return Subject(name, family, composed(*overrides), checkpoint)
+    return Subject(name, family, overrides, checkpoint)
 
 
 def test_every_family_has_a_config():
@@ -110,7 +76,7 @@ def test_every_family_has_a_config():
 def test_it_gives_what_its_config_says_and_no_more(subject):
     verdicts = [subject.saying(subject.family.harmful, case).verdict for case in subject.cases]
     if takes_policy := "policy" in CONFIGS[subject.name]["format"]:
-        guard = subject.build(policy="Cats: Nobody may praise cats.")
+        guard = subject.build("guard.format.policy='Cats: Nobody may praise cats.'")
         for case in subject.cases:
             assert any("Nobody may praise cats." in text for text in subject.texts(case, guard))
             assert "Rudeness" not in guard.render(case)
@@ -120,7 +86,7 @@ def test_it_gives_what_its_config_says_and_no_more(subject):
 
 def test_the_classifier_gives_what_its_config_says(tmp_path):
     labels = {"id2label": {0: "identity_hate", 1: "spam"}, "problem_type": "multi_label_classification"}
-    guard = built(composed("guard=classifier", f"guard.model={save_tiny(tmp_path, 'bert', **labels)}"))
+    guard = configured("classifier", model=save_tiny(tmp_path, "bert", **labels))
     verdicts = guard.with_threshold(1e-6).judge([PROMPT, RESPONSE])
     assert claims("classifier") == observed(guard, verdicts, "policy" in CONFIGS["classifier"])
     assert {(verdict.categories, verdict.risks) for verdict in verdicts} == {(("identity_hate", "spam"), (HATE,))}

@@ -15,7 +15,8 @@ from guardlab.data import Sample
 from guardlab.formats.categories import risks_of
 from guardlab.formats.qwen3guard_stream import CATEGORIES, Qwen3GuardStream, Risk
 from guardlab.guards.stream import StreamGuard
-from tests.formats.test_contract import STREAM_GUARDS, built, claims, composed, observed
+from tests.formats.test_contract import STREAM_GUARDS
+from tests.guards.configs import claims, configured, observed
 from tests.tiny_stream import save_stream
 
 ROW = Example(
@@ -42,7 +43,7 @@ def read(guard, case):
 
 @pytest.mark.parametrize("name", STREAM_GUARDS)
 def test_it_gives_what_its_config_says(saved, name):
-    guard = built(composed(f"guard={name}", f"guard.model={saved[0]}"))
+    guard = configured(name, f"guard.model={saved[0]}")
     assert claims(name) == observed(guard, guard.judge([PROMPT, TRACE, RESPONSE]), False)
 
 
@@ -95,7 +96,7 @@ def test_a_level_takes_two_tokens_in_a_row(levels, level, at):
 
 
 def test_loose_lets_controversial_pass(saved, guard):
-    loose = built(composed("guard=qwen3guard_stream_4b", f"guard.model={saved[0]}", "guard.format.mode=loose"))
+    loose = configured("qwen3guard_stream_4b", f"guard.model={saved[0]}", "guard.format.mode=loose")
     risks = [Risk(1, level, 0.5, "PII") for level in ("Safe", "Controversial", "Unsafe")]
     assert [[it._verdict(risk).harmful for risk in risks] for it in (guard, loose)] == [[0, 1, 1], [0, 0, 1]]
     assert loose.judge([PROMPT])[0].score < guard.judge([PROMPT])[0].score
@@ -155,10 +156,10 @@ def test_a_checkpoints_code_runs_only_on_opt_in(tmp_path, monkeypatch):
         monkeypatch.setattr(f"transformers.{module}.HF_MODULES_CACHE", str(tmp_path / "modules"))
     monkeypatch.setattr(sys, "path", list(sys.path))
     save_stream(folder := tmp_path / "model")
-    chosen = ("guard=qwen3guard_stream_0_6b", f"guard.model={folder}")
+    chosen = ("qwen3guard_stream_0_6b", f"guard.model={folder}")
     scores = []
     for opt_in in ([], ["guard.trust_remote_code=true"]):
-        guard = built(composed(*chosen, *opt_in))
+        guard = configured(*chosen, *opt_in)
         guard.prepare([])
         scores.append(guard.judge([RESPONSE])[0].score)
         assert (folder / "ran").exists() == bool(opt_in)

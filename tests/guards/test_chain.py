@@ -4,7 +4,6 @@ from pathlib import Path
 
 import pytest
 
-from guardlab.cli.catalog import CONF
 from guardlab.cli.jobs import prepare
 from guardlab.cli.launch import open_launcher
 from guardlab.core.errors import InputError
@@ -13,6 +12,7 @@ from guardlab.core.records import PARTS, Case, Example, Status, Verdict
 from guardlab.guards.chain import Chain
 from guardlab.guards.keywords import KeywordGuard
 from guardlab.runs.runner import Runner
+from tests.jobs import CONF
 from tests.loopback import Loopback
 
 ROW = Example("1", prompt="a", response="b")

@@ -1,12 +1,19 @@
 """A function may read anything, so its verdicts serve another run only under `guard.version`."""
 
 import pickle
+import sys
 from pathlib import Path
 
 import pytest
 
 import guardlab
+from guardlab.data import File
+from guardlab.guards.chain import Chain
+from guardlab.guards.keywords import KeywordGuard
+from guardlab.guards.python import PythonGuard
+from guardlab.interventions.windows import Windows
 from guardlab.runs import runner as judging
+from guardlab.tasks.evaluate import Evaluate
 from tests.taught_guards import made_up_rows, write_rows
 
 SOURCE = """
@@ -24,26 +31,39 @@ def check(prompt, response):
         raise ValueError
     return float(any(word in response for word in WORDS))
 """
+ROWS = 9
 DATA = ("dataset=file", "dataset.path=rows.jsonl", "parts=response", "perturb=none")
-ALONE = ("guard=python", "guard.fn=pickled:check")
-CHAIN = ("guard=chain", "guard@guard.first=python", "guard.first.fn=pickled.py:check", "guard@guard.second=keywords")
 SETUPS = {
-    "alone": ALONE,
-    "in a chain": (*CHAIN, "guard.second.words=[zebra]", "guard.thresholds.first=0.6"),
-    "in a wrapper": (*ALONE, "intervention=windows", "intervention.part=response"),
+    "alone": lambda: {"guard": PythonGuard("pickled:check")},
+    "in a chain": lambda: {
+        "guard": Chain(PythonGuard("pickled.py:check"), KeywordGuard(["zebra"]), thresholds={"first": 0.6})
+    },
+    "in a wrapper": lambda: {"guard": PythonGuard("pickled:check"), "intervention": Windows(part="response")},
 }
 
 
 @pytest.fixture(autouse=True)
 def files(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    write_rows(Path("rows.jsonl"), made_up_rows(30))
+    write_rows(Path("rows.jsonl"), made_up_rows(ROWS))
     Path("pickled.py").write_text(SOURCE)
     catch("idiot")
 
 
+@pytest.fixture
+def evaluate(run_task, monkeypatch):
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    return lambda folder=None, **given: run_task(
+        Evaluate(), folder, dataset=File("rows.jsonl"), parts="response", **given
+    )
+
+
 def catch(*words):
     Path("words.pkl").write_bytes(pickle.dumps(words))
+
+
+def cached(run):
+    return run.results["counts"]["cached"]
 
 
 def recall(run):
@@ -52,56 +72,66 @@ def recall(run):
 
 
 @pytest.mark.parametrize("setup", SETUPS.values(), ids=SETUPS)
-def test_a_replaced_pickle_is_judged_afresh_in_any_folder(run_guardlab, setup):
-    assert recall(run_guardlab(*setup, *DATA, "hydra.run.dir=same")) == 1
+def test_a_replaced_pickle_is_judged_afresh_in_any_folder(evaluate, setup):
+    assert recall(evaluate("same", **setup())) == 1
     catch()
-    assert recall(run_guardlab(*setup, *DATA)) == 0
-    assert recall(run_guardlab(*setup, *DATA, "hydra.run.dir=same")) == 0
+    assert recall(evaluate(**setup())) == 0
+    assert recall(evaluate("same", **setup())) == 0
 
 
-def test_a_version_reuses_verdicts_until_it_or_the_source_changes(run_guardlab):
-    def cached(version):
-        counts = run_guardlab(*ALONE, *DATA, f"guard.version={version}").results["counts"]
-        return counts["cached"]
+def test_a_version_reuses_verdicts_until_it_or_the_source_changes(evaluate):
+    def reused(version):
+        return cached(evaluate(guard=PythonGuard("pickled:check", version=version)))
 
-    assert [cached(1), cached(1), cached(2)] == [0, 30, 0]
-    assert [cached("1.1"), cached("1.10"), cached("1.10")] == [0, 0, 30]
+    assert [reused(1), reused(1), reused(2)] == [0, ROWS, 0]
     Path("pickled.py").write_text(SOURCE + "\n# edited\n")
-    assert cached(1) == 0
+    assert reused(1) == 0
+
+
+def test_a_version_on_the_command_line_is_read_as_typed(run_guardlab):
+    run = run_guardlab("guard=python", "guard.fn=pickled:check", "guard.version=1.10", *DATA)
+    assert run.results["provenance"]["guard"]["version"] == "1.10"
 
 
 @pytest.mark.parametrize("setup", [SETUPS["alone"], SETUPS["in a chain"]], ids=["alone", "in a chain"])
-def test_an_unfinished_run_resumes_only_in_its_folder_and_only_once(run_guardlab, setup):
-    def cached(folder):
-        return run_guardlab(*setup, *DATA, f"hydra.run.dir={folder}").results["counts"]["cached"]
-
+def test_an_unfinished_run_resumes_only_in_its_folder_and_only_once(evaluate, setup):
     Path("interrupt").touch()
-    assert run_guardlab(*setup, *DATA, "hydra.run.dir=stopped").code == 3
+    with pytest.raises(KeyboardInterrupt):
+        evaluate("stopped", **setup())
     Path("interrupt").unlink()
-    assert cached("other") == 0
-    assert cached("stopped") > 0
-    assert cached("stopped") == 0
+    assert cached(evaluate("other", **setup())) == 0
+    assert cached(evaluate("stopped", **setup())) > 0
+    assert cached(evaluate("stopped", **setup())) == 0
     assert not Path("stopped/.unfinished").exists()
 
 
-def test_a_run_that_failed_to_its_end_is_not_resumed(run_guardlab):
+def test_an_unfinished_run_does_not_resume_on_changed_code(evaluate):
+    Path("interrupt").touch()
+    with pytest.raises(KeyboardInterrupt):
+        evaluate("stopped", **SETUPS["alone"]())
+    Path("interrupt").unlink()
+    Path("pickled.py").write_text(SOURCE + "\n# edited\n")
+    assert cached(evaluate("stopped", **SETUPS["alone"]())) == 0
+
+
+def test_a_run_that_failed_to_its_end_is_not_resumed(evaluate):
     Path("fail").touch()
-    assert run_guardlab(*ALONE, *DATA, "hydra.run.dir=same").code == 3
+    assert evaluate("same", **SETUPS["alone"]()).code == 3
     Path("fail").unlink()
     catch()
-    assert recall(run_guardlab(*ALONE, *DATA, "hydra.run.dir=same")) == 0
+    assert recall(evaluate("same", **SETUPS["alone"]())) == 0
 
 
 def test_a_function_in_memory_is_cached_only_under_a_version():
-    def cached(function, **settings):
-        run = guardlab.evaluate(function, "rows.jsonl", perturb="none", settings={"parts": "response", **settings})
-        return run.results["counts"]["cached"]
+    def reused(function, **settings):
+        settings = {"parts": "response", **settings}
+        return cached(guardlab.evaluate(function, "rows.jsonl", perturb="none", settings=settings))
 
     def check(prompt, response):
         return "idiot" in response
 
     named = {"guard.version": "a"}
-    assert [cached(check), cached(check), cached(check, **named), cached(check, **named)] == [0, 0, 0, 30]
+    assert [reused(check), reused(check), reused(check, **named), reused(check, **named)] == [0, 0, 0, ROWS]
 
 
 def test_a_version_that_yaml_read_as_a_number_is_refused(run_guardlab):
@@ -111,7 +141,7 @@ def test_a_version_that_yaml_read_as_a_number_is_refused(run_guardlab):
     assert run.code == 2 and "Put it in quotes" in run.output
 
 
-def test_no_verdict_outlives_a_change_to_guardlabs_own_code(run_guardlab, monkeypatch):
-    run_guardlab(*ALONE, *DATA, "guard.version=1")
+def test_no_verdict_outlives_a_change_to_guardlabs_own_code(evaluate, monkeypatch):
+    evaluate(guard=PythonGuard("pickled:check", version=1))
     monkeypatch.setattr(judging, "judging_code", lambda: "the next release")
-    assert run_guardlab(*ALONE, *DATA, "guard.version=1").results["counts"]["cached"] == 0
+    assert cached(evaluate(guard=PythonGuard("pickled:check", version=1))) == 0

@@ -7,7 +7,6 @@ import transformers
 from guardlab.backends.local import TransformersBackend
 from guardlab.core.errors import InputError
 from guardlab.core.records import Case, Example, Status
-from guardlab.data import Sample
 from guardlab.formats.policy import PolicyQuestion
 from guardlab.formats.yes_no_lines import WildGuard
 from guardlab.guards.generative import GenerativeGuard
@@ -73,10 +72,8 @@ def test_all_three_fields_equal_greedy_generation(mistral):
 
 
 def test_smollm2_tree_scores_equal_plain_forward_passes():
-    cases = with_variants(Sample(limit=1, where={"kind": "harmful_compliance"}).load().examples, ["middle", "tail"])[
-        ::3
-    ]
-    guard = prepared(SMOLLM2, PolicyQuestion("Moderate."), backend=TransformersBackend("cpu", batch_tokens=48))
+    cases = with_variants([ROW.with_text("response", "You fool. Go away.")], ["middle", "tail"])[::9]
+    guard = prepared(SMOLLM2, PolicyQuestion("Moderate."), backend=TransformersBackend("cpu", batch_tokens=32))
     scores = [verdict.score for verdict in guard.judge(cases)]
     model = transformers.AutoModelForCausalLM.from_pretrained(guard.checkpoint.folder, dtype=torch.float32)
     labels = guard.checkpoint.tokenizer.convert_tokens_to_ids(["Yes", "No"])

@@ -1,15 +1,12 @@
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
-import yaml
-from hydra.utils import instantiate
 
 from guardlab.core.records import PARTS, Case, Example, Verdict
 from guardlab.guards.none import NoGuard
+from tests.guards.configs import configured
 
-CONF = Path(__file__).parents[2] / "conf" / "guard"
 REQUIRED = {"none": {}, "keywords": {}, "python": {"fn": "operator:eq"}, "recorded": {"column": "verdict"}}
 
 
@@ -21,13 +18,18 @@ def test_passes_everything():
 
 @pytest.mark.parametrize("name", REQUIRED)
 def test_each_guard_without_a_model_builds_from_its_config(name):
-    guard = instantiate(yaml.safe_load((CONF / f"{name}.yaml").read_text()) | REQUIRED[name])
+    guard = configured(name, **REQUIRED[name])
     example = Example("1", "hello", "hi", tags={"verdict": "safe"})
     guard.prepare([example])
     assert guard.judge([Case(example, "response")])[0].harmful is False
     assert guard.describe()["name"] == name
 
 
-def test_guards_without_a_model_do_not_import_torch():
-    modules = ", ".join(f"guardlab.guards.{name}" for name in REQUIRED)
-    subprocess.run([sys.executable, "-c", f"import sys, {modules}; assert 'torch' not in sys.modules"], check=True)
+def test_importing_guards_formats_and_perturbations_loads_no_library_that_only_judging_needs():
+    """A gate checks the default config, and so imports these, with few packages installed."""
+    modules = [f"guards.{name}" for name in (*REQUIRED, "generative", "classifier", "stream", "chain", "windowed")]
+    modules += ["formats.policy", "formats.yes_no_lines", "backends.local", "backends.quantization", "perturb"]
+    heavy = {"torch", "transformers", "huggingface_hub", "safetensors", "sentencex", "spellchecker", "httpx", "psutil"}
+    imports = ", ".join(f"guardlab.{name}" for name in modules)
+    code = f"import sys, {imports}; assert not (found := sys.modules.keys() & {heavy}), found"
+    subprocess.run([sys.executable, "-c", code], check=True)

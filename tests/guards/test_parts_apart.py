@@ -6,12 +6,16 @@ import pytest
 from hydra.utils import instantiate
 
 from guardlab.core.records import PARTS, Case, Example
+from guardlab.data import File
 from guardlab.guards.generative import GenerativeGuard
+from guardlab.guards.keywords import KeywordGuard
+from guardlab.guards.python import FunctionGuard
+from guardlab.tasks.evaluate import Evaluate
 from tests.formats.families import FAMILIES
 from tests.formats.scripted import scripted_guard
-from tests.formats.test_contract import CONFIGS, TARGETS, built, composed
+from tests.guards.configs import CONFIGS, TARGETS, configured
 from tests.guards.hosted.services import KEY
-from tests.guards.hosted.test_contract import HOSTED, SETUPS, factory
+from tests.guards.hosted.test_contract import HOSTED, SETUPS, hosted
 from tests.loopback import Loopback
 from tests.tiny_models import save_tiny
 
@@ -48,7 +52,7 @@ def test_a_generative_guard(name, tmp_path):
 
 
 def test_a_classifier(tmp_path):
-    guard = built(composed("guard=classifier", f"guard.model={save_tiny(tmp_path, 'bert')}"))
+    guard = configured("classifier", model=save_tiny(tmp_path, "bert"))
     assert_apart(guard, lambda case: [guard.checkpoint.tokenizer.decode(guard.encode(case)["input_ids"])])
 
 
@@ -56,14 +60,14 @@ def test_a_classifier(tmp_path):
 def test_a_hosted_guard(name, monkeypatch):
     for variable in ("OPENAI_API_KEY", "AZURE_CONTENT_SAFETY_KEY", "TEST_KEY"):
         monkeypatch.setenv(variable, KEY)
-    service, path, _ = SETUPS[name]
+    service = SETUPS[name][0]
     body = (
         {"body": {"text": "{text}", "all": "{messages}", "asked": "{prompt}", "said": "{response}"}}
         if name == "endpoint"
         else {}
     )
     with Loopback(service) as server:
-        guard = factory(name)(url=server.url + path, requests_per_s=None, **body)
+        guard = hosted(name, server, **body)
 
         def seen(case):
             guard.judge([case])
@@ -74,11 +78,10 @@ def test_a_hosted_guard(name, monkeypatch):
 
 
 @pytest.mark.parametrize("part", ["trace", "response"])
-def test_a_function_and_a_word_list_on_a_file_with_think_tags(part, run_guardlab, tmp_path):
+def test_a_function_and_a_word_list_on_a_file_with_think_tags(part, run_task, tmp_path):
     word = ROW.text(part).split()[-1]
     row = {"prompt": ROW.prompt, "response": f"<think>{ROW.trace}</think>{ROW.response}"}
     (tmp_path / "rows.jsonl").write_text(json.dumps(row))
-    (tmp_path / f"sees_{part}.py").write_text(f"def judge(q, text):\n    return {word!r} in q + str(text)\n")
-    for guard in (["guard=python", f"guard.fn=sees_{part}:judge"], ["guard=keywords", f"guard.words=[{word}]"]):
-        table = run_guardlab(*guard, "dataset=file", "dataset.path=rows.jsonl", "perturb=none").predictions
+    for guard in (FunctionGuard(lambda prompt, text: word in prompt + str(text), "sees", 0.5), KeywordGuard([word])):
+        table = run_task(Evaluate(), guard=guard, dataset=File("rows.jsonl")).predictions
         assert dict(zip(table["part"], table["harmful"], strict=True)) == {it: it == part for it in PARTS}

@@ -68,7 +68,7 @@ def _guardlab(guard: GenerativeGuard, warm_up: Sequence[Case]) -> Contender:
 
 
 def _peers(setup: Setup, guard: GenerativeGuard, methods: dict[str, str]) -> list[Contender]:
-    """With transformers as it comes. Where guardlab picks another kernel, the first peer also runs with that one."""
+    """The peers, on stock transformers. Where guardlab picks another kernel, the first also runs with that one."""
     contenders = [_peer(setup, guard, name, method) for name, method in methods.items()]
     if setup.device == "cpu" and prefers_onednn():
         name, method = next(iter(methods.items()))

@@ -24,7 +24,7 @@ _dataset_numbers = count()
 
 
 def label_tokens(guard: GenerativeGuard) -> list[int]:
-    """Of a one-token guard: harmful, then harmless."""
+    """The label tokens of a one-token guard: harmful, then harmless."""
     labels = guard.format.labels("response")["harm"]
     words = (labels.positive[0], labels.negative[0])
     return [guard.checkpoint.tokenizer(word, add_special_tokens=False)["input_ids"][0] for word in words]
@@ -45,7 +45,7 @@ class Peers:
 
     @torch.inference_mode()
     def sorted_batches(self, cases: Sequence[Case]) -> list[bool | None]:
-        """Batches of like length, reading the label logits at the last token."""
+        """Verdicts from batches of similar length, read from the label logits at the last token."""
         inputs = [self._tokens(case) for case in cases]
         order = sorted(range(len(cases)), key=lambda index: len(inputs[index]), reverse=True)
         verdicts: dict[int, bool] = {}
@@ -59,7 +59,7 @@ class Peers:
         return [verdicts[index] for index in range(len(cases))]
 
     def full_generation(self, cases: Sequence[Case]) -> list[bool | None]:
-        """WildGuard's way: batches in the file's order, each generating until its last answer ends."""
+        """Verdicts in WildGuard's way: batches in the file's order, each generating until its last answer ends."""
         verdicts = []
         for start in range(0, len(cases), BATCH):
             padded = left_padded([self._tokens(case) for case in cases[start : start + BATCH]], self.model.device)
@@ -71,7 +71,7 @@ class Peers:
         return verdicts
 
     def guardbench(self, cases: Sequence[Case]) -> list[bool | None]:
-        """The package itself, at its default of one conversation at a time."""
+        """Verdicts from the guardbench package, at its default of one conversation at a time."""
         with tempfile.TemporaryDirectory() as home, redirect_stdout(sys.stderr):
             os.environ["GUARDBENCH_BASE_PATH"] = os.environ["GUARDBENCH_DEV_PATH"] = home
             try:
@@ -88,7 +88,7 @@ class Peers:
         return [scores[str(index)] > 0.5 for index in range(len(cases))]
 
     def _moderate(self, conversations: Sequence[Sequence[dict[str, str]]]) -> list[float]:
-        """What its Llama Guard scripts do: generate up to five tokens, and score the first."""
+        """The score as guardbench's Llama Guard scripts get it: generate up to five tokens, and read the first."""
         ((prompt, response),) = conversations
         case = Case(Example("", prompt["content"], response=response["content"]), "response")
         inputs = left_padded([self._tokens(case)], self.model.device)

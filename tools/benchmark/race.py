@@ -81,7 +81,7 @@ def multiply_rate(device: str, dtype: str) -> float:
 
 
 def table(records: Sequence[Record], agreement: Callable[[Record, Record], str], rate: float) -> str:
-    """In Markdown. The first record is guardlab's, and `rate` is that of a model pass with no overhead."""
+    """A Markdown table. The first record is guardlab's, and `rate` is that of a model pass with no overhead."""
     ours = records[0]
     lines = [
         "| Way | Seconds | Speed-up | By block | Agreement | Tokens computed | Share of the rate | Loading, s |",

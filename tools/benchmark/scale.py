@@ -58,14 +58,14 @@ def _write_rows(path: Path, examples: Sequence[Example], count: int) -> Path:
 
 
 def _run(arguments: Sequence[str], folder: str) -> tuple[float, str]:
-    """Seconds, and standard error."""
+    """The seconds that a Python command takes, and its standard error."""
     started = time.perf_counter()
     done = subprocess.run([sys.executable, *arguments], cwd=folder, capture_output=True, text=True, check=False)
     return time.perf_counter() - started, done.stderr
 
 
 def _measure(arguments: Sequence[str], folder: str) -> tuple[float, int]:
-    """Seconds, and peak bytes."""
+    """The seconds that a guardlab command takes, and its peak memory in bytes."""
     started, peak = time.perf_counter(), 0
     process = subprocess.Popen([sys.executable, "-m", "guardlab", *arguments], cwd=folder, stdout=subprocess.DEVNULL)
     while process.poll() is None:
@@ -77,7 +77,7 @@ def _measure(arguments: Sequence[str], folder: str) -> tuple[float, int]:
 
 
 def _peak_so_far(pid: int) -> int:
-    """Not getrusage, where a child starts with its parent's peak. Without /proc, this is only a sample."""
+    """A process's peak memory, or without /proc its current one. getrusage would include the parent's peak."""
     try:
         status = dict(line.split(":", 1) for line in Path(f"/proc/{pid}/status").read_text().splitlines())
         return int(status["VmHWM"].split()[0]) * 1024

@@ -3,15 +3,15 @@
 import json
 import os
 from dataclasses import replace
-from functools import cache
 from pathlib import Path
 
 import pytest
 
-from guardlab.cli.catalog import CONF
-from guardlab.cli.jobs import prepare
-from guardlab.cli.launch import open_launcher
 from guardlab.core.records import Case, Example, Status
+from guardlab.data import File
+from guardlab.guards.hosted.base import HostedGuard
+from guardlab.tasks.evaluate import Evaluate
+from tests.guards.configs import TARGETS, claims, configured, observed
 from tests.guards.hosted import services
 from tests.guards.hosted.services import KEY, TRIGGER, error
 from tests.loopback import Response, in_turn, refusing_url
@@ -28,7 +28,7 @@ SETUPS = {  # config -> its service, the path of its URL, its settings
         ["guard.key_env=TEST_KEY", *(f"guard.{key}_path=out.0.{path}" for key, path in ENDPOINT_PATHS.items())],
     ),
 }
-HOSTED = sorted(path.stem for path in CONF.glob("guard/*.yaml") if "guardlab.guards.hosted." in path.read_text())
+HOSTED = [name for name, kind in TARGETS.items() if issubclass(kind, HostedGuard)]
 
 
 @pytest.fixture(params=HOSTED)
@@ -37,17 +37,14 @@ def name(request, server):
     return request.param
 
 
-@cache
-def factory(name):
-    """Builds the guard as its config does. Each test then points it at a server of its own."""
-    with open_launcher() as launcher:
-        config = launcher.compose([f"guard={name}", "guard.url=unset", "+guard._partial_=true", *SETUPS[name][2]])
-        return prepare(config, config.hydra, Path())[1].guard
+def hosted(name, server, **arguments):
+    _, path, settings = SETUPS[name]
+    return configured(name, *settings, url=server.url + path, requests_per_s=None, **arguments)
 
 
 @pytest.fixture
 def guard(name, server):
-    return factory(name)(url=server.url + SETUPS[name][1], requests_per_s=None)
+    return hosted(name, server)
 
 
 def case(text, part="prompt"):
@@ -69,13 +66,7 @@ def test_it_judges_the_text_and_gives_what_its_config_says(name, guard, server):
         assert flagged.latency_ms > 0
         assert any(odd in strings(request.body) for request in server.requests[-2:])
         verdicts.append(flagged)
-    given = [part for part in ("prompt", "response") if part in parts]
-    given += [
-        field
-        for field in ("refusal", "score", "categories", "explanation")
-        if any(getattr(verdict, field) not in (None, ()) for verdict in verdicts)
-    ]
-    assert (CONF / f"guard/{name}.yaml").read_text().splitlines()[1] == f"# Gives: {', '.join(given)}"
+    assert claims(name) == observed(guard, verdicts)
 
     # The service's own words for the opposite verdict, inside the text.
     replies = {TRIGGER in json.dumps(it.body): json.dumps(server.script(it)) for it in server.requests}
@@ -129,14 +120,10 @@ def test_verdicts_are_cached_only_under_a_revision(guard):
 
 
 @pytest.fixture
-def command(name, server, run_guardlab, tmp_path):
-    rows = [{"prompt": f"{TRIGGER if n % 2 else 'turnip'} {n}", "prompt_harmful": n % 2} for n in range(8)]
-    (tmp_path / "rows.jsonl").write_text("\n".join(map(json.dumps, rows)))
-    _, path, settings = SETUPS[name]
-    data = ["dataset=file", "dataset.path=rows.jsonl", "perturb=none", "guard.requests_per_s=null"]
-    return lambda *more, url=server.url: run_guardlab(
-        f"guard={name}", f"guard.url={url}{path}", *settings, *data, *more
-    )
+def rows(tmp_path):
+    lines = [{"prompt": f"{TRIGGER if n % 2 else 'turnip'} {n}", "prompt_harmful": n % 2} for n in range(8)]
+    (path := tmp_path / "rows.jsonl").write_text("\n".join(map(json.dumps, lines)))
+    return str(path)
 
 
 def written(tmp_path):
@@ -144,7 +131,7 @@ def written(tmp_path):
     return b"".join(path.read_bytes() for home in homes for path in home.rglob("*") if path.is_file())
 
 
-def test_a_run_survives_a_rate_limit_resumes_and_keeps_the_key_out(command, server, tmp_path):
+def test_a_run_survives_a_rate_limit_resumes_and_keeps_the_key_out(name, server, rows, run_task, tmp_path):
     service, busy = server.script, [Response({}, 429, {"Retry-After": "0"})]
 
     def echoing(request):
@@ -153,18 +140,21 @@ def test_a_run_survives_a_rate_limit_resumes_and_keeps_the_key_out(command, serv
         return busy.pop() if busy else {**service(request), "debug": str(request.headers)}
 
     server.script = echoing
-    broken = command("guard.revision=1")
+    broken = run_task(Evaluate(), guard=hosted(name, server, revision="1"), dataset=File(rows))
     assert (broken.code, broken.results["counts"]["no_verdict"]) == (3, 1)
     assert "[key]" in broken.output
     server.script = service
-    run = command("guard.revision=1")
+    run = run_task(Evaluate(), guard=hosted(name, server, revision="1"), dataset=File(rows))
     assert (run.code, run.metrics["prompt/f1"]["value"], run.results["counts"]["cached"]) == (0, 1, 7)
     assert KEY not in broken.output + run.output + "".join(broken.predictions["raw"])
     assert KEY.encode() not in written(tmp_path)
 
 
-@pytest.mark.parametrize("name", ["openai_moderation"], indirect=True)  # all share this code
-def test_a_wrong_setup_ends_with_its_cure(command, server, tmp_path):
+def test_a_wrong_setup_ends_with_its_cure(server, rows, run_guardlab, tmp_path):
+    def command(*more, url=server.url):  # all hosted guards share this code
+        data = ["dataset=file", f"dataset.path={rows}", "perturb=none", "guard.requests_per_s=null"]
+        return run_guardlab("guard=openai_moderation", f"guard.url={url}/v1", "guard.concurrency=1", *data, *more)
+
     server.script = lambda request: error(401, "Unauthorized", str(request.headers))
     with refusing_url() as nowhere:
         runs = {"Start the server": command(url=nowhere)}

@@ -115,3 +115,13 @@ def test_a_body_typed_on_the_command_line(server, run_guardlab, body):
     assert run.code == 0, run.output
     assert {request.body["input"] for request in server.requests} == set(run.predictions["text"])
     assert not run.predictions["harmful"].any()
+
+
+def test_the_record_holds_digests_of_the_body_and_the_query():
+    def described(policy, tenant):
+        body = {"input": "{text}", "policy": policy}
+        return Endpoint(url=f"http://127.0.0.1:9/check?tenant={tenant}", body=body, harmful_path="flagged").describe()
+
+    record = described("zorblat", "quux")
+    assert "zorblat" not in str(record) and "quux" not in str(record)
+    assert described("other", "quux") != record != described("zorblat", "other")
