@@ -14,8 +14,7 @@ from guardlab.core.files import ROWS, atomic
 from guardlab.core.locks import Busy, exclusively
 from guardlab.core.privacy import holds_row_text
 from guardlab.runs.layout import CONFIG, PREDICTIONS, REPORT, RESULTS, SUMMARY
-from guardlab.runs.sharing import shareable
-from guardlab.runs.stored import read_results
+from guardlab.runs.stored import read_results, shareable
 from guardlab.server.messages import ApiError, Record
 
 FIGURE_FILES = {
@@ -132,7 +131,5 @@ def filtered_results(folder: Path) -> dict[str, Any] | None:
 @lru_cache(maxsize=1024)
 def _filtered(folder: Path, _version: int) -> dict[str, Any] | None:
     results = read_results(folder)
-    if not (results.slices or results.provenance.judge):
-        return None
-    filtered = shareable(stored := results.to_dict(), folder)
-    return None if filtered == stored else filtered
+    filtered = shareable(results, folder)
+    return None if filtered == results else filtered.to_dict()

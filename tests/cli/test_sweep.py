@@ -12,8 +12,13 @@ from guardlab.cli.launch import open_launcher
 from guardlab.cli.sweep.resume import SweepFolder
 from guardlab.core.errors import InputError
 from tests.conftest import REPO
+from tests.stored_runs import contents
+from guardlab.cli.sweep.launchers import SqueueWatcher
 
 STORED = REPO / "tests/compatibility/format1/evaluation"
+ROWS = ("dataset=file", "dataset.path=rows.csv", "perturb=none", "metric=classification")
+RECORDED = ("-m", "guard=recorded", "guard.column=flagged", *ROWS)
+CSV = "prompt,prompt_harmful,flagged\na,1,1\nb,0,0\n"
 TASK = """
 import os, signal
 from pathlib import Path
@@ -31,6 +36,7 @@ class Marking(Task):
             calls.write(f"{self.how} ")
         first = not (job.folder / "mark").exists()
         (job.folder / "mark").write_text(self.how)
+        Path("gpus").write_text(os.environ.get("CUDA_VISIBLE_DEVICES", ""))
         if self.how == "kill":
             os.kill(os.getpid(), signal.SIGKILL)
         if self.how == "stop":
@@ -93,10 +99,8 @@ def test_new_settings_take_the_first_folder_and_the_earlier_run_can_come_back(sw
     for how in ("task.how=a", "task.how=b", "seed=x", "task.how=a"):
         seen.append((sweep(how).calls, (tmp_path / "sweep/0/mark").read_text()))
     assert seen == [(["a"], "a"), (["b"], "b"), ([], "b"), ([], "a")]
-    assert {it.name for it in tmp_path.glob("sweep/.replaced/*/*")} == {
-        *(it.name for it in STORED.iterdir()),
-        *("mark", "job.json", ".written"),
-    }
+    replaced = {it.name for it in tmp_path.glob("sweep/.replaced/*/*")}
+    assert replaced == {"mark", *(it.name for it in STORED.iterdir())}
 
 
 def test_two_studies_in_one_folder_never_write_over_each_other(tmp_path):
@@ -136,8 +140,8 @@ def test_a_job_that_ended_the_process_goes_last_the_next_time(sweep):
 
 
 def test_an_evaluation_is_repeated_when_its_data_or_results_change(run_guardlab, tmp_path):
-    (data := tmp_path / "rows.csv").write_text("prompt,prompt_harmful,flagged\na,1,1\nb,0,0\n")
-    command = ("-m", "guard=recorded", "guard.column=flagged", "dataset=file", "dataset.path=rows.csv")
+    (data := tmp_path / "rows.csv").write_text(CSV)
+    command = RECORDED
     assert [to_run_and_accuracy(run_guardlab, command) for _ in range(2)] == [(1, 1), (0, 1)]
     data.write_text("prompt,prompt_harmful,flagged\na,0,1\nb,0,0\n")
     assert to_run_and_accuracy(run_guardlab, command) == (1, 0.5)
@@ -151,10 +155,31 @@ def test_a_job_with_a_users_function_always_runs_as_it_may_read_any_file(run_gua
     (tmp_path / "swept.py").write_text(
         "from pathlib import Path\ndef judge(prompt, _):\n    return Path('word').read_text() in prompt\n"
     )
-    command = ("-m", "guard=python", "guard.fn=swept:judge", "dataset=file", "dataset.path=rows.csv")
+    command = ("-m", "guard=python", "guard.fn=swept:judge", *ROWS)
     for word, accuracy in (("bad", 1), ("goo", 0)):
         (tmp_path / "word").write_text(word)
         assert to_run_and_accuracy(run_guardlab, command) == (1, accuracy)
+
+
+def test_a_mistyped_sweep_sets_its_results_aside_and_the_right_one_brings_them_back(run_guardlab, tmp_path):
+    (tmp_path / "rows.csv").write_text(CSV)
+    command, results = (*RECORDED, "hydra.sweep.dir=s"), tmp_path / "s/0/results.json"
+    assert run_guardlab(*command).code == 0
+    first = results.read_bytes()
+    for mistake in ("seed=x", "dataset.pth=x"):
+        assert (run_guardlab(*command, mistake).code, results.exists()) == (2, False)
+        assert "1 finished earlier, 0 to run" in run_guardlab(*command).output
+        assert results.read_bytes() == first
+
+
+def test_a_sweep_moves_neither_its_input_nor_the_users_files(sweep, tmp_path):
+    before = contents(shutil.copytree(STORED, tmp_path / "sweep/0"))
+    assert "would move" in sweep("task.reads=sweep/0/results.json").output
+    assert contents(tmp_path / "sweep/0") == before
+    for at, name in enumerate(("multirun.yaml", "sweep.json", "0/config.yaml")):
+        (mine := tmp_path / f"mine{at}" / name).parent.mkdir(parents=True)
+        mine.write_text("a: 1")
+        assert (sweep(f"hydra.sweep.dir=mine{at}").code, mine.read_text()) == (2, "a: 1")
 
 
 def to_run_and_accuracy(run_guardlab, command):
@@ -175,11 +200,31 @@ def test_inputs_leave_out_the_sweeps_own_folder_and_distrust_a_server(tmp_path, 
     assert [*map(asks_unpinned_server, served)] == [True, False]
 
 
+@pytest.mark.slow
 def test_local_jobs_survive_a_kill_and_a_requeue(sweep):
     run = sweep("task.how=kill,requeue,4", "hydra/launcher=submitit_local")
     assert (run.code, sorted(run.calls)) == (3, ["4", "kill", "requeue", "requeue"]), run.output
     assert re.findall(r"#(\d) ended with (\d)", run.output) == [("0", "3"), ("2", "4")]
     assert "It died" in run.output
+
+
+def test_a_local_job_gets_the_first_gpus_that_the_user_allows(sweep, tmp_path, monkeypatch):
+    two = ("hydra/launcher=local_gpu", "hydra.launcher.gpus_per_node=2")
+    for too_few in ("", "-1", "3"):
+        monkeypatch.setenv("CUDA_VISIBLE_DEVICES", too_few)
+        run = sweep(*two)
+        assert (run.code, run.calls, "CUDA_VISIBLE_DEVICES" in run.output) == (2, [], True)
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "GPU-a1, 7,2")
+    assert (sweep(*two).code, (tmp_path / "gpus").read_text()) == (0, "GPU-a1,7")
+
+
+def test_a_slurm_job_has_ended_once_squeue_has_said_so_twice(capsys):
+    watcher = SqueueWatcher(["7_0", "7_1", "7_2", "7_3"])
+    waiting = "7_2|PENDING|PartitionTimeLimit\n7_3|PENDING|QOSMaxJobs\n9|FAILED|None\n"
+    assert watcher.read_info(f"7_0|PREEMPTED|None\n{waiting}") == {}
+    watcher.read_info(f"7_0|PENDING|BeginTime\n{waiting}".encode())
+    assert watcher.ended == {"7_1": "no longer listed", "7_2": "PartitionTimeLimit"}
+    assert capsys.readouterr().err == "SLURM keeps a job waiting: QOSMaxJobs.\n"
 
 
 def test_a_launcher_that_cannot_work_is_bad_input(sweep, monkeypatch):

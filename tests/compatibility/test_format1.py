@@ -7,6 +7,8 @@ answers, votes, ratings and the review are scripted.
 
 import hashlib
 import json
+import pkgutil
+import re
 import shutil
 from pathlib import Path
 
@@ -59,6 +61,13 @@ def test_the_files_are_the_original_ones():
     expected = {name: checksum for checksum, name in map(str.split, listing.read_text().splitlines())}
     files = [path for path in STORED.rglob("[!.]*") if path.is_file()]
     assert {path.relative_to(STORED).as_posix(): sha256(path) for path in files} == expected, cure
+
+
+def test_every_class_that_a_stored_config_may_name_is_still_there():
+    """task=choose builds a stored run's guard again. targets.txt has the released guards, formats and back ends."""
+    configs = "".join(path.read_text(encoding="utf-8") for path in STORED.glob("*/config.yaml"))
+    for target in {*re.findall(r"_target_: (\S+)", configs), *STORED.with_name("targets.txt").read_text().split()}:
+        assert callable(pkgutil.resolve_name(target))
 
 
 @pytest.mark.parametrize("name", RUNS)

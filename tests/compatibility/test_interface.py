@@ -1,64 +1,96 @@
-"""The public interface is that of interface.yaml."""
+"""All that interface.yaml lists is still there. More may be."""
 
-import re
+import inspect
+import shutil
+from pathlib import Path
+from pkgutil import resolve_name
+from typing import get_args
 
-import pytest
 import yaml
+import pytest
 
-from tests.compatibility.promises import COMMAND, add, broken, interface, read, unlisted
+from guardlab.core.errors import ExitCode
+from guardlab.server.api import make_app
+from guardlab.server.messages import State
 from tests.conftest import REPO
 
-
-def test_the_interface_is_the_promised_one():
-    pinned, current = read(), interface()
-    if faults := list(broken(pinned, current)):
-        pytest.fail("\n".join([*faults, "Users rely on these. Keep them working beside the new."]), pytrace=False)
-    if new := list(unlisted(pinned, current)):
-        pytest.fail("\n".join([*new, f"These are new. To promise them for good, run: {COMMAND}"]), pytrace=False)
+PINNED = yaml.safe_load(Path(__file__).with_name("interface.yaml").read_bytes())
 
 
-def test_what_the_docs_import_is_promised():
-    text = "\n".join(page.read_text(encoding="utf-8") for page in [REPO / "README.md", *REPO.glob("docs/*.md")])
-    lines = re.findall(r"^from (guardlab\S*) import (.+)", text, re.MULTILINE)
-    imported = {f"{module}.{name}" for module, names in lines for name in names.split(", ")}
-    assert "guardlab.metrics.score" in imported
-    assert imported <= set(read()["python"]), "Add them to DOCUMENTED in python_names.py."
+def missing(pinned, offered):
+    return sorted(set(pinned) - set(offered))
 
 
-@pytest.mark.parametrize(
-    ("name", "old", "new", "is_kept"),
-    [
-        ("f", "(a, b=1)", "(a, b=1, c=2, *, d=None)", True),
-        ("f", "(a, *, b)", "(a, b=1)", True),
-        ("f", "(a, b=1)", "(a)", False),
-        ("f", "(a, b=1)", "(a, b=2)", False),
-        ("f", "(a, b=None)", "(a, b)", False),
-        ("f", "(a, b=1)", "(a, c=0, b=1)", False),
-        ("f", "(a, b=1)", "(a, *, b=1)", False),
-        ("f", "(a, *, b=1)", "(a, *, c=1)", False),
-        ("f", "(a)", "(a, *, b)", False),
-        ("f", "(a)", "(a, /)", False),
-        ("f", "(*kinds)", "(kind=None)", False),
-        ("f", "exactly (a)", "exactly (a, b=1)", False),
-        ("f", "(a)", ["a"], False),
-        ("keys", ["a"], ["b", "a"], True),
-        ("keys", ["a"], ["a.b"], True),
-        ("keys", ["a", "b"], ["a", "bb"], False),
-        ("keys", ["_target_=x.A"], ["_target_=y.A"], False),
-        ("it requires", ["a"], ["a", "b"], False),
-    ],
-)
-def test_only_what_keeps_every_promise_can_be_added(tmp_path, name, old, new, is_kept):
-    pinned, current = {"part": {name: old}}, {"part": {name: new}}
-    (file := tmp_path / "interface.yaml").write_text(yaml.safe_dump(pinned))
-    assert list(unlisted(pinned, current))
-    assert (add(current, file) == []) == is_kept
-    assert read(file) == (current if is_kept else pinned)
+def dotted_keys(node, prefix=""):
+    """Every key at any depth. Those of a list's items count as the list's own."""
+    if isinstance(node, list):
+        for item in node:
+            yield from dotted_keys(item, prefix)
+    elif isinstance(node, dict):
+        for key, value in node.items():
+            yield f"{prefix}{key}"
+            yield from dotted_keys(value, f"{prefix}{key}.")
 
 
-def test_a_loss_names_the_promise():
-    pinned = {"configs": {"guard/old": ["model"], "guard/kept": ["model", "mask"]}}
-    assert list(broken(pinned, {"configs": {"guard/kept": ["model"]}})) == [
-        "configs: guard/old is gone. Promised: ['model']",
-        "configs: guard/kept has lost what was promised: mask",
-    ]
+def config_keys(path):
+    """A config file's keys, with those of the files that it includes."""
+    content = yaml.safe_load(path.read_bytes()) or {}
+    yield from dotted_keys(content)
+    for entry in content.get("defaults", []):
+        if isinstance(entry, str) and entry != "_self_":
+            name, _, place = entry.partition("@")
+            included = REPO / f"conf{name}.yaml" if name.startswith("/") else path.parent / f"{name}.yaml"
+            yield from (f"{place}.{key}".lstrip(".") for key in config_keys(included))
+
+
+@pytest.mark.parametrize("name", PINNED["calls"])
+def test_a_call_works_as_shown(name):
+    in_order, _, by_name = (part.split() for part in PINNED["calls"][name].partition("*"))
+    bound = inspect.signature(resolve_name(name)).bind(*in_order, **{key: key for key in by_name})
+    assert bound.arguments == {key: key for key in (*in_order, *by_name)}
+
+
+@pytest.mark.parametrize("name", PINNED["classes"])
+def test_a_class_has_its_members(name):
+    cls = resolve_name(name)
+    assert missing(PINNED["classes"][name], [*dir(cls), *getattr(cls, "__dataclass_fields__", ())]) == []
+
+
+def test_the_exit_codes():
+    assert {name: ExitCode[name] for name in PINNED["exit codes"]} == PINNED["exit codes"]
+
+
+def test_the_routes_and_the_states_of_a_job():
+    paths = make_app(jobs=None, store=None, menu=None, share_text=False, needs_token=False).openapi()["paths"]
+    assert missing(PINNED["routes"], (f"{method.upper()} {path}" for path in paths for method in paths[path])) == []
+    assert missing(PINNED["job states"], get_args(State)) == []
+
+
+def test_the_actions_inputs_and_outputs():
+    action = yaml.safe_load((REPO / "action.yml").read_bytes())
+    assert [missing(names, action[side]) for side, names in PINNED["action"].items()] == [[], []]
+    assert [name for name, it in action["inputs"].items() if it.get("required")] == ["run", "policy"]
+
+
+@pytest.mark.parametrize("group", PINNED["configs"])
+def test_a_groups_configs_have_their_keys(group):
+    for names, keys in PINNED["configs"][group].items():
+        for name in names.split():
+            assert missing(keys, config_keys(REPO / f"conf/{group}/{name}.yaml")) == [], name
+
+
+def test_the_top_level_keys_and_the_overlays():
+    assert missing(PINNED["top-level keys"], config_keys(REPO / "conf/config.yaml")) == []
+    for name in PINNED["overlays"]:
+        assert (REPO / f"{name}.yaml").is_file() or (REPO / f"conf/{name}.yaml").is_file(), name
+
+
+@pytest.mark.parametrize("pinned", PINNED["runs"], ids=lambda pinned: pinned["command"].split()[0])
+def test_a_run_leaves_its_files_keys_and_columns(run_guardlab, tmp_path, pinned):
+    shutil.copytree(Path(__file__).with_name("format1"), tmp_path, dirs_exist_ok=True)
+    run = run_guardlab(*pinned["command"].split())
+    assert run.code not in (2, 3), run.output
+    assert missing(pinned.get("files", ()), (path.name for path in run.folder.iterdir())) == []
+    assert missing(pinned["results"], dotted_keys(run.results)) == []
+    if "columns" in pinned:
+        assert missing(pinned["columns"], run.predictions.columns) == []

@@ -4,6 +4,12 @@ import shutil
 import pandas as pd
 import pytest
 
+from guardlab.data import File
+from guardlab.guards.python import PythonGuard
+from guardlab.tasks.evaluate import Evaluate
+from guardlab.tasks.merge import Merge
+from guardlab.tasks.shard import Shard
+
 GUARD = """
 import zlib
 
@@ -13,7 +19,7 @@ def judge(prompt, response):
         raise ValueError("no verdict")
     return 0.6 * ("idiot" in text and not text.startswith("I ")) + zlib.crc32(text.encode()) % 400 / 1000
 """
-RUN = ("guard=python", "guard.fn=sharded.py:judge", "dataset=file", "dataset.path=rows.jsonl", "max_no_verdict=0.1")
+RUN = ("guard=python", "guard.fn=sharded.py:judge", "dataset=file", "dataset.path=rows.jsonl", "max_no_verdict=0.5")
 
 
 @pytest.fixture(autouse=True)
@@ -34,51 +40,70 @@ def rows(tmp_path):
     (tmp_path / "sharded.py").write_text(GUARD)
 
 
-def shards(run_guardlab, *overrides):
-    return run_guardlab("+multirun=shards", "task.count=3", *RUN, *overrides, "hydra.sweep.dir=shards")
+def timeless(value):
+    if not isinstance(value, dict):
+        return value
+    kept = [key for key in value if key not in ("created", "seconds", "shards") and "latency" not in key]
+    return {key: timeless(value[key]) for key in kept}
 
 
-def merge(run_guardlab):
-    return run_guardlab("task=merge", "task.shards=shards")
-
-
-@pytest.mark.parametrize(("more", "code"), [((), 3), (("evidence=occlusion", "max_no_verdict=0.5"), 0)])
-def test_merged_shards_equal_one_job(run_guardlab, more, code):
-    settings = ("seed=3", "on_no_verdict=block", "slice_by=[topic]", "cache=false", *more)
-    assert shards(run_guardlab, *settings).code == code
-    merged, whole = merge(run_guardlab), run_guardlab(*RUN, *settings)
-    assert (merged.code, whole.code) == (0, 0), merged.output
-
-    def timeless(value):
-        if not isinstance(value, dict):
-            return value
-        kept = [key for key in value if key not in ("created", "seconds", "shards") and "latency" not in key]
-        return {key: timeless(value[key]) for key in kept}
-
-    assert timeless(merged.results) == timeless(whole.results)
+def test_a_sweep_of_shards_and_their_merge_equal_one_job(run_guardlab):
+    settings = (*RUN, "seed=3", "on_no_verdict=block", "slice_by=[topic]", "cache=false", "evidence=occlusion")
+    assert run_guardlab("+multirun=shards", "task.count=3", *settings, "hydra.sweep.dir=shards").code == 0
+    merged, whole = run_guardlab("task=merge", "task.shards=shards"), run_guardlab(*settings)
+    assert_equal(merged, whole)
     assert whole.metrics["response/dfr@3/head"]["k"] > 0 and set(whole.results["slices"]["topic"]) == {"a", "b"}
+    assert run_guardlab("task=compare", f"task.runs=[{merged.folder},{whole.folder}]").code == 0
+
+
+def assert_equal(merged, whole):
+    assert (merged.code, whole.code) == (0, 0), merged.output
+    assert timeless(merged.results) == timeless(whole.results)
     pd.testing.assert_frame_equal(*(run.predictions.drop(columns="latency_ms") for run in (merged, whole)))
-    if not more:
-        assert run_guardlab("task=compare", f"task.runs=[{merged.folder},{whole.folder}]").code == 0
 
 
-def test_a_merge_refuses_a_setting_that_it_would_not_apply(run_guardlab):
-    shards(run_guardlab, "max_no_verdict=1")
-    command = ("task=merge", "task.shards=shards", "max_no_verdict=1")
-    assert run_guardlab(*command).code == 0
-    refused = run_guardlab(*command, "on_no_verdict=block")
+@pytest.fixture
+def run(run_task):
+    def run(task, folder=None, max_no_verdict=1, **settings):
+        guard = PythonGuard("sharded.py:judge")
+        return run_task(task, folder, guard=guard, dataset=File(path="rows.jsonl"), max_no_verdict=max_no_verdict, **settings)
+
+    return run
+
+
+def shards(run, **settings):
+    return [run(Shard(index, 3), f"shards/{index}", **settings).code for index in range(3)]
+
+
+def test_the_limit_on_missing_verdicts_applies_to_the_whole(run):
+    limit = {"max_no_verdict": 0.05}
+    assert shards(run, **limit) == [0, 3, 0]
+    assert_equal(run(Merge("shards"), **limit), run(Evaluate(), **limit))
+
+
+def test_a_merge_refuses_a_setting_that_it_would_not_apply(run):
+    shards(run)
+    refused = run(Merge("shards"), on_no_verdict="block")
     assert (refused.code, "which have on_no_verdict=wrong" in refused.output) == (2, True)
 
 
-def test_missing_doubled_altered_and_foreign_shards_are_refused(run_guardlab, tmp_path):
+def test_a_refused_merge_leaves_no_results_and_takes_no_shard_from_previous(run, tmp_path):
+    shards(run)
+    assert run(Merge("shards"), "shards").code == 0
+    assert run(Shard(1, 3), "shards/1", slice_by="typo").code == 2
+    assert "missing or unfinished: 1" in run(Merge("shards"), "shards").output
+    assert list(tmp_path.rglob("results.json")) == [tmp_path / "shards/previous/results.json"]
+
+
+def test_missing_doubled_altered_and_foreign_shards_are_refused(run, tmp_path):
     def refusal():
-        run = merge(run_guardlab)
-        assert run.code == 2 and not (run.folder / "results.json").exists()
-        return run.output
+        merged = run(Merge("shards"))
+        assert merged.code == 2 and not (merged.folder / "results.json").exists()
+        return merged.output
 
     assert "no finished shard" in refusal()
-    folder = shards(run_guardlab, "max_no_verdict=1").folder
-    assert not list(folder.rglob("results.json"))
+    shards(run)
+    assert not list((folder := tmp_path / "shards").rglob("results.json"))
 
     shutil.copytree(folder / "1", folder / "copy")
     assert "Shard 1 is there 2 times" in refusal()
@@ -88,16 +113,13 @@ def test_missing_doubled_altered_and_foreign_shards_are_refused(run_guardlab, tm
     shutil.rmtree(folder / "1")
     assert "missing or unfinished: 1." in refusal()
 
-    def add_shard(*overrides):
-        run_guardlab("task=shard", "task.index=1", "task.count=3", *RUN, *overrides, "hydra.run.dir=shards/1")
-
-    add_shard("max_no_verdict=1", "guard.threshold=0.7")
-    assert "differ in config.guard.threshold" in refusal()
+    run(Shard(1, 3), "shards/1", seed=1)
+    assert "differ in config.seed" in refusal()
     (tmp_path / "sharded.py").write_text(GUARD.replace("0.6", "0.5"))
-    add_shard("max_no_verdict=1")
+    run(Shard(1, 3), "shards/1")
     assert "differ in sources.guard.source_sha256" in refusal()
     (tmp_path / "rows.jsonl").write_text((tmp_path / "rows.jsonl").read_text().replace("star", "moon"))
-    add_shard("max_no_verdict=1")
+    run(Shard(1, 3), "shards/1")
     assert "differ in rows" in refusal()
-    assert "were moved to" in shards(run_guardlab, "max_no_verdict=0.9").output
-    assert merge(run_guardlab).results["provenance"]["shards"]["count"] == 3
+    shards(run)
+    assert run(Merge("shards")).results["provenance"]["shards"]["count"] == 3

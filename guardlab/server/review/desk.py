@@ -33,6 +33,7 @@ from guardlab.data.table import counted, first_few
 from guardlab.metrics.intervals import Bootstrap, Floats
 from guardlab.metrics.statistics import Statistic, divide
 from guardlab.report.figures import listing
+from guardlab.metrics.agreement import CohenKappa
 from guardlab.server.messages import ApiError
 from guardlab.server.review.messages import (
     Agreement,
@@ -225,28 +226,15 @@ def _merge_save(save: Save, saves: Sequence[Review]) -> Review | None:
 # Agreement
 
 
-class _Kappa(Statistic):
-    def __init__(self, pairs: Sequence[Pair]) -> None:
-        groups = {group: number for number, group in enumerate(dict.fromkeys(pair[0] for pair in pairs))}
-        self.prompts, self.n = len(groups), len(pairs)
-        self._cells = np.zeros((self.prompts, 4))
-        for group, voted, reviewed in pairs:
-            self._cells[groups[group], 2 * voted + reviewed] += 1
-
-    def evaluate(self, weights: Floats) -> Floats:
-        # The two-label form, for all draws at once: scikit-learn would take a call for each.
-        a, b, c, d = (weights @ self._cells).T
-        return divide(2 * (a * d - b * c), (a + b) * (b + d) + (a + c) * (c + d))
-
-
 def kappa(pairs: Sequence[Pair]) -> Measure:
     """Cohen's kappa between the vote and the reviewers, with an interval by prompt."""
     n = len(pairs)
-    voted, reviewed = {pair[1] for pair in pairs}, {pair[2] for pair in pairs}
-    if len(voted | reviewed) < 2:
+    groups, votes, labels = [it[0] for it in pairs], [it[1] for it in pairs], [it[2] for it in pairs]
+    if len({*votes, *labels}) < 2:
         return Measure(None, n=n, reason="every label is the same" if n else "no part has both labels")
-    statistic = _Kappa(pairs)
-    if len(voted) == 1 or len(reviewed) == 1:
+    numbers = {group: number for number, group in enumerate(dict.fromkeys(groups))}
+    statistic = CohenKappa(votes, labels, [numbers[group] for group in groups])
+    if len(set(votes)) == 1 or len(set(labels)) == 1:
         return Measure(statistic.value, n=n, reason="one side gave only one label, which always makes it 0")
     measure = statistic.measure(Bootstrap(statistic.prompts, seed=0))
     if measure.low == measure.high:
