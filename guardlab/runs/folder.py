@@ -23,7 +23,6 @@ from guardlab.core.errors import RUN_FOLDER, InputError, spelt
 from guardlab.core.files import MASK_FILE, MODEL_FOLDER, atomic, before_placing, clear_scratch, named_paths
 from guardlab.core.locks import Busy, lock_folder
 from guardlab.core.serialization import to_jsonable
-from guardlab.runs.compact import expanded
 from guardlab.runs.layout import (
     CONFIG,
     JOURNAL,
@@ -42,6 +41,7 @@ from guardlab.runs.layout import (
 )
 from guardlab.runs.ledger import Ledger, config_text, files_at, json_object, ledger_with_recognised, stored_config
 from guardlab.runs.results import Results
+from guardlab.runs.table import expanded
 
 # isort: off
 from guardlab.runs.layout import CONFIG  # noqa: F811  # MOVED

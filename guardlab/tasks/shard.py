@@ -13,8 +13,7 @@ from guardlab.runs.shards import ROW, Evaluation, ShardRecord, write_shard
 from guardlab.runs.table import tags_of
 from guardlab.tasks.job import Job, Task
 from guardlab.tasks.steps.evidence import evidence_method
-from guardlab.tasks.steps.perturb import settle_perturbation
-from guardlab.tasks.steps.plan import load_data, parts_to_judge, plan_variants, slice_tags
+from guardlab.tasks.steps.plan import load_data, parts_to_judge, plan_variants, settle_perturbation, slice_tags
 from guardlab.tasks.steps.predict import predict
 from guardlab.tasks.steps.score import sources_of
 

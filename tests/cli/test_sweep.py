@@ -5,15 +5,14 @@ import shutil
 
 import pytest
 import yaml
-from guardlab.cli.sweep.resume import asks_unpinned_server, named_files
 
-from guardlab.cli.sweep import resume
 from guardlab.cli.launch import open_launcher
-from guardlab.cli.sweep.resume import SweepFolder
+from guardlab.cli.sweep import resume
+from guardlab.cli.sweep.launchers import SqueueWatcher
+from guardlab.cli.sweep.resume import SweepFolder, asks_unpinned_server, named_files
 from guardlab.core.errors import InputError
 from tests.conftest import REPO
 from tests.stored_runs import contents
-from guardlab.cli.sweep.launchers import SqueueWatcher
 
 STORED = REPO / "tests/compatibility/format1/evaluation"
 ROWS = ("dataset=file", "dataset.path=rows.csv", "perturb=none", "metric=classification")

@@ -6,8 +6,8 @@ from pathlib import Path
 from pkgutil import resolve_name
 from typing import get_args
 
-import yaml
 import pytest
+import yaml
 
 from guardlab.core.errors import ExitCode
 from guardlab.server.api import make_app

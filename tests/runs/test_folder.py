@@ -214,9 +214,9 @@ def test_users_files_beside_a_run_stay_and_an_edited_one_stops_it():
 
 def test_a_report_does_not_write_over_a_table_of_the_users():
     write("paper/tables/mine.tex")
-    with claim(Path("paper"), layout_of({"task": target("task", "report")}), []):
-        with pytest.raises(Occupied), atomic(Path("paper/tables/mine.tex")) as scratch:
-            scratch.write_text("the report's")
+    of_report = layout_of({"task": target("task", "report")})
+    with claim(Path("paper"), of_report, []), pytest.raises(Occupied), atomic(Path("paper/tables/mine.tex")) as scratch:
+        scratch.write_text("the report's")
     assert Path("paper/tables/mine.tex").read_text() == "mine"
 
 

@@ -66,7 +66,9 @@ def assert_equal(merged, whole):
 def run(run_task):
     def run(task, folder=None, max_no_verdict=1, **settings):
         guard = PythonGuard("sharded.py:judge")
-        return run_task(task, folder, guard=guard, dataset=File(path="rows.jsonl"), max_no_verdict=max_no_verdict, **settings)
+        return run_task(
+            task, folder, guard=guard, dataset=File(path="rows.jsonl"), max_no_verdict=max_no_verdict, **settings
+        )
 
     return run
 
@@ -103,7 +105,8 @@ def test_missing_doubled_altered_and_foreign_shards_are_refused(run, tmp_path):
 
     assert "no finished shard" in refusal()
     shards(run)
-    assert not list((folder := tmp_path / "shards").rglob("results.json"))
+    folder = tmp_path / "shards"
+    assert not list(folder.rglob("results.json"))
 
     shutil.copytree(folder / "1", folder / "copy")
     assert "Shard 1 is there 2 times" in refusal()

@@ -9,8 +9,6 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, TypeVar
 
-import numpy as np
-
 from guardlab.core.digests import digest
 from guardlab.core.errors import InputError, suggest
 from guardlab.core.records import PARTS, Example, Measure, Part
@@ -30,10 +28,9 @@ from guardlab.data.reviews import (
     settled,
 )
 from guardlab.data.table import counted, first_few
-from guardlab.metrics.intervals import Bootstrap, Floats
-from guardlab.metrics.statistics import Statistic, divide
-from guardlab.report.figures import listing
 from guardlab.metrics.agreement import CohenKappa
+from guardlab.metrics.intervals import Bootstrap
+from guardlab.report.figures import listing
 from guardlab.server.messages import ApiError
 from guardlab.server.review.messages import (
     Agreement,
