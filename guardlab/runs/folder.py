@@ -23,9 +23,9 @@ from guardlab.core.errors import RUN_FOLDER, InputError, spelt
 from guardlab.core.files import MASK_FILE, MODEL_FOLDER, atomic, before_placing, clear_scratch, named_paths
 from guardlab.core.locks import Busy, lock_folder
 from guardlab.core.serialization import to_jsonable
+from guardlab.core.store import JOURNAL
 from guardlab.runs.layout import (
     CONFIG,
-    JOURNAL,
     LASTING,
     LEDGER,
     PREDICTIONS,

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from guardlab.core.files import MASK_FILE, MODEL_FOLDER, ROWS
+from guardlab.core.store import JOURNAL
 
 CONFIG, PREDICTIONS, REPORT, RESULTS = "config.yaml", "predictions.parquet", "report.html", "results.json"
 SHARD, SHARD_TABLE, RECEIPT = "shard.json", "shard.parquet", "job.json"
@@ -16,7 +17,6 @@ LEDGER, UNFINISHED = ".written", ".unfinished"
 # The last finished results, and their ledger. It is not hidden, so that a copy without dot files still has it.
 PREVIOUS, PREVIOUS_LEDGER = "previous", "set-aside.txt"
 
-JOURNAL = "journal.jsonl"
 SUMMARY = "summary.md"
 _CALIBRATION = "calibration.json"
 BUILD_FILES = ("build.json", "voted.jsonl", "dataset.jsonl", "retired.jsonl", JOURNAL)

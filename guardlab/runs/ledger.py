@@ -12,10 +12,10 @@ import yaml
 from guardlab.core.digests import file_digest
 from guardlab.core.files import MASK_FILE, MODEL_FOLDER, atomic, writing
 from guardlab.core.serialization import load_typed_yaml
+from guardlab.core.store import JOURNAL
 from guardlab.runs.layout import (
     CHANGING,
     CONFIG,
-    JOURNAL,
     LASTING,
     LEDGER,
     PREDICTIONS,
