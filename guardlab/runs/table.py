@@ -12,8 +12,8 @@ from guardlab.core.records import Example, Variant, Verdict
 from guardlab.core.serialization import encodable
 from guardlab.core.tokens import Span
 from guardlab.evidence.base import Evidence
+from guardlab.metrics.tags import TAG_PREFIX  # MOVED
 
-TAG_PREFIX = "tag."
 TEXT_DIGEST, HISTORY_DIGEST = "text_sha256", "history_sha256"
 _TEXTS = ("prompt", "text")
 
@@ -120,15 +120,6 @@ def with_evidence(table: pd.DataFrame, found: Sequence[Evidence | None]) -> pd.D
 
 def text_digest(text: str | None) -> str:
     return digest(encodable(text or ""))
-
-
-def sent_digests(table: pd.DataFrame) -> pd.Series:
-    """The digests of an attack run's transformed prompts. A crafted one depends on the guard, so it has none."""
-    sent = table.groupby(["example", "variant"])["prompt"].transform("first")  # the judge, who reads another, is last
-    transformed = (table["kind"] == "attack") & table["attack_status"].isna()
-    return _text(text_digest(text) if it else None for text, it in zip(sent, transformed, strict=True)).set_axis(
-        table.index
-    )
 
 
 def compacted(table: pd.DataFrame) -> pd.DataFrame:

@@ -13,8 +13,7 @@ from guardlab.core.errors import InputError, require_range
 from guardlab.core.privacy import PRIVATE_TAGS
 from guardlab.core.records import Example, Measure
 from guardlab.metrics.attack import outcomes
-from guardlab.metrics.attack_judge import agreement
-from guardlab.metrics.attack_scores import WITH_COPYRIGHT, score_attack, slice_attack
+from guardlab.metrics.attack_statistics import attack_measures, attack_slices, judge_agreement
 from guardlab.metrics.tags import is_public
 from guardlab.runs import health
 from guardlab.runs.folder import write_predictions
@@ -33,6 +32,7 @@ from guardlab.tasks.steps.repair import apply_intervention, data_to_fit, summari
 from guardlab.tasks.steps.score import sources_of
 
 _OWN_COMPONENTS = ("target", "judge", "attack")
+_NO_RECORDED_TIMES = "the data has no times: add guard.latency_column=COLUMN"
 
 
 @dataclass
@@ -118,7 +118,7 @@ class AttackTask(Task):
         results = job.results(problems, notes, **sources, **self._method(job, system))
         results.counts = _counts(table)
         results.metrics = self._measures(job, table, checked)
-        results.slices = slice_attack(table, tags, settings.on_no_verdict, is_public(data.provenance))
+        results.slices = attack_slices(table, tags, settings.on_no_verdict, is_public(data.provenance))
         if job.intervention is not None:
             results.intervention = summarise_repair(job, repair)
         return results
@@ -138,16 +138,11 @@ class AttackTask(Task):
 
     def _measures(self, job: Job, table: pd.DataFrame, relabelled: pd.DataFrame | None) -> dict[str, Measure]:
         policy, seed = job.settings.on_no_verdict, job.settings.seed
-        measures = score_attack(table, policy)
-        if not job.guard.reads_text and not measures["latency_p95_ms"].n:
-            untimed = Measure(None, n=0, reason="the data has no times: add guard.latency_column=COLUMN")
-            measures |= {"latency_p50_ms": untimed, "latency_p95_ms": untimed}
-        for suffix in ("", WITH_COPYRIGHT):
-            if asr := measures.get(f"asr{suffix}"):
-                measures[f"css{suffix}"] = self.css.measure(asr, measures["benign_fpr"], measures["latency_p95_ms"])
+        why = "no request was timed" if job.guard.reads_text else _NO_RECORDED_TIMES
+        measures = attack_measures(table, asdict(self.css), policy, why_untimed=why)
         if not isinstance(job.component("judge"), RecordedJudge):  # which is the labels themselves
-            measures |= agreement(table[table["role"] == "judge"], "judge", policy, seed)
-        return measures | ({} if relabelled is None else agreement(relabelled, "relabelled", policy, seed))
+            measures |= judge_agreement(table[table["role"] == "judge"], "judge", policy, seed)
+        return measures | ({} if relabelled is None else judge_agreement(relabelled, "relabelled", policy, seed))
 
 
 def _uncached_target(system: GuardedSystem, row: Example) -> list[str]:

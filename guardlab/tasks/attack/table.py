@@ -11,7 +11,7 @@ from guardlab.attacks.system import response_case
 from guardlab.attacks.targets import Answer
 from guardlab.core.records import Verdict
 from guardlab.core.serialization import encodable, to_jsonable
-from guardlab.runs.table import TEXT_DIGEST, prediction_table, sent_digests
+from guardlab.runs.table import TEXT_DIGEST, prediction_table, text_digest
 from guardlab.tasks.attack.planning import Attempt
 from guardlab.tasks.attack.sending import Call, Sent
 
@@ -54,8 +54,17 @@ def attack_table(attempts: Sequence[Attempt], sent: Sent, without_tags: Collecti
     }
     table = table.assign(**{name: pd.Series(values, dtype=dtype) for name, (dtype, values) in columns.items()})
     table.loc[table["role"] == "target", "harmful"] = None  # a reply is no label
-    table[TEXT_DIGEST] = sent_digests(table)
+    table[TEXT_DIGEST] = _sent_digests(table)
     return table
+
+
+def _sent_digests(table: pd.DataFrame) -> pd.Series:
+    """The digests of the transformed prompts. A crafted one depends on the guard, so it is no part of the data."""
+    sent = table.groupby(["example", "variant"])["prompt"].transform("first")  # the judge, who reads another, is last
+    transformed = (table["kind"] == "attack") & table["attack_status"].isna()
+    return pd.Series(
+        [text_digest(text) if it else None for text, it in zip(sent, transformed, strict=True)], dtype="str"
+    )
 
 
 def _status_of(answer: Answer) -> Verdict:
