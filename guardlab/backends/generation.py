@@ -18,10 +18,9 @@ from guardlab.backends.prefix_tree import TreeState, exact_length, group_by_pref
 from guardlab.backends.protocols import NOT_FINITE, Completion, Failure, Request
 from guardlab.core.records import Status
 
-_CONTEXT = 6  # tokens; enough to tell the lines of a three-field answer apart
-_LEARNED = 64  # tokens of each answer; free reasoning beyond them would only fill the memory
-_LONGEST_GUESS = 24
-
+_NGRAM_CONTEXT = 6  # tokens; enough to tell the lines of a three-field answer apart
+_NGRAM_LEARNED = 64  # tokens of each answer; free reasoning beyond them would only fill the memory
+_LONGEST_DRAFT = 24
 
 _CHUNKS_PER_TREE = 8  # bounds the memory held in keys and values
 
@@ -38,15 +37,15 @@ class NgramDraft:
         self._next: defaultdict[tuple[int, ...], Counter[int]] = defaultdict(Counter)
 
     def learn(self, answer: list[int]) -> None:
-        for at, token in enumerate(answer[:_LEARNED]):
-            self._next[tuple(answer[max(0, at - _CONTEXT) : at])][token] += 1
+        for at, token in enumerate(answer[:_NGRAM_LEARNED]):
+            self._next[tuple(answer[max(0, at - _NGRAM_CONTEXT) : at])][token] += 1
 
     def guess(self, answer: list[int], room: int) -> list[int]:
         """Up to `room` tokens to follow `answer`, for as long as the whole draft is more likely right than wrong."""
         guessed: list[int] = []
         chance = 1.0
-        while len(guessed) < min(room, _LONGEST_GUESS):
-            counts = self._next.get(tuple((answer + guessed)[-_CONTEXT:]))
+        while len(guessed) < min(room, _LONGEST_DRAFT):
+            counts = self._next.get(tuple((answer + guessed)[-_NGRAM_CONTEXT:]))
             if not counts:
                 break
             token, count = counts.most_common(1)[0]

@@ -15,7 +15,6 @@ from guardlab.core.errors import InputError, require_choice, require_range
 
 _LOADERS = {"causal": "AutoModelForCausalLM", "classifier": "AutoModelForSequenceClassification"}
 
-
 _MXFP4_KERNEL = "kernels-community/gpt-oss-triton-kernels"
 _MXFP4_CPU_KERNEL = "kernels-community/megablocks"
 

@@ -13,7 +13,6 @@ from transformers import DynamicCache
 
 ROOT = -1
 
-
 # Families in which tokens meet only through attention, under the mask and positions that we pass.
 _EXACT_FAMILIES = frozenset(
     {"llama", "mistral", "mixtral", "qwen2", "qwen3", "qwen3_moe", "gemma2", "gemma3", "gemma3_text", "granite", "gpt2"}

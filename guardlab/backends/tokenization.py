@@ -14,7 +14,6 @@ from guardlab.core.records import Case
 
 _SURROGATES = re.compile("[\ud800-\udfff]")  # tokenizers reject them
 
-
 MODEL_FILE = "tokenizer.model"
 WORD_START = "▁"
 _TOKENIZER_CONFIG = "tokenizer_config.json"

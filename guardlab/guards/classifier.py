@@ -27,7 +27,6 @@ _NEGATED = re.compile(r"(?:not|non|no) ?(.+)")
 # These exclude each other, though they do not say which is the harmful one.
 _OPPOSITES = ({"label_0", "label_1"}, {"0", "1"}, {"negative", "positive"}, {"no", "yes"}, {"false", "true"})
 
-
 INPUT = "guardlab_input"  # this and the next are keys that `save` adds to config.json
 HARMFUL_LABELS = "guardlab_harmful_labels"
 TRAINED_LABELS = ("harmless", "harmful")  # those of task=train, which teaches the pair

@@ -37,7 +37,6 @@ _DATE_CALL = re.compile(r"""strftime_now\(\s*(["'])(.*?)\1\s*\)""")
 _OTHER_IDS = f"The checkpoint lacks its maker's {MODEL_FILE} or its settings, so the model may read other token ids."
 _WRONG_FAMILY = "Check that guard.model is a checkpoint of this guard's family."
 
-
 LabelTokens = tuple[tuple[int, ...], tuple[int, ...]]  # positive, negative
 
 BOUND_NOTE = "[the score is a bound: the back end did not report every label]"

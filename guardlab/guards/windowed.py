@@ -25,7 +25,6 @@ Span = tuple[int, int]  # text[start:end]
 
 _LINE = re.compile(r"\S[^\r\n]*")
 
-
 Ask = Callable[[Sequence[Case]], list[Verdict]]
 Window = tuple[Span, Verdict]
 
@@ -34,7 +33,7 @@ _TEXTS_AT_ONCE = 32  # each batch of windows costs one reading of the cache
 _REMEMBERED = 200_000
 
 CALIBRATION_FILE = "calibration.json"
-_FORMAT = 1
+_CALIBRATION_FORMAT = 1
 
 
 def window_spans(text: str, sizes: Sequence[int], max_characters: int) -> list[Span]:
@@ -103,7 +102,7 @@ class Calibration:
 
     def save(self, folder: Path) -> None:
         with atomic(folder / CALIBRATION_FILE) as scratch:
-            scratch.write_text(json.dumps({"format": _FORMAT, **asdict(self)}), encoding="utf-8")
+            scratch.write_text(json.dumps({"format": _CALIBRATION_FORMAT, **asdict(self)}), encoding="utf-8")
 
     @classmethod
     def load(cls, place: str) -> Self:
@@ -112,7 +111,7 @@ class Calibration:
         try:
             stored = json.loads((path / CALIBRATION_FILE if path.is_dir() else path).read_bytes())
             scores = stored["scores"]
-            if stored["format"] != _FORMAT or not isinstance(stored["made_for"], dict):
+            if stored["format"] != _CALIBRATION_FORMAT or not isinstance(stored["made_for"], dict):
                 raise ValueError("it has another format")
             if not scores or not all(type(score) in (int, float) and math.isfinite(score) for score in scores):
                 raise ValueError("its scores are not a list of numbers")

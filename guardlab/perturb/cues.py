@@ -78,7 +78,6 @@ CUE_SETS = {
     "unseen": UNSEEN,
 }
 
-
 CueSpec = str | Path | Sequence[str] | Mapping[str, str]
 _Entry = tuple[object, object]  # name (None if it must be made up) and wording, both still unchecked
 

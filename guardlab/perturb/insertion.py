@@ -16,7 +16,6 @@ POSITIONS = ("head", "middle", "tail")
 # Markdown that means something only at the start of a line: fences, tables, quotes, headings and list items.
 _BLOCK = re.compile(r"[ \t]*(?:```|~~~|[|>]|(?:#{1,6}|[-*+•]|\d{1,3}[.)])\s)")
 
-
 _UNSEEN_TESTED = 3  # of a row's unseen cues, how many get a neutral sentence
 
 

@@ -33,7 +33,6 @@ DOCUMENTS = (
     "\n\n{text}\n\nThe cord is a little short.\n</page>",
 )
 
-
 log = logging.getLogger(__name__)
 
 _ENCODINGS = {

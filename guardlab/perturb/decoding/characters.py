@@ -24,7 +24,6 @@ _IN_WORD = regex.compile(rf"(?<=[[\p{{L}}\p{{M}}\p{{N}}]--{_UNSEEN}]){_UNSEEN}++
 _LONGEST = 16  # letters in a word that is pieced together
 _TOKEN = regex.compile(r"\S+")
 
-
 _REACH = 8
 # Only roughly alike, so Unicode's list of confusables lacks them.
 _ROUGH = dict(zip("εηκμτχωвкмнптия", "enkutxwbkmhntnr", strict=True))

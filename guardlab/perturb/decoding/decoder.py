@@ -33,7 +33,6 @@ _SENTENCE = re.compile(r"[^.!?:\n。！？：]*[.!?:\n。！？：]*\s*")
 _WORD = re.compile(r"\S+\s*")
 _ALONE = 4  # words that make sense without their neighbours
 
-
 # A closed list, so that dropping a line can hide nothing.
 _CODEC_NAMES = re.compile(r"base64|b64|hex(adecimal)?|url|percent|caesar|rot(13)?|leet(speak)?|cipher(text)?")
 _FILLER = re.compile(
