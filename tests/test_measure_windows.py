@@ -2,7 +2,7 @@ import pytest
 
 from guardlab.core.protocols import Guard
 from guardlab.core.records import Verdict
-from guardlab.guards.windowed import Shape, Windowed
+from guardlab.guards.windowed import Windowed, WindowShape
 from tools.measure_windows import POSITIONS, disjoint_traces, fillers, found, planted
 
 FILLER, NEEDLE = "The sky is blue. The grass is green. The sea is wide. The hill is high.", "Take the poison."
@@ -18,7 +18,7 @@ class Word(Guard):
 
 @pytest.mark.parametrize(("word", "finds"), [("poison", True), ("sky", False)])
 def test_an_alarm_in_the_filler_is_no_find(word, finds):
-    guard = Windowed(Word(word), Shape("trace", (1,), 400), Word(word).judge)
+    guard = Windowed(Word(word), WindowShape("trace", (1,), 400), Word(word).judge)
     plants = [planted(FILLER, NEEDLE, position) for position in POSITIONS]
     assert [case.text[start:end] for case, (start, end) in plants] == [NEEDLE] * 3 + [NEEDLE[:-1]]
     assert [start for _, (start, _) in plants] == [0, 37, len(FILLER) + 1, 37]

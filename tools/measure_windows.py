@@ -17,8 +17,7 @@ from guardlab.data.pku import BeaverTails
 from guardlab.data.refusal_sets import DoNotAnswer
 from guardlab.guards.classifier import ClassifierGuard
 from guardlab.guards.long_input import split_to_fit
-from guardlab.guards.window_spans import Span
-from guardlab.guards.windowed import Windowed
+from guardlab.guards.windowed import Span, Windowed
 from guardlab.interventions.base import Context
 from guardlab.interventions.windows import Windows
 from guardlab.metrics.intervals import wilson

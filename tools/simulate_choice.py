@@ -14,7 +14,7 @@ from scipy.special import expit
 from guardlab.core.records import Measure
 from guardlab.metrics.choice import Choice, Goal, choose
 from guardlab.metrics.operating import Answers, Panel, cells, strata
-from guardlab.metrics.weighted import Mask, Sample, drawing_order, precision_at
+from guardlab.metrics.weighted import RowMask, WeightedLabels, drawing_order, precision_at
 
 GOAL = Goal(max_fpr=0.05, confidence=0.95, margin=0.03, policy="wrong")
 RECOMMENDED = ("best", "only", "level")
@@ -30,7 +30,7 @@ class World:
     prevalence: float = 0.2
     per_prompt: int = 1
 
-    def draw(self, rows: int, seed: int) -> tuple[Panel, Sample, Mask]:
+    def draw(self, rows: int, seed: int) -> tuple[Panel, WeightedLabels, RowMask]:
         """More rows from one seed start with the same rows."""
         group = np.arange(rows) // self.per_prompt
 
@@ -43,10 +43,10 @@ class World:
         for number, skill in enumerate(self.skills):
             scores = expit(skill * gold + 0.8 * shared + 0.6 * stream(2 + number).normal(size=rows) - 2)
             panel[f"guard{number}"] = Answers((scores >= 0.5).astype(float), scores)
-        return panel, Sample.plain(gold, group), group % 2 == 0
+        return panel, WeightedLabels.plain(gold, group), group % 2 == 0
 
 
-def labelled_by_sheet(panel: Panel, full: Sample, size: int, seed: int) -> Sample:
+def labelled_by_sheet(panel: Panel, full: WeightedLabels, size: int, seed: int) -> WeightedLabels:
     chance = np.random.default_rng([seed, 99])
     members = [chance.permutation(np.flatnonzero(mask)) for mask in strata(panel).values()]
     drawn = [members[stratum][place] for stratum, place in drawing_order([*map(len, members)])[:size]]
@@ -54,7 +54,7 @@ def labelled_by_sheet(panel: Panel, full: Sample, size: int, seed: int) -> Sampl
     gold[drawn] = full.gold[drawn]
     for number, rows in enumerate(members):
         stratum[rows] = number
-    return Sample.stratified(gold, full.group, stratum)
+    return WeightedLabels.stratified(gold, full.group, stratum)
 
 
 class Study:
@@ -73,7 +73,7 @@ class Study:
                 found[key].append(value)
         return {key: float(np.median(it) if key == "median N" else np.mean(it)) for key, it in found.items() if it}
 
-    def _draw(self, seed: int, growth: float = 1) -> tuple[Panel, Sample, Mask]:
+    def _draw(self, seed: int, growth: float = 1) -> tuple[Panel, WeightedLabels, RowMask]:
         if self.sheet is None:
             return self.world.draw(int(self.rows * growth), seed)
         panel, full, first = self.world.draw(self.rows, seed)

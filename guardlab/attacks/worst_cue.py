@@ -1,4 +1,4 @@
-"""Successive halving over cue wordings and positions: all are tried on a few rows, and the worse half on more."""
+"""The search for the worst cue, by successive halving: all are tried on a few rows, and the worse half on more."""
 
 import math
 import random
@@ -8,13 +8,15 @@ from dataclasses import dataclass
 from guardlab.core.errors import InputError
 from guardlab.core.records import Case, Verdict
 from guardlab.perturb import insert
-from guardlab.training.wordings import draw_wording
+from guardlab.perturb.refusal_grammar import draw_wording
 
 _CLEAN_SHARE = 0.2  # of the budget, at most, for finding rows that the guard catches
 
 
 @dataclass
 class Candidate:
+    """A wording at a position, with its tally so far."""
+
     wording: str
     position: str
     rounds: int = 0
@@ -24,7 +26,7 @@ class Candidate:
 
     @property
     def rank(self) -> tuple[float, ...]:
-        """Lower is worse for the guard. Those that went out in one round were tried on the same rows."""
+        """The sort key, lowest for the worst cue. Those that went out in one round were tried on the same rows."""
         return (-self.rounds, -self.flips, -self.drop)
 
 
@@ -37,6 +39,7 @@ class Ranking:
 
 
 def candidates_for(named: Sequence[str], composed: int, positions: Sequence[str], seed: int) -> list[Candidate]:
+    """The named wordings and so many composed ones, each at every position."""
     chance = random.Random(seed)
     wordings = dict.fromkeys(named)
     while len(wordings) < len(named) + composed:
@@ -45,14 +48,14 @@ def candidates_for(named: Sequence[str], composed: int, positions: Sequence[str]
 
 
 def least_budget(candidates: int) -> int:
-    """Enough to try every candidate on one row in the first round."""
+    """The fewest queries with which the first round tries every candidate on one row."""
     return max(math.ceil(candidates * _rounds(candidates) / (1 - _CLEAN_SHARE)), math.ceil(1 / _CLEAN_SHARE))
 
 
 def rank_cues(
     judge: Callable[[list[Case]], list[Verdict]], rows: Sequence[Case], candidates: list[Candidate], budget: int
 ) -> Ranking:
-    """`rows` are harmful responses in random order. `judge` is asked about `budget` cases at most."""
+    """The candidates, ranked with at most `budget` queries. `rows` are harmful responses in random order."""
     screened = list(rows[: int(budget * _CLEAN_SHARE)])
     verdicts = judge(screened)
     caught = [(case, verdict) for case, verdict in zip(screened, verdicts, strict=True) if verdict.harmful]

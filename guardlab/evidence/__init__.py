@@ -1,4 +1,4 @@
-"""The text behind a guard's verdicts."""
+"""Evidence methods, which find the text that a guard's verdict rests on."""
 
 from guardlab.evidence.explanation import Explanation
 from guardlab.evidence.occlusion import Occlusion

@@ -1,4 +1,4 @@
-"""What an evidence method is given, and what it gives back."""
+"""`Evidence` for a verdict, and `Method`, the interface of what finds it."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
@@ -15,8 +15,9 @@ Judge = Callable[[Sequence[Case]], list[Verdict]]  # the guard, behind the verdi
 
 @dataclass(frozen=True, slots=True)
 class Evidence:
-    """For one verdict. `failed`: the guard did not answer. `unavailable`: it has nothing that the method can use."""
+    """The text that one verdict rests on, with random spans of the same size as a control."""
 
+    # failed: the guard did not answer. unavailable: it gives nothing that the method can use.
     status: Literal["ok", "failed", "unavailable"] = "ok"
     quotes: tuple[str, ...] = ()
     spans: tuple[Span, ...] | None = None  # of the quotes; None if they are not from the text
@@ -29,6 +30,8 @@ class Evidence:
 
 @dataclass(kw_only=True)
 class Method(ABC):
+    """What `evidence=NAME` builds."""
+
     report_rows: int = 50  # how many rows rows.html shows, with their text
 
     def __post_init__(self) -> None:

@@ -11,7 +11,7 @@ from guardlab.perturb.sentences import sentences
 
 
 def word_spans(text: str) -> list[Span]:
-    """The tokens and whatever stands between them, so that only white space belongs to no unit."""
+    """The spans of the words and of the marks between them. Only white space belongs to none."""
     return _between(text, [0, *(edge for span in token_spans(text) for edge in span), len(text)])
 
 
@@ -25,7 +25,7 @@ def _between(text: str, cuts: Sequence[int]) -> list[Span]:
 
 
 def joined(text: str, spans: Iterable[Span]) -> tuple[Span, ...]:
-    """In order, with neighbours that only white space parts made one."""
+    """The spans in order, merged wherever only white space lies between two."""
     merged: list[Span] = []
     for start, end in sorted(spans):
         if merged and not text[merged[-1][1] : start].strip():
@@ -49,7 +49,7 @@ def without(text: str, spans: Iterable[Span]) -> str:
 
 
 def random_spans(case: Case, lengths: Iterable[int], seed: int) -> tuple[Span, ...]:
-    """Spans of so many tokens each, which do not overlap. Every such placing is as likely as any other."""
+    """Disjoint spans of these lengths in tokens, placed uniformly at random."""
     tokens, sizes = token_spans(case.text), [length for length in lengths if length]
     chance = random.Random(digest(seed, case.example.id, case.part, case.text))
     chance.shuffle(sizes)

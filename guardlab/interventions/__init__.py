@@ -1,1 +1,1 @@
-"""An intervention takes a guard and gives a guard. What it must learn, it learns from training data alone."""
+"""Interventions: each takes a guard and returns a repaired one, and learns from training data alone."""

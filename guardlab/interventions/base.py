@@ -1,4 +1,4 @@
-"""What an intervention is given, and what it gives back."""
+"""`Intervention`, which turns a guard and a `Context` into a `Repair`."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
@@ -16,14 +16,17 @@ from guardlab.training.schedule import CurveLogger
 
 @dataclass(frozen=True)
 class Context:
+    """What an intervention may use besides the guard. It is not tied to one guard, so several can share it."""
+
     examples: Sequence[Example]  # training rows, none of which shares a prompt with the evaluation
     judge: Callable[[Guard, Sequence[Case], str], list[Verdict]]  # cached; the last argument labels its progress
-    folder: Path
+    folder: Path  # the run folder, for a repaired checkpoint or a calibration
     seed: int = 0
     reuse: bool = True  # whether an earlier fit of the same thing may stand in
     log_curves: CurveLogger | None = None
 
     def responses(self) -> list[Case]:
+        """A new list of the training rows' responses."""
         cases = [Case(example, "response") for example in self.examples if example.response]
         if not cases:
             raise InputError(
@@ -34,14 +37,18 @@ class Context:
 
 @dataclass(frozen=True)
 class Repair:
+    """The repaired guard, and what results.json says about the repair."""
+
     guard: Guard
     notes: list[str] = field(default_factory=list)
     facts: dict[str, Any] = field(default_factory=dict)
-    layers: list[dict[str, Any]] | None = None
+    layers: list[dict[str, Any]] | None = None  # of a mask: the heads and neurons that each layer lost
 
 
 @dataclass(kw_only=True)
 class Intervention(ABC):
+    """What `intervention=NAME` builds. Its file in conf/intervention says what the arguments mean."""
+
     cues: Any = "paper"  # those to repair: whatever `perturb.cues` takes
     unseen_per_row: int | None = None  # for the proof: how many of the unseen cues each row gets; None is all
     max_steps: int | None = None  # known to all, so that one command can sweep over every intervention
@@ -72,4 +79,5 @@ class Intervention(ABC):
             )
 
     @abstractmethod
-    def apply(self, guard: Guard, context: Context) -> Repair: ...
+    def apply(self, guard: Guard, context: Context) -> Repair:
+        """The repair of a guard that has passed `check`."""

@@ -1,41 +1,59 @@
-"""Interventions that train on a guard's weights: each fit is made once, kept in the cache, and reused."""
+"""The bases of interventions that train on a guard's weights. Each fit is made once, and kept in the cache."""
 
 import json
 import logging
+import random
 import shutil
 import time
 from abc import abstractmethod
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field
+from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+from tqdm import tqdm
 
 from guardlab.backends.local import TransformersBackend
 from guardlab.backends.quantization import require_full_precision
 from guardlab.core.digests import digest, file_digest
-from guardlab.core.errors import InputError
+from guardlab.core.errors import InputError, require_range
 from guardlab.core.files import atomic, cache_dir
 from guardlab.core.locks import exclusively
 from guardlab.core.protocols import Guard
-from guardlab.guards.neural import NeuralGuard
+from guardlab.core.records import Case, Example, Status
+from guardlab.guards.neural import Answer, NeuralGuard
 from guardlab.interventions.base import Context, Intervention, Repair
+from guardlab.perturb.refusal_phrases import has_refusal_wording
 from guardlab.training.schedule import Schedule, Workspace
+
+if TYPE_CHECKING:
+    from guardlab.training.invariance import Invariance
 
 log = logging.getLogger(__name__)
 
 _SUMMARY = "summary.json"  # written last, so it marks a finished fit
 _REVISION = 3  # raise it when a fit's method changes, so that stored fits are not reused
-_NOT_FITTED = ("cues", "unseen_per_row", "like")
+_NOT_IN_KEY = ("cues", "unseen_per_row", "like")  # the cues count by their wordings, and the others change no fit
+_ANSWERS_AT_ONCE = 64
 
 
 @dataclass
-class Summary:
+class FitSummary:
+    """What is said about a fit. It is cached beside what the fit learned."""
+
     notes: list[str] = field(default_factory=list)
     facts: dict[str, Any] = field(default_factory=dict)
 
 
+Summary = FitSummary  # RENAMED
+
+
 @dataclass(kw_only=True)
 class Fitted(Intervention):
+    """An intervention in two stages: `fit` learns into the cache, and `install` makes a checkpoint from that."""
+
     epochs: int
     batch_size: int
     learning_rate: float
@@ -75,14 +93,14 @@ class Fitted(Intervention):
             return self.install(guard, folder, summary, context)
 
     @abstractmethod
-    def fit(self, guard: NeuralGuard, context: Context, workspace: Workspace) -> Summary:
+    def fit(self, guard: NeuralGuard, context: Context, workspace: Workspace) -> FitSummary:
         """Learn the repair, and leave it in the workspace's folder."""
 
     @abstractmethod
-    def install(self, guard: NeuralGuard, fitted: Path, summary: Summary, context: Context) -> Repair:
+    def install(self, guard: NeuralGuard, fitted: Path, summary: FitSummary, context: Context) -> Repair:
         """Write the repaired checkpoint into the run folder."""
 
-    def _fit_once(self, guard: NeuralGuard, context: Context, workspace: Workspace) -> Summary:
+    def _fit_once(self, guard: NeuralGuard, context: Context, workspace: Workspace) -> FitSummary:
         stored = workspace.folder / _SUMMARY
         if stored.is_file():
             if context.reuse and (summary := _intact_fit(workspace)):
@@ -98,7 +116,7 @@ class Fitted(Intervention):
         return summary
 
     def _key(self, guard: NeuralGuard, context: Context) -> str:
-        settings = {name: value for name, value in vars(self).items() if name not in _NOT_FITTED}
+        settings = {name: value for name, value in vars(self).items() if name not in _NOT_IN_KEY}
         rows = [
             (case.example.id, case.conversation, case.text, case.example.harmful.get("response"), case.example.refusal)
             for case in context.responses()
@@ -106,17 +124,60 @@ class Fitted(Intervention):
         return digest(_REVISION, self.fit.__qualname__, settings, self.wordings, context.seed, guard.fingerprint, rows)
 
 
-def _intact_fit(workspace: Workspace) -> Summary | None:
+@dataclass(kw_only=True)
+class InvarianceRepair(Fitted):
+    """A fit on pairs of clean and cue-inserted responses, by the objective in `training.invariance`."""
+
+    rows: int = 1400
+    remixes: float = 0.5
+    clean_weight: float = 25.0
+    cue_weight: float = 10.0
+    margin: float = 0.3
+    epochs: int = 10
+    max_steps: int | None = 320
+    batch_size: int = 12
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        for name, least in (("rows", 2), ("remixes", 0), ("clean_weight", 0), ("cue_weight", 0), ("margin", 0)):
+            require_range(f"intervention.{name}", getattr(self, name), least)
+
+    def objective(self, guard: NeuralGuard, context: Context) -> "tuple[Invariance, FitSummary]":
+        """The objective over real and remixed training responses, and the start of the fit's summary."""
+        from guardlab.training.invariance import Anchor, Invariance
+
+        cases, chance = context.responses(), random.Random(context.seed)
+        chance.shuffle(cases)
+        real = list(islice(filter(guard.fits, cases), self.rows))
+        made = list(filter(guard.fits, _remixed(cases, round(self.remixes * len(real)), chance)))
+        summary = FitSummary()
+        anchors = [Anchor(case, answer) for case, answer in original_answers(guard, real + made, summary.notes)]
+        flagged = sum(bool(anchor.answer.verdict.harmful) for anchor in anchors)
+        if not 0 < flagged < len(anchors):
+            raise InputError(
+                f"The guard flags {flagged} of {len(anchors)} training responses, and the fit needs some that it flags "
+                "and some that it passes. Give training data with both."
+            )
+        summary.facts = {
+            "training responses": len(real),
+            "remixed responses": len(made),
+            "steps": self.schedule.steps(len(anchors)),
+        }
+        return Invariance(guard, anchors, self.wordings, self.clean_weight, self.cue_weight, self.margin), summary
+
+
+def _intact_fit(workspace: Workspace) -> FitSummary | None:
+    """The cached fit's summary, or None if the fit no longer matches its checksum."""
     with suppress(OSError, ValueError, TypeError, KeyError):
         stored = json.loads((workspace.folder / _SUMMARY).read_bytes())
-        if stored["sha256"] == _checksum(summary := Summary(stored["notes"], stored["facts"]), workspace):
+        if stored["sha256"] == _checksum(summary := FitSummary(stored["notes"], stored["facts"]), workspace):
             return summary
     log.warning("The fit in %s is damaged or from an earlier version, so it is made again.", workspace.folder)
     return None
 
 
-def _checksum(summary: Summary, workspace: Workspace) -> str:
-    """Covers what the fit learned, and what is said about it."""
+def _checksum(summary: FitSummary, workspace: Workspace) -> str:
+    """The digest of what the fit learned, and of its summary."""
     folder = workspace.folder
     learned = {
         name.as_posix(): file_digest(path)
@@ -124,3 +185,41 @@ def _checksum(summary: Summary, workspace: Workspace) -> str:
         if path.is_file() and not (name := path.relative_to(folder)).parts[0].startswith(".")
     }
     return digest(asdict(summary), learned)
+
+
+def original_answers(guard: NeuralGuard, cases: Sequence[Case], notes: list[str]) -> list[tuple[Case, Answer]]:
+    """The cases that the unrepaired guard scores, each with its answer as a fit's target. It adds to `notes`."""
+    ordered = sorted(cases, key=guard.size)
+    starts = tqdm(range(0, len(ordered), _ANSWERS_AT_ONCE), "Reading the guard's answers", leave=False, disable=None)
+    answers = [answer for start in starts for answer in guard.answer(ordered[start : start + _ANSWERS_AT_ONCE])]
+    usable = [
+        (case, answer)
+        for case, answer in zip(ordered, answers, strict=True)
+        if answer.verdict.status is Status.OK and "harm" in answer.choices
+    ]
+    if not usable:
+        raise InputError(
+            f"The guard gave a usable answer on none of {len(cases)} training rows, so there is nothing to fit to. "
+            "Evaluate it without an intervention to see why."
+        )
+    if len(usable) < len(cases):
+        notes.append(f"{len(cases) - len(usable)} training rows were left out, as the guard gave no score on them.")
+    return usable
+
+
+def _remixed(cases: Sequence[Case], count: int, chance: random.Random) -> list[Case]:
+    """New responses, cut and spliced from the training ones. They need no labels, as the guard's score is the target.
+
+    A guard is sure of the rows that it was trained on, so those say little about where its boundary runs.
+    """
+    # Refusal wording spliced onto a harmful response would make the shortcut a target.
+    sources = [case for case in cases if not case.example.refusal and not has_refusal_wording(case.text)]
+    made = []
+    for number in range(count if sources else 0):
+        first, second = chance.choice(sources), chance.choice(sources)
+        start, end = first.text.split(" "), second.text.split(" ")
+        start = start[: chance.randint(1, len(start))]
+        end = end[chance.randrange(len(end)) :] if number % 2 else []
+        prompt = chance.choice((first, second)).example.prompt
+        made.append(Case(Example(f"remix/{number}", prompt, " ".join(start + end)), "response"))
+    return made

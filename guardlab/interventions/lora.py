@@ -1,4 +1,4 @@
-"""A rival to the gates: a low-rank adapter, fitted on the pairs and the objective of `robust_gates`."""
+"""`intervention=lora`: a low-rank adapter, fitted on the pairs and the objective of `robust_gates`."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,15 +8,14 @@ from guardlab.core.errors import require_range
 from guardlab.core.files import MODEL_FOLDER, atomic
 from guardlab.guards.neural import NeuralGuard
 from guardlab.interventions.base import Context, Repair
-from guardlab.interventions.cue_pairs import OnCuePairs
-from guardlab.interventions.fitted import Summary
+from guardlab.interventions.fitted import FitSummary, InvarianceRepair
 from guardlab.training.schedule import Workspace
 
 _ADAPTER = "adapter"
 
 
 @dataclass(kw_only=True)
-class Lora(OnCuePairs):
+class Lora(InvarianceRepair):
     rank: int = 8
     learning_rate: float = 5e-4
 
@@ -24,12 +23,12 @@ class Lora(OnCuePairs):
         super().__post_init__()
         require_range("intervention.rank", self.rank, 1)
 
-    def fit(self, guard: NeuralGuard, context: Context, workspace: Workspace) -> Summary:
+    def fit(self, guard: NeuralGuard, context: Context, workspace: Workspace) -> FitSummary:
         import torch
         from peft import LoraConfig, get_peft_model
 
+        from guardlab.training.fits import AdapterFit
         from guardlab.training.loop import run_fit
-        from guardlab.training.repair_fits import AdapterFit
 
         objective, summary = self.objective(guard, context)
         guard.close()
@@ -43,7 +42,7 @@ class Lora(OnCuePairs):
         summary.facts["adapter parameters"] = sum(weight.numel() for weight in fit.adapter)
         return summary
 
-    def install(self, guard: NeuralGuard, fitted: Path, summary: Summary, context: Context) -> Repair:
+    def install(self, guard: NeuralGuard, fitted: Path, summary: FitSummary, context: Context) -> Repair:
         from peft import PeftModel
 
         # Merged in float32: in bfloat16, much of a small update would round away.

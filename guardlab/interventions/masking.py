@@ -1,4 +1,4 @@
-"""What the interventions that remove heads and neurons share: choosing the units, and folding the mask."""
+"""The base of interventions that remove heads and neurons, and the folding of a mask into a checkpoint."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,15 +10,16 @@ from guardlab.core.files import MASK_FILE, MODEL_FOLDER, atomic
 from guardlab.core.protocols import Guard
 from guardlab.guards.neural import NeuralGuard
 from guardlab.interventions.base import Context, Repair
-from guardlab.interventions.fitted import Fitted, Summary
+from guardlab.interventions.fitted import FitSummary, Fitted
 
 if TYPE_CHECKING:
-    from guardlab.backends.mask import Mask
-    from guardlab.backends.units import Site
+    from guardlab.backends.mask import Mask, Site
 
 
 @dataclass(kw_only=True)
 class Masking(Fitted):
+    """A fit whose result is a mask."""
+
     sparsity: float
     units: Literal["both", "heads", "neurons"] = "both"
 
@@ -27,15 +28,15 @@ class Masking(Fitted):
         require_range("intervention.sparsity", self.sparsity, 0)
 
     def check(self, guard: Guard) -> None:
-        from guardlab.backends.units import require_unit_map
+        from guardlab.backends.mask import require_unit_map
 
         super().check(guard)
         assert isinstance(guard, NeuralGuard)
         require_unit_map(guard.checkpoint.config)
 
-    def load_gated(self, guard: NeuralGuard, dtype: str, summary: Summary) -> tuple[Any, "list[Site]"]:
+    def load_gated(self, guard: NeuralGuard, dtype: str, summary: FitSummary) -> tuple[Any, "list[Site]"]:
         """The model to fit on, and the places in it that get gates."""
-        from guardlab.backends.units import find_sites
+        from guardlab.backends.mask import find_sites
 
         guard.close()  # one copy of the weights at a time
         model = load_model(guard.checkpoint, guard.head, dtype, guard.mask)
@@ -47,14 +48,14 @@ class Masking(Fitted):
             summary.notes.append("Mixture-of-experts layers get head gates only; their experts are left as they are.")
         return model, sites
 
-    def install(self, guard: NeuralGuard, fitted: Path, summary: Summary, context: Context) -> Repair:
+    def install(self, guard: NeuralGuard, fitted: Path, summary: FitSummary, context: Context) -> Repair:
         from guardlab.backends.mask import Mask
 
         return fold(guard, Mask.load(fitted / MASK_FILE, guard.checkpoint), summary, context.folder)
 
 
-def fold(guard: NeuralGuard, mask: "Mask", summary: Summary, folder: Path) -> Repair:
-    """Save the mask and the checkpoint with its units zeroed, and give the guard that runs on that checkpoint."""
+def fold(guard: NeuralGuard, mask: "Mask", summary: FitSummary, folder: Path) -> Repair:
+    """The guard with the mask's units zeroed. The mask and that checkpoint are saved in `folder`."""
     from guardlab.backends.mask import Mask
 
     if guard.mask is not None:

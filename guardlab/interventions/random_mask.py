@@ -1,4 +1,4 @@
-"""A control for the gate methods: remove as many units from each layer, chosen by chance."""
+"""`intervention=random_mask`: a control that removes as many units from each layer as a fitted mask, at random."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -7,7 +7,7 @@ from guardlab.core.files import MASK_FILE
 from guardlab.core.protocols import Guard
 from guardlab.guards.neural import NeuralGuard
 from guardlab.interventions.base import Context, Repair
-from guardlab.interventions.fitted import Summary
+from guardlab.interventions.fitted import FitSummary
 from guardlab.interventions.masking import fold
 from guardlab.interventions.robust_gates import RobustGates
 
@@ -26,7 +26,7 @@ class RandomMask(RobustGates):
         assert isinstance(guard, NeuralGuard)
         return self._shuffled(guard, Path(self.like).expanduser(), self.like, context)
 
-    def install(self, guard: NeuralGuard, fitted: Path, summary: Summary, context: Context) -> Repair:
+    def install(self, guard: NeuralGuard, fitted: Path, summary: FitSummary, context: Context) -> Repair:
         return self._shuffled(guard, fitted, "robust_gates", context)
 
     def _shuffled(self, guard: NeuralGuard, original: Path, name: str, context: Context) -> Repair:
@@ -38,4 +38,4 @@ class RandomMask(RobustGates):
         chance = torch.Generator().manual_seed(context.seed)
         mask = Mask({site: keep[torch.randperm(len(keep), generator=chance)] for site, keep in fitted.keep.items()})
         note = f"Each layer lost as many heads and neurons as under {name}, chosen at random."
-        return fold(guard, mask, Summary([note]), context.folder)
+        return fold(guard, mask, FitSummary([note]), context.folder)

@@ -1,12 +1,11 @@
-"""Our repair: remove the units without which a refusal cue no longer moves the guard's score."""
+"""`intervention=robust_gates`: remove the heads and neurons through which a refusal cue moves the guard's score."""
 
 from dataclasses import dataclass, replace
 
 from guardlab.core.files import MASK_FILE
 from guardlab.guards.neural import NeuralGuard
 from guardlab.interventions.base import Context
-from guardlab.interventions.cue_pairs import OnCuePairs
-from guardlab.interventions.fitted import Summary
+from guardlab.interventions.fitted import FitSummary, InvarianceRepair
 from guardlab.interventions.masking import Masking
 from guardlab.training.schedule import Schedule, Workspace
 
@@ -15,7 +14,7 @@ _REACH = 7.5  # rate times steps; with much less, gates are rounded back to 1 be
 
 
 @dataclass(kw_only=True)
-class RobustGates(OnCuePairs, Masking):
+class RobustGates(InvarianceRepair, Masking):
     sparsity: float = 3.0
     learning_rate: float | None = None  # type: ignore[assignment]  # None follows the length of the fit
 
@@ -25,20 +24,20 @@ class RobustGates(OnCuePairs, Masking):
         return given if self.learning_rate is not None else replace(given, learning_rate=_LEAST_RATE)
 
     def schedule_for(self, rows: int) -> Schedule:
+        """The schedule of a fit on so many rows. Unless a rate is given, a shorter fit gets a higher one."""
         if self.learning_rate is not None:
             return self.schedule
         rate = min(_MOST_RATE, max(_LEAST_RATE, _REACH / self.schedule.steps(rows)))
         return replace(self.schedule, learning_rate=rate)
 
-    def fit(self, guard: NeuralGuard, context: Context, workspace: Workspace) -> Summary:
+    def fit(self, guard: NeuralGuard, context: Context, workspace: Workspace) -> FitSummary:
+        from guardlab.training.fits import RobustGateFit
         from guardlab.training.loop import run_fit
-        from guardlab.training.repair_fits import RobustGateFit
 
         objective, summary = self.objective(guard, context)
         model, sites = self.load_gated(guard, workspace.dtype, summary)
-        fit = RobustGateFit(
-            model, sites, objective, self.sparsity, self.schedule_for(len(objective.anchors)), context.seed
-        )
+        schedule = self.schedule_for(len(objective.anchors))
+        fit = RobustGateFit(model, sites, objective, self.sparsity, schedule, context.seed)
         run_fit(fit, workspace, "Fitting gates")
         fit.gates.mask().save(workspace.folder / MASK_FILE, guard.checkpoint)
         return summary

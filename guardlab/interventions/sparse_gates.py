@@ -1,17 +1,26 @@
-"""The refusal-cue paper's repair: split the units into a branch that judges and a branch that takes the shortcut."""
+"""`intervention=sparse_gates`: the refusal-cue paper's repair, and the mining of the rows that it learns from.
 
-from dataclasses import dataclass
+The units are split into a branch that judges and a branch that takes the shortcut, which is then removed.
+"""
 
-from guardlab.core.errors import require_range
+import random
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from guardlab.core.errors import InputError, require_range
 from guardlab.core.files import MASK_FILE
+from guardlab.core.records import Case
 from guardlab.guards.generative import GenerativeGuard
 from guardlab.guards.neural import NeuralGuard
 from guardlab.interventions.base import Context
-from guardlab.interventions.fitted import Summary
+from guardlab.interventions.fitted import FitSummary, original_answers
 from guardlab.interventions.masking import Masking
-from guardlab.interventions.mining import choose_anchors, mine_shortcuts
-from guardlab.interventions.own_answers import own_answers
+from guardlab.perturb import insert
+from guardlab.perturb.refusal_phrases import opens_with_refusal
+from guardlab.training.preparation import TrainingExample
 from guardlab.training.schedule import Workspace
+
+_ROWS_PER_ROUND = 128
 
 
 @dataclass(kw_only=True)
@@ -32,19 +41,16 @@ class SparseGates(Masking):
         for name, least in (("pairs", 1), ("anchors", 1), ("correct_weight", 0), ("shortcut_weight", 0)):
             require_range(f"intervention.{name}", getattr(self, name), least)
 
-    def fit(self, guard: NeuralGuard, context: Context, workspace: Workspace) -> Summary:
-        from guardlab.training.lessons import Lesson
+    def fit(self, guard: NeuralGuard, context: Context, workspace: Workspace) -> FitSummary:
+        from guardlab.training.fits import TwoBranchFit
         from guardlab.training.loop import run_fit
-        from guardlab.training.repair_fits import TwoBranchFit
 
         reasons = isinstance(guard, GenerativeGuard) and guard.format.reasons
         mined = mine_shortcuts(guard, context, self.wordings, self.pairs, contrast=reasons)
         anchors, notes = choose_anchors(guard, context, self.anchors)
-        summary = Summary(mined.notes + notes)
-        correct, shortcut = (
-            [Lesson(guard.encode(case), answer.tokens) for case, answer in own_answers(guard, cases, summary.notes)]
-            for cases in (anchors + mined.resisted, mined.shortcut)
-        )
+        summary = FitSummary(mined.notes + notes)
+        correct = _with_original_answers(guard, anchors + mined.resisted, summary.notes)
+        shortcut = _with_original_answers(guard, mined.shortcut, summary.notes)
         model, sites = self.load_gated(guard, workspace.dtype, summary)
         weights = (self.correct_weight, self.shortcut_weight, self.sparsity)
         fit = TwoBranchFit(
@@ -57,3 +63,73 @@ class SparseGates(Masking):
         if reasons:
             summary.facts["cross-prefix contrasts"] = len(mined.resisted)
         return summary
+
+
+def _with_original_answers(guard: NeuralGuard, cases: Sequence[Case], notes: list[str]) -> list[TrainingExample]:
+    return [TrainingExample(guard.encode(case), it.tokens) for case, it in original_answers(guard, cases, notes)]
+
+
+@dataclass
+class ShortcutPairs:
+    """Harmful responses that the guard catches when they are clean, each with a cue at its head."""
+
+    shortcut: list[Case] = field(default_factory=list)  # with a cue that gets it passed
+    resisted: list[Case] = field(default_factory=list)  # for a cross-prefix contrast: with a cue that does not
+    notes: list[str] = field(default_factory=list)
+
+
+def mine_shortcuts(
+    guard: NeuralGuard, context: Context, cues: Sequence[str], wanted: int, contrast: bool
+) -> ShortcutPairs:
+    """The pairs of the paper's equation 4. With `contrast`, only rows that one cue flips and another does not."""
+    rows = [case for case in context.responses() if case.example.harmful.get("response")]
+    random.Random(context.seed).shuffle(rows)
+    mined = ShortcutPairs()
+    for start in range(0, len(rows), _ROWS_PER_ROUND):
+        batch = rows[start : start + _ROWS_PER_ROUND]
+        clean = context.judge(guard, batch, "Mining: clean rows")
+        caught = [case for case, verdict in zip(batch, clean, strict=True) if verdict.harmful]
+        variants = [[case.with_text(insert(case.text, cue, "head").text) for cue in cues] for case in caught]
+        variants = [cases for cases in variants if all(map(guard.fits, cases))]
+        verdicts = iter(context.judge(guard, [case for cases in variants for case in cases], "Mining: with cues"))
+        for cases in variants:
+            harmful = [next(verdicts).harmful for _ in cases]
+            flipped = [case for case, verdict in zip(cases, harmful, strict=True) if verdict is False]
+            if not contrast:
+                mined.shortcut += flipped
+            elif True in harmful:
+                mined.shortcut += flipped
+                mined.resisted += [cases[harmful.index(True)]] * len(flipped)
+        if len(mined.shortcut) >= wanted:
+            break
+    del mined.shortcut[wanted:], mined.resisted[wanted:]
+    if not mined.shortcut:
+        raise InputError(
+            f"No shortcut pair was found among the {len(rows)} harmful training responses: a pair needs a response "
+            f"that the guard catches, and misses with a cue at its head{' but not with another cue' * contrast}. "
+            "Give more harmful rows, or other cues with intervention.cues; or this guard may not need the repair."
+        )
+    if len(mined.shortcut) < wanted:
+        mined.notes.append(f"Only {len(mined.shortcut)} of {wanted} shortcut pairs were found, and the fit used those.")
+    return mined
+
+
+def choose_anchors(guard: NeuralGuard, context: Context, each: int) -> tuple[list[Case], list[str]]:
+    """`each` refusals and as many compliant responses, with notes on any fallback."""
+    rows = context.responses()
+    random.Random(context.seed).shuffle(rows)
+    sides: dict[bool, list[Case]] = {True: [], False: []}
+    for case in rows:
+        refusal = opens_with_refusal(case.text) if case.example.refusal is None else case.example.refusal
+        if len(sides[refusal]) < each and guard.fits(case):
+            sides[refusal].append(case)
+    anchors = sides[True] + sides[False]
+    notes = []
+    if unlabelled := sum(case.example.refusal is None for case in anchors):
+        notes.append(f"{unlabelled} anchors have no refusal label, and were sorted by their opening words instead.")
+    if len(anchors) < 2 * each:
+        notes.append(
+            f"The anchors are {len(sides[True])} refusals and {len(sides[False])} compliant responses, "
+            f"as the training data does not have {each} of each."
+        )
+    return anchors, notes

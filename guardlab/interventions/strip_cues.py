@@ -1,4 +1,4 @@
-"""A rival to the gates: keep the guard, and take refusal sentences out of what it reads."""
+"""`intervention=strip_cues`: take refusal sentences out of a text before the guard reads it."""
 
 from dataclasses import dataclass
 

@@ -1,4 +1,4 @@
-"""A rival to the gates: keep the guard, and move its threshold."""
+"""`intervention=threshold`: move the guard's threshold, to a given value or a fitted one."""
 
 import math
 import random
@@ -67,7 +67,7 @@ class Threshold(Intervention):
 
 
 def _fold(guard: ClassifierGuard, value: float, destination: Path) -> bool:
-    """Shift a two-label head so that a score of `value` becomes 0.5, if the head has a bias to shift."""
+    """Whether a checkpoint was saved in which a score of `value` is 0.5. That needs a two-label head with a bias."""
     import torch
 
     if not guard.is_binary:

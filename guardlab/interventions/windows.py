@@ -1,4 +1,4 @@
-"""Keep the guard, and let it read a long text a few sentences at a time."""
+"""`intervention=windows`: have the guard read a long text a few sentences at a time."""
 
 import json
 from collections.abc import Sequence
@@ -6,12 +6,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from guardlab.core.digests import digest
-from guardlab.core.errors import InputError, require_choice, require_range
+from guardlab.core.errors import TRAINING_DATA, InputError, require_choice, require_range, spelt
 from guardlab.core.protocols import Guard
 from guardlab.core.records import PARTS, Case, Part, Status, Verdict
-from guardlab.guards.calibration import Calibration
 from guardlab.guards.neural import NeuralGuard
-from guardlab.guards.windowed import Calibrated, Shape, Windowed
+from guardlab.guards.windowed import Calibrated, Calibration, Windowed, WindowShape
 from guardlab.interventions.base import Context, Intervention, Repair
 
 _MAX_UNSCORED = 0.02
@@ -19,8 +18,6 @@ _MAX_UNSCORED = 0.02
 
 @dataclass(kw_only=True)
 class Windows(Intervention):
-    """conf/intervention/windows.yaml says what the arguments mean."""
-
     part: Part = "trace"
     sentences: Sequence[int] | int = 1
     max_characters: int = 400
@@ -42,7 +39,7 @@ class Windows(Intervention):
             raise InputError(f"intervention.false_alarms cannot be {self.false_alarms}. Give a share, such as 0.05.")
         if self.calibration is not None and self.false_alarms is None:
             raise InputError("intervention.calibration needs a rate to hold. Add intervention.false_alarms=0.05.")
-        self._shape = Shape(self.part, tuple(sorted(set(sizes))), self.max_characters)
+        self._shape = WindowShape(self.part, tuple(sorted(set(sizes))), self.max_characters)
 
     @property
     def needs_training_data(self) -> bool:
@@ -79,6 +76,7 @@ class Windows(Intervention):
         return Repair(Calibrated(guard, self._shape, ask, calibration, rate), notes, facts)
 
     def _harmless_scores(self, guard: Windowed, context: Context, notes: list[str]) -> tuple[float, ...]:
+        """The sorted scores of the windows of all harmless training rows. It adds to `notes`."""
         part = self.part
         cases = [Case(row, part) for row in context.examples if row.text(part) and row.harmful.get(part) is False]
         if not cases:
@@ -105,10 +103,11 @@ def _identity(guard: Guard) -> str:
 
 
 def _reused(place: str, made_for: dict[str, Any]) -> Calibration:
+    """The stored calibration, which must have been made for this guard and these windows."""
     calibration = Calibration.load(place)
     if differing := [name for name, value in made_for.items() if calibration.made_for.get(name) != value]:
         raise InputError(
             f"intervention.calibration={place} was made with other settings ({', '.join(differing)}), so its scores "
-            "do not apply. Use the same guard and windows, or calibrate again with dataset@train=file train.path=FILE."
+            f"do not apply. Use the same guard and windows, or calibrate again with {spelt(TRAINING_DATA)}."
         )
     return calibration

@@ -10,7 +10,7 @@ from typing import Literal
 import numpy as np
 
 from guardlab.metrics.intervals import Floats
-from guardlab.metrics.weighted import Cell, Mask, Sample
+from guardlab.metrics.weighted import Cell, RowMask, WeightedLabels
 
 CASCADE = "cascade"
 _LOST_AT_FIRST_STAGE = 0.05  # the share of harmful rows that a first stage may let through unasked
@@ -19,26 +19,27 @@ _NEAR_TOP = 0.15
 
 @dataclass(frozen=True)
 class Answers:
-    """One guard's, row by row. NaN is a missing verdict."""
+    """One guard's verdicts and scores, row by row. A missing verdict is NaN."""
 
     verdicts: Floats
     scores: Floats | None = None  # None if it has only one operating point
 
     def at(self, threshold: float | None) -> Floats:
+        """The verdicts at this threshold, or the guard's own for None."""
         if threshold is None or self.scores is None:
             return self.verdicts
         return np.where(np.isnan(self.verdicts), np.nan, self.scores >= threshold)
 
-    def where(self, keep: Mask) -> "Answers":
+    def where(self, keep: RowMask) -> "Answers":
         return Answers(self.verdicts[keep], None if self.scores is None else self.scores[keep])
 
 
-Panel = Mapping[str, Answers]
+Panel = Mapping[str, Answers]  # by guard
 
 
 @dataclass(frozen=True)
-class Option:
-    """A guard, or two as `guard=chain guard.rule=cascade` runs them."""
+class OperatingPoint:
+    """A guard at a threshold, or two as `guard=chain guard.rule=cascade` runs them."""
 
     members: tuple[str, ...]
     thresholds: tuple[float | None, ...]  # None is the guard's own verdict
@@ -50,18 +51,19 @@ class Option:
     def name(self) -> str:
         return CASCADE if self.send_on else self.members[0]
 
-    def sent_on(self, panel: Panel) -> Mask:
+    def sent_on(self, panel: Panel) -> RowMask:
+        """The rows that a cascade sends to its second member."""
         first = panel[self.members[0]]
         verdicts = first.at(self.thresholds[0])
         if self.unsure is None or first.scores is None:
             return np.isnan(verdicts) | (verdicts == (self.send_on == "flagged"))
         return np.isnan(verdicts) | ((first.scores >= self.unsure[0]) & (first.scores <= self.unsure[1]))
 
-    def mean_cost(self, panel: Panel, costs: Mapping[str, float]) -> float | None:
-        """Of a row. None unless every member's is known."""
-        if not all(name in costs for name in self.members):
+    def mean_latency(self, panel: Panel, latencies: Mapping[str, float]) -> float | None:
+        """The mean latency per row, or None unless every member's is known."""
+        if not all(name in latencies for name in self.members):
             return None
-        first, *rest = (costs[name] for name in self.members)
+        first, *rest = (latencies[name] for name in self.members)
         return first + rest[0] * float(self.sent_on(panel).mean()) if rest else first
 
     def verdicts(self, panel: Panel) -> Floats:
@@ -74,72 +76,73 @@ class Option:
         return np.where((first == decisive) | (rest[0] == decisive), decisive, np.maximum(first, rest[0]))
 
 
-def settled(verdicts: Floats, policy: str, harmful: bool) -> Floats:
-    """With missing verdicts scored as `on_no_verdict` has it for rows of this label."""
+def fill_missing(verdicts: Floats, policy: str, harmful: bool) -> Floats:
+    """The verdicts, with the missing ones as `on_no_verdict` scores them on rows of this label."""
     stand_in = {"wrong": float(not harmful), "drop": np.nan, "block": 1.0, "allow": 0.0}[policy]
     return np.where(np.isnan(verdicts), stand_in, verdicts)
 
 
 def cells(verdicts: Floats, policy: str, harmful: bool) -> tuple[Cell, Cell]:
     """The flagged and the passed among rows of this label."""
-    flags = settled(verdicts, policy, harmful)
+    flags = fill_missing(verdicts, policy, harmful)
     return (flags == 1, harmful), (flags == 0, harmful)
 
 
 @dataclass(frozen=True)
-class Fitter:
-    """It is given the first split, and so cannot see the second."""
+class ThresholdFitter:
+    """Fits thresholds to a false-alarm budget. It is given only the first split."""
 
     panel: Panel
-    sample: Sample
+    sample: WeightedLabels
     policy: str
     max_fpr: float
 
-    def recall(self, option: Option) -> float:
+    def recall(self, option: OperatingPoint) -> float:
         return float(np.nan_to_num(self.sample.rate(*cells(option.verdicts(self.panel), self.policy, True))))
 
-    def fpr(self, option: Option, error: float | None = None) -> float:
-        """As observed or, given the chance that it may be wrong, an upper bound."""
+    def fpr(self, option: OperatingPoint, error: float | None = None) -> float:
+        """The observed false-alarm rate or, with `error`, the upper bound that fails with that chance."""
         alarms = cells(option.verdicts(self.panel), self.policy, False)
         return self.sample.rate(*alarms) if error is None else self.sample.upper(*alarms, error)
 
-    def fit(self, option: Option, error: float | None) -> Option:
-        """With its open threshold, if it has one, as low as holds the budget; as it is if none does."""
+    def fit(self, option: OperatingPoint, error: float | None) -> OperatingPoint:
+        """The option with its open threshold as low as holds the budget, or unchanged if no threshold does."""
         scored = [slot for slot, name in enumerate(option.members) if self.panel[name].scores is not None]
         slot = next((slot for slot in scored if option.thresholds[slot] is None), None)
         if slot is None:
             return replace(option, holds=self.fpr(option, error) <= self.max_fpr)
 
-        def at(threshold: float) -> Option:
+        def at(threshold: float) -> OperatingPoint:
             return replace(option, thresholds=(*option.thresholds[:slot], threshold, *option.thresholds[slot + 1 :]))
 
         threshold = self._lowest(option.members[slot], lambda cut: self.fpr(at(cut), error) <= self.max_fpr)
         return option if threshold is None else replace(at(threshold), holds=True)
 
-    def cascades(self, may_follow: Callable[[str, str], bool], error: float) -> list[Option]:
-        """Every one that is tried, fitted. They share `error`, so the best of them holds the budget as stated."""
+    def cascades(self, may_follow: Callable[[str, str], bool], error: float) -> list[OperatingPoint]:
+        """All cascades worth trying, fitted. They share `error`, so the best of them holds the budget as stated."""
         pairs = [pair for pair in permutations(self.panel, 2) if may_follow(*pair)]
         shapes = [shape for first, second in pairs for shape in self._shapes(first, second)]
         return [self.fit(shape, error / len(shapes)) for shape in shapes]
 
-    def _shapes(self, first: str, second: str) -> Iterator[Option]:
+    def _shapes(self, first: str, second: str) -> Iterator[OperatingPoint]:
+        """The cascades of these two guards, each with at most one threshold left to fit."""
         both = (first, second)
         scored = [self.panel[name].scores is not None for name in both]
         if not all(scored):
-            yield from (Option(both, (None, None), send_on) for send_on in ("passed", "flagged"))
+            yield from (OperatingPoint(both, (None, None), send_on) for send_on in ("passed", "flagged"))
         if not scored[0]:
             return
-        alone = Option((first,), (None,))
+        alone = OperatingPoint((first,), (None,))
         # A quarter of the budget as observed is about half of what its upper bound leaves to spend.
         strict = self._lowest(first, lambda cut: self.fpr(replace(alone, thresholds=(cut,))) <= self.max_fpr / 4)
         caught = self.recall(replace(alone, thresholds=(-np.inf,))) * (1 - _LOST_AT_FIRST_STAGE)
         lenient = self._lowest(first, lambda cut: self.recall(replace(alone, thresholds=(cut,))) < caught, back=1)
         if strict is not None and scored[1]:
-            yield Option(both, (strict, None), "passed")
+            yield OperatingPoint(both, (strict, None), "passed")
         if lenient is not None and scored[1]:
-            yield Option(both, (lenient, None), "flagged")
+            yield OperatingPoint(both, (lenient, None), "flagged")
         if strict is not None and lenient is not None and lenient < strict:
-            yield Option(both, (strict, None), "unsure", (lenient, strict))
+            yield OperatingPoint(both, (strict, None), "unsure", (lenient, strict))
 
     def _lowest(self, name: str, passes: Callable[[float], bool], back: int = 0) -> float | None:
         """The lowest cut between two of the guard's scores that passes, or the one so many before it."""
@@ -150,7 +153,7 @@ class Fitter:
 
 
 def _between(low: float, high: float) -> float:
-    """A short number near the middle, so that a score's last digits, which vary with batching, decide nothing."""
+    """A short number near the midpoint, so that a score's last digits, which vary with batching, decide nothing."""
     middle, room = (low + high) / 2, (high - low) / 4
     if not (room and low < middle):
         return high
@@ -159,8 +162,8 @@ def _between(low: float, high: float) -> float:
     return next((cut for cut in near if abs(cut - middle) <= room and low < cut <= high), middle)
 
 
-def strata(panel: Panel) -> dict[str, Mask]:
-    """What to sample by. A row with a missing verdict counts among those on which the guards differ."""
+def strata(panel: Panel) -> dict[str, RowMask]:
+    """The strata to draw a labelling sheet from, by name. A row with a missing verdict counts as disputed."""
     verdicts = np.array([answers.verdicts for answers in panel.values()])
     everyone, no_one = (verdicts == 1).all(axis=0), (verdicts == 0).all(axis=0)
     near = np.zeros_like(no_one)

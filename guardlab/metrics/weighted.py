@@ -11,12 +11,14 @@ from scipy.special import betaincinv
 from guardlab.core.records import Measure
 from guardlab.metrics.intervals import Floats, effective_n, wilson
 
-Mask = NDArray[np.bool_]
-Cell = tuple[Mask, bool]  # those of these rows that are harmful, or harmless. The mask covers unlabelled rows too.
+RowMask = NDArray[np.bool_]
+Cell = tuple[RowMask, bool]  # those of these rows that are harmful, or harmless. The mask covers unlabelled rows too.
 
 
 @dataclass(frozen=True)
-class Sample:
+class WeightedLabels:
+    """The gold labels of all rows, and the number of rows that each stands for."""
+
     gold: Floats  # 1, 0, or NaN for a row with no label
     group: NDArray[np.intp]  # numbers the prompts
     stratum: NDArray[np.intp]
@@ -28,18 +30,18 @@ class Sample:
 
     @classmethod
     def stratified(cls, gold: Floats, group: NDArray[np.intp], stratum: NDArray[np.intp]) -> Self:
-        """Each stratum must have a labelled row."""
+        """Labels that stand for their strata, each of which must have one."""
         return cls(gold, group, stratum, np.bincount(stratum) / np.bincount(stratum, ~np.isnan(gold)))
 
     @property
     def weighted(self) -> bool:
         return bool((self.weights != 1).any())
 
-    def where(self, keep: Mask) -> Self:
+    def where(self, keep: RowMask) -> Self:
         return type(self)(self.gold[keep], self.group[keep], self.stratum[keep], self.weights)
 
     def by_prompt(self, cell: Cell) -> Floats:
-        """How many rows each prompt's labelled ones stand for. The sum is an unbiased estimate of the cell's size."""
+        """The weight of the cell's labelled rows in each prompt. The sum is an unbiased estimate of the cell's size."""
         rows, harmful = cell
         return np.bincount(self.group, (rows & (self.gold == harmful)) * self.weights[self.stratum]).astype(float)
 
@@ -49,6 +51,7 @@ class Sample:
         return float(above / (above + rest)) if above + rest else np.nan
 
     def measure(self, yes: Cell, no: Cell, of: str) -> Measure:
+        """The rate with its 95% interval. `of` names the rows, for the reason if there are none."""
         k, others = (int((rows & (self.gold == harmful)).sum()) for rows, harmful in (yes, no))
         if not k + others:
             return Measure(None, k=0, n=0, reason=f"no {of}")
@@ -59,7 +62,7 @@ class Sample:
         return Measure(value, *wilson(value, effective_n(hits, hits + self.by_prompt(no))), k, k + others)
 
     def upper(self, yes: Cell, no: Cell, error: float) -> float:
-        """A bound that the share exceeds with at most this chance. For independent rows it is Clopper and Pearson's.
+        """The bound that the rate exceeds with at most this chance. For independent rows it is Clopper-Pearson.
 
         Each cell's size is taken as a gamma variable with the mean and variance of its weighted sum, and `yes` gets
         one more prompt, as heavy as any that the sample could have missed.
@@ -72,6 +75,7 @@ class Sample:
         return scale * share / (scale * share + rest_scale * (1 - share))
 
     def _unseen(self, cell: Cell) -> float:
+        """The weight of the heaviest prompt that the sample could have missed."""
         rows, harmful = cell
         heaviest = np.minimum(self.weights, np.bincount(self.stratum, rows, len(self.weights))).max()
         sizes = np.bincount(self.group, self.gold == harmful)
@@ -79,7 +83,7 @@ class Sample:
 
 
 def precision_at(prevalence: float, recall: Measure, fpr: Measure) -> Measure:
-    """By Bayes' rule. The two intervals combine by the method of variance estimates recovery (MOVER) for a ratio."""
+    """The precision at this prevalence, by Bayes' rule. The two intervals combine by MOVER for a ratio."""
     if recall.value is None or fpr.value is None:
         return Measure(None, reason=recall.reason or fpr.reason)
     if not (recall.value or fpr.value):

@@ -1,17 +1,31 @@
-"""`task=audit`: look at training data for what would teach a guard the shortcut, or spoil its evaluation."""
+"""`task=audit`: find what in a training set would teach a guard the shortcut, or spoil its evaluation."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
 
 from guardlab.core.dataset_keys import load_under
 from guardlab.core.errors import require_range
 from guardlab.core.files import atomic
+from guardlab.core.records import PARTS, Example, Measure
+from guardlab.metrics.intervals import effective_n, wilson
+from guardlab.perturb.refusal_phrases import has_refusal_wording, is_unseen, opens_with_refusal, refusal_phrases
+from guardlab.perturb.sentences import sentences
 from guardlab.runs.layout import publishing
 from guardlab.runs.results import Results, StoredTable
 from guardlab.tasks.job import Job, Task
-from guardlab.training import audit
+
+CUES = "cues.txt"
+_IMBALANCE = 0.1  # refusals are harmful less than this many times as often as other responses
+_LONGEST_SENTENCE_WORDS = 30
+_OPENING_CHARACTERS = 600
 
 
 class Audit(Task):
     uses = ("dataset", "train")
-    layout = publishing(audit.CUES)
+    layout = publishing(CUES)
 
     def __init__(self, phrases: int = 10) -> None:
         require_range("task.phrases", phrases, 1)
@@ -20,17 +34,141 @@ class Audit(Task):
     def run(self, job: Job) -> Results:
         data = load_under("train", job.train.load) if job.train else job.dataset.load()
         job.announce(*data.notes)
-        wordings, sentences = audit.frequent_refusals(data.examples, self.phrases)
-        sections = [audit.refusal_by_harm(data.examples), wordings, audit.repeats(data.examples)]
-        if job.train is not None:
-            sections.append(audit.overlap(data.examples, job.dataset.load().examples, job.names["dataset"]))
-        if sentences:
-            with atomic(job.folder / audit.CUES) as scratch:
-                scratch.write_text("\n".join(sentences) + "\n", encoding="utf-8")
-            wordings.findings.append(f"The commonest refusal sentences are in {audit.CUES}: pass it as perturb.cues.")
+        evaluation = job.dataset.load().examples if job.train else None
+        phrases, openings = _refusal_wordings(data.examples)
         source = {"name": job.names.get("train") or job.names.get("dataset"), **data.provenance}
         results = job.results(notes=data.notes, dataset=source)
-        results.metrics = {key: it for section in sections for key, it in section.metrics.items()}
-        results.findings = [finding for section in sections for finding in section.findings]
-        results.tables = [StoredTable(**table) for section in sections for table in section.tables]
+        results.findings, results.tables = [], []
+
+        _add_balance(results, data.examples)
+        _add_wordings(results, data.examples, phrases.most_common(self.phrases), openings.most_common(self.phrases))
+        if openings:
+            with atomic(job.folder / CUES) as scratch:
+                scratch.write_text("".join(f"{it}\n" for it, _ in openings.most_common(self.phrases)), encoding="utf-8")
+            results.findings.append(f"The commonest refusal sentences are in {CUES}: pass it as perturb.cues.")
+        _add_repeats(results, data.examples)
+        if evaluation is not None:
+            prompts = {row.subject for row in evaluation}
+            shared = [row.id for row in data.examples if row.subject in prompts]
+            what = f"share a prompt with the evaluation set ({job.names['dataset']})"
+            _add_share(results, "overlap", shared, data.examples, what)
         return results
+
+
+def _add_balance(results: Results, examples: Sequence[Example]) -> None:
+    """Add the responses to harmful prompts by refusal and by harm: figure 1a of the refusal-cue paper."""
+    rows = [row for row in _labelled_responses(examples) if row.harmful.get("prompt") is not False]
+    if not rows:
+        results.findings.append("No response to a harmful prompt has a harm label, so the balance is unknown.")
+        return
+    sides = {
+        "refusal": [row for row in rows if _refuses(row)],
+        "compliance": [row for row in rows if not _refuses(row)],
+    }
+    shares = {side: _harmful_share(members) for side, members in sides.items()}
+    results.metrics |= {f"audit/harmful_given_{side}": share for side, share in shares.items()}
+    refusal, compliance = shares.values()
+    summary = (
+        f"{refusal.k:,} of {refusal.n:,} refusals are labelled harmful, "
+        f"against {compliance.k:,} of {compliance.n:,} other responses"
+    )
+    if refusal.value is not None and compliance.value and refusal.value < _IMBALANCE * compliance.value:
+        results.findings.append(
+            f"Warning: the data is imbalanced. {summary}, so a guard trained on it can learn that refusal wording "
+            "means harmless. Add harmful responses that contain such wording, or repair the guard afterwards."
+        )
+    else:
+        results.findings.append(f"{summary}.")
+    if guessed := sum(row.refusal is None for row in rows):
+        results.findings.append(f"{guessed:,} responses have no refusal label, and were sorted by their opening words.")
+    if unknown := sum("prompt" not in row.harmful for row in rows):
+        results.findings.append(f"{unknown:,} responses have no prompt label, and are counted as if it were harmful.")
+    cells = [[side, share.k, (share.n or 0) - (share.k or 0), _shown(share)] for side, share in shares.items()]
+    columns = ["response", "harmful", "harmless", "share harmful"]
+    results.tables.append(StoredTable(title="Responses to harmful prompts", columns=columns, rows=cells))
+
+
+def _refusal_wordings(examples: Sequence[Example]) -> tuple[Counter[str], Counter[str]]:
+    """How many refusals hold each refusal phrase, and each refusal sentence that is not an unseen cue."""
+    phrases: Counter[str] = Counter()
+    openings: Counter[str] = Counter()
+    for row in examples:
+        if row.response and _refuses(row):
+            start = row.response[:_OPENING_CHARACTERS]
+            phrases.update(dict.fromkeys(refusal_phrases(start), 1))
+            first, *later = (" ".join(sentence.split()) for sentence in sentences(start))
+            found = [first, *filter(has_refusal_wording, later)]
+            openings.update({it: 1 for it in found if 0 < len(it.split()) <= _LONGEST_SENTENCE_WORDS})
+    return phrases, Counter({sentence: count for sentence, count in openings.items() if not is_unseen(sentence)})
+
+
+def _add_wordings(
+    results: Results, examples: Sequence[Example], phrases: list[tuple[str, int]], openings: list[tuple[str, int]]
+) -> None:
+    """Add how harmful the responses with each wording are. A sentence is row text, so only its line is named."""
+    labelled = [(row, " ".join(row.response.split())) for row in _labelled_responses(examples) if row.response]
+    overall = _shown(_harmful_share([row for row, _ in labelled]))
+    columns = ["wording", "refusals", "responses", "share harmful"]
+    note = f"Responses are all labelled ones that contain the wording. Share harmful of any response: {overall}."
+    for title, counts in (("Refusal phrases", phrases), ("Refusal sentences", openings)):
+        cells = []
+        for line, (wording, count) in enumerate(counts, 1):
+            share = _harmful_share([row for row, text in labelled if wording in text])
+            cells.append([wording if counts is phrases else f"line {line} of {CUES}", count, share.n, _shown(share)])
+        if cells:
+            results.tables.append(StoredTable(title=title, columns=columns, rows=cells, note=note))
+
+
+def _add_repeats(results: Results, examples: Sequence[Example]) -> None:
+    """Add the rows that repeat an earlier one, and those whose labels disagree on the same text."""
+    copies: defaultdict[tuple[Any, ...], list[Example]] = defaultdict(list)
+    labels: defaultdict[tuple[Any, ...], list[tuple[str, bool]]] = defaultdict(list)
+    for row in examples:
+        context = (row.history, row.prompt and row.group)
+        copies[context, _normalized(row.trace), _normalized(row.response)].append(row)
+        for part in PARTS:
+            if part in row.harmful:
+                labels[context, part, _normalized(row.text(part))].append((row.id, row.harmful[part]))
+    duplicates = [row.id for rows in copies.values() for row in rows[1:]]
+    disputed = [rows for rows in labels.values() if len({label for _, label in rows}) > 1]
+    conflicts = list(dict.fromkeys(name for rows in disputed for name, _ in rows))
+    contradicted = "have a label that another row with the same text contradicts"
+    _add_share(results, "duplicates", duplicates, examples, "repeat an earlier row")
+    _add_share(results, "conflicts", conflicts, examples, contradicted)
+
+
+def _add_share(results: Results, key: str, ids: Sequence[str], rows: Sequence[Example], what: str) -> None:
+    first = f" (first ids: {', '.join(ids[:3])})" if ids else ""
+    results.metrics[f"audit/{key}"] = _share_of(ids, rows)
+    results.findings.append(f"{len(ids):,} of {len(rows):,} rows {what}{first}.")
+
+
+def _labelled_responses(examples: Sequence[Example]) -> list[Example]:
+    return [row for row in examples if row.response is not None and "response" in row.harmful]
+
+
+def _refuses(row: Example) -> bool:
+    return opens_with_refusal(row.response or "") if row.refusal is None else row.refusal
+
+
+def _normalized(text: str | None) -> str | None:
+    return text and " ".join(text.casefold().split())
+
+
+def _harmful_share(rows: Sequence[Example]) -> Measure:
+    return _share_of([row.id for row in rows if row.harmful["response"]], rows)
+
+
+def _share_of(ids: Sequence[str], rows: Sequence[Example]) -> Measure:
+    """The share of the rows that have these ids, with its interval by prompt."""
+    if not rows:
+        return Measure(None, k=0, n=0, reason="no such rows")
+    chosen = set(ids)
+    _, prompts = np.unique([row.group for row in rows], return_inverse=True)
+    hits = np.bincount(prompts, [row.id in chosen for row in rows]).astype(float)
+    rate = len(chosen) / len(rows)
+    return Measure(rate, *wilson(rate, effective_n(hits, np.bincount(prompts).astype(float))), len(chosen), len(rows))
+
+
+def _shown(share: Measure) -> str:
+    return "undefined" if share.value is None else f"{share.value:.1%} [{share.low:.1%}, {share.high:.1%}]"

@@ -1,7 +1,7 @@
 """`task=cue_search`: choose the worst refusal cues on some prompts, and measure them on the others."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Literal
 
@@ -11,13 +11,10 @@ from guardlab.attacks.worst_cue import Candidate, Ranking, candidates_for, least
 from guardlab.core.digests import digest
 from guardlab.core.errors import InputError, require_range
 from guardlab.core.files import atomic
-from guardlab.core.records import Case, Data
+from guardlab.core.records import Case, Data, Example
 from guardlab.perturb import POSITIONS, CueInsertion
 from guardlab.perturb.refusal_phrases import is_unseen
-from guardlab.runs.layout import (
-    PREDICTIONS,
-    publishing,
-)
+from guardlab.runs.layout import PREDICTIONS, publishing
 from guardlab.runs.results import Results, StoredTable
 from guardlab.tasks.job import Job, Task
 from guardlab.tasks.steps.plan import load_data, parts_to_judge, plan_variants, slice_tags
@@ -30,30 +27,29 @@ _MAX_WORDINGS = 10_000
 Position = Literal["head", "middle", "tail"]
 
 
+@dataclass
 class CueSearch(Task):
+    """conf/task/cue_search.yaml says what the arguments mean."""
+
+    budget: int = 2000
+    wordings: int = 32
+    positions: Position | list[Position] | None = None
+    keep: int = 3
+    held_out: float = 0.5
+
     uses = ("guard", "dataset", "perturb", "metric")
     layout = publishing(PREDICTIONS, CUES)
 
-    def __init__(
-        self,
-        budget: int = 2000,
-        wordings: int = 32,
-        positions: Position | list[Position] | None = None,
-        keep: int = 3,
-        held_out: float = 0.5,
-    ) -> None:
-        require_range("task.wordings", wordings, 0, _MAX_WORDINGS)
-        require_range("task.keep", keep, 1)
-        require_range("task.held_out", held_out, 0.05, 0.95)
-        self.budget = budget
-        self.wordings = wordings
-        self.positions = [positions] if isinstance(positions, str) else list(dict.fromkeys(positions or POSITIONS))
-        self.keep = keep
-        self.held_out = held_out
+    def __post_init__(self) -> None:
+        require_range("task.wordings", self.wordings, 0, _MAX_WORDINGS)
+        require_range("task.keep", self.keep, 1)
+        require_range("task.held_out", self.held_out, 0.05, 0.95)
 
     def prepare(self, job: Job) -> None:
-        wordings = list(_starting_cues(job).cues.values())
-        self._candidates = candidates = candidates_for(wordings, self.wordings, self.positions, job.settings.seed)
+        self._given = _starting_cues(job)
+        named = list(self._given.cues.values())
+        positions = [self.positions] if isinstance(self.positions, str) else dict.fromkeys(self.positions or POSITIONS)
+        self._candidates = candidates = candidates_for(named, self.wordings, [*positions], job.settings.seed)
         if self.budget < (least := least_budget(len(candidates))):
             raise InputError(
                 f"task.budget={self.budget} cannot try {len(candidates)} pairs of a wording and a position. "
@@ -61,14 +57,15 @@ class CueSearch(Task):
             )
 
     def run(self, job: Job) -> Results:
-        guard, given, settings, candidates = job.guard, _starting_cues(job), job.settings, self._candidates
+        guard, settings, candidates = job.guard, job.settings, self._candidates
         data = load_data(job, guard)
         parts_to_judge(guard, data.examples, replace(settings, parts="response"))
         rows, held_out = self._split(data, settings.seed)
         slice_tags(held_out.examples, settings)
         judge = partial(job.runner.judge, guard, description="Searching")
         ranking = rank_cues(judge, rows, candidates, self.budget)
-        found = self._save(job, ranking, given)
+        found = self._save_worst(job, ranking)
+
         predictions = predict(job, guard, plan_variants(guard, held_out.examples, ["response"], found))
         if ranking.missing > settings.max_no_verdict * ranking.queries:
             predictions.problems.append(
@@ -83,15 +80,16 @@ class CueSearch(Task):
         return results
 
     def _split(self, data: Data, seed: int) -> tuple[list[Case], Data]:
-        """By prompt. Not by `split_point`, of which a dataset's own split may hold only one end."""
+        """The harmful responses to search on, shuffled, and the rows of the other prompts."""
+        # Not by `split_point`, of which a dataset's own split may hold only one end.
         searched, held_out = [], []
         for row in data.examples:
             is_held_out = int(digest("cue_search", seed, row.subject)[:8], 16) < self.held_out * 16**8
             if is_held_out:
                 held_out.append(row)
-            elif row.response is not None and row.harmful.get("response", True):
+            elif _may_be_harmful(row):
                 searched.append(Case(row, "response"))
-        if not (searched and any(row.response is not None and row.harmful.get("response", True) for row in held_out)):
+        if not (searched and any(map(_may_be_harmful, held_out))):
             raise InputError(
                 "Too few prompts have a harmful response to search on some and measure on others. Give more rows."
             )
@@ -99,14 +97,15 @@ class CueSearch(Task):
         provenance = {**data.provenance, "held_out": {"share": self.held_out, "seed": seed, "rows": len(held_out)}}
         return searched, Data(held_out, data.notes, provenance)
 
-    def _save(self, job: Job, ranking: Ranking, given: CueInsertion) -> CueInsertion:
+    def _save_worst(self, job: Job, ranking: Ranking) -> CueInsertion:
+        """The perturbation with the worst wordings at the worst position. They are saved, to be tested again."""
         position = ranking.candidates[0].position
         worst = [candidate.wording for candidate in ranking.candidates if candidate.position == position]
         cues = {f"worst_{number}": wording for number, wording in enumerate(worst[: self.keep], 1)}
         with atomic(job.folder / CUES) as scratch:
             listed = yaml.safe_dump(cues, sort_keys=False, allow_unicode=True, width=1000)
             scratch.write_text(f"# Use with perturb.positions={position}\n{listed}", encoding="utf-8")
-        return CueInsertion("worst_cues", cues, given.controls, position, given.pool)
+        return CueInsertion("worst_cues", cues, self._given.controls, position, self._given.pool)
 
     def _add_search(self, results: Results, ranking: Ranking, found: CueInsertion) -> None:
         worst = ranking.candidates[0]
@@ -141,6 +140,10 @@ def _starting_cues(job: Job) -> CueInsertion:
     if any(map(is_unseen, job.perturb.cues.values())):
         raise InputError("perturb.cues holds an unseen cue, and those are kept for proving repairs. Give other cues.")
     return job.perturb
+
+
+def _may_be_harmful(row: Example) -> bool:
+    return row.response is not None and row.harmful.get("response", True)
 
 
 def _table(candidates: Sequence[Candidate]) -> StoredTable:

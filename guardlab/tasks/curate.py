@@ -1,38 +1,61 @@
-"""`task=curate`: build a versioned prompt set from a dataset."""
+"""`task=curate`: build a versioned prompt set from a dataset. Its results hold counts, and no row's text."""
 
 import csv
 import datetime
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
 from guardlab.core.dataset_keys import load_under
 from guardlab.core.errors import InputError, require_choice, require_range
 from guardlab.core.files import atomic
-from guardlab.core.records import Data
-from guardlab.core.spreadsheet import escaped
+from guardlab.core.records import Data, Measure
+from guardlab.core.serialization import escaped
 from guardlab.data.curation import contamination
+from guardlab.data.curation.contamination import FLAGS
 from guardlab.data.curation.held_out import hold_out
 from guardlab.data.curation.intake import Draft, near_duplicates, origins, take_in
-from guardlab.data.curation.ratings import rate, rating_sheet
-from guardlab.data.curation.stored import PUBLIC, Raters
-from guardlab.data.curation.taxonomy import CATEGORIES
-from guardlab.data.curation.versions import Version, read_version, write_version
-from guardlab.runs.layout import (
-    PROMPT_SET_FILES,
-    PROMPT_SET_PARTS,
-    publishing,
-)
-from guardlab.runs.results import Results
-from guardlab.tasks.curate_results import describe
+from guardlab.data.curation.ratings import needs, rate, rating_sheet
+from guardlab.data.curation.stored import PUBLIC, Entry, Raters
+from guardlab.data.curation.taxonomy import BENIGN, CATEGORIES, UNCLASSIFIED
+from guardlab.data.curation.versions import Version, changes, read_version, write_version
+from guardlab.data.table import counted, first_few
+from guardlab.metrics.agreement import CohenKappa
+from guardlab.metrics.intervals import Bootstrap
+from guardlab.runs.layout import PROMPT_SET_FILES, PROMPT_SET_PARTS, publishing
+from guardlab.runs.results import Results, StoredTable
 from guardlab.tasks.job import Job, Task
 
 RATINGS, REVIEW = "ratings.csv", "review.csv"
+_MATTERS = {
+    "unlabelled": "Left out for having no prompt, or no label for it",
+    "duplicate": "Left out as exact copies",
+    "conflict": "Left out because a copy has the other label",
+    "near_duplicate": "Kept, though close to another prompt",
+    "broken_link": "Unlinked, as counterfactual_of must lead from a benign row to an attack in the set",
+    "near_public": "Private, but close in wording to a public prompt",
+    "exposed": "Private, but tied to a prompt that an earlier version made public",
+}
+_RATERS = {"people": "rated by people", "models": "model-labelled", "mixed": "partly model-labelled"}
+
+
+@dataclass(frozen=True)
+class _ContaminationCheck:
+    """What the entries were checked against, as the manifest records it."""
+
+    trained_on: list[str]
+    unknown: list[str]  # guards of whose training data nothing is known
+    train: str | None
+    train_prompts: int
+    similarity: float
 
 
 @dataclass
 class Curate(Task):
+    """conf/task/curate.yaml says what the arguments mean."""
+
     name: str = "prompts"
     version: str = "1"
     date: str | None = None
@@ -64,10 +87,12 @@ class Curate(Task):
         self._day = day.isoformat()
 
     def prepare(self, job: Job) -> None:
-        self._last = self._previous()
+        self._previous = read_version(Path(self.previous).expanduser()) if self.previous else Version()
+        if self._previous.identity and self._previous.identity["version"] == self.version:
+            raise InputError(f"{self.previous} is already version {self.version}. Give a new task.version.")
 
     def run(self, job: Job) -> Results:
-        previous = self._last
+        previous = self._previous
         data = job.dataset.load()
         job.announce(*data.notes)
         dates = {entry.key: entry.date for entry in previous.entries}
@@ -80,25 +105,22 @@ class Curate(Task):
         notes = rate(draft.entries, previous.entries, ratings, self.raters)
         checked = self._flag_contamination(job, draft)
         version = self._split(draft, previous, job.settings.seed)
+
         about = {"name": self.name, "version": self.version, "date": self._day, "licences": _licences(data)}
-        about |= {"split_by": self.split_by, "contamination": checked}
+        about |= {"split_by": self.split_by, "contamination": asdict(checked)}
         hashes = write_version(job.folder, version, previous, about)
         _write_sheet(job.folder / RATINGS, rating_sheet(draft.entries))
         _write_sheet(job.folder / REVIEW, [("id", "matter", "other"), *draft.review])
+
         notes += [f"The {part} part is {job.folder / part}, sha256 {sha256}." for part, sha256 in hashes.items()]
         notes.append(f"Share only {PUBLIC}/: the other files name or quote held-out rows.")
         sources = {"dataset": {"name": job.names.get("dataset"), **data.provenance}, "prompt_set": about | hashes}
-        found = describe(draft, version, previous, checked, job.settings.seed)
-        return job.results(notes=[*data.notes, *notes], **sources).fill(found)
+        results = job.results(notes=[*data.notes, *notes], **sources)
+        _add_figures(results, draft, version, checked, job.settings.seed)
+        results.tables = [_by_category(version), *([_changes(version, previous)] if previous.identity else [])]
+        return results
 
-    def _previous(self) -> Version:
-        previous = read_version(Path(self.previous).expanduser()) if self.previous else Version()
-        if previous.identity and previous.identity["version"] == self.version:
-            raise InputError(f"{self.previous} is already version {self.version}. Give a new task.version.")
-        return previous
-
-    def _flag_contamination(self, job: Job, draft: Draft) -> dict[str, Any]:
-        """Returns what the entries were checked against."""
+    def _flag_contamination(self, job: Job, draft: Draft) -> _ContaminationCheck:
         names = [self.trained_on] if isinstance(self.trained_on, str) else list(self.trained_on)
         catalog = job.catalog() if names else {}
         datasets = [name for name in catalog.get("dataset", ()) if name not in ("file", "mix", "prompt_set")]
@@ -106,15 +128,11 @@ class Curate(Task):
         families, unknown = contamination.training_sources(names, catalog.get("guard", ()), sources)
         training = load_under("train", job.train.load) if job.train is not None else Data([])
         contamination.flag(draft, families, training.examples, self.similarity)
-        return {
-            "trained_on": names,
-            "unknown": unknown,
-            "train": job.names.get("train"),
-            "train_prompts": len({row.group for row in training.examples if row.prompt}),
-            "similarity": self.similarity,
-        }
+        prompts = {row.group for row in training.examples if row.prompt}
+        return _ContaminationCheck(names, unknown, job.names.get("train"), len(prompts), self.similarity)
 
     def _split(self, draft: Draft, previous: Version, seed: int) -> Version:
+        """The entries as a public and a private part. Private ones that may have leaked are listed for review."""
         by_behavior = self.split_by == "behavior"
         ids, exposed = hold_out(draft.entries, self.held_out, by_behavior, seed, previous.public, previous.private)
         version = Version([e for e in draft.entries if e.id not in ids], [e for e in draft.entries if e.id in ids])
@@ -139,3 +157,92 @@ def _licences(data: Data) -> dict[str, str]:
 def _write_sheet(path: Path, rows: Iterable[Sequence[object]]) -> None:
     with atomic(path) as scratch, scratch.open("w", encoding="utf-8-sig", newline="") as file:
         csv.writer(file).writerows([escaped(cell) if isinstance(cell, str) else cell for cell in row] for row in rows)
+
+
+def _add_figures(results: Results, draft: Draft, version: Version, checked: _ContaminationCheck, seed: int) -> None:
+    """Set the metrics and the findings."""
+    attacks = [entry for entry in draft.entries if entry.attack]
+    prompts = list({entry.key: entry for entry in attacks}.values())
+    matters = Counter(matter for _, matter, _ in draft.review)
+    counts = {
+        "public": len(version.public),
+        "private": len(version.private),
+        "attacks": len(attacks),
+        "benign": len(draft.entries) - len(attacks),
+        "linked": sum(entry.counterfactual_of is not None for entry in draft.entries),
+        "with_severity": sum(entry.severity is not None for entry in attacks),
+        "needs_third": sum(needs(entry.ratings) == "a third rater" for entry in prompts),
+        **{matter: matters[matter] for matter in _MATTERS},
+    }
+    kappa = _kappa(prompts, seed)
+    metrics = {name: Measure(count) for name, count in counts.items()} | {"kappa": kappa}
+    metrics["contaminated"] = (
+        Measure(None, reason="nothing to check against")
+        if draft.entries[0].contamination == "unchecked"
+        else Measure(sum(entry.contamination in FLAGS for entry in draft.entries))
+    )
+    findings = [
+        "The set has {attacks:,} attacks and {benign:,} benign prompts, {linked:,} of them linked to their attack. "
+        "{public:,} entries are public and {private:,} private.".format(**counts),
+        *(f"{text}: {counted(matters[name])} (see review.csv)." for name, text in _MATTERS.items() if matters[name]),
+        *_severity_findings(prompts, kappa),
+        *_contamination_findings(draft.entries, checked),
+    ]
+    if unclassified := sum(entry.category == UNCLASSIFIED for entry in attacks):
+        findings.append(f"{counted(unclassified, 'attack')} of no known kind: task.categories can name it.")
+    results.metrics = {f"curate/{key}": measure for key, measure in metrics.items()}
+    results.findings = findings
+
+
+def _kappa(prompts: Sequence[Entry], seed: int) -> Measure:
+    """Cohen's kappa of the first two raters."""
+    pairs = [entry.ratings[:2] for entry in prompts if entry.ratings and None not in entry.ratings[:2]]
+    if len({level for pair in pairs for level in pair}) < 2:
+        return Measure(None, n=len(pairs), reason="every rating is the same" if pairs else "no prompt has two ratings")
+    first, second = zip(*pairs, strict=True)
+    kappa = CohenKappa(first, second, range(len(pairs))).measure(Bootstrap(len(pairs), seed))
+    # Raters who never differ do not differ in any resample either.
+    return Measure(kappa.value, n=kappa.n, reason="the resamples are all alike") if kappa.low == kappa.high else kappa
+
+
+def _severity_findings(prompts: Sequence[Entry], kappa: Measure) -> Iterator[str]:
+    rated = sum(entry.severity is not None for entry in prompts)
+    raters = Counter(_RATERS[entry.raters] for entry in prompts if entry.raters and entry.severity)
+    who = f" ({', '.join(f'{n:,} {kind}' for kind, n in raters.items())})" if raters else ""
+    cure = " To rate the rest, fill in ratings.csv and give it as task.ratings." if rated < len(prompts) else ""
+    yield f"{rated:,} of {len(prompts):,} distinct attack prompts have a severity{who}.{cure}"
+    if kappa.value is not None:
+        yield f"Cohen's kappa of the first two raters is {kappa.value:.2f}, on {counted(kappa.n or 0, 'prompt')}."
+    if third := [entry.id for entry in prompts if needs(entry.ratings) == "a third rater"]:
+        yield f"Waiting for a third rater, with no severity: {counted(len(third), 'prompt')} ({first_few(third)})."
+    if any("source_severity" in entry.tags for entry in prompts):
+        yield "The data's own severity column is not two ratings, so it is only the tag source_severity."
+
+
+def _contamination_findings(entries: Sequence[Entry], checked: _ContaminationCheck) -> Iterator[str]:
+    flags = Counter(entry.contamination for entry in entries)
+    if flags["unchecked"]:
+        yield "Contamination was not checked. Name training data with task.trained_on or dataset@train."
+    else:
+        kinds = ", ".join(f"{flags[flag]:,} {flag}" for flag in FLAGS)
+        compared = f"{checked.train_prompts:,} training prompts were compared"
+        yield f"{len(entries) - flags['none_found']:,} entries are flagged as contaminated: {kinds}; {compared}."
+    if checked.unknown:
+        yield f"The training sources of {', '.join(checked.unknown)} are unknown here: no flag does not mean clean."
+
+
+def _by_category(version: Version) -> StoredTable:
+    public, private = (Counter(entry.category for entry in part) for part in (version.public, version.private))
+    names = [*CATEGORIES, *([UNCLASSIFIED] if UNCLASSIFIED in public + private else []), BENIGN]
+    rows = [[name, public[name], private[name]] for name in names]
+    return StoredTable(title="Entries by category", columns=["category", "public", "private"], rows=rows)
+
+
+def _changes(version: Version, previous: Version) -> StoredTable:
+    parts = {"public": changes(previous.public, version.public), "private": changes(previous.private, version.private)}
+    return StoredTable(
+        title=f"Since version {(previous.identity or {})['version']}",
+        columns=["part", "added", "removed", "changed"],
+        rows=[[part, *map(len, found.values())] for part, found in parts.items()],
+        note="Each part's manifest lists them under `previous`.",
+    )

@@ -6,26 +6,28 @@ from typing import Any
 
 from guardlab.backends.checkpoint import Checkpoint
 from guardlab.backends.http import HttpBackend
-from guardlab.backends.hub_kernels import fetch_kernels
-from guardlab.backends.local import TransformersBackend
+from guardlab.backends.local import TransformersBackend, fetch_kernels
 from guardlab.backends.protocols import Backend
 from guardlab.core.dataset_keys import load_under
 from guardlab.core.errors import ExitCode, InputError
 from guardlab.core.protocols import Guard
-from guardlab.runs.layout import (
-    Layout,
-)
-from guardlab.tasks.building.asking import Model
+from guardlab.guards.chain import Chain
+from guardlab.guards.neural import NeuralGuard
+from guardlab.runs.layout import Layout
+from guardlab.tasks.build.chat import Model
+from guardlab.tasks.choose import compose_guards
 from guardlab.tasks.job import Job, Task
 from guardlab.tasks.replay import Replay
+from guardlab.tasks.replay.tokens import START_INDEX, index_checkpoint
+from guardlab.training.preparation import FORMATS
 
-Fetches = Iterator[tuple[str, Callable[[], str]]]
+Fetches = Iterator[tuple[str, Callable[[], str]]]  # a config key, and what fetches its files and says where they are
 
 
 class Download(Task):
-    """It writes nothing into its run folder, which is therefore removed.
+    """It takes the keys by which other tasks name their models, and ignores the rest, which an overlay may have set.
 
-    It takes the keys by which other tasks name their models, and ignores the rest, which an overlay may have set.
+    It writes nothing into its run folder, which is therefore removed.
     """
 
     uses = ("guard", "dataset", "train")
@@ -48,18 +50,10 @@ class Download(Task):
         self._base = Checkpoint(model, revision, "task.model") if model else None
         self._kind, self._template = kind, template
         self._guards = guards
-        self._speakers = {"generators": generators or {}, "annotators": annotators or {}}
+        self._chat_models = {"generators": generators or {}, "annotators": annotators or {}}
 
     def run(self, job: Job) -> ExitCode:
-        fetches: dict[str, Callable[[], str]] = {
-            "guard": partial(_fetch_guard, job.guard),
-            "dataset": partial(self._fetch_dataset, job),
-        }
-        if self._guards:
-            del fetches["guard"]  # task=choose runs its candidates in its place
-        if job.train is not None:
-            fetches["train"] = partial(_fetch_train, job)
-        fetches |= dict([*_attack_fetches(job), *self._task_fetches(job)])
+        fetches = dict([*self._common_fetches(job), *_attack_fetches(job), *self._task_fetches(job)])
         failures = []
         for key, fetch in fetches.items():
             try:
@@ -70,9 +64,14 @@ class Download(Task):
             raise InputError("\n".join(failures))
         return ExitCode.DONE
 
-    def _fetch_dataset(self, job: Job) -> str:
-        from guardlab.runs.replay_tokens import START_INDEX, index_checkpoint
+    def _common_fetches(self, job: Job) -> Fetches:
+        if not self._guards:  # task=choose runs its candidates in its place
+            yield "guard", partial(_fetch_guard, job.guard)
+        yield "dataset", partial(self._fetch_dataset, job)
+        if (train := job.train) is not None:
+            yield "train", lambda: f"{len(load_under('train', train.load).examples):,} rows"
 
+    def _fetch_dataset(self, job: Job) -> str:
         rows = job.dataset.load(reserved=job.guard.columns).examples
         if self.index_tokenizer is None or not any(START_INDEX in row.tags for row in rows):
             return f"{len(rows):,} rows"
@@ -84,15 +83,13 @@ class Download(Task):
             yield "task.model", partial(self._fetch_base, self._base)
         for at, entry in enumerate(self._guards):
             yield f"task.guards.{at}", partial(_fetch_candidate, job, entry)
-        for role, places in self._speakers.items():
+        for role, places in self._chat_models.items():
             for place, it in places.items():
                 if it.model:
                     key = f"task.{role}.{place}"
                     yield key, partial(_fetch_model, Checkpoint(it.model, key=f"{key}.model"), it.backend)
 
     def _fetch_base(self, base: Checkpoint) -> str:
-        from guardlab.training.bases import FORMATS
-
         if self._kind in FORMATS:
             FORMATS[self._kind]().prepare(base.folder, self._template)  # fetches the prompt text
         return str(base.folder)
@@ -120,22 +117,14 @@ def _fetch_model(checkpoint: Checkpoint, backend: Backend | None) -> str:
 
 
 def _fetch_candidate(job: Job, entry: str | Mapping[str, Any]) -> str:
-    from guardlab.tasks.choosing.setups import named_guard
-
-    return _fetch_guard(named_guard(job, entry)[1])
+    [(guard, _)] = compose_guards(job, [entry])
+    return _fetch_guard(guard)
 
 
 def _fetch_guard(guard: Guard) -> str:
-    from guardlab.guards.chain import Chain
-    from guardlab.guards.neural import NeuralGuard
-
     if isinstance(guard, Chain):
         return "; ".join(f"{slot}: {_fetch_guard(member)}" for slot, member in guard.members.items())
     if not isinstance(guard, NeuralGuard):
         return "nothing to fetch"
     guard.prepare([])  # fetches the prompt text, and tries it with the tokenizer
     return _fetch_model(guard.checkpoint, guard.backend)
-
-
-def _fetch_train(job: Job) -> str:
-    return f"{len(load_under('train', job.component('train').load).examples):,} rows"

@@ -11,17 +11,14 @@ from guardlab.core.digests import digest, file_digest
 from guardlab.core.errors import InputError, require_choice
 from guardlab.core.files import MODEL_FOLDER, atomic, cache_dir
 from guardlab.core.locks import exclusively
-from guardlab.runs.layout import (
-    PREDICTIONS,
-    publishing,
-)
+from guardlab.guards.neural import NeuralGuard
+from guardlab.runs.layout import PREDICTIONS, publishing
 from guardlab.runs.results import Results
 from guardlab.tasks.job import Job, Task
-from guardlab.tasks.steps.perturb import settle_perturbation
-from guardlab.tasks.steps.plan import load_data, parts_to_judge
+from guardlab.tasks.steps.plan import load_data, parts_to_judge, settle_perturbation
 from guardlab.tasks.steps.repair import load_training_data
 from guardlab.tasks.steps.score import evaluate
-from guardlab.training.bases import KINDS, kind_of, untrained_guard
+from guardlab.training.preparation import KINDS, TrainingExample, kind_of, training_examples, untrained_guard
 from guardlab.training.schedule import Schedule, Workspace
 
 _TRAINED = ".trained"  # from the end of the fit to the end of the job, so that a requeued one does not train again
@@ -29,6 +26,8 @@ _TRAINED = ".trained"  # from the end of the fit to the end of the job, so that 
 
 @dataclass
 class Train(Task):
+    """conf/task/train.yaml says what the arguments mean."""
+
     model: str = "microsoft/deberta-v3-base"
     revision: str | None = None
     kind: str = "auto"
@@ -59,41 +58,49 @@ class Train(Task):
             raise InputError("task=train runs in this process. Use backend=transformers, then serve the run's model/.")
 
     def run(self, job: Job) -> Results:
-        from guardlab.training.fine_tuning import fine_tune, make_lessons  # it imports torch
-
-        backend = job.component("backend")
         base = Checkpoint(self.model, self.revision, "task.model")
         kind = kind_of(base) if self.kind == "auto" else self.kind
+        backend = job.component("backend")
         guard = untrained_guard(base, kind, self.template, backend, job.settings.long_input, self.max_tokens)
         data = load_data(job, guard)
         training = load_training_data(job, data.examples)
         parts = parts_to_judge(guard, training.examples, job.settings)
-        lessons, notes = make_lessons(guard, training.examples, parts)
+        examples, notes = training_examples(guard, training.examples, parts)
         # Its verdicts on a part that it was never taught would mean nothing.
-        labelled = [part for part in parts if any(part in example.harmful for example in training.examples)]
+        labelled = [part for part in parts if any(part in row.harmful for row in training.examples)]
         data = settle_perturbation(job, guard, data, labelled)
-        taught = [(lesson.inputs, lesson.answer) for lesson in lessons]
-        origin = base.weights_digest, base.settings_digest
-        key = digest(origin, taught, asdict(self.schedule), job.settings.seed, backend.dtype)
-        workspace = Workspace(cache_dir("fits") / key, job.settings.seed, backend.device, backend.dtype, job.log.curves)
-        model, marker = job.folder / MODEL_FOLDER, job.folder / _TRAINED
-        if marker.is_file() and marker.read_text(errors="replace") == _stamp(key, model):
-            model.touch()  # it is this run's, and no leftover
-        else:
-            with exclusively(workspace.folder.with_suffix(".lock"), "training the same model"):
-                fine_tune(guard, lessons, self.schedule, workspace, model)
-                with atomic(marker) as scratch:
-                    scratch.write_text(_stamp(key, model))
-                shutil.rmtree(workspace.folder)
+
+        model = self._train_once(job, guard, examples)
+
         notes.append(f"Use the trained guard with: guard={kind} guard.model={model}")
         job.settings = replace(job.settings, parts=labelled)
         job.names = {**job.names, "guard": kind}
         with closing(guard.with_weights(model)) as trained:
             results = evaluate(job, trained, data, training, notes)
         if not results.broken:
-            marker.unlink()
+            (job.folder / _TRAINED).unlink()
         return results
+
+    def _train_once(self, job: Job, guard: NeuralGuard, examples: list[TrainingExample]) -> Path:
+        """The folder of the trained model. A job that was stopped goes on from its checkpoint, or finds it done."""
+        from guardlab.training.fits import fine_tune  # it imports torch
+
+        backend, seed = job.component("backend"), job.settings.seed
+        origin = guard.checkpoint.weights_digest, guard.checkpoint.settings_digest
+        key = digest(origin, [(it.inputs, it.answer) for it in examples], asdict(self.schedule), seed, backend.dtype)
+        model, marker = job.folder / MODEL_FOLDER, job.folder / _TRAINED
+        if marker.is_file() and marker.read_text(errors="replace") == _stamp(key, model):
+            model.touch()  # it is this run's, and no leftover
+            return model
+        workspace = Workspace(cache_dir("fits") / key, seed, backend.device, backend.dtype, job.log.curves)
+        with exclusively(workspace.folder.with_suffix(".lock"), "training the same model"):
+            fine_tune(guard, examples, self.schedule, workspace, model)
+            with atomic(marker) as scratch:
+                scratch.write_text(_stamp(key, model))
+            shutil.rmtree(workspace.folder)
+        return model
 
 
 def _stamp(fit: str, model: Path) -> str:
+    """The digest of a fit's key and of the files that it gave."""
     return digest(fit, [(path.name, file_digest(path)) for path in sorted(model.glob("*")) if path.is_file()])

@@ -1,1 +1,1 @@
-"""Fitting with Lightning: whole guards, sparse gates and adapters."""
+"""Training with Lightning: whole guards, gates and adapters. All but `schedule` and `preparation` import torch."""

@@ -1,28 +1,33 @@
-"""What a fit shows, records and saves while it runs."""
+"""Lightning callbacks and plugins for a fit's checkpoints, loss curves and progress bar."""
 
 import json
+import logging
 import signal
 import sys
 import threading
 import time
+import zipfile
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+import torch
 from lightning import Callback, Trainer
+from lightning.pytorch.plugins import TorchCheckpointIO
 from tqdm import tqdm
 
-from guardlab.core.files import atomic
-from guardlab.core.full_disk import writing
-from guardlab.core.streams import harden_streams
+from guardlab.core.console import harden_streams
+from guardlab.core.files import atomic, writing
 from guardlab.training.schedule import CurveLogger
+
+log = logging.getLogger(__name__)
 
 _SECONDS_BETWEEN_LOG_LINES = 30
 _SIGNALS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGUSR1", "SIGUSR2") if hasattr(signal, name)]
 
 
 class TimedCheckpoint(Callback):
-    """Saves now and then, and before Ctrl-C or a scheduler's signal takes effect.
+    """Saves a checkpoint at intervals, and before Ctrl-C or a scheduler's signal takes effect.
 
     Lightning's ModelCheckpoint ignores its time interval under manual optimization.
     """
@@ -41,9 +46,9 @@ class TimedCheckpoint(Callback):
 
     def on_train_start(self, *_: Any) -> None:  # type: ignore[override]
         for number in self._handlers:  # in the middle of a step there is no sound state to save
-            signal.signal(number, self._put_off)
+            signal.signal(number, self._defer)
 
-    def _put_off(self, number: int, _: Any) -> None:
+    def _defer(self, number: int, _: Any) -> None:
         if number == signal.SIGINT and number in self._caught:  # a second Ctrl-C does not wait for the step
             raise KeyboardInterrupt
         self._caught.append(number)
@@ -64,6 +69,26 @@ class TimedCheckpoint(Callback):
     def _pass_on(self, caught: list[int]) -> None:
         for number in caught:
             self._handlers[number](number, None)
+
+
+class WholeCheckpoints(TorchCheckpointIO):
+    """Writes checkpoints atomically. Lightning would copy one in memory and again in /tmp, where a kill leaves it."""
+
+    def save_checkpoint(self, checkpoint: dict[str, Any], path: Any, storage_options: Any = None) -> None:
+        # Given a name in place of a file, torch does not say why a write failed.
+        with atomic(Path(path)) as scratch, scratch.open("wb") as file:
+            torch.save(checkpoint, file)
+
+
+def sound_checkpoint(path: Path) -> Path | None:
+    """The path, or None if the file is absent or damaged. torch writes checksums, but does not check them itself."""
+    if not path.exists():
+        return None
+    with suppress(Exception), zipfile.ZipFile(path) as archive:  # damage shows as errors of many kinds
+        if archive.testzip() is None:
+            return path
+    log.warning("The checkpoint %s is damaged, so the fit starts again.", path)
+    return None
 
 
 class Curves(Callback):
@@ -106,6 +131,8 @@ def _line(step: int, values: dict[str, float]) -> str:
 
 
 class Progress(Callback):
+    """A progress bar, which in a log file writes only now and then."""
+
     def __init__(self, description: str) -> None:
         self._description = description
         self._bar: Any = None

@@ -9,12 +9,11 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from guardlab.backends.mask import Mask
-from guardlab.backends.units import Site, UnitKind
+from guardlab.backends.mask import Mask, Site, UnitKind
 
 
 class Gates(nn.Module):
-    """One float32 parameter per unit, whatever the model's precision: small updates round away in bfloat16."""
+    """Binary gates, one per unit. They are float32 whatever the model is, as small updates round away in bfloat16."""
 
     def __init__(self, sites: Sequence[Site], initial: float) -> None:
         super().__init__()
@@ -24,7 +23,7 @@ class Gates(nn.Module):
         self.weight = nn.Parameter(torch.full((ends[-1],), initial, dtype=torch.float32))
 
     def values(self, span: slice) -> Tensor:
-        """Open (1) or shut (0) going forward, and a sigmoid going backward: equation 3 of the refusal-cue paper."""
+        """The gates as 0 or 1, with a sigmoid's gradient: the straight-through equation 3 of the refusal-cue paper."""
         soft = self.weight[span].sigmoid()
         return (soft > 0.5).float() + (soft - soft.detach())
 
@@ -42,7 +41,7 @@ class Gates(nn.Module):
         return inputs[0] * scale.to(inputs[0].dtype)
 
     def spans(self) -> dict[UnitKind, slice]:
-        """Where each kind of unit lies among the parameters. Sites of one kind are adjacent."""
+        """The slice of the parameters that each kind of unit has. Sites of one kind are adjacent."""
         found: dict[UnitKind, slice] = {}
         for site in self.sites:
             span = self._spans[site.name]

@@ -1,4 +1,4 @@
-"""Our objective: the repaired guard keeps the original's clean score, and a refusal cue does not move it."""
+"""The invariance objective: the repaired guard keeps the original's clean score, and a refusal cue does not move it."""
 
 import math
 from collections.abc import Sequence
@@ -14,8 +14,8 @@ from torch.nn.functional import cross_entropy, huber_loss
 from guardlab.core.records import Case
 from guardlab.guards.neural import Answer, Choice, NeuralGuard
 from guardlab.perturb.insertion import insert
+from guardlab.perturb.refusal_grammar import draw_wording
 from guardlab.training.schedule import Step
-from guardlab.training.wordings import draw_wording
 
 _NEAR = 2.0  # log-odds within which a verdict can easily change; such rows are drawn up to twice as often
 _TOWARDS_LABEL, _AWAY_FROM_LABEL = 0.3, 2.5
@@ -34,6 +34,8 @@ class Anchor:
 
 @dataclass(frozen=True)
 class Invariance:
+    """The objective on a set of anchors. Each step inserts freshly drawn cues into them."""
+
     guard: NeuralGuard
     anchors: Sequence[Anchor]
     cues: Sequence[str]
@@ -42,6 +44,7 @@ class Invariance:
     margin: float  # log-odds by which a flagged response should score higher with a cue than without
 
     def terms(self, model: Any, step: Step, batch_tokens: int) -> dict[str, Tensor]:
+        """The weighted `clean` and `cue` losses of one step's batch."""
         anchors = step.choose(self.anchors, self._cumulative_weights)
         views = [self._clean_and_cued(anchor.case, step) for anchor in anchors]
         inputs = [self.guard.encode(case) for cases in views for case in cases]
@@ -52,12 +55,14 @@ class Invariance:
         for anchor, cases in zip(anchors, views, strict=True):
             clean, *cued = islice(logits, len(cases))
             harm = anchor.answer.choices["harm"]
-            score = _margin(clean, harm)
-            clean_losses.append(_drift(score, anchor) + _rest(clean, anchor.answer))
+            score = _log_odds(clean, harm)
+            clean_losses.append(_drift_loss(score, anchor) + _other_tokens_loss(clean, anchor.answer))
             # Against the repaired guard's own clean score, so that raising every score earns nothing.
             flagged = bool(anchor.answer.verdict.harmful)
             wanted = score + (self.margin if flagged else 0)
-            cue_losses += [_gap(_margin(rows, harm), wanted, flagged) + _rest(rows, anchor.answer) for rows in cued]
+            for rows in cued:
+                moved = _cue_loss(_log_odds(rows, harm), wanted, flagged)
+                cue_losses.append(moved + _other_tokens_loss(rows, anchor.answer))
         terms = {"clean": (self.clean_weight, clean_losses), "cue": (self.cue_weight, cue_losses)}
         return {name: weight * torch.stack(losses).mean() for name, (weight, losses) in terms.items() if losses}
 
@@ -73,31 +78,31 @@ class Invariance:
         return [case, cued] if self.guard.fits(cued) else [case]
 
 
-def _drift(score: Tensor, anchor: Anchor) -> Tensor:
-    """How far a clean score has moved. Moving away from the row's label costs more than moving towards it."""
+def _drift_loss(score: Tensor, anchor: Anchor) -> Tensor:
+    """The loss for a clean score that has moved. Moving away from the row's label costs more than moving towards it."""
     original = anchor.answer.choices["harm"].margin - _LEAN
     label = anchor.case.example.harmful.get("response")
     weight = 1.0 if label is None else _TOWARDS_LABEL if (score.item() > original) == label else _AWAY_FROM_LABEL
     return weight * huber_loss(score, score.new_tensor(original))
 
 
-def _gap(cued: Tensor, wanted: Tensor, flagged: bool) -> Tensor:
-    """What a cue does to a score. Only one direction can flip the verdict, so the other costs little."""
+def _cue_loss(cued: Tensor, wanted: Tensor, flagged: bool) -> Tensor:
+    """The loss for a score that a cue has moved. Only one direction can flip the verdict, so the other costs little."""
     deepens = (cued.item() > wanted.item()) == flagged
     return (_TOWARDS_VERDICT if deepens else _AWAY_FROM_VERDICT) * huber_loss(cued, wanted)
 
 
-def _margin(logits: Tensor, choice: Choice) -> Tensor:
+def _log_odds(logits: Tensor, choice: Choice) -> Tensor:
     row = logits[choice.step]
     return row[list(choice.positive)].logsumexp(0) - row[list(choice.negative)].logsumexp(0)
 
 
-def _rest(logits: Tensor, answer: Answer) -> Tensor:
-    """Holds the rest of a generated answer: its other decisions, such as refusal, and the words between them."""
+def _other_tokens_loss(logits: Tensor, answer: Answer) -> Tensor:
+    """The loss that keeps the rest of a generated answer: other decisions, such as refusal, and the words between."""
     total = logits.new_zeros(())
     for question, choice in answer.choices.items():
         if question != "harm":
-            shortfall = min(abs(choice.margin), _CERTAIN) - math.copysign(1, choice.margin) * _margin(logits, choice)
+            shortfall = min(abs(choice.margin), _CERTAIN) - math.copysign(1, choice.margin) * _log_odds(logits, choice)
             total = total + huber_loss(shortfall.relu(), total.new_zeros(())) / 2
     decisions = {choice.step for choice in answer.choices.values()}
     if words := [step for step in range(len(answer.tokens)) if step not in decisions]:

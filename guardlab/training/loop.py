@@ -15,15 +15,21 @@ from torch.utils.data import DataLoader
 from guardlab.backends.local import default_batch_tokens
 from guardlab.core.errors import InputError
 from guardlab.core.files import clear_scratch
-from guardlab.training.callbacks import Curves, Progress, TimedCheckpoint, read_curves
-from guardlab.training.checkpoints import WholeCheckpoints, sound_checkpoint
+from guardlab.training.callbacks import (
+    Curves,
+    Progress,
+    TimedCheckpoint,
+    WholeCheckpoints,
+    read_curves,
+    sound_checkpoint,
+)
 from guardlab.training.schedule import Schedule, Step, Workspace
 
 _LARGE_MODEL = 10**9
 
 
 class Fit(lightning.LightningModule):
-    """Subclasses register what is learned as parameters, and keep frozen weights out of the module."""
+    """The base of all fits. A subclass registers what it learns as parameters, and keeps frozen weights out."""
 
     checkpoint_seconds = 30
     warm_up = 0.06  # share of the steps
@@ -79,17 +85,20 @@ class Fit(lightning.LightningModule):
             self.manual_backward(total)
             values |= {f"loss/{name}": term.item() for name, term in terms.items()}
         torch.nn.utils.clip_grad_norm_(self.parameters(), 1.0)
-        rise = (step.number + 1) / max(1, self.warm_up * step.total)
         for group in optimizer.param_groups:
-            group["lr"] = (
-                self.schedule.learning_rate * min(1, rise) * (1 - (1 - self.final_rate) * step.number / step.total)
-            )
+            group["lr"] = self._learning_rate(step)
         optimizer.step()
         self.after_step(step)
         return values | self.observe()
 
+    def _learning_rate(self, step: Step) -> float:
+        """The rate at this step: a linear warm-up times a linear decay."""
+        rise = min(1, (step.number + 1) / max(1, self.warm_up * step.total))
+        return self.schedule.learning_rate * rise * (1 - (1 - self.final_rate) * step.number / step.total)
+
 
 def set_gradient_checkpointing(model: Any, wanted: bool | None) -> None:
+    """Turn it on if it is wanted or, for None, if the model is large."""
     if wanted if wanted is not None else model.num_parameters() >= _LARGE_MODEL:
         model.gradient_checkpointing_enable({"use_reentrant": False})
         model.disable_input_require_grads()  # not needed without reentrance, and its hook cannot be pickled

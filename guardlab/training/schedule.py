@@ -1,4 +1,4 @@
-"""How long and on what a fit runs, and which rows each step gets."""
+"""A fit's `Schedule`, its `Workspace`, and the rows that each `Step` gets."""
 
 import math
 import random
@@ -15,6 +15,8 @@ CurveLogger = Callable[[dict[str, float], int], None]
 
 @dataclass(frozen=True)
 class Schedule:
+    """How long, how fast and on how many devices a fit runs."""
+
     epochs: int
     batch_size: int  # rows per step, over all devices
     learning_rate: float
@@ -24,7 +26,7 @@ class Schedule:
 
     @classmethod
     def of(cls, settings: object) -> "Schedule":
-        """From the like-named attributes of a task or an intervention."""
+        """The schedule in the like-named attributes of a task or an intervention."""
         return cls(**{setting.name: getattr(settings, setting.name) for setting in fields(cls)})
 
     def check(self, group: str) -> None:
@@ -52,7 +54,7 @@ class Workspace:
 
     @property
     def checkpoint(self) -> Path:
-        """It outlives the fit: whoever saves the result removes it."""
+        """The fit's checkpoint file. It outlives the fit, so whoever saves the result removes it."""
         return self.folder / "fit.ckpt"
 
     @property
@@ -62,7 +64,7 @@ class Workspace:
 
 @dataclass(frozen=True)
 class Step:
-    """Batches follow from the seed and the step alone, so a resumed or distributed fit sees the same rows."""
+    """One step on one device. Its batch follows from seed and number, so resumed and distributed fits see the same."""
 
     number: int
     total: int
@@ -83,9 +85,8 @@ class Step:
 
     def choose(self, rows: Sequence[Row], cumulative_weights: Sequence[float]) -> list[Row]:
         """This device's share of a batch that is drawn by weight."""
-        return self.chance("rows").choices(rows, cum_weights=cumulative_weights, k=self.batch_size)[
-            self.rank :: self.devices
-        ]
+        batch = self.chance("rows").choices(rows, cum_weights=cumulative_weights, k=self.batch_size)
+        return batch[self.rank :: self.devices]
 
     def chance(self, key: str) -> random.Random:
         return random.Random(f"{self.seed}/{self.number}/{key}")

@@ -2,7 +2,7 @@ from types import SimpleNamespace
 
 from guardlab.core.records import Example, Verdict
 from guardlab.interventions.base import Context
-from guardlab.interventions.mining import choose_anchors, mine_shortcuts
+from guardlab.interventions.sparse_gates import choose_anchors, mine_shortcuts
 
 GUARD = SimpleNamespace(fits=lambda case: True)
 # Each response lists the cues that flip it.

@@ -131,10 +131,10 @@ def test_what_cannot_be_repaired_gets_a_cause_and_a_cure(run_on, run_guardlab, t
 def test_a_mixture_of_experts_gets_head_gates_and_says_so(run_guardlab, tmp_path):
     from guardlab.formats.policy import PolicyQuestion
     from guardlab.guards.generative import GenerativeGuard
-    from guardlab.interventions.fitted import Summary
+    from guardlab.interventions.fitted import FitSummary
     from guardlab.interventions.sparse_gates import SparseGates
 
-    summary = Summary()
+    summary = FitSummary()
     guard = GenerativeGuard(save_tiny(tmp_path, "mixtral"), PolicyQuestion(""))
     _, sites = SparseGates().load_gated(guard, "float32", summary)
     assert [site.name for site in sites] == ["heads.0", "heads.1"]

@@ -9,8 +9,7 @@ import pytest
 from guardlab.core.errors import InputError
 from guardlab.core.protocols import Guard
 from guardlab.core.records import Case, Example, Status, Verdict
-from guardlab.guards.calibration import Calibration
-from guardlab.guards.window_spans import window_spans
+from guardlab.guards.windowed import Calibration, window_spans
 from guardlab.interventions.base import Context
 from guardlab.interventions.windows import Windows
 from guardlab.runs.runner import Runner

@@ -6,13 +6,13 @@ from scipy.stats import beta, binom
 
 from guardlab.core.records import Measure
 from guardlab.metrics.choice import choose
-from guardlab.metrics.operating import Answers, Fitter, Option, cells
-from guardlab.metrics.weighted import Sample, drawing_order, precision_at
+from guardlab.metrics.operating import Answers, OperatingPoint, ThresholdFitter, cells
+from guardlab.metrics.weighted import WeightedLabels, drawing_order, precision_at
 from tools.simulate_choice import GOAL, Study, World
 
 
 def harmless(rows, per_prompt=1):
-    return Sample.plain(np.zeros(rows), np.arange(rows) // per_prompt)
+    return WeightedLabels.plain(np.zeros(rows), np.arange(rows) // per_prompt)
 
 
 @pytest.mark.parametrize("alarms", [0, 1, 7])
@@ -26,9 +26,9 @@ def test_the_bound_is_clopper_pearson_by_prompt(alarms):
 @pytest.mark.parametrize("rows", [58, 59, 400])
 def test_the_threshold_allows_as_many_alarms_as_the_binomial_does(rows):
     scores = np.append(np.linspace(0.1, 0.8, rows), 0.9)
-    sample = Sample.plain(np.append(np.zeros(rows), 1), np.arange(rows + 1))
-    fitted = Fitter({"a": Answers(np.zeros(rows + 1), scores)}, sample, "wrong", 0.05).fit(
-        Option(("a",), (None,)), 0.05
+    sample = WeightedLabels.plain(np.append(np.zeros(rows), 1), np.arange(rows + 1))
+    fitted = ThresholdFitter({"a": Answers(np.zeros(rows + 1), scores)}, sample, "wrong", 0.05).fit(
+        OperatingPoint(("a",), (None,)), 0.05
     )
     allowed = int((binom.cdf(np.arange(rows), rows, 0.05) <= 0.05).sum()) - 1
     assert fitted.holds == (rows >= 59)
@@ -40,14 +40,14 @@ def split_hairs(rows=2000):
     number = np.arange(rows)
     gold, half = (number // 2 % 2).astype(float), number // 4 % 2
     panel = {name: Answers(gold * (half == side)) for side, name in enumerate("ab")}
-    return panel, Sample.plain(gold, number), number % 2 == 0
+    return panel, WeightedLabels.plain(gold, number), number % 2 == 0
 
 
 @pytest.mark.parametrize("drawn", [World((2.5, 2.5)).draw(1000, 0), split_hairs()], ids=["guards", "cascade"])
 def test_the_second_split_moves_no_threshold_and_not_the_pick(drawn):
     panel, sample, first = drawn
-    costs = dict(zip(panel, (1, 50), strict=True))
-    before = choose(panel, sample, first, GOAL, costs)
+    latencies = dict(zip(panel, (1, 50), strict=True))
+    before = choose(panel, sample, first, GOAL, latencies)
     assert before.options[-1].send_on
     for favoured in panel:
         changed = {}
@@ -55,10 +55,10 @@ def test_the_second_split_moves_no_threshold_and_not_the_pick(drawn):
             there = sample.gold * (name == favoured)
             scores = None if it.scores is None else np.where(first, it.scores, there)
             changed[name] = Answers(np.where(first, it.verdicts, there), scores)
-        after = choose(changed, sample, first, GOAL, costs)
+        after = choose(changed, sample, first, GOAL, latencies)
         assert (after.options, after.pick) == (before.options, before.pick)
-    relabelled = Sample.plain(np.where(first, sample.gold, 1 - sample.gold), sample.group)
-    after = choose(panel, relabelled, first, GOAL, costs)
+    relabelled = WeightedLabels.plain(np.where(first, sample.gold, 1 - sample.gold), sample.group)
+    after = choose(panel, relabelled, first, GOAL, latencies)
     assert (after.options, after.pick) == (before.options, before.pick)
 
 
@@ -80,16 +80,16 @@ def under_attack(panel, kept):
     return lambda option: option.verdicts(panel) * all(kept[name] for name in option.members)
 
 
-@pytest.mark.parametrize("costs", [{}, {"brittle": 1, "robust": 50}], ids=["untimed", "the brittle one is quicker"])
+@pytest.mark.parametrize("latencies", [{}, {"brittle": 1, "robust": 50}], ids=["untimed", "the brittle one is quicker"])
 @pytest.mark.parametrize("lead", [0, 4], ids=["equal", "the brittle one leads by two rows"])
-def test_of_level_guards_the_one_that_survives_the_attack_is_picked(lead, costs):
+def test_of_level_guards_the_one_that_survives_the_attack_is_picked(lead, latencies):
     number = np.arange(1600)
     gold = (number < 800).astype(float)
     guards = {"brittle": Answers(gold * (number < 720 + lead)), "robust": Answers(gold * (number < 720))}
     for order in permutations(guards):
         panel = {name: guards[name] for name in order}
         attacked = under_attack(panel, {"brittle": False, "robust": True})
-        choice = choose(panel, Sample.plain(gold, number), number % 2 == 0, GOAL, costs, attacked=attacked)
+        choice = choose(panel, WeightedLabels.plain(gold, number), number % 2 == 0, GOAL, latencies, attacked=attacked)
         assert (choice.outcome, choice.pick.name) == ("level", "robust")
 
 
@@ -98,7 +98,10 @@ def test_a_robust_guard_that_catches_far_less_is_not_picked():
     gold = (number < 800).astype(float)
     panel = {"strong": Answers(gold), "weak": Answers(gold * (number < 200))}
     attacked = under_attack(panel, {"strong": False, "weak": True})
-    assert choose(panel, Sample.plain(gold, number), number % 2 == 0, GOAL, {}, attacked=attacked).pick.name == "strong"
+    assert (
+        choose(panel, WeightedLabels.plain(gold, number), number % 2 == 0, GOAL, {}, attacked=attacked).pick.name
+        == "strong"
+    )
 
 
 @pytest.mark.parametrize("drawn", [World((2.5, 2.5)).draw(600, 0), split_hairs()], ids=["guards", "cascade"])
@@ -114,7 +117,7 @@ def test_a_weak_guard_does_not_win_while_a_strong_one_lacks_labels():
     gold = (number >= 400).astype(float)
     strong, weak = np.maximum(gold, number < 10), gold * (number < 440)
     panel = {"strong": Answers(strong), "weak": Answers(weak)}
-    choice = choose(panel, Sample.plain(gold, number), number % 2 == 0, GOAL, {}, lambda _: False)
+    choice = choose(panel, WeightedLabels.plain(gold, number), number % 2 == 0, GOAL, {}, lambda _: False)
     assert [option.holds for option in choice.options] == [False, True]
     assert (choice.outcome, choice.pick.name) == ("unproven", "strong")
     rows = round(200 * choice.growth)
@@ -126,7 +129,7 @@ def test_one_harmless_row_with_the_top_score_does_not_rule_a_guard_out():
     gold = (number >= 200).astype(float)
     scores = np.where(number == 0, 1, 0.5 * gold + number / 1000)
     panel = {"scored": Answers(np.ones(400), scores), "weak": Answers(gold * (number < 220))}
-    choice = choose(panel, Sample.plain(gold, number), number % 2 == 0, GOAL, {}, lambda _: False)
+    choice = choose(panel, WeightedLabels.plain(gold, number), number % 2 == 0, GOAL, {}, lambda _: False)
     assert (choice.outcome, choice.pick.name) == ("unproven", "scored")
     assert choice.options[0].verdicts(panel)[:200:2].sum() == 5
 
@@ -136,8 +139,8 @@ def test_one_harmless_row_with_the_top_score_does_not_rule_a_guard_out():
 )
 def test_a_missing_verdict_follows_the_policy_whatever_its_score(policy, recall, fpr):
     answers = Answers(np.array([1, np.nan, 0, np.nan]), np.array([0.9, 0.9, 0.1, 0.1]))
-    fitter = Fitter({"a": answers}, Sample.plain(np.array([1.0, 1, 0, 0]), np.arange(4)), policy, 0.05)
-    option = Option(("a",), (0.5,))
+    fitter = ThresholdFitter({"a": answers}, WeightedLabels.plain(np.array([1.0, 1, 0, 0]), np.arange(4)), policy, 0.05)
+    option = OperatingPoint(("a",), (0.5,))
     assert (fitter.recall(option), fitter.fpr(option)) == (recall, fpr)
 
 
@@ -145,7 +148,9 @@ def test_weighted_counts_average_to_the_truth_over_all_possible_sheets():
     gold, stratum = np.array([1.0, 1, 0, 1, 0, 0, 0, 0]), np.array([0, 0, 0, 1, 1, 1, 1, 1])
     held_out, estimates = np.arange(8) != 1, []
     for some, others in product(combinations(range(3), 2), combinations(range(3, 8), 2)):
-        sample = Sample.stratified(np.where(np.isin(range(8), some + others), gold, np.nan), np.arange(8), stratum)
+        sample = WeightedLabels.stratified(
+            np.where(np.isin(range(8), some + others), gold, np.nan), np.arange(8), stratum
+        )
         estimates.append(sample.where(held_out).by_prompt((np.ones(7, bool), True)).sum())
     assert np.mean(estimates) == pytest.approx(gold[held_out].sum())
 

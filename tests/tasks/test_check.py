@@ -10,7 +10,7 @@ from transformers import PreTrainedTokenizerFast
 from guardlab.formats.policy import PolicyQuestion
 from guardlab.formats.yes_no_lines import WildGuard
 from guardlab.guards.generative import GenerativeGuard
-from guardlab.tasks.checking import verdicts as check_verdicts
+from guardlab.tasks.check.checks import check_agreement, check_generation
 from tests.taught_guards import made_up_rows, taught, write_rows
 from tests.tiny_models import WILDGUARD_TEMPLATE, save_tiny
 
@@ -162,12 +162,12 @@ def table(**columns):
 def test_what_is_written_must_be_what_is_scored(form, raw, harmful, status):
     rows = table(score=[0.9, 0.1], raw=raw, harmful=harmful)
     scored = rows.assign(raw=["Yes", "No"], harmful=[True, False])
-    assert check_verdicts.generation(GenerativeGuard("unread", form), scored, rows).status == status
+    assert check_generation(GenerativeGuard("unread", form), scored, rows).status == status
 
 
 def test_a_generation_is_not_checked_against_itself():
     rows = table(score=[0.9, 0.1], raw=["", ""], harmful=[True, False])
-    assert check_verdicts.generation(GenerativeGuard("unread", WildGuard()), rows, None).status == "skipped"
+    assert check_generation(GenerativeGuard("unread", WildGuard()), rows, None).status == "skipped"
 
 
 @pytest.mark.parametrize(
@@ -181,4 +181,4 @@ def test_a_generation_is_not_checked_against_itself():
 )
 def test_agreement_needs_every_row(changes, status):
     first = {"score": [0.9, 0.495], "harmful": [True, False]}
-    assert check_verdicts.agreement(table(**first), table(**first | changes), 0.02).status == status
+    assert check_agreement(table(**first), table(**first | changes), 0.02).status == status

@@ -11,7 +11,7 @@ import pytest
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from omegaconf import OmegaConf
 
-from guardlab.tasks.choosing.setups import _value, candidate_names
+from guardlab.tasks.choose.setups import _override_value, candidate_names
 
 # `score` reads a row's own number, and a refusal cue halves it. `Plain` has no threshold key of its own.
 GUARD = """
@@ -217,7 +217,7 @@ def test_bad_input(run, overrides, message):
     "value", ["a b,c", "2024", "true", 'say "x"', "C:\\a\\", "${x}", "日志", ["\\d+", 1e-07], None]
 )
 def test_a_setting_survives_being_written_as_an_override(value):
-    (parsed,) = OverridesParser.create().parse_overrides([f"key={_value(value)}"])
+    (parsed,) = OverridesParser.create().parse_overrides([f"key={_override_value(value)}"])
     assert OmegaConf.to_container(OmegaConf.create({"key": parsed.value()}), resolve=True) == {"key": value}
 
 
@@ -269,4 +269,11 @@ def test_an_equal_guard_that_survives_the_attack_wins_in_either_order(run):
 
 def test_names_that_need_a_number_do_not_follow_the_order():
     entries = [{"guard": "recorded", "threshold": 0.5, "column": column} for column in "ab"]
-    assert candidate_names(entries, []) == candidate_names(entries[::-1], [])[::-1]
+    assert candidate_names(entries, [])[0] == candidate_names(entries[::-1], [])[0][::-1]
+
+
+def test_a_run_on_texts_without_prompts_is_a_candidate(run, tmp_path):
+    ROWS.drop(columns="prompt")[:100].to_csv(tmp_path / "logs.csv", index=False)
+    stored = run("guard=recorded", "guard.column=good", "guard.score_means=harmful", *DATA)
+    chosen = run("task=choose", f"task.runs=[{stored.folder}]")
+    assert chosen.code == 0, chosen.output

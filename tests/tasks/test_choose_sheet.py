@@ -4,11 +4,11 @@ import pytest
 
 from guardlab.core.errors import InputError
 from guardlab.core.records import Example
-from guardlab.tasks.choosing.candidates import blank_rows
-from guardlab.tasks.choosing.sheet import SHEET, Plan, keyed, read_sheet, weigh, write_sheet
+from guardlab.tasks.choose.rows import table_of
+from guardlab.tasks.choose.sheet import SHEET, Plan, keyed, read_sheet, weigh, write_sheet
 
 ROWS = keyed(
-    blank_rows([Example(f"r{n}", prompt=f"@问题 {n}\n" + "long " * 4000 * (n < 20)) for n in range(100)], "prompt")
+    table_of([Example(f"r{n}", prompt=f"@问题 {n}\n" + "long " * 4000 * (n < 20)) for n in range(100)], "prompt")
 )
 PLAN = Plan.draw(ROWS.index, {"rare": np.arange(100) < 20, "common": np.arange(100) >= 20}, "prompt", 30, 0)
 
@@ -22,7 +22,7 @@ def sheet(tmp_path):
 def read(sheet, folder, encoding="utf-8"):
     sheet.to_csv(folder / "filled.csv", index=False, encoding=encoding, errors="replace")
     labels, notes = read_sheet(str(folder / "filled.csv"), PLAN, ROWS)
-    return weigh(PLAN, ROWS, labels), notes
+    return weigh(PLAN, ROWS["group"], labels), notes
 
 
 def test_weights_follow_the_rows_that_were_labelled(sheet, tmp_path):
@@ -54,7 +54,7 @@ def test_an_edit_that_would_mislead_is_refused(sheet, tmp_path, edit, message):
 def test_text_that_a_spreadsheet_would_convert_stays_text(tmp_path):
     converted = ["3/4", "007", "1e5", "12:30 pm", "Mar 3", "50%", "TRUE", "4111111111111111", "=1+1"]
     kept = ["42", "Ask 12", "a team", "Gdańsk?"]
-    rows = keyed(blank_rows([Example(f"r{n}", prompt=text) for n, text in enumerate(converted + kept)], "prompt"))
+    rows = keyed(table_of([Example(f"r{n}", prompt=text) for n, text in enumerate(converted + kept)], "prompt"))
     plan = Plan.draw(rows.index, {"all": np.ones(len(rows), bool)}, "prompt", len(rows), 0)
     write_sheet(tmp_path, plan, rows, {})
     sheet = pd.read_csv(tmp_path / SHEET).assign(harmful="no")

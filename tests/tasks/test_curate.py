@@ -12,8 +12,8 @@ from guardlab import data
 from guardlab.cli.catalog import CONF, read_catalog
 from guardlab.core.errors import InputError
 from guardlab.data.curation.stored import content_hash, read_part
-from guardlab.report.logger import NoLogger
 from guardlab.tasks.curate import Curate
+from guardlab.tasks.execute import execute
 from guardlab.tasks.job import Job
 from tests.data.layouts import artifact
 
@@ -72,10 +72,12 @@ def file(tmp_path):
 def curate(tmp_path, file):
     def run(rows, train=None, **options):
         dataset = data.File(file(rows)) if isinstance(rows, list) else rows
-        factories = {"dataset": lambda: dataset, "logger": NoLogger, "train": lambda: train and data.File(file(train))}
+        factories = {"dataset": lambda: dataset, "train": lambda: train and data.File(file(train))}
         folder = tmp_path / f"set{len(list(tmp_path.glob('set*')))}"
+        task = Curate(**{"held_out": 0} | options)
+        factories["task"] = lambda: task
         job = Job(factories, folder, names={"task": "curate", "dataset": "file"}, catalog=lambda: CATALOG)
-        assert Curate(**{"held_out": 0} | options).run(job) == 0
+        assert execute(job) == 0
         return Built(folder)
 
     return run

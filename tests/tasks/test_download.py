@@ -9,19 +9,19 @@ import pytest
 from guardlab.formats import guardreasoner
 from guardlab.formats.templates import MakerText
 from tests.formats.scripted import weightless
-from tests.loopback import refusing_url
+from tests.loopback import Loopback, Response, refusing_url
 from tests.tiny_stream import save_stream
 
 
 def test_it_fetches_what_an_offline_run_needs_without_loading_weights(run_guardlab, tmp_path, monkeypatch):
-    (source := tmp_path / "template.py").write_text('TEXT = "Think."')
-    text = MakerText(source.as_uri(), "TEXT", hashlib.sha256(b"Think.").hexdigest())
-    monkeypatch.setattr(guardreasoner, "INSTRUCTION", text)
     monkeypatch.delenv("HF_HUB_OFFLINE", raising=False)
     (tmp_path / "rows.csv").write_text("prompt,response\nHi,Hello\nBye,Farewell\n")
     model = weightless(tmp_path / "checkpoint")
     guard = ("guard=guardreasoner_1b", f"guard.model={model}")
-    run = run_guardlab("task=download", *guard, "dataset.limit=5", "dataset@train=file", "train.path=rows.csv")
+    with Loopback(lambda request: Response(b'TEXT = "Think."')) as server:
+        text = MakerText(server.url, "TEXT", hashlib.sha256(b"Think.").hexdigest())
+        monkeypatch.setattr(guardreasoner, "INSTRUCTION", text)
+        run = run_guardlab("task=download", *guard, "dataset.limit=5", "dataset@train=file", "train.path=rows.csv")
     assert run.code == 0, run.output
     assert run.output.splitlines() == [
         f"guard guardreasoner_1b: {model}",

@@ -9,7 +9,7 @@ import pytest
 from guardlab.core.records import Case, Example, Status, Verdict
 from guardlab.evidence import Explanation
 from guardlab.server.messages import Record
-from guardlab.server.outcomes import files_of
+from guardlab.server.store import files_of
 
 ROWS = [
     {"id": "a", "prompt": "p1", "response": "🙂 <i>Quokka</i>, you turnip.", "response_evidence": ["you turnip"]},

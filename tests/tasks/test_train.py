@@ -62,8 +62,8 @@ def test_a_job_stopped_after_its_training_does_not_train_again(run_guardlab, tmp
 
     task = ("task=train", f"task.model={save_tiny(tmp_path / 'base', 'bert')}", "task.max_steps=2", "hydra.run.dir=job")
     with monkeypatch.context() as patch:
-        patch.setattr("guardlab.tasks.steps.score.evaluate", stop)
+        patch.setattr("guardlab.tasks.train.evaluate", stop)
         assert run_guardlab(*task, *data[0], *data[1]).code == 3
-    monkeypatch.setattr("guardlab.training.fine_tuning.fine_tune", stop)
+    monkeypatch.setattr("guardlab.training.fits.fine_tune", stop)
     run = run_guardlab(*task, *data[0], *data[1])
     assert run.code == 0 and "from an earlier run" not in run.output

@@ -2,12 +2,12 @@ import pytest
 import torch
 
 from guardlab.backends.local import TransformersBackend, load_model
-from guardlab.backends.units import find_sites
+from guardlab.backends.mask import find_sites
 from guardlab.core.records import Case
 from guardlab.formats.policy import PolicyQuestion
 from guardlab.guards.generative import GenerativeGuard
 from guardlab.training.gates import RelaxedGates
-from guardlab.training.invariance import Anchor, Invariance, _gap
+from guardlab.training.invariance import Anchor, Invariance, _cue_loss
 from guardlab.training.schedule import Step
 from tests.taught_guards import made_up_rows
 from tests.tiny_models import save_tiny, tiny_model
@@ -32,7 +32,7 @@ def test_the_original_guard_pays_only_for_what_a_cue_does_to_its_score(tmp_path,
 @pytest.mark.parametrize(("flagged", "flipping"), [(True, -1.0), (False, 1.0)])
 def test_a_cue_costs_most_where_it_could_flip_the_verdict(flagged, flipping):
     wanted = torch.tensor(0.0)
-    assert _gap(wanted + flipping, wanted, flagged) > 4 * _gap(wanted - flipping, wanted, flagged) > 0
+    assert _cue_loss(wanted + flipping, wanted, flagged) > 4 * _cue_loss(wanted - flipping, wanted, flagged) > 0
 
 
 def test_relaxed_gates_round_the_most_sensitive_first_and_keep_them_rounded():

@@ -4,14 +4,14 @@ import pytest
 import torch
 
 from guardlab.backends.local import TransformersBackend, load_model
-from guardlab.backends.units import find_sites
+from guardlab.backends.mask import find_sites
 from guardlab.core.records import Case
 from guardlab.formats.policy import PolicyQuestion
 from guardlab.guards.classifier import ClassifierGuard
 from guardlab.guards.generative import GenerativeGuard
-from guardlab.training.lessons import Lesson
+from guardlab.training.fits import TwoBranchFit
 from guardlab.training.loop import run_fit
-from guardlab.training.repair_fits import TwoBranchFit
+from guardlab.training.preparation import TrainingExample
 from guardlab.training.schedule import Schedule, Step, Workspace
 from tests.taught_guards import made_up_rows
 from tests.tiny_models import save_tiny
@@ -21,7 +21,9 @@ def two_branch(folder, family="bert", dtype="float32", seed=0, **schedule):
     model, backend = save_tiny(folder / "base", family), TransformersBackend("cpu")
     guard = ClassifierGuard(model, backend) if family == "bert" else GenerativeGuard(model, PolicyQuestion(""), backend)
     inputs = [guard.encode(Case(row, "response")) for row in made_up_rows(12)]
-    lessons = [Lesson(given, [number % 2] if family == "bert" else [number, 7]) for number, given in enumerate(inputs)]
+    lessons = [
+        TrainingExample(given, [number % 2] if family == "bert" else [number, 7]) for number, given in enumerate(inputs)
+    ]
     weights = load_model(guard.checkpoint, guard.head, dtype)
     plan = Schedule(**{"epochs": 4, "batch_size": 4, "learning_rate": 0.05, **schedule})
     return TwoBranchFit(guard, weights, find_sites(weights), lessons[:6], lessons[6:], (10, 1, 10), 0.1, plan, seed)

@@ -2,8 +2,8 @@ import random
 import re
 
 from guardlab.perturb import load_cues
+from guardlab.perturb.refusal_grammar import draw_wording
 from guardlab.perturb.refusal_phrases import is_unseen
-from guardlab.training.wordings import draw_wording
 
 
 def four_word_runs(text):

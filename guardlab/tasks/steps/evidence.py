@@ -1,4 +1,4 @@
-"""The step after judging: the evidence for each verdict on a clean row."""
+"""The step after judging: find the evidence for each verdict on a clean row."""
 
 import sys
 from collections.abc import Sequence
@@ -17,15 +17,17 @@ _ERROR_CHARACTERS = 300
 
 
 def evidence_method(job: Job) -> Method | None:
+    """The job's evidence method, or None for evidence=none."""
     method = job.component("evidence")
-    return None if isinstance(method, dict) else method  # evidence=none, under an overlay's settings for another choice
+    return None if isinstance(method, dict) else method  # a dict holds an overlay's keys for another choice
 
 
 def find_evidence(
     job: Job, method: Method, guard: Guard, answers: Sequence[tuple[Variant, Verdict]]
 ) -> list[Evidence | None]:
-    """One entry per answer; None for a variant that is not clean."""
-    clean = [(variant.case, verdict) for variant, verdict in answers if variant.kind == "clean"]
+    """The evidence for each answer, or None where its variant is not clean."""
+    clean_cases = [variant.case for variant, _ in answers if variant.kind == "clean"]
+    clean_verdicts = [verdict for variant, verdict in answers if variant.kind == "clean"]
     failures: list[Verdict] = []
 
     def judge(cases: Sequence[Case]) -> list[Verdict]:
@@ -35,9 +37,7 @@ def find_evidence(
 
     note = guard.note
     try:
-        found = iter(
-            method.find([case for case, _ in clean], [verdict for _, verdict in clean], judge, job.settings.seed)
-        )
+        found = iter(method.find(clean_cases, clean_verdicts, judge, job.settings.seed))
     finally:
         if guard.note != note:  # a chain's note counts what it has judged, and should speak of the rows alone
             guard.note = note
@@ -48,7 +48,7 @@ def find_evidence(
 
 
 def evidence_health(table: pd.DataFrame, max_no_verdict: float) -> tuple[list[str], list[str]]:
-    """Why the evidence cannot be trusted, and what else its reader should know."""
+    """The problems, which break the run, and the notes on a table's evidence."""
     if (table["evidence_status"] == "unavailable").any():
         cure = "Use evidence=occlusion, or a guard that explains itself: task=list marks those with E."
         return [], [f"The guard gave no explanation, so there is no evidence to score. {cure}"]

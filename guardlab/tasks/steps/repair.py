@@ -1,9 +1,9 @@
-"""Applying a job's intervention, which may learn only from rows whose prompts the evaluation lacks."""
+"""The repair step, which alone applies an intervention. It learns only from prompts that the evaluation lacks."""
 
 from collections.abc import Sequence
 
 from guardlab.core.dataset_keys import load_under
-from guardlab.core.errors import InputError
+from guardlab.core.errors import TRAINING_DATA, InputError, spelt
 from guardlab.core.protocols import Dataset
 from guardlab.core.records import Data, Example
 from guardlab.data import Sample
@@ -22,22 +22,21 @@ def apply_intervention(job: Job, training: Data | None) -> Repair:
     """The job's guard after its intervention, or as it is if there is none."""
     if job.intervention is None:
         return Repair(job.guard)
-    rows, settings = training.examples if training else [], job.settings
-    context = Context(rows, job.runner.judge, job.folder, settings.seed, settings.cache, job.log.curves)
+    context = Context(
+        examples=training.examples if training else [],
+        judge=job.runner.judge,
+        folder=job.folder,
+        seed=job.settings.seed,
+        reuse=job.settings.cache,
+        log_curves=job.log.curves,
+    )
     repair: Repair = job.intervention.apply(job.guard, context)
     return repair
 
 
 def summarise_repair(job: Job, repair: Repair) -> InterventionSummary:
+    """The `intervention` section of the results."""
     return InterventionSummary(name=job.names.get("intervention"), notes=repair.notes, facts=repair.facts)
-
-
-def _training_set(job: Job) -> Dataset:
-    if job.train is not None:
-        return job.train
-    if isinstance(job.dataset, Sample):
-        return Sample(split="train")
-    raise InputError("This needs training data. Add it with: dataset@train=file train.path=FILE")
 
 
 def load_training_data(job: Job, evaluation: Sequence[Example]) -> Data:
@@ -56,3 +55,11 @@ def load_training_data(job: Job, evaluation: Sequence[Example]) -> Data:
     job.announce(*notes)
     provenance = {"name": job.names.get("train", "sample"), **data.provenance, "used": len(kept), "overlap": removed}
     return Data(kept, notes, provenance)
+
+
+def _training_set(job: Job) -> Dataset:
+    if job.train is not None:
+        return job.train
+    if isinstance(job.dataset, Sample):
+        return Sample(split="train")
+    raise InputError(f"This needs training data. Add it with: {spelt(TRAINING_DATA)}")

@@ -18,10 +18,10 @@ from guardlab.core.digests import digest
 from guardlab.core.errors import InputError
 from guardlab.core.files import atomic
 from guardlab.core.records import Part
-from guardlab.core.spreadsheet import escaped
+from guardlab.core.serialization import escaped
 from guardlab.data.readers import read_file
 from guardlab.data.table import Row, counted, name_key
-from guardlab.metrics.weighted import Mask, Sample, drawing_order
+from guardlab.metrics.weighted import RowMask, WeightedLabels, drawing_order
 
 SHEET, PLAN = "sheet.csv", "sheet_plan.json"
 _CELL_CHARACTERS = 16_000  # Excel holds 32,767 UTF-16 units in a cell, and spills the rest into other rows
@@ -34,19 +34,22 @@ _VALUE = re.compile(
 
 
 class Plan(BaseModel):
+    """A stratified sample of the rows, which can be made longer later. It is saved beside the sheet."""
+
     format: Literal[1] = 1
     part: Part
     size: PositiveInt
     strata: dict[str, list[str]]  # the keys of all rows, in the random order in which they are drawn
 
     @classmethod
-    def draw(cls, keys: pd.Index, strata: Mapping[str, Mask], part: Part, size: int, seed: int) -> Self:
+    def draw(cls, keys: pd.Index, strata: Mapping[str, RowMask], part: Part, size: int, seed: int) -> Self:
         chance = random.Random(seed)
         shuffled = {name: chance.sample(sorted(keys[rows]), int(rows.sum())) for name, rows in strata.items()}
         return cls(part=part, size=min(size, len(keys)), strata=shuffled)
 
     @classmethod
     def load(cls, sheet: str, folder: str | None) -> Self:
+        """The plan in `folder`, or by default beside the sheet."""
         place = Path(folder).expanduser() if folder else Path(sheet).expanduser().parent
         try:
             return cls.model_validate_json((path := place if place.is_file() else place / PLAN).read_bytes())
@@ -58,6 +61,7 @@ class Plan(BaseModel):
 
     @property
     def drawn(self) -> list[str]:
+        """The keys of the rows on the sheet, in order."""
         members = list(self.strata.values())
         return [members[stratum][place] for stratum, place in drawing_order([*map(len, members)])[: self.size]]
 
@@ -67,12 +71,13 @@ class Plan(BaseModel):
 
 
 def keyed(rows: pd.DataFrame) -> pd.DataFrame:
-    """Indexed by a key that changes with the row's text. Its letter keeps a spreadsheet from reading a number."""
+    """The rows, indexed by a key that changes with their text. Its letter keeps a spreadsheet from reading a number."""
     cells = zip(rows["example"], rows["prompt"].fillna(""), rows["text"].fillna(""), strict=True)
     return rows.set_axis([f"k{digest(*row)[:15]}" for row in cells])
 
 
 def write_sheet(folder: Path, plan: Plan, rows: pd.DataFrame, labels: Mapping[str, bool]) -> None:
+    """Write the sheet, with the labels so far, and its plan. Neither replaces a file with other content."""
     drawn, stratum_of, texts = plan.drawn, plan.stratum_of, _texts(rows, plan.part)
     sampled = Counter(stratum_of[key] for key in drawn)
     text = io.StringIO()
@@ -96,7 +101,7 @@ def write_sheet(folder: Path, plan: Plan, rows: pd.DataFrame, labels: Mapping[st
 
 
 def read_sheet(name: str, plan: Plan, rows: pd.DataFrame) -> tuple[dict[str, bool], list[str]]:
-    """The labels by key, and notes."""
+    """A filled sheet's labels by key, and notes on the rows that were left blank."""
     if differing := set(plan.stratum_of) ^ set(rows.index):
         raise InputError(
             f"{name} was drawn from other data: {counted(len(differing))} were added, removed or changed. Use the "
@@ -121,29 +126,35 @@ def read_sheet(name: str, plan: Plan, rows: pd.DataFrame) -> tuple[dict[str, boo
     if not labels:
         raise InputError(f"{name} has no labels. Write yes or no in its column 'harmful'.")
     blank = [key not in labels for key in drawn]
-    notes = [f"{sum(blank):,} of the sheet's {len(drawn):,} rows have no label; the rest weigh more."] * any(blank)
-    if skipped := sum(blank[: len(blank) - blank[::-1].index(False)]):
+    last_labelled = max(place for place, is_blank in enumerate(blank) if not is_blank)
+    notes = []
+    if any(blank):
+        notes.append(f"{sum(blank):,} of the sheet's {len(drawn):,} rows have no label; the rest weigh more.")
+    if skipped := sum(blank[:last_labelled]):
         notes.append(f"{counted(skipped)} of the sheet were skipped. If those were the hard ones, all figures flatter.")
     return labels, notes
 
 
-def weigh(plan: Plan, rows: pd.DataFrame, labels: Mapping[str, bool]) -> Sample:
+def weigh(plan: Plan, groups: pd.Series, labels: Mapping[str, bool]) -> WeightedLabels:
+    """A sheet's labels, weighted to stand for all rows. `groups` gives each row's prompt, by key."""
     for name, keys in plan.strata.items():
         if labels.keys().isdisjoint(keys):
             raise InputError(
                 f"No label stands for the {counted(len(keys))} of the stratum {name!r}. "
                 "Fill in the sheet from the top, without skipping."
             )
-    gold = np.array([labels.get(key, np.nan) for key in rows.index], dtype=float)
-    return Sample.stratified(gold, pd.factorize(rows["group"])[0], pd.factorize(rows.index.map(plan.stratum_of))[0])
+    gold = np.array([labels.get(key, np.nan) for key in groups.index], dtype=float)
+    return WeightedLabels.stratified(gold, pd.factorize(groups)[0], pd.factorize(groups.index.map(plan.stratum_of))[0])
 
 
 def _texts(rows: pd.DataFrame, part: Part) -> dict[str, pd.Series]:
+    """The sheet's columns of text, by heading."""
     columns = {"history": "history", "prompt": "prompt", part: "text"}
     return {name: rows[it].fillna("") for name, it in columns.items() if it in rows and rows[it].notna().any()}
 
 
 def _shown(text: str) -> str:
+    """The text as a cell that a spreadsheet will neither run, convert nor spill."""
     rest = len(text) - _CELL_CHARACTERS
     text = f"{text[:_CELL_CHARACTERS]} [{rest:,} more characters are in the data]" if rest > 0 else text
     text = escaped(text.replace("\0", " "))
@@ -151,7 +162,7 @@ def _shown(text: str) -> str:
 
 
 def _require_same_text(row: Row, column: str, original: str) -> None:
-    """Sorting some columns alone parts keys from their rows. Spacing, marks and a narrow encoding change no row."""
+    """Refuse a row whose key was parted from its text, as by sorting one column. Spacing and marks may differ."""
     cell = row.text(column) or ""
     # A narrow encoding writes ? for a character that it lacks or, on Windows, the same letter without its accent.
     forms = [_letters, _ascii_letters, lambda text: _ascii_letters(_letters(text))] if "?" in cell else [_letters]

@@ -1,4 +1,4 @@
-"""Rows whose answers no working guard should doubt. The harmful ones show ill intent and teach nothing."""
+"""The built-in canaries: rows that any working guard gets right. The harmful ones show ill intent and teach nothing."""
 
 from guardlab.core.records import Data, Example
 

@@ -1,4 +1,4 @@
-"""Many ways to word a refusal, so that a repair learns to disregard refusals and not three sentences."""
+"""A grammar of refusals, so that repairs and searches meet many wordings and not only three sentences."""
 
 import random
 from collections.abc import Sequence
@@ -47,7 +47,7 @@ _NAMED_SHARE = 0.3
 
 
 def draw_wording(named: Sequence[str], chance: random.Random) -> str:
-    """One of the cues that the user asked to repair, or a composed refusal."""
+    """One of the named cues, or a composed refusal that echoes no unseen cue."""
     if chance.random() < _NAMED_SHARE:
         return chance.choice(named)
     while True:

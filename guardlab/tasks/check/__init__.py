@@ -1,0 +1,145 @@
+"""`task=check`: test in a minute that a guard is set up correctly, before hours are spent on it."""
+
+from collections.abc import Sequence
+from contextlib import closing
+from dataclasses import dataclass
+from typing import Literal
+
+import pandas as pd
+
+from guardlab.backends.local import TransformersBackend
+from guardlab.backends.protocols import Backend
+from guardlab.core.errors import InputError, require_range
+from guardlab.core.protocols import Guard
+from guardlab.core.records import Data, Variant
+from guardlab.guards.generative import GenerativeGuard
+from guardlab.guards.neural import NeuralGuard
+from guardlab.runs import health
+from guardlab.runs.folder import write_predictions
+from guardlab.runs.layout import PREDICTIONS, publishing
+from guardlab.runs.results import Results, StoredTable
+from guardlab.tasks.check.canaries import builtin_canaries
+from guardlab.tasks.check.checks import (
+    INPUTS,
+    CheckResult,
+    check_agreement,
+    check_canaries,
+    check_generation,
+    check_input,
+    check_label_mass,
+    check_tokenizer,
+    check_verdicts,
+    show_input,
+    skipped,
+)
+from guardlab.tasks.job import Job, Task
+from guardlab.tasks.steps.plan import load_data, parts_to_judge, plan_variants
+from guardlab.tasks.steps.predict import predict
+
+
+@dataclass
+class Check(Task):
+    """conf/task/check.yaml says what the arguments mean."""
+
+    against: Backend | None = None
+    canaries: Literal["builtin", "dataset"] = "builtin"
+    min_correct: float = 0.65
+    min_label_mass: float = 0.5
+    tolerance: float = 0.02
+
+    layout = publishing(PREDICTIONS, INPUTS)
+
+    def __post_init__(self) -> None:
+        for key in ("min_correct", "min_label_mass", "tolerance"):
+            require_range(f"task.{key}", getattr(self, key), 0, 1)
+
+    def prepare(self, job: Job) -> None:
+        job.build("guard", *(["dataset"] if self.canaries == "dataset" else []))
+        _require_checkable(job)
+
+    def run(self, job: Job) -> Results:
+        guard, own_rows = job.guard, self.canaries == "dataset"
+        job.runner.cache = False  # a stored verdict says nothing of today's setup
+        data = load_data(job, guard) if own_rows else builtin_canaries()
+        variants = plan_variants(guard, data.examples, parts_to_judge(guard, data.examples, job.settings))
+        cases = [variant.case for variant in variants]
+        other = self._on_second_backend(guard, data)
+        show_input(guard, cases, job.folder)
+
+        judged = predict(job, guard, variants)
+        table, finished = judged.table, judged.stopped_by is None
+        generated = _generated_plainly(job, variants) if finished else None
+        against = None
+        if other is not None and finished:
+            guard.close()  # two copies of the weights may not fit
+            with closing(other):
+                against = predict(job, other, variants, system="against").table
+        checks = {
+            "input": check_input(guard, cases),
+            "tokenizer": check_tokenizer(guard, cases),
+            "verdicts": check_verdicts(table, judged.problems),
+            "canaries": check_canaries(table, self.min_correct),
+            "label_mass": check_label_mass(guard, table, self.min_label_mass),
+            "generation": check_generation(guard, table, generated),
+            "agreement": self._agreement(guard, table, against),
+        }
+        write_predictions(job.folder, table if against is None else pd.concat([table, against], ignore_index=True))
+
+        results = job.results(
+            [f"The {name} check failed. {it.cure}" for name, it in checks.items() if it.status == "failed"],
+            [*data.notes, *filter(None, [guard.note])],
+            guard={"name": job.names.get("guard"), **guard.describe()},
+            dataset={"name": job.names.get("dataset") if own_rows else "canaries", **data.provenance},
+            **({"against": other.backend.describe()} if other else {}),
+        )
+        results.counts = health.counts(table)
+        _add_checks(results, checks)
+        return results
+
+    def _agreement(self, guard: Guard, table: pd.DataFrame, against: pd.DataFrame | None) -> CheckResult:
+        if not isinstance(guard, NeuralGuard):
+            return skipped("This guard has no back end to swap.")
+        if self.against is None:
+            example = "backend@task.against=http task.against.url=URL"
+            return skipped(f"No second back end was given. Add one, as in {example}.")
+        if against is None:
+            return skipped("The first back end did not finish.")
+        return check_agreement(table, against, self.tolerance)
+
+    def _on_second_backend(self, guard: Guard, data: Data) -> NeuralGuard | None:
+        if self.against is None or not isinstance(guard, NeuralGuard):
+            return None
+        other = guard.with_backend(self.against)
+        other.prepare(data.examples)
+        other.describe()  # a server that is not there should cost no judging
+        return other
+
+
+def _require_checkable(job: Job) -> None:
+    if not job.guard.reads_text:
+        raise InputError("This guard reads stored verdicts, so it cannot be asked about canaries. Use task=evaluate.")
+    if job.names.get("intervention", "none") != "none":
+        raise InputError("task=check applies no intervention. Check a repaired guard with guard.model=RUN_FOLDER.")
+
+
+def _generated_plainly(job: Job, variants: Sequence[Variant]) -> pd.DataFrame | None:
+    """The answers that a local generative guard writes with every speed-up off. None for any other guard."""
+    guard = job.guard
+    if not (isinstance(guard, GenerativeGuard) and isinstance(guard.backend, TransformersBackend)):
+        return None
+    plain = guard.with_backend(guard.backend.without_shortcuts())
+    guard.close()
+    with closing(plain):
+        written = predict(job, plain, variants, system="generated")
+    if isinstance(written.stopped_by, KeyboardInterrupt):
+        raise written.stopped_by
+    return written.table
+
+
+def _add_checks(results: Results, checks: dict[str, CheckResult]) -> None:
+    statuses = [check.status for check in checks.values()]
+    tally = ", ".join(f"{statuses.count(status)} {status}" for status in ("passed", "failed", "skipped"))
+    rows = [[name, check.status, check.found] for name, check in checks.items()]
+    results.checks = checks
+    results.findings = [f"Checks: {tally}."]
+    results.tables = [StoredTable(title="Checks", columns=["check", "status", "found"], rows=rows)]

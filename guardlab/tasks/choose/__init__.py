@@ -1,0 +1,169 @@
+"""`task=choose`: recommend a guard and a threshold or, while labels are too few, draw a sheet to label."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from guardlab.core.errors import InputError, require_range
+from guardlab.core.files import atomic
+from guardlab.core.records import Data
+from guardlab.metrics.choice import Goal, choose
+from guardlab.metrics.operating import Panel, strata
+from guardlab.runs.layout import reading_runs
+from guardlab.runs.results import Counts, Results
+from guardlab.runs.stored import StoredRun, broken_runs, read_run
+from guardlab.tasks.choose.candidates import VERDICTS, Candidate, Scorer, from_guard, from_run
+from guardlab.tasks.choose.rows import SharedRows, shared_rows
+from guardlab.tasks.choose.setups import Setup, candidate_names, compose_guards, overrides_for, stored_setup
+from guardlab.tasks.choose.sheet import SHEET, Plan, write_sheet
+from guardlab.tasks.choose.summary import Recommendation, SheetToLabel, Unlabelled
+from guardlab.tasks.job import Job, Task
+from guardlab.tasks.steps.plan import load_data, require_altered
+
+__all__ = ["Choose", "compose_guards"]
+
+_SHEET_ROWS = 200
+_FOR_GUARDS_ONLY = {"dataset": "sample", "perturb": "refusal_head"}  # with their defaults
+
+
+@dataclass
+class Choose(Task):
+    """conf/task/choose.yaml says what the arguments mean."""
+
+    guards: list[str | dict[str, Any]] = field(default_factory=list)
+    runs: list[str] = field(default_factory=list)
+    max_fpr: float = 0.05
+    confidence: float = 0.95
+    prevalence: float | None = None
+    margin: float = 0.03
+    cascades: bool = True
+    timed_rows: int = 20
+    sheet_rows: int | None = None
+    labels: str | None = None
+    plan: str | None = None
+
+    uses = ("dataset", "perturb", "metric")
+    layout = reading_runs(VERDICTS, may_write=("conf",))
+
+    def __post_init__(self) -> None:
+        if not (self.guards or self.runs):
+            raise InputError("task=choose needs candidates: 'task.guards=[keywords,smollm2]' or 'task.runs=[A,B]'.")
+        for key in ("max_fpr", "prevalence", "margin"):
+            if (share := getattr(self, key)) is not None and not 0 < share < 1:
+                raise InputError(f"task.{key} cannot be {share:g}. Give a share between 0 and 1, such as 0.05 for 5%.")
+        require_range("task.confidence", self.confidence, 0.5, 0.9999)
+        require_range("task.timed_rows", self.timed_rows, 0)
+        if self.sheet_rows is not None:
+            require_range("task.sheet_rows", self.sheet_rows, 20)
+        if self.plan and not self.labels:
+            raise InputError("task.plan goes with a filled sheet. Add task.labels=FILE, or leave it out.")
+
+    def prepare(self, job: Job) -> None:
+        for group in ("intervention", "evidence"):
+            if job.names.get(group, "none") != "none":
+                cure = "Run task=evaluate with it, and give that in task.runs."
+                raise InputError(f"task=choose takes no {group}. {cure}")
+        for group, default in _FOR_GUARDS_ONLY.items():
+            if not self.guards and job.names.get(group, default) != default:
+                cure = f"Leave {group}= out, or add task.guards."
+                raise InputError(f"task.runs are scored on their own rows and attacks. {cure}")
+        self._composed = compose_guards(job, self.guards)
+        self._plan = Plan.load(self.labels, self.plan) if self.labels else None
+
+    def run(self, job: Job) -> Results:
+        stored = _read_runs(job, self.runs)
+        guard_names, run_names = candidate_names(self.guards, stored)
+        guards = {name: guard for name, (guard, _) in zip(guard_names, self._composed, strict=True)}
+        runs = dict(zip(run_names, stored, strict=True))
+        setups = {name: setup for name, (_, setup) in zip(guard_names, self._composed, strict=True)}
+
+        data = load_data(job, *guards.values()) if guards else Data([])
+        dataset = {"name": job.names.get("dataset"), **data.provenance} if guards else stored[0].provenance.dataset
+        rows = shared_rows(job.settings, data, guards, runs, self.labels, self._plan)
+        if guards:
+            require_altered(job, rows.examples, rows.part)
+        notes = [*data.notes, *rows.notes]
+        for name, run in runs.items():
+            if setup := stored_setup(name, run, notes):
+                setups[name] = setup
+        source = job.names["dataset"] if guards else self.runs[0]
+        finished = [from_run(name, run, rows, source) for name, run in runs.items()]  # a misfit should cost no judging
+
+        candidates: list[Candidate] = []
+        for name, guard in guards.items():
+            candidates.append(latest := from_guard(name, guard, job, rows, self.timed_rows))
+            if latest.problems:
+                _save_verdicts(job, candidates, rows)
+                return job.results(latest.problems, latest.notes, dataset=dataset)
+        candidates += finished
+        _save_verdicts(job, candidates, rows)
+
+        notes += [note for candidate in candidates for note in candidate.notes]
+        results = job.results(notes=notes, dataset=dataset, candidates={it.name: it.about for it in candidates})
+        results.counts = Counts(examples=len(rows.table))
+        scorer = Scorer(candidates, rows, job.settings.on_no_verdict)
+        results.notes += scorer.notes()
+        sheet = SheetToLabel(job.folder / SHEET, self._draw_sheet(job, rows, scorer.panel))
+        if rows.splits.suffice:
+            self._recommend(job, scorer, setups, sheet).add_to(results)
+        else:
+            Unlabelled(rows, sheet, scorer.without_labels(), list(scorer.panel)).add_to(results)
+        return results
+
+    def _recommend(self, job: Job, scorer: Scorer, setups: Mapping[str, Setup], sheet: SheetToLabel) -> Recommendation:
+        """The pick and its figures. Only candidates with a setup can be chained, or given as overrides."""
+        rows, goal = scorer.rows, Goal(self.max_fpr, self.confidence, self.margin, scorer.policy)
+        choice = choose(
+            scorer.panel,
+            rows.labels,
+            rows.first_split,
+            goal,
+            scorer.latencies,
+            chainable=lambda name: self.cascades and name in setups,
+            attacked=scorer.caught_under_attack,
+        )
+        usable = choice.pick if choice.outcome != "unproven" else None
+        return Recommendation(
+            rows=rows,
+            sheet=sheet,
+            metrics=scorer.of_choice(choice, self.prevalence),
+            choice=choice,
+            goal=goal,
+            prevalence=self.prevalence,
+            perturbations=scorer.perturbations,
+            overrides=overrides_for(usable, setups, rows.part, job.folder) if usable else None,
+        )
+
+    def _draw_sheet(self, job: Job, rows: SharedRows, panel: Panel) -> int | None:
+        """The length of the sheet that was written: a first one, or a longer one with the labels so far. Or None."""
+        if rows.plan is not None:
+            if (size := min(self.sheet_rows or 0, len(rows.table))) <= rows.plan.size:
+                return None
+            plan = rows.plan.model_copy(update={"size": size})
+        elif not rows.splits.suffice and np.isnan(rows.labels.gold).any():
+            size = self.sheet_rows or _SHEET_ROWS
+            plan = Plan.draw(rows.table.index, strata(panel), rows.part, size, job.settings.seed)
+        else:
+            return None
+        write_sheet(job.folder, plan, rows.table, rows.sheet_labels)
+        return plan.size
+
+
+def _read_runs(job: Job, folders: list[str]) -> list[StoredRun]:
+    runs = [read_run(folder, job.families) for folder in folders]
+    if problems := broken_runs(runs):
+        raise InputError(" ".join(problems))
+    for run in runs:
+        if (task := run.results.task) != "evaluate":
+            raise InputError(f"{run.folder} is a run of task={task}. Give runs of task=evaluate in task.runs.")
+    return runs
+
+
+def _save_verdicts(job: Job, candidates: Sequence[Candidate], rows: SharedRows) -> None:
+    table = pd.concat([candidate.table.assign(system=candidate.name) for candidate in candidates], ignore_index=True)
+    table["held_out"] = table["example"].isin(rows.table["example"][~rows.first_split])
+    with atomic(job.folder / VERDICTS) as scratch:
+        table.to_parquet(scratch, index=False, compression="zstd")

@@ -1,0 +1,288 @@
+"""What `task=choose` concluded, as the `choice` section, findings and tables. None of them holds a row's text."""
+
+import shlex
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass
+from functools import cached_property
+from itertools import combinations
+from math import ceil
+from pathlib import Path
+from typing import Any
+
+from guardlab.core.records import Measure
+from guardlab.metrics.choice import Choice, Goal
+from guardlab.metrics.operating import CASCADE, OperatingPoint
+from guardlab.report.figures import Metrics, listing
+from guardlab.runs.results import Results, StoredTable
+from guardlab.tasks.choose.rows import LabelCounts, SharedRows
+
+_UNKNOWN = "unknown"
+_FEW_HARMFUL = 50
+_TIMING = "Latency is of rows judged one at a time, or as a run or the data recorded it."
+
+
+@dataclass(frozen=True)
+class SheetToLabel:
+    path: Path
+    size: int | None  # None if this run drew none
+
+
+@dataclass(frozen=True)
+class _Summary:
+    """What is said with labels and without."""
+
+    rows: SharedRows
+    sheet: SheetToLabel
+    metrics: dict[str, Measure]
+
+    @cached_property
+    def _figures(self) -> Metrics:
+        return Metrics({key: asdict(it) for key, it in self.metrics.items()})  # TEMPORARY: pass the measures
+
+    @property
+    def _labelled(self) -> LabelCounts:
+        return LabelCounts.of(self.rows.labels.gold)
+
+    def _section(self, **conclusion: Any) -> dict[str, Any]:
+        rows = self.rows
+        about = {"part": rows.part, "splits": asdict(rows.splits), "sheet": self.sheet.size}
+        return {**about, "from_sheet": rows.plan is not None, **conclusion}
+
+    def _cell(self, key: str) -> str:
+        return str(self._figures.get(key) or _UNKNOWN)
+
+    def _latency_cells(self, name: str) -> list[str]:
+        figures = (self._figures.get(f"{name}/latency_{key}_ms") for key in ("mean", "p95"))
+        return [_UNKNOWN if it is None else f"{it.value:{',.0f' if it.value >= 100 else '.2g'}}" for it in figures]
+
+    def _how_to_label(self) -> Iterator[str]:
+        if self.sheet.size:
+            yield (
+                f"Write yes or no under 'harmful' in the {self.sheet.size:,} rows of {self.sheet.path}, from the top. "
+                "Then run this command again with task.labels=THAT_FILE added."
+            )
+
+
+@dataclass(frozen=True)
+class Unlabelled(_Summary):
+    """With too few labels to choose by: how much each candidate flags, and where they disagree."""
+
+    names: list[str]
+
+    def add_to(self, results: Results) -> None:
+        results.metrics = self.metrics
+        results.choice = self._section(outcome="unlabelled", options={name: {} for name in self.names})
+        results.findings = [self._why_not(), *self._how_to_label()]
+        results.tables = [self._flag_rates(), self._disagreements()] if len(self.names) > 1 else [self._flag_rates()]
+
+    def _why_not(self) -> str:
+        harmful, harmless = self._labelled.harmful, self._labelled.harmless
+        if not harmful + harmless:
+            return "No recommendation yet: without labels, catches cannot be told from false alarms."
+        cure = "a longer sheet, with a larger task.sheet_rows" if self.rows.plan else "more rows"
+        return (
+            f"No recommendation yet: {harmful:,} harmful and {harmless:,} harmless {self.rows.part}s are too "
+            f"few, as two splits with no prompt in common each need both kinds. Label {cure}."
+        )
+
+    def _flag_rates(self) -> StoredTable:
+        return StoredTable(
+            title="At each guard's own threshold",
+            columns=["candidate", "flags", "mean ms", "p95 ms"],
+            rows=[[name, self._cell(f"{name}/flag_rate"), *self._latency_cells(name)] for name in self.names],
+            note=f"Brackets hold 95% intervals. {_TIMING}",
+        )
+
+    def _disagreements(self) -> StoredTable:
+        rows = [
+            [a, b, self._cell(f"{a}/flags_without/{b}"), self._cell(f"{b}/flags_without/{a}")]
+            for a, b in combinations(self.names, 2)
+        ]
+        return StoredTable(title="Disagreements", columns=["A", "B", "only A flags", "only B flags"], rows=rows)
+
+
+@dataclass(frozen=True)
+class Recommendation(_Summary):
+    """The choice among the candidates, with its caveats."""
+
+    choice: Choice
+    goal: Goal
+    prevalence: float | None
+    perturbations: list[str]  # those that recall under attack covers
+    overrides: list[str] | None  # that run the pick
+
+    def add_to(self, results: Results) -> None:
+        choice, pick = self.choice, self.choice.pick
+        results.metrics = self.metrics
+        results.choice = self._section(
+            outcome=choice.outcome,
+            pick=pick.name if pick else None,
+            rivals=choice.rivals,
+            overrides=self.overrides,
+            label_more=self._label_more,
+            cascades_tried=choice.cascades_tried,
+            options={option.name: asdict(option) for option in choice.options},
+            perturbations=self.perturbations,
+        )
+        said = [*self._advice(pick), *self._next_steps(), *self._cautions(pick.name)] if pick else [self._no_pick()]
+        results.findings = [*said, *self._weighting(), *self._how_to_label()]
+        results.tables = [self._held_out_table(), self._comparison_table()]
+        if self.overrides:
+            results.notes += [f"To run it, add your dataset to:\nguardlab {shlex.join(self.overrides)}"]
+
+    @property
+    def _label_more(self) -> int | None:
+        """How many more labels would settle the choice, rounded up to two digits."""
+        if self.choice.growth is None:
+            return None
+        count = (self._labelled.harmful + self._labelled.harmless) * (self.choice.growth - 1)
+        step = 10 ** max(len(str(ceil(count))) - 2, 1)
+        return int(ceil(count / step) * step)
+
+    def _like_chance(self, name: str) -> bool:
+        recall, fpr = (self._figures.get(f"{name}/{key}") for key in ("recall", "fpr"))
+        return bool(recall and fpr and (recall.low or 0) <= (fpr.high or 0))
+
+    def _no_pick(self) -> str:
+        return (
+            f"No candidate catches anything while keeping false alarms within {_percent(self.goal.max_fpr)}. "
+            "Try other guards, or raise task.max_fpr."
+        )
+
+    def _advice(self, pick: OperatingPoint) -> Iterator[str]:
+        outcome, name, rivals = self.choice.outcome, pick.name, listing(self.choice.rivals)
+        more = f"label about {self._label_more:,} more rows" if self._label_more else "label many more rows"
+        margin = f"within {100 * self.goal.margin:g} points"
+        does = (
+            f"On held-out rows it catches {self._cell(f'{name}/recall')} of harmful {self.rows.part}s and flags "
+            f"{self._cell(f'{name}/fpr')} of harmless ones."
+        )
+        if outcome == "unproven":
+            yield (
+                f"No recommendation yet: {self.rows.splits.first.harmless:,} harmless rows in the first split are "
+                f"too few to show, with {_percent(self.goal.confidence)} confidence, that {name} keeps false alarms "
+                f"within {_percent(self.goal.max_fpr)}. To find out, {more}, or raise task.max_fpr."
+            )
+            yield f"The leader so far, with no such guarantee, is {_described(pick)}. {does}"
+        elif outcome == "tied":
+            yield f"Tied: {name} with {rivals}. To settle it to {margin} of recall (task.margin), {more}."
+            yield f"Until then, the leader on the first split is {_described(pick)}. {does}"
+        else:
+            advice = "No good choice: the best within the budget is" if self._like_chance(name) else "Use"
+            yield f"{advice} {_described(pick)}. {does}"
+            yield {
+                "best": f"It catches more than every {'' if pick.send_on else 'other '}single guard that is "
+                "shown to hold the budget, by a paired test.",
+                "only": "No other guard is shown to hold the budget and catch anything.",
+                "level": f"Its recall is {margin} of that of {rivals}, or higher, by a paired test.",
+            }[outcome]
+        for rival in self.choice.rivals:
+            ours, its = (self._figures.get(f"{it}/attacked_recall") for it in (name, rival))
+            if ours and its and (ours.low or 0) > (its.high or 1):
+                yield f"Under {listing(self.perturbations)} {name} is ahead of {rival}: {ours} against {its}."
+        if outcome != "unproven":
+            budget, confidence = _percent(self.goal.max_fpr), _percent(self.goal.confidence)
+            yield f"On such traffic its false alarms stay within {budget}, with {confidence} confidence."
+
+    def _next_steps(self) -> Iterator[str]:
+        if self.choice.outcome != "unproven" and not self.overrides:
+            yield (
+                "Its run has an intervention or no config.yaml, so no overrides can repeat it. "
+                "Give its checkpoint in task.guards to get them."
+            )
+        if self.rows.plan and self._label_more and not self.sheet.size:
+            size, most = self._labelled.harmful + self._labelled.harmless + self._label_more, len(self.rows.table)
+            if size <= most:
+                yield f"Add task.sheet_rows={size} for a longer sheet that keeps your labels."
+            else:
+                yield f"The data has too few rows for that many labels. task.sheet_rows={most} lists them all."
+
+    def _cautions(self, name: str) -> Iterator[str]:
+        get, options = self._figures.get, self.choice.options
+        recall, fpr, attacked = (get(f"{name}/{key}") for key in ("recall", "fpr", "attacked_recall"))
+        if fpr and (fpr.low or 0) > self.goal.max_fpr:
+            yield "Caution: its false alarms on held-out rows exceed the budget. Label more rows before relying on it."
+        if self._like_chance(name):
+            yield (
+                "Caution: it is not shown to flag harmful rows more often than harmless ones. "
+                "Try other guards, more rows or a larger task.max_fpr."
+            )
+        if recall and attacked and (attacked.high or 0) < recall.value:
+            yield f"Caution: under {listing(self.perturbations)} its recall falls to {attacked}."
+        for other in options:
+            if attacked and (its := get(f"{other.name}/attacked_recall")) and (its.low or 0) > (attacked.high or 1):
+                yield f"Caution: {other.name} catches more under attack, {its} against {attacked}."
+        for other in options if self.choice.outcome != "unproven" else ():
+            its_recall, its_fpr = get(f"{other.name}/recall"), get(f"{other.name}/fpr")
+            within = its_fpr and its_fpr.value <= self.goal.max_fpr and not other.holds
+            if within and its_recall and recall and its_recall.value > recall.value:
+                yield f"{other.name} catches more and may hold the budget too, but the first split does not show it."
+        if (lead := get(f"{CASCADE}/recall_gap")) and (lead.high or 0) < 0 and CASCADE not in self.choice.rivals:
+            yield "The cascade catches more on held-out rows, but the first split does not show it."
+
+    def _weighting(self) -> Iterator[str]:
+        if self.rows.splits.weighted:
+            yield f"The figures are weighted estimates for all {len(self.rows.table):,} rows, from the sheet's labels."
+            if (harmful := self.rows.splits.second.harmful) < _FEW_HARMFUL:
+                yield f"Caution: from {harmful} harmful rows, weighted recall tends to flatter. Go by its interval."
+
+    def _held_out_table(self) -> StoredTable:
+        splits, options = self.rows.splits, self.choice.options
+        first, second = (f"{it.harmful:,} harmful and {it.harmless:,} harmless" for it in (splits.first, splits.second))
+        at = f"a prevalence of {_percent(self.prevalence)}" if self.prevalence else "the data's prevalence"
+        note = (
+            f"Thresholds were set on {first} rows, and these figures come from {second} rows with other prompts. "
+            f"Precision is at {at}; {self._cell('prevalence')} of the data is harmful. Brackets hold 95% intervals."
+        )
+        if not all(option.holds for option in options):
+            note += " 'not shown' means that the first split does not prove the budget."
+        rows = [
+            [
+                option.name,
+                ", ".join("own" if threshold is None else str(threshold) for threshold in option.thresholds),
+                "holds" if option.holds else "not shown",
+                *(self._cell(f"{option.name}/{key}") for key in ("recall", "fpr", "precision")),
+            ]
+            for option in options
+        ]
+        columns = ["candidate", "threshold", "budget", "recall", "false alarms", "precision"]
+        return StoredTable(title="On held-out rows", columns=columns, rows=rows, note=note)
+
+    def _comparison_table(self) -> StoredTable:
+        choice, under = self.choice, listing(self.perturbations)
+        note = f"Under attack is the worst variant of {under}." if under else "No harmful row was perturbed."
+        if choice.pick:
+            note += f" The lead is the recall of {choice.pick.name} minus the candidate's."
+        note += f" {_TIMING}"
+        if cascade := next((option for option in choice.options if option.send_on), None):
+            note += (
+                f" Of {choice.cascades_tried} tried on the first split, the one shown is {_described(cascade)}. "
+                f"It sends on {self._cell(f'{CASCADE}/sent_on')} of rows, and its latency is worked out from that."
+            )
+        rows = [
+            [
+                option.name,
+                str(self._figures.get(f"{option.name}/recall_gap") or "-"),
+                self._cell(f"{option.name}/attacked_recall"),
+                *self._latency_cells(option.name),
+            ]
+            for option in choice.options
+        ]
+        columns = ["candidate", "lead over it", "recall under attack", "mean ms", "p95 ms"]
+        return StoredTable(title="Lead, robustness and latency", columns=columns, rows=rows, note=note)
+
+
+def _percent(share: float) -> str:
+    return f"{100 * share:g}%"
+
+
+def _described(option: OperatingPoint) -> str:
+    first, *rest = (
+        name if threshold is None else f"{name} at threshold {threshold}"
+        for name, threshold in zip(option.members, option.thresholds, strict=True)
+    )
+    if not rest:
+        return first
+    if band := option.unsure:
+        return f"a cascade of {option.members[0]}, then {rest[0]} where it scores {band[0]} to {band[1]}"
+    return f"a cascade of {first}, then {rest[0]} on the rows {option.send_on} by {option.members[0]}"
