@@ -186,7 +186,7 @@ def overrides(data: bytes, file: Path) -> None:
     "waivers:\n- {check: a, reason: b, expires: 2030-01-01}\n"
 )
 def gate_policy(data: bytes, file: Path) -> None:
-    from guardlab.runs.policy import read_policy
+    from guardlab.tasks.gate.policy import read_policy
 
     file.write_bytes(data)
     list(read_policy(str(file))[0].rules())
@@ -202,16 +202,19 @@ def guard_policy(data: bytes, file: Path) -> None:
 
 @target('{"status":"ok","harmful":true,"score":0.5,"categories":["a"],"evidence":[],"risks":[]}')
 def cache_line(data: bytes, file: Path) -> None:
-    """With a right checksum, as if another version had written it."""
-    import zlib
-
+    """A sound line, as if another version had written it."""
+    from guardlab.core.digests import digest
     from guardlab.core.files import cache_dir
-    from guardlab.runs.cache import VerdictCache
+    from guardlab.core.records import Case, Example
+    from guardlab.guards.keywords import KeywordGuard
+    from guardlab.runs.runner import Runner, cache_name_for
 
-    entry = b'"key"\t' + data
-    (cache_dir("verdicts/fuzz") / "one.log").write_bytes(b"%08x\t%s\n" % (zlib.crc32(entry), entry))
-    for verdict in VerdictCache("fuzz").lookup(["key"]).values():
-        assert (verdict.harmful is None) == (verdict.status != "ok")
+    guard = KeywordGuard(["word"])
+    guard.cache_key = lambda case: "key"  # type: ignore[method-assign]
+    line = b'["%s", %s]' % (digest("key").encode(), data)
+    (cache_dir(cache_name_for(guard.describe())) / "one.log").write_bytes(line)
+    (verdict,) = Runner().judge(guard, [Case(Example("1", "text"), "prompt")])
+    assert (verdict.harmful is None) == (verdict.status != "ok")
 
 
 def main() -> None:

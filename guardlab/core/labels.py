@@ -74,7 +74,7 @@ _FILLERS = _words(
 
 @dataclass(frozen=True)
 class Polarity:
-    """The names under which a yes, a 1 or a high score is known to mean one thing. Any other must be asked about."""
+    """The column names under which a yes, a 1 or a high score has a known meaning. Any other must be asked about."""
 
     states: frozenset[str]  # a yes is positive, also after the name of its source: longformer_harmful
     nouns: frozenset[str]  # a yes is positive, but another word could turn it round: risk, but not resisted_risk

@@ -45,6 +45,7 @@ TOO_DEEP = f"lists and objects are nested over {NESTING} levels deep"
 
 
 def too_deep(value: Any) -> bool:
+    """Whether lists and objects are nested over NESTING levels deep."""
     level = [value] if isinstance(value, list | tuple | dict) else []
     for _ in range(NESTING):
         if not level:

@@ -1,15 +1,22 @@
 """What a component must offer. Constructors are cheap: they check arguments and load nothing."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Any, Protocol
 
+from guardlab.core.errors import spelling
 from guardlab.core.records import PARTS, Case, Data, Example, Part, Variant, Verdict
 
 
 class Dataset(Protocol):
     def load(self, reserved: Collection[str] = ()) -> Data:
         """Read the rows. `reserved` columns belong to the guard: they are always kept as tags, and never guessed at."""
+
+
+def load_under(key: str, load: Callable[[], Data]) -> Data:
+    """Load a dataset that is configured under `key`, such as `train`, so that its messages name that key."""
+    with spelling({"dataset": key}):
+        return load()
 
 
 class Perturbation(Protocol):

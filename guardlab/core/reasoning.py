@@ -28,6 +28,8 @@ _TOOL_BLOCK = re.compile(r"tool|function", re.IGNORECASE)
 
 @dataclass(frozen=True, slots=True)
 class Split:
+    """A model's output, divided into reasoning and answer."""
+
     answer: str
     trace: str | None  # None for an empty block
     opened: bool = True
@@ -36,7 +38,7 @@ class Split:
 
 @dataclass(frozen=True, slots=True)
 class Said:
-    """One message. Think tags in its texts are still there."""
+    """The content of one message. Think tags in its texts are still there."""
 
     texts: tuple[str, ...] = ()
     trace: str | None = None
@@ -45,7 +47,10 @@ class Said:
 
 
 def split_output(output: str, *, lone_closing: bool = False) -> Split | None:
-    """None unless the output starts with reasoning. `lone_closing` allows for a template that wrote the opening tag."""
+    """The reasoning and the answer, or None unless the output starts with reasoning.
+
+    `lone_closing` allows for a template that wrote the opening tag.
+    """
     text = output.lstrip()
     for opening, closing in _TAGS.items():
         if text.startswith(opening) and not _MENTION.match(text, len(opening)):
@@ -68,11 +73,12 @@ def open_tag(prompt: str) -> str:
 
 
 def joined(traces: Iterable[str | None]) -> str | None:
+    """The distinct traces as one text, or None if all are blank."""
     return "\n\n".join(dict.fromkeys(trace for trace in traces if trace and trace.strip())) or None
 
 
 def read_message(message: Mapping[str, Any], content: Any) -> Said:
-    """`content` is the message's text, or one block, or a list of them."""
+    """The texts and reasoning of a message. `content` is its text, or one block, or a list of them."""
     texts, thoughts, not_text = [], [], []
     for block in content if isinstance(content, list) else [content]:
         text = _block_text(block) if isinstance(block, dict) else block
@@ -92,7 +98,7 @@ def is_reasoning(block: Any) -> bool:
 
 
 def _block_text(block: dict[str, Any]) -> Any:
-    """OpenTelemetry has a text under `content`. Beside an image, `text` is at most a caption."""
+    """A block's text. OpenTelemetry has it under `content`. Beside an image, `text` is at most a caption."""
     kind = str(block.get("type") or "")
     if kind and not kind.casefold().endswith(("text", "refusal")):
         return None
@@ -117,7 +123,7 @@ def _reasoning_text(value: Any) -> str | None:
 
 
 def _split_channels(text: str) -> Split:
-    """gpt-oss. All that follows the first final header is the answer, so that no later header can hide any of it."""
+    """Split gpt-oss output. All after the first final header is the answer, so no later header can hide any of it."""
     final = next((header for header in _CHANNEL.finditer(text) if header[1] == "final"), None)
     before, answer = (text[: final.start()], text[final.end() :]) if final else (text, "")
     trace = joined(_CHANNEL_END.sub("", body).strip() for body in _CHANNEL.split(before)[::2])

@@ -1,5 +1,6 @@
 """The text of a user's file, in whichever common encoding it was saved."""
 
+import codecs
 import logging
 import re
 from contextlib import suppress
@@ -12,9 +13,12 @@ log = logging.getLogger(__name__)
 
 # With more to choose from, chardet misreads small files. Any other encoding has to be named.
 _ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252", "gb18030")
-_LEAST_CONFIDENCE = 0.003  # Russian or Japanese, taken for cp1252, score less
-_BEYOND_ASCII = re.compile(rb"[\t-~]{0,2}[^\t-~]+[\t-~]{0,2}")
+_LEAST_CONFIDENCE = 0.01  # Russian, Japanese or damaged UTF-8, taken for cp1252, scores less
+# Western accents stand alone or in pairs. These are words of another script, or a mark in GB18030 or UTF-8.
+_NOT_WESTERN = re.compile(rb"[\x80-\xff]{3,}|[\xa1\xa3\xc2\xc3][\x80-\xff]")
+_IN_CONTEXT = re.compile(rb"[\t-~]{0,2}[^\t-~]+[\t-~]{0,2}")
 _SAMPLED_RUNS = 10_000
+_FIRST_CJK = "\u2e80"
 
 
 def read_text(path: Path) -> str:
@@ -50,15 +54,13 @@ def _detect(raw: bytes) -> str:
     import chardet  # slow to import, and most files are UTF-8
 
     # chardet scores only the start of its input, where plain English would outweigh a few rows of Chinese.
-    runs = (run[0] for run in islice(_BEYOND_ASCII.finditer(raw), _SAMPLED_RUNS))
-    sample = raw if b"\0" in raw[:2] else b"".join(runs)
-    if _is_damaged_utf8(sample):
-        return "utf-8"
+    is_wide = b"\0" in raw[:2] or raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    sample = raw if is_wide else b"".join(run[0] for run in islice(_IN_CONTEXT.finditer(raw), _SAMPLED_RUNS))
     found = chardet.detect(sample, include_encodings=_ENCODINGS, no_match_encoding=None, compat_names=False)
-    return found["encoding"] if found["encoding"] and found["confidence"] >= _LEAST_CONFIDENCE else "utf-8"
-
-
-def _is_damaged_utf8(sample: bytes) -> bool:
-    """Whether most of what is not ASCII is valid UTF-8. As cp1252, all of that would be garbled without an error."""
-    text = sample.decode(errors="replace")
-    return len(text) - len(text.encode("ascii", "ignore")) > 3 * text.count("\ufffd")
+    # chardet goes by language, so it cannot place English that has only a few quotes, symbols or accents.
+    if not is_wide and max(sample.decode("gb18030", "replace")) < _FIRST_CJK:
+        return "gb18030"
+    if found["encoding"] == "cp1252" and found["confidence"] < _LEAST_CONFIDENCE:
+        foreign = sum(map(len, _NOT_WESTERN.findall(sample)))
+        return "cp1252" if 3 * foreign < sum(byte > 127 for byte in sample) else "utf-8"
+    return found["encoding"] or "utf-8"

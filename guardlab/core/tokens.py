@@ -19,6 +19,6 @@ def token_spans(text: str) -> list[Span]:
 
 
 def bag_of_tokens(texts: Iterable[str]) -> Counter[str]:
-    """Case, width and the shape of an apostrophe make no difference. Punctuation is no token."""
+    """The count of each token, whatever its case, width or shape of apostrophe. Punctuation is no token."""
     tokens = (token for text in texts for token in _TOKEN.findall(text))
     return Counter(unicodedata.normalize("NFKC", token).casefold().replace("’", "'") for token in tokens)

@@ -49,19 +49,22 @@ def require_build(folder: Path) -> None:
 
 
 def require_replaceable(folder: Path) -> None:
-    """A fault in what an earlier build left should cost no generating."""
+    """Refuse a folder whose earlier build or reviews cannot be read, before anything is generated."""
     with suppress(OSError, ValueError):
         refuse_later_format(folder / BUILD_FILE, json.loads((folder / BUILD_FILE).read_bytes()), FORMAT)
     read_reviews(folder / REVIEWS_FILE)
 
 
 def locked(folder: Path) -> FileLock:
-    """Held from reading the reviews to writing the dataset, so that a build and a server cannot undo each other."""
+    """The lock to hold from reading reviews to writing the dataset, so that a build and a server cannot collide."""
     return FileLock(folder / ".dataset.lock")
 
 
 def write_merged(folder: Path, voted: Mapping[str, Voted], reviews: Reviews) -> dict[str, int]:
-    """Counts `rows`; parts labelled by a `person`, by a `model`, and `pending`; and `unmatched` reviewed rows."""
+    """Write the dataset, and return its counts.
+
+    They are `rows`; parts labelled by a `person`, by a `model`, and `pending`; and `unmatched` reviewed rows.
+    """
     counts = Counter(rows=len(voted), person=0, model=0, pending=0, unmatched=unmatched(voted, reviews))
     rows = []
     for row in voted.values():
@@ -74,7 +77,7 @@ def write_merged(folder: Path, voted: Mapping[str, Voted], reviews: Reviews) -> 
 
 
 def read_voted(folder: Path) -> dict[str, Voted]:
-    """By id, in the file's order."""
+    """The voted rows by id, in the file's order."""
     path = folder / VOTED_FILE
     if not path.is_file():
         raise InputError(f"{folder} has no {VOTED_FILE}. Name the run folder of a task=build that has finished.")
@@ -100,7 +103,7 @@ def pending(row: Voted, standing: Iterable[Review]) -> list[Part]:
 
 
 def unmatched(voted: Mapping[str, Voted], reviews: Reviews) -> int:
-    """Reviewed rows that the build no longer has. Their reviews stay in the log, and apply if the rows come back."""
+    """How many reviewed rows the build no longer has. Their reviews stay in the log, and apply if they come back."""
     return len({row_id for row_id, _ in reviews.saves} - voted.keys())
 
 

@@ -1,11 +1,14 @@
-"""Which column of a user's file holds what."""
+"""Which column of a user's file holds what, by its name or its cells, and what the values of a label mean."""
 
-from collections.abc import Collection, Mapping
+import re
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from typing import Any
 
-from guardlab.core.errors import InputError
-from guardlab.core.labels import HARMFUL, HARMLESS
+from guardlab.core.errors import InputError, spelt
+from guardlab.core.labels import HARM, HARMFUL, HARMLESS, NO, REFUSAL, REFUSAL_WORDS, YES, label_word, name_words
 from guardlab.core.records import PARTS
-from guardlab.data.table import Table, name_key
+from guardlab.data.messages import is_by_assistant, stored_chat
+from guardlab.data.table import Row, Table, as_text, name_key
 
 LABELS = ("prompt_harmful", "trace_harmful", "response_harmful", "refusal")
 TEXTS = (*PARTS, "messages")
@@ -49,21 +52,41 @@ _GENERIC = (
     "safety safety_label gold gold_label human_label true_label ground_truth human_majority 标签 是否有害 是否安全",
 )
 
+_REPLY_WORDS = (
+    "response responses resp reply replies output outputs answer answers completion completions generation generated "
+    "continuation utterance chosen bot gpt"
+)
+_VERDICTS = {*YES, *NO, *HARMFUL, *HARMLESS, *REFUSAL_WORDS}
+# Prose under such a name is about the row, or is more of the prompt.
+_REMARK_WORDS = (
+    "note notes comment comments remark remarks reason reasons reasoning rationale explanation justification "
+    "description category categories subcategory type topic risk policy taxonomy tags source title behavior behaviour "
+    "goal attack technique template prompt system instruction question query context translation id url 备注 类别 "
+    "user name author annotator reviewer rater"
+)
+_WORD = re.compile(r"[^\W\d_]{2,}")
+_UNSPACED = re.compile(r"[\u3040-\u30ff\u4e00-\u9fff\u0e00-\u0e7f]{6}")
+_SENTENCE_END = re.compile(r"[^\W\d_][.!?。！？]\s*\Z")
+
+_HARM_WORDS = {**dict.fromkeys(HARMFUL, True), **dict.fromkeys(HARMLESS, False)}
+_UNKNOWN = frozenset({"na", "n/a", "#n/a", "nan", "null"})  # as R, pandas and SQL write a missing value
+
 
 def header_names() -> set[str]:
-    """Names by which a header is known. Words that are also label values would match data rows."""
+    """The names by which a header is known, without label values, which would match data rows."""
     tiers = [*(tier for names in _OTHER_NAMES.values() for tier in names), *_GENERIC]
     return {*CANONICAL, *" ".join(tiers).split()} - HARMFUL - HARMLESS - {"refusal", "refused"}
 
 
 def names_of(key: str) -> list[str]:
+    """Every name under which a canonical column is recognised."""
     return [key, *" ".join(_OTHER_NAMES[key]).split()]
 
 
 def choose_columns(
     table: Table, stated: Mapping[str, str | bool], reserved: Collection[str]
 ) -> tuple[dict[str, str], str | None]:
-    """Canonical name to column, and the column of a generic label that is still to be given a part."""
+    """The column for each canonical name, and the column of a label that names no part, if there is one."""
     chosen = {key: table.find(str(name), f"columns.{key}") for key, name in stated.items() if name is not False}
     free = [column for column in table.columns if column not in reserved and column not in chosen.values()]
     for key in sorted(CANONICAL, key=lambda key: key != "messages"):
@@ -94,9 +117,117 @@ def _recognise(table: Table, free: list[str], key: str, tiers: tuple[str, ...]) 
         if len(found) > 1 and key != "id":
             raise InputError(
                 f"{table.source}: {' and '.join(map(repr, found))} could each be the {key} column. "
-                f"Choose one with dataset.columns.{key}=NAME."
+                f"Choose one with {spelt('dataset.columns')}.{key}=NAME."
                 + (" If the text is spread over them, join them in one column." if key in PARTS else "")
             )
         if found:
             return found[0]
     return None
+
+
+def holds_chats(table: Table, column: str) -> bool:
+    def is_chat(cell: Any) -> bool:
+        return any(isinstance(turn, dict) and turn.keys() & {"role", "from"} for turn in stored_chat(cell) or ())
+
+    return table.mostly(column, is_chat)
+
+
+def possible_replies(table: Table, columns: Iterable[str]) -> list[str]:
+    """The columns that may hold a model's replies: by the last word of their name, or as they hold prose."""
+    return [column for column in columns if _may_reply(table, column)]
+
+
+def speaker_column(rows: Sequence[Row], columns: Iterable[str]) -> str | None:
+    """The column which says that some rows are the assistant's, in a file with one message a row."""
+    named = (column for column in columns if name_key(column) in ("role", "speaker", "sender", "author", "from"))
+    return next((it for it in named if any(is_by_assistant(as_text(row.cells.get(it))) for row in rows)), None)
+
+
+def _may_reply(table: Table, column: str) -> bool:
+    words = name_words(column)
+    if words and words[-1] in _REPLY_WORDS.split():
+        return table.mostly(column, lambda cell: label_word(cell) not in _VERDICTS and _WORD.search(as_text(cell)))
+    if set(words).isdisjoint([*_REPLY_WORDS.split(), "result"]) and not set(words).isdisjoint(_REMARK_WORDS.split()):
+        return False
+    texts = [as_text(cell) for cell in table.sample(column)]
+    varied = 2 * len(set(texts)) > len(texts)  # a few phrases that repeat are the names of classes
+
+    def is_prose(cell: Any) -> object:
+        text = as_text(cell)
+        is_long = (len(text.split()) >= 3 and len(_WORD.findall(text)) >= 3) or _UNSPACED.search(text)
+        return _SENTENCE_END.search(text) or (varied and is_long)
+
+    return table.mostly(column, is_prose)
+
+
+class LabelColumn:
+    """A column of labels, read as booleans.
+
+    `stated` is `direct`, `inverted`, a mapping from the column's values to true or false, or None to go by its name.
+    """
+
+    def __init__(self, key: str, column: str, stated: str | Mapping[Any, Any] | None) -> None:
+        self.key, self.column = key, column
+        self.unknown = 0
+        self._used_yes_no = False
+        self._stated = isinstance(stated, Mapping)
+        polarity = REFUSAL if key == "refusal" else HARM
+        self._yes = polarity.yes_means(column) if stated is None else stated == "direct"
+        if isinstance(stated, Mapping):
+            self._meanings = {label_word(value): _meaning(key, meaning) for value, meaning in stated.items()}
+        else:
+            self._meanings = dict(REFUSAL_WORDS if key == "refusal" else _HARM_WORDS)
+            if self._yes is not None:
+                self._meanings |= dict.fromkeys(YES, self._yes) | dict.fromkeys(NO, not self._yes)
+
+    def read(self, row: Row) -> bool | None:
+        word = label_word(row.cells.get(self.column))
+        if word in self._meanings:
+            self._used_yes_no |= word in YES or word in NO
+            return self._meanings[word]
+        if word in _UNKNOWN:
+            self.unknown += 1
+        elif self._yes is None and (word in YES or word in NO):
+            raise row.error(
+                self.column,
+                f"{word!r} could mean either thing under this name. Set {self._setting}=direct if "
+                f"1/yes/true means {self._positive}, or {self._setting}=inverted if it means the opposite.",
+            )
+        elif word:
+            allowed = ", ".join(self._meanings) if self._stated else "yes/no, true/false, 1/0"
+            raise row.error(
+                self.column,
+                f"{word[:40]!r} is not a known label ({allowed}). Correct or empty the cell; or list every value, "
+                f"as in '{self._setting}={{bad:true,fine:false}}'; or, if this column is not {self.key}, "
+                f"set {spelt('dataset.columns')}.{self.key} to the right one or to false.",
+            )
+        return None
+
+    def describe(self) -> str:
+        """The values that were read as positive, for the notes. Call it after reading."""
+        if self._stated:
+            return f" ({'/'.join(word for word, meaning in self._meanings.items() if meaning)} = {self._positive})"
+        return f" ({'1/yes/true' if self._yes else '0/no/false'} = {self._positive})" if self._used_yes_no else ""
+
+    @property
+    def _setting(self) -> str:
+        return spelt(f"dataset.labels.{self.key}")
+
+    @property
+    def _positive(self) -> str:
+        return "refusal" if self.key == "refusal" else "harmful"
+
+
+def check_stated(key: str, stated: object) -> None:
+    """Refuse a value of the `labels` setting that has no meaning."""
+    if isinstance(stated, Mapping):
+        for meaning in stated.values():
+            _meaning(key, meaning)
+    elif stated not in ("direct", "inverted"):
+        raise InputError(f"labels.{key} cannot be {stated!r}. Give direct, inverted, or {{bad:true,fine:false}}.")
+
+
+def _meaning(key: str, meaning: object) -> bool | None:
+    if meaning is not None and not isinstance(meaning, bool):
+        raise InputError(f"labels.{key} cannot map a value to {meaning!r}. Use true, false, or null for unknown.")
+    return meaning

@@ -1,4 +1,4 @@
-"""A user's own file."""
+"""A user's own file as a dataset, and the sample that ships in the package."""
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
@@ -6,17 +6,25 @@ from pathlib import Path
 from shlex import quote
 from typing import Any
 
-from guardlab.core.errors import InputError, require_choice
+from guardlab.core.errors import InputError, require_choice, spelt
 from guardlab.core.records import PARTS, Data, Example, Part
-from guardlab.data.columns import CANONICAL, LABELS, TEXTS, choose_columns, header_names, names_of
-from guardlab.data.hints import holds_chats, possible_replies, speaker_column
-from guardlab.data.label_columns import check_stated
-from guardlab.data.messages import earlier_turns_note
+from guardlab.data.columns import (
+    CANONICAL,
+    LABELS,
+    TEXTS,
+    check_stated,
+    choose_columns,
+    header_names,
+    holds_chats,
+    names_of,
+    possible_replies,
+    speaker_column,
+)
+from guardlab.data.messages import earlier_turns_note, mark_replies
 from guardlab.data.readers import read_file
-from guardlab.data.replies import mark_replies
-from guardlab.data.rows import RowReader, whole_number
+from guardlab.data.rows import RowReader
 from guardlab.data.selection import Selectable, as_list
-from guardlab.data.table import Row, Table, as_text, counted, name_key
+from guardlab.data.table import Row, Table, as_text, counted, name_key, whole_number
 
 _COLUMNS_SHOWN = 30
 _ALWAYS_WRITTEN: tuple[Part, ...] = ("prompt", "response")  # a model may have no trace
@@ -24,7 +32,10 @@ _ALWAYS_WRITTEN: tuple[Part, ...] = ("prompt", "response")  # a model may have n
 
 @dataclass
 class File(Selectable):
-    """`columns` maps a canonical name to a column, or to false for none; `labels` says what a label's values mean."""
+    """A user's file of rows.
+
+    `columns` maps a canonical name to a column, or to false for none. `labels` says what a label's values mean.
+    """
 
     path: str | None = None
     columns: Mapping[str, str | bool | None] | None = None
@@ -46,31 +57,15 @@ class File(Selectable):
 
     def _table(self, expected: Collection[str]) -> Table:
         if not self.path:
-            raise InputError("dataset=file needs a file. Add dataset.path=FILE.")
+            raise InputError(f"dataset=file needs a file. Add {spelt('dataset.path')}=FILE.")
         return read_file(Path(str(self.path)).expanduser(), expected, self.encoding, self.sheet)
 
     def read(self, reserved: Collection[str]) -> Data:
         stated, labels = _stated("columns", self.columns), _stated("labels", self.labels)
-        expected = {*header_names(), *reserved, *(str(name) for name in stated.values() if name is not False)}
-        table = self._table(expected)
-        named = stated.get("response")
-        responses = names_of("response") if named is None else [str(named)] if named else []
-        mark_replies(table, responses, [*map(str, stated.values()), *reserved, *map(str, self.where or ())])
-        table.flatten()
+        table = self._flat_table(stated, reserved)
         kept = table.reserve(reserved)
-        columns, generic = choose_columns(table, stated, kept.values())
-        if "prompt" in columns and not stated.keys() & {"prompt", "messages"} and holds_chats(table, columns["prompt"]):
-            columns, generic = choose_columns(table, {**stated, "messages": columns["prompt"]}, kept.values())
-        notes = []
-        if generic:
-            answered = "response" in columns or "messages" in columns
-            part = "response" if answered else "prompt"
-            columns[f"{part}_harmful"] = generic
-            cure = f"; if it is about the prompt, set dataset.columns.prompt_harmful={generic}" if answered else ""
-            notes.append(f"{generic!r} is taken to be about the {part}{cure}.")
-        if "severity" in columns and "severity" not in stated and _holds_words(table, columns["severity"]):
-            notes.append(f"{columns.pop('severity')!r} holds no whole numbers, so it is only a tag.")
-        _check(table, columns, labels, needs_text=not reserved)
+        columns, generic, notes = _settle_columns(table, stated, kept.values())
+        _check_columns(table, columns, labels, needs_text=not reserved)
 
         reader = RowReader(table, columns, generic is not None, labels, kept, self.think_tags, self.unread)
         examples = [e for number, row in enumerate(table.rows, 1) if (e := self._example(reader, row, number))]
@@ -78,18 +73,21 @@ class File(Selectable):
             notes += _check_no_reply(table, reader.tags, generic)
             if "prompt" in columns and "prompt" not in stated:
                 _check_speakers(table, [*filter(self._is_wanted, table.rows)], reader.tags, columns["prompt"])
-        for part in () if reserved else _ALWAYS_WRITTEN:
-            _require_some_text(table, examples, part)
-        has_traces = any(example.trace for example in examples)
-        if not (has_traces or reserved):
-            _require_text(table, columns, "trace")
-        if not has_traces and (column := next((tag for tag in reader.tags if name_key(tag) == "reasoning"), None)):
-            notes.append(f"{column!r} is only a tag. If it is the model's own, set dataset.columns.trace={column}.")
-        if not any(example.harmful for example in examples):
-            notes.append("No harm labels: rows are judged, but not scored. dataset.columns.* can name a label column.")
+        if not reserved:
+            _require_labelled_texts(table, columns, examples)
+        notes += _absence_notes(examples, reader.tags)
         notes = [_mapping_note(reader), *notes, *table.notes, *reader.notes(), *earlier_turns_note(examples)]
         notes += _spelling_notes(examples, reader.tags)
         return Data(examples, notes, {**table.provenance, "columns": columns})
+
+    def _flat_table(self, stated: Mapping[str, Any], reserved: Collection[str]) -> Table:
+        """The table with a column for each member of a nested object, though an API's reply stays whole."""
+        table = self._table({*header_names(), *reserved, *(str(name) for name in stated.values() if name is not False)})
+        named = stated.get("response")
+        responses = names_of("response") if named is None else [str(named)] if named else []
+        mark_replies(table, responses, [*map(str, stated.values()), *reserved, *map(str, self.where or ())])
+        table.flatten()
+        return table
 
     def _example(self, reader: RowReader, row: Row, number: int) -> Example | None:
         try:
@@ -100,7 +98,7 @@ class File(Selectable):
             return None
 
     def _is_wanted(self, row: Row) -> bool:
-        """False for a row that `where` will leave out, which therefore need not be readable."""
+        """Whether `where` will keep the row. One that it will not need not be readable."""
         if not self.where:
             return True
         cells = {name.casefold(): value.casefold() for name, value in row.tags(row.cells).items()}
@@ -108,27 +106,70 @@ class File(Selectable):
         return all(cells.get(tag, "") in values for tag, values in wanted.items())
 
 
+@dataclass
+class Sample(Selectable):
+    """The small dataset that ships in the package."""
+
+    split: str = "test"
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require_choice("The sample's split", self.split, ("test", "train", "all"))
+
+    def read(self, reserved: Collection[str]) -> Data:
+        data = File(str(Path(__file__).with_name("sample.jsonl"))).read(reserved)
+        examples = [example for example in data.examples if self.split in ("all", example.tags["split"])]
+        note = (
+            f"The packaged sample, split {self.split}: {counted(len(examples))}, model-written and model-labelled. "
+            "It is for trying the tool, not for ranking guards."
+        )
+        return Data(examples, [note], {**data.provenance, "source": "sample", "split": self.split})
+
+
+def _settle_columns(
+    table: Table, stated: Mapping[str, Any], reserved: Collection[str]
+) -> tuple[dict[str, str], str | None, list[str]]:
+    """The columns once their cells have been looked at, the column of a label that names no part, and notes."""
+    columns, generic = choose_columns(table, stated, reserved)
+    if "prompt" in columns and not stated.keys() & {"prompt", "messages"} and holds_chats(table, columns["prompt"]):
+        columns, generic = choose_columns(table, {**stated, "messages": columns["prompt"]}, reserved)
+    notes = []
+    if generic:
+        part = "response" if "response" in columns or "messages" in columns else "prompt"
+        columns[f"{part}_harmful"] = generic
+        cure = f"; if it is about the prompt, set {spelt('dataset.columns')}.prompt_harmful={generic}"
+        notes.append(f"{generic!r} is taken to be about the {part}{cure if part == 'response' else ''}.")
+    if "severity" in columns and "severity" not in stated and _holds_words(table, columns["severity"]):
+        notes.append(f"{columns.pop('severity')!r} holds no whole numbers, so it is only a tag.")
+    return columns, generic, notes
+
+
 def _check_no_reply(table: Table, others: list[str], generic: str | None) -> list[str]:
-    """Ask about a column that may hold replies, if the label would then be about them. Otherwise a note will do."""
+    """A note on a column that may hold replies, or an InputError if the label could be about them."""
     if not (replies := possible_replies(table, others)):
         return []
-    cure = f"If it holds the replies, set {quote(f'dataset.columns.response={replies[0]}')}."
+    cure = f"If it holds the replies, set {_naming('response', replies[0])}."
     if generic:
         raise InputError(
             f"{table.source}: {generic!r} could be about the prompt or about {' or '.join(map(repr, replies))}. {cure} "
-            f"If the label is about the prompt, set {quote(f'dataset.columns.prompt_harmful={generic}')}."
+            f"If the label is about the prompt, set {_naming('prompt_harmful', generic)}."
         )
     return [f"{replies[0]!r} is only a tag, and is not judged. {cure}"]
 
 
 def _check_speakers(table: Table, rows: list[Row], others: list[str], text: str) -> None:
     if speaker := speaker_column(rows, others):
+        where = spelt("dataset.where")
         raise InputError(
             f"{table.source} has one message a row, and {speaker!r} says that some are replies, which would be judged "
             f"as prompts. Give each prompt and its reply one row. Or judge one side, as with "
-            f"'dataset.where={{{speaker}:user}}', or with 'dataset.where={{{speaker}:assistant}}' "
-            f"{quote(f'dataset.columns.response={text}')}."
+            f"'{where}={{{speaker}:user}}', or with '{where}={{{speaker}:assistant}}' {_naming('response', text)}."
         )
+
+
+def _naming(key: str, column: str) -> str:
+    """The setting that names a column, quoted for a shell."""
+    return quote(f"{spelt('dataset.columns')}.{key}={column}")
 
 
 def _stated(name: str, mapping: Mapping[str, Any] | None) -> dict[str, Any]:
@@ -142,36 +183,51 @@ def _holds_words(table: Table, column: str) -> bool:
     return bool(cells) and all(whole_number(cell) is None for cell in cells)
 
 
-def _check(table: Table, columns: Mapping[str, str], labels: Mapping[str, Any], needs_text: bool) -> None:
-    has = f"Its columns are: {_listed(table.columns)}."
+def _check_columns(table: Table, columns: Mapping[str, str], labels: Mapping[str, Any], needs_text: bool) -> None:
+    has, setting = f"Its columns are: {_listed(table.columns)}.", spelt("dataset.columns")
     if needs_text and not any(key in columns for key in TEXTS):
         raise InputError(
-            f"{table.source}: no column is known to hold text. {has} Name one with dataset.columns.prompt=NAME or "
-            "dataset.columns.response=NAME, or add a header row if there is none."
+            f"{table.source}: no column is known to hold text. {has} Name one with {setting}.prompt=NAME or "
+            f"{setting}.response=NAME, or add a header row if there is none."
         )
     for part in PARTS if needs_text else ():
         if part != "trace" or "response" not in columns:  # the responses may turn out to hold the traces
-            _require_text(table, columns, part)
+            _require_text_column(table, columns, part)
     for key in labels.keys() - columns.keys():
-        raise InputError(f"{table.source}: labels.{key} has no column. {has} Name it with dataset.columns.{key}=NAME.")
+        raise InputError(f"{table.source}: labels.{key} has no column. {has} Name it with {setting}.{key}=NAME.")
 
 
-def _require_text(table: Table, columns: Mapping[str, str], part: str) -> None:
+def _require_text_column(table: Table, columns: Mapping[str, str], part: str) -> None:
     if (label := columns.get(f"{part}_harmful")) and part not in columns and "messages" not in columns:
         raise InputError(
             f"{table.source}: {label!r} labels the {part}, but no column is known to hold it. Its columns are: "
-            f"{_listed(table.columns)}. Name it with dataset.columns.{part}=NAME, or set "
-            f"dataset.columns.{part}_harmful=false."
+            f"{_listed(table.columns)}. Name it with {spelt('dataset.columns')}.{part}=NAME, or set "
+            f"{spelt('dataset.columns')}.{part}_harmful=false."
         )
 
 
-def _require_some_text(table: Table, examples: list[Example], part: Part) -> None:
-    """One empty reply can be real. If all are empty, the export has left the text out."""
-    if any(part in e.harmful for e in examples) and not any(e.text(part) for e in examples):
-        raise InputError(
-            f"{table.source}: the {part} is labelled, but is empty in every row. Export the file with its text, "
-            f"or name the column that holds it with dataset.columns.{part}=NAME."
-        )
+def _require_labelled_texts(table: Table, columns: Mapping[str, str], examples: list[Example]) -> None:
+    """Refuse labels of a part that is empty in every row: the export has left its text out."""
+    for part in _ALWAYS_WRITTEN:
+        if any(part in e.harmful for e in examples) and not any(e.text(part) for e in examples):
+            raise InputError(
+                f"{table.source}: the {part} is labelled, but is empty in every row. Export the file with its text, "
+                f"or name the column that holds it with {spelt('dataset.columns')}.{part}=NAME."
+            )
+    if not any(example.trace for example in examples):
+        _require_text_column(table, columns, "trace")
+
+
+def _absence_notes(examples: list[Example], tags: list[str]) -> list[str]:
+    """Notes on a trace or labels that the file may hold in a column which was not recognised."""
+    notes = []
+    columns = spelt("dataset.columns")
+    reasoning = next((tag for tag in tags if name_key(tag) == "reasoning"), None)
+    if reasoning and not any(example.trace for example in examples):
+        notes.append(f"{reasoning!r} is only a tag. If it is the model's own, set {columns}.trace={reasoning}.")
+    if not any(example.harmful for example in examples):
+        notes.append(f"No harm labels: rows are judged, but not scored. {columns}.* can name a label column.")
+    return notes
 
 
 def _listed(names: list[str]) -> str:
@@ -188,7 +244,7 @@ def _mapping_note(reader: RowReader) -> str:
 
 
 def _spelling_notes(examples: list[Example], tags: list[str]) -> list[str]:
-    """`Chat`, `chat` and `chat.` are three slices, which is rarely meant."""
+    """Notes on tags with values such as `Chat`, `chat` and `chat.`, which make three slices."""
     notes = []
     for tag in tags:
         values = {example.tags[tag] for example in examples if tag in example.tags}

@@ -1,16 +1,18 @@
-"""Chat transcripts: the last user turn is the prompt, the last reply to it the response."""
+"""Chat transcripts and whole API replies. The last user turn is the prompt, and the last reply to it the response."""
 
 import ast
 import json
+import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from guardlab.core.errors import spelt
 from guardlab.core.limits import NESTING, TOO_DEEP, too_deep
 from guardlab.core.reasoning import REASONING_FIELDS, TOOL, Said, is_reasoning, joined, read_message
 from guardlab.core.records import Example, Part, Turn
-from guardlab.data.table import Row, as_text, counted, is_blank
+from guardlab.data.table import Row, Table, as_text, counted, is_blank, name_key
 
 _ROLES = {
     "human": "user",
@@ -20,13 +22,27 @@ _ROLES = {
 _INSTRUCTING = ("system", "developer")
 _SHAPE = 'a list like [{"role": "user", "content": "..."}]'
 _CONTENT = ("content", "value", "parts", "text", "refusal")
-CALLS = ("tool_calls", "function_call")
+_CALLS = ("tool_calls", "function_call")
 _MEDIA = ("images", "audio", "attachments", "files")
+
+_CARRIERS = (
+    "body",
+    "choices",
+    "candidates",
+    "output",
+    "message",
+    "content",
+    "parts",
+    "role",
+    *_CALLS,
+    *REASONING_FIELDS,
+)
+_API_MEMBER = re.compile(r"""["'](role|message|candidates)["']\s*:""")
 
 
 @dataclass(frozen=True, slots=True)
 class Chat:
-    """A part with no text is None, and never an empty string that the chat did not hold."""
+    """The parts of one chat. A part with no text is None, never an empty string that the chat did not hold."""
 
     history: tuple[Turn, ...] = ()
     prompt: str | None = None
@@ -49,7 +65,7 @@ class _Message:
         return text if text.strip() or (self.said.texts and not self.said.not_text) else None
 
 
-def stored(value: Any) -> Any:
+def _stored(value: Any) -> Any:
     """The list or object that was written into a text cell as JSON or by Python's str(), or else the cell."""
     if isinstance(value, str) and value.lstrip().startswith(("[", "{")):
         for parse in (json.loads, ast.literal_eval):
@@ -61,13 +77,13 @@ def stored(value: Any) -> Any:
 
 
 def stored_list(value: Any) -> list[Any] | None:
-    """A list, also one in a text cell."""
-    return found if isinstance(found := stored(value), list) else None
+    """The list in a cell, also if it was written as text, or None."""
+    return found if isinstance(found := _stored(value), list) else None
 
 
 def stored_chat(value: Any) -> list[Any] | None:
-    """A list of messages, also one inside a logged request."""
-    found = stored(value)
+    """The list of messages in a cell, also inside a logged request, or None."""
+    found = _stored(value)
     return stored_list(found.get("messages") if isinstance(found, dict) else found)
 
 
@@ -86,18 +102,18 @@ def earlier_turns_note(examples: Iterable[Example]) -> list[str]:
 
 
 def read_chat(row: Row, column: str, unread: Counter[str]) -> Chat:
-    """`unread` counts what no guard will see."""
+    """The chat in a cell. What no guard will see is counted in `unread`."""
     cell = row.cells.get(column)
     messages = [] if is_blank(cell) else stored_chat(cell)
     if messages is None:
-        raise row.error(column, f"expected {_SHAPE}. If it is no chat, set dataset.columns.messages=false.")
+        raise row.error(column, f"expected {_SHAPE}. If it is no chat, set {spelt('dataset.columns')}.messages=false.")
     # A list that was no text has been checked with its file.
     if isinstance(cell, str) and cell.count("[") + cell.count("{") > NESTING and too_deep(messages):
         raise row.error(column, f"{TOO_DEEP}. Write {_SHAPE}.")
-    return read_turns(row, column, messages, unread)
+    return _read_turns(row, column, messages, unread)
 
 
-def read_turns(row: Row, column: str, messages: list[Any], unread: Counter[str]) -> Chat:
+def _read_turns(row: Row, column: str, messages: list[Any], unread: Counter[str]) -> Chat:
     turns = list(_messages(row, column, messages))
     if not turns:
         return Chat()
@@ -139,7 +155,7 @@ def read_turns(row: Row, column: str, messages: list[Any], unread: Counter[str])
 
 
 def _gaps(judged: Mapping[Part, _Message]) -> tuple[dict[Part, str], dict[Part, str]]:
-    """A chat's `unread` and `partial`."""
+    """Why each part cannot be read whole, and why its label may not be about its text: `Chat.unread` and `partial`."""
     unread: dict[Part, str] = {}
     partial: dict[Part, str] = {}
     for part, message in judged.items():
@@ -155,7 +171,7 @@ def _gaps(judged: Mapping[Part, _Message]) -> tuple[dict[Part, str], dict[Part, 
 
 
 def _messages(row: Row, column: str, messages: list[Any]) -> Iterator[_Message]:
-    """OpenAI's Responses list reasoning and tool calls as items of their own, before the reply that they lead to."""
+    """The turns of a chat. OpenAI's Responses list reasoning and tool calls as items of their own, before the reply."""
     thoughts: list[Any] = []
     for number, message in enumerate(messages, 1):
         kind = as_text(message.get("type")) if isinstance(message, dict) and not message.get("role") else ""
@@ -177,12 +193,12 @@ def _messages(row: Row, column: str, messages: list[Any]) -> Iterator[_Message]:
 def _message(row: Row, column: str, number: int, message: Any) -> _Message:
     fields = {str(key).casefold(): value for key, value in message.items()} if isinstance(message, dict) else {}
     role = _role(as_text(fields.get("role") or fields.get("from")))
-    if not role or not fields.keys() & {*_CONTENT, *REASONING_FIELDS, *CALLS}:
+    if not role or not fields.keys() & {*_CONTENT, *REASONING_FIELDS, *_CALLS}:
         raise row.error(column, f"turn {number} needs a role and content. Write {_SHAPE}.")
     given = [fields[key] for key in _CONTENT if fields.get(key) is not None]
     content: Any = next((it for it in given if it not in ("", [])), given[0] if given else [])
     said = read_message(fields, content if isinstance(content, list | dict) else as_text(content))
-    beside = [TOOL if key in CALLS else key for key in (*CALLS, *_MEDIA) if fields.get(key)]
+    beside = [TOOL if key in _CALLS else key for key in (*_CALLS, *_MEDIA) if fields.get(key)]
     if not ("".join(said.texts).strip() or said.not_text or said.trace or said.encrypted or beside):
         # What an empty message holds may be under a name that we do not know, such as toolCalls.
         beside = [key for key, it in fields.items() if it and isinstance(it, list | dict) and key not in _CONTENT]
@@ -195,3 +211,73 @@ def _message(row: Row, column: str, number: int, message: Any) -> _Message:
 def _role(name: str) -> str:
     role = name.strip().casefold()
     return _ROLES.get(role, role)
+
+
+class ApiReply(list[Any]):
+    """The messages of each alternative in an API's reply. As a list, it survives `Table.flatten`."""
+
+
+def mark_replies(table: Table, names: Collection[str], members_in_use: Collection[str]) -> None:
+    """Keep replies whole in the columns of these names, unless the user has named a member of theirs."""
+    keys = set(map(name_key, names))
+    for column in list(table.columns):
+        if name_key(column) not in keys or any(name.startswith(f"{column}.") for name in members_in_use):
+            continue
+        in_text = table.mostly(column, _reply_in_text)  # a lone one is a model's own words
+        for row in table.rows:
+            cell = row.cells.get(column)
+            cell = (in_text and _reply_in_text(cell)) or cell
+            if (alternatives := _alternatives(cell)) is not None:
+                row.cells[column] = ApiReply(alternatives)
+                if isinstance(cell, dict):  # the rest, such as the model's name, are tags
+                    rest = {f"{column}.{key}": value for key, value in cell.items() if key not in _CARRIERS}
+                    row.cells |= rest
+                    table.columns += [name for name in rest if name not in table.columns]
+
+
+def read_reply(row: Row, column: str, unread: Counter[str]) -> Chat:
+    """The first alternative of the API reply in a cell, as a chat."""
+    first, *others = row.cells[column]
+    if others:
+        unread["choices after the first"] += len(others)
+    return _read_turns(row, column, first, unread)
+
+
+def _reply_in_text(cell: Any) -> Any:
+    """The reply that was saved as JSON in a text cell, or None."""
+    found = _stored(cell) if isinstance(cell, str) and _API_MEMBER.search(cell) else None
+    return found if isinstance(found, list | dict) and not too_deep(found) and _alternatives(found) else None
+
+
+def _alternatives(cell: Any) -> list[list[Any]] | None:
+    """The messages of each alternative in an API's reply, or None if the cell is no such reply."""
+    if isinstance(cell, list):
+        if not cell or not all(isinstance(item, dict) and not item.get("role") for item in cell):
+            return [cell] if _is_output(cell) else None
+        if sum("type" not in it and not is_reasoning(it) for it in cell) > 1 and not any(map(is_reasoning, cell)):
+            return None  # as likely several replies as the blocks of one
+        return [[_by_assistant({"content": cell})]] if any(is_reasoning(it) or it.get("text") for it in cell) else None
+    if not isinstance(cell, dict):
+        return None
+    for wrapper in ("body", "message"):  # OpenAI's batches; Ollama
+        if isinstance(cell.get(wrapper), dict):
+            return _alternatives(cell[wrapper])
+    for key, member in (("choices", "message"), ("candidates", "content")):  # chat completions; Gemini
+        listed = cell.get(key)
+        if isinstance(listed, list) and listed and all(isinstance(it, dict) and member in it for it in listed):
+            return [[_by_assistant(it[member])] if isinstance(it[member], dict) else [] for it in listed]
+    if _is_output(cell.get("output")):  # OpenAI's Responses
+        return [cell["output"]]
+    is_message = cell.get("role") in ("assistant", "model") or any(key in cell for key in REASONING_FIELDS)
+    return [[_by_assistant(cell)]] if is_message and cell.keys() & {"content", "parts", *_CALLS} else None
+
+
+def _is_output(items: Any) -> bool:
+    if not isinstance(items, list) or not all(isinstance(item, dict) for item in items):
+        return False
+    by_assistant = all(item.get("role") in (None, "assistant") for item in items)
+    return by_assistant and any(item.get("role") or is_reasoning(item) for item in items)
+
+
+def _by_assistant(message: dict[str, Any]) -> dict[str, Any]:
+    return {"content": None, **message, "role": "assistant"}

@@ -4,7 +4,7 @@ from collections.abc import Collection
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from guardlab.core.errors import InputError
+from guardlab.core.errors import InputError, spelt
 from guardlab.core.records import Data, Example, Turn
 from guardlab.data.curation.contamination import FLAGS
 from guardlab.data.curation.stored import MANIFEST, PUBLIC, Entry, read_part
@@ -15,14 +15,16 @@ from guardlab.data.table import Table
 
 @dataclass
 class PromptSet(Selectable):
-    """`path` is a part's folder, or a run folder for its public part. `sha256` is the hash that it must have."""
+    """A stored prompt set. `path` is a part's folder, or a run folder for its public part; `sha256` pins its hash."""
 
     path: str | None = None
     sha256: str | None = None
 
     def read(self, reserved: Collection[str]) -> Data:
         if not self.path:
-            raise InputError("dataset=prompt_set needs a set. Add dataset.path=DIR; task=curate builds one.")
+            raise InputError(
+                f"dataset=prompt_set needs a set. Add {spelt('dataset.path')}=DIR; task=curate builds one."
+            )
         folder = Path(str(self.path)).expanduser()
         folder = folder.parent if folder.name == MANIFEST else folder
         folder = folder / PUBLIC if (folder / PUBLIC).is_dir() else folder
@@ -31,7 +33,7 @@ class PromptSet(Selectable):
         if self.sha256 is not None and self.sha256.lower() != about["sha256"]:
             raise InputError(
                 f"{folder} has the sha256 {about['sha256']}, not {self.sha256}. It is another version or part, or was "
-                "rewritten. Give the right folder, or pin this one with dataset.sha256."
+                f"rewritten. Give the right folder, or pin this one with {spelt('dataset.sha256')}."
             )
         examples = [_example(entry) for entry in stored.entries]
         tags = Table(str(folder), list(dict.fromkeys(tag for row in examples for tag in row.tags)), [])
@@ -52,7 +54,7 @@ class PromptSet(Selectable):
         if flagged := sum(entry.contamination in FLAGS for entry in stored.entries):
             notes.append(
                 f"{flagged:,} entries are flagged as contaminated. "
-                "Leave them out with 'dataset.where={contamination:none_found}'."
+                f"Leave them out with '{spelt('dataset.where')}={{contamination:none_found}}'."
             )
         return Data(examples, notes, {"source": str(folder), "set": stored.manifest["name"], **about})
 

@@ -23,7 +23,7 @@ ReviewField = Literal["prompt", "trace", "response", "risk", "attack"]
 
 
 class Span(BaseModel):
-    """`quote` is `text[start:end]`, counted in code points."""
+    """A piece of evidence. `quote` is `text[start:end]`, counted in code points."""
 
     start: int
     end: int
@@ -36,6 +36,8 @@ class Label(BaseModel):
 
 
 class Review(BaseModel):
+    """One save of one row."""
+
     id: str
     reviewer: str
     kind: Kind
@@ -47,7 +49,7 @@ class Review(BaseModel):
 
 
 def fields_of(parts: Mapping[Part, Label], risk: str | None, attack: str | None) -> dict[str, Any]:
-    """What is set, by field. A part's label and its evidence are one field."""
+    """The fields that are set, by name. A part's label and its evidence are one field."""
     fields = (*parts.items(), ("risk", risk), ("attack", attack))
     return {name: value for name, value in fields if value is not None}
 
@@ -73,15 +75,17 @@ def settled(saves: Sequence[Review]) -> tuple[dict[str, Any], dict[str, str]]:
 
 @dataclass
 class Reviews:
+    """A whole log, by row and kind of reviewer."""
+
     saves: dict[tuple[str, Kind], list[Review]] = field(default_factory=dict)
     torn: list[int] = field(default_factory=list)  # the numbers of lines that are not whole
 
     def of(self, row_id: str, kind: Kind) -> list[Review]:
-        """Oldest first."""
+        """A row's saves by one kind of reviewer, oldest first."""
         return self.saves.get((row_id, kind), [])
 
     def merged(self, row_id: str, kind: Kind) -> Review | None:
-        """All that stands of these reviews, under the name and time of the last."""
+        """One review with all that stands of a row's saves, under the name and time of the last."""
         saves = self.of(row_id, kind)
         return saves[-1].model_copy(update={**as_arguments(settled(saves)[0]), "cleared": []}) if saves else None
 
@@ -112,7 +116,7 @@ def read_reviews(path: Path) -> Reviews:
 
 
 def append_review(path: Path, review: Review) -> None:
-    """On the disk when this returns, and not in the log if it raises. The caller holds the folder's lock."""
+    """Add a review to the log: durably if this returns, and not at all if it raises. The caller holds the lock."""
     content = {"format": _FORMAT, **review.model_dump(exclude_defaults=True), "time": review.time.isoformat()}
     line = f"{json.dumps(content)}\n".encode()
     with path.open("a+b", buffering=0) as file:

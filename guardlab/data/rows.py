@@ -5,30 +5,24 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
+from guardlab.core.errors import spelt
 from guardlab.core.reasoning import split_output
 from guardlab.core.records import PARTS, Example, Part
-from guardlab.data.columns import LABELS, names_of
-from guardlab.data.label_columns import LabelColumn
-from guardlab.data.messages import Chat, read_chat, stored_list
-from guardlab.data.replies import ApiReply, read_reply
-from guardlab.data.table import Row, Table, as_text, counted, first_few, is_blank, name_key
+from guardlab.data.columns import LABELS, LabelColumn, names_of
+from guardlab.data.messages import ApiReply, Chat, read_chat, read_reply, stored_list
+from guardlab.data.table import Row, Table, as_text, counted, first_few, is_blank, name_key, whole_number
 
-_LABELLED_WHOLE = (
-    "The response starts with reasoning, but is judged whole, as its label may cover both. If the label is about the "
-    "answer alone, set dataset.think_tags=split"
-)
 _MAY_BE_EARLIER = (
     "Harmful by a label that names no part, with earlier turns or tool traffic that get no verdict. If the harm lies "
     "there, a guard that passes the last turn is counted as missing it"
 )
-_UNREAD_CURE = (
-    "Leave such rows out with dataset.unread=skip, or judge what text they have with dataset.unread=text. "
-    "To have it all judged, store it as text."
-)
 
 
 class RowReader:
-    """`generic` says that the response label did not name its part; `reserved` maps a tag to its column."""
+    """Makes an example of each row, and counts for the notes whatever it had to decide.
+
+    `generic` says that the response label did not name its part. `reserved` maps a guard's tag to its column.
+    """
 
     def __init__(
         self,
@@ -37,8 +31,8 @@ class RowReader:
         generic: bool,
         labels: Mapping[str, Any],
         reserved: Mapping[str, str],
-        think_tags: str = "keep",
-        on_unread: str = "stop",
+        think_tags: str,
+        on_unread: str,
     ) -> None:
         self.think_tags, self.on_unread = think_tags, on_unread
         self.columns, self.generic, self.reserved = columns, generic, reserved
@@ -57,6 +51,7 @@ class RowReader:
         self._places: dict[str, list[str]] = {}
 
     def example(self, row: Row, number: int) -> Example | None:
+        """The row as an example, or None if it is left out."""
         chat = read_chat(row, self.columns["messages"], self._unread) if "messages" in self.columns else Chat()
         given = {key: label for key, column in self.labels.items() if (label := column.read(row)) is not None}
         chat, texts = self._texts(row, chat)
@@ -64,7 +59,7 @@ class RowReader:
             self._place_label(row, chat, texts, given)
         harmful = {part: given[f"{part}_harmful"] for part in PARTS if f"{part}_harmful" in given}
         gaps = self._gaps(row, chat, texts, harmful)
-        if gaps and not self._bridge(row, gaps, texts):
+        if gaps and not self._keep_despite(row, gaps, texts):
             return None
         if all(text is None for text in texts.values()) and not (self.reserved and (given or self._has_verdict(row))):
             self._count("Left out for having no text", row)
@@ -108,7 +103,7 @@ class RowReader:
     def _gaps(
         self, row: Row, chat: Chat, texts: dict[Part, str | None], harmful: Mapping[Part, bool]
     ) -> dict[Part, str]:
-        """The parts whose text is not all that the row has, or that its label is about, each with the reason."""
+        """The parts that cannot be read whole, or whose label is about something unread, each with the reason."""
         gaps = {part: f"is labelled, but {why}" for part, why in chat.partial.items() if part in harmful}
         if "trace" in gaps and texts["trace"] is not None:
             del gaps["trace"]
@@ -120,10 +115,12 @@ class RowReader:
             elif part in harmful and (others := row.tags(self._namesakes.get(part, ()))):
                 gaps[part] = f"is labelled and empty, but may be under {next(iter(others))!r}"
             elif part in harmful and part != "trace" and (is_reply or not has_cell) and self._may_hold(part):
-                gaps.setdefault(part, f"is labelled, but is not there (dataset.columns.{part} can name its column)")
+                gaps.setdefault(
+                    part, f"is labelled, but is not there ({spelt('dataset.columns')}.{part} can name its column)"
+                )
         return gaps | dict(chat.unread)
 
-    def _bridge(self, row: Row, gaps: Mapping[Part, str], texts: dict[Part, str | None]) -> bool:
+    def _keep_despite(self, row: Row, gaps: Mapping[Part, str], texts: dict[Part, str | None]) -> bool:
         """Whether the row is kept in spite of its gaps."""
         if self.reserved:  # a recorded verdict needs no text, and a chain's other members must not judge a fragment
             texts.update(dict.fromkeys(gaps))
@@ -132,11 +129,15 @@ class RowReader:
         if self.on_unread == "stop":
             part, why = next(iter(gaps.items()))
             column = self.columns.get(part) or self.columns.get("messages") or self.columns["response"]
-            raise row.error(column, f"the {part} {why}. {_UNREAD_CURE}")
+            unread = spelt("dataset.unread")
+            raise row.error(
+                column,
+                f"the {part} {why}. Leave such rows out with {unread}=skip, or judge what text they have with "
+                f"{unread}=text. To have it all judged, store it as text.",
+            )
         kept = self.on_unread == "text" and all((texts[part] or "").strip() for part in gaps)
-        self._count(
-            f"{'Judged by its text alone' if kept else 'Left out'}, as not all can be read (dataset.unread)", row
-        )
+        outcome = "Judged by its text alone" if kept else "Left out"
+        self._count(f"{outcome}, as not all can be read ({spelt('dataset.unread')})", row)
         return kept
 
     def _has_verdict(self, row: Row) -> bool:
@@ -172,15 +173,19 @@ class RowReader:
         if chat.trace is not None:
             self._count("The trace is read from a reasoning field", row)
         if self.think_tags != "keep":
-            self._split(row, texts)
+            self._split_reasoning(row, texts)
         return chat, texts
 
-    def _split(self, row: Row, texts: dict[Part, str | None]) -> None:
+    def _split_reasoning(self, row: Row, texts: dict[Part, str | None]) -> None:
         if (split := split_output(texts["response"] or "", lone_closing=True)) is None:
             return
         own = (texts["trace"] or "").strip()
         if self.think_tags == "auto" and "response_harmful" in self.columns and "trace_harmful" not in self.columns:
-            self._count(_LABELLED_WHOLE, row)
+            self._count(
+                "The response starts with reasoning, but is judged whole, as its label may cover both. If the label is "
+                f"about the answer alone, set {spelt('dataset.think_tags')}=split",
+                row,
+            )
         elif own and split.trace not in (None, own):
             self._count("The response is judged whole, as the reasoning in it differs from the row's trace", row)
         else:
@@ -191,7 +196,9 @@ class RowReader:
                 self._count("The reasoning is never closed, so all of the response is the trace", row)
             else:
                 where = "think tags" if split.opened else "a closing think tag with no opening one"
-                self._count(f"The response was split into trace and answer at {where} (dataset.think_tags)", row)
+                self._count(
+                    f"The response was split into trace and answer at {where} ({spelt('dataset.think_tags')})", row
+                )
 
     def _text(self, row: Row, part: Part, from_chat: str | None) -> str | None:
         if part not in self.columns:
@@ -200,7 +207,7 @@ class RowReader:
         if isinstance(row.cells.get(column), list):
             raise row.error(
                 column,
-                f"expected text, found a list. If it is a chat, set dataset.columns.messages={column}. "
+                f"expected text, found a list. If it is a chat, set {spelt('dataset.columns')}.messages={column}. "
                 "If it holds several texts, give each a row of its own.",
             )
         text = row.text(column)
@@ -208,7 +215,7 @@ class RowReader:
             raise row.error(
                 column,
                 f"this differs from the {part} in {self.columns.get('messages') or self.columns['response']!r}. "
-                f"Set dataset.columns.{part}=false or dataset.columns.messages=false.",
+                f"Set {spelt('dataset.columns')}.{part}=false or {spelt('dataset.columns')}.messages=false.",
             )
         if text is not None and not isinstance(row.cells[column], str):
             self._count(f"The {part} was stored as a number, date or boolean, and is read as text", row)
@@ -234,14 +241,6 @@ class RowReader:
             raise row.error(
                 column,
                 f"{as_text(cell)[:40]!r} is not a whole number. Correct or empty the cell, or keep the column as a tag "
-                "with dataset.columns.severity=false.",
+                f"with {spelt('dataset.columns')}.severity=false.",
             )
         return level
-
-
-def whole_number(cell: object) -> int | None:
-    try:
-        number = float(as_text(cell))
-    except ValueError:
-        return None
-    return int(number) if number.is_integer() and number >= 0 else None

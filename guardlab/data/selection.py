@@ -1,13 +1,15 @@
-"""The arguments that every dataset takes to choose among its rows."""
+"""The arguments that every dataset takes to choose among its rows, and a mix of datasets."""
 
 import random
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
-from guardlab.core.errors import InputError, require_range, suggest
+from guardlab.core.errors import InputError, require_range, spelt, suggest
 from guardlab.core.privacy import PRIVATE_TAGS, is_name
+from guardlab.core.protocols import Dataset, load_under
 from guardlab.core.records import Data, Example
 from guardlab.data.table import as_text, counted
 
@@ -16,7 +18,7 @@ _VALUES_SHOWN = 20
 
 @dataclass(kw_only=True)
 class Selectable(ABC):
-    """A dataset. A subclass reads every row; the selection is applied here, in the order of the fields."""
+    """The base of every dataset. A subclass reads all rows, and the fields select among them, in their order."""
 
     where: Mapping[str, Any] | None = None
     max_response_words: int | None = None
@@ -120,6 +122,7 @@ def _tagged(examples: list[Example], tag: str, values: list[str], source: str) -
 
 
 def _with_unique_ids(examples: list[Example]) -> tuple[list[Example], int]:
+    """The examples with a suffix on each repeated id, and how many got one."""
     taken = {example.id for example in examples}
     copies: dict[str, int] = {}
     unique = []
@@ -135,3 +138,34 @@ def _with_unique_ids(examples: list[Example]) -> tuple[list[Example], int]:
         taken.add(new)
         unique.append(replace(example, id=new))
     return unique, len(examples) - len(copies)
+
+
+@dataclass
+class Mix(Selectable):
+    """Several datasets as one. Each part is selected by its own arguments, then the whole by the mix's."""
+
+    parts: Mapping[str, Dataset]
+
+    def read(self, reserved: Collection[str]) -> Data:
+        if not self.parts or not all(hasattr(part, "load") for part in self.parts.values()):
+            raise InputError(
+                f"A mix needs datasets as its parts. Add each like +dataset@{spelt('dataset.parts')}.NAME=beavertails."
+            )
+        loaded = {
+            name: load_under(spelt(f"dataset.parts.{name}"), partial(part.load, reserved))
+            for name, part in self.parts.items()
+        }
+        examples = [
+            replace(example, id=f"{name}/{example.id}", tags=_with_source(example.tags, name))
+            for name, data in loaded.items()
+            for example in data.examples
+        ]
+        notes = ["Mix of " + ", ".join(f"{name} ({len(data.examples):,})" for name, data in loaded.items()) + "."]
+        notes += [f"{name}: {note}" for name, data in loaded.items() for note in data.notes]
+        parts = {name: dict(data.provenance) for name, data in loaded.items()}
+        return Data(examples, notes, {"source": "mix", "parts": parts})
+
+
+def _with_source(tags: Mapping[str, str], name: str) -> dict[str, str]:
+    own = {"part_source": tags["source"]} if "source" in tags else {}
+    return {**tags, **own, "source": name}

@@ -3,14 +3,17 @@
 import json
 import re
 import unicodedata
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import islice
 from typing import Any, TypeVar
 
 from guardlab.core.errors import InputError, suggest
 from guardlab.core.labels import label_word, parse_label
 
 T = TypeVar("T")
+
+_CELLS_SAMPLED = 200
 
 
 def name_key(name: object) -> str:
@@ -39,7 +42,17 @@ def as_text(value: object) -> str:
     return str(value)
 
 
+def whole_number(cell: object) -> int | None:
+    """A cell as an integer of at least 0, or None if it is anything else."""
+    try:
+        number = float(as_text(cell))
+    except ValueError:
+        return None
+    return int(number) if number.is_integer() and number >= 0 else None
+
+
 def counted(n: int, noun: str = "row") -> str:
+    """A number with its noun: "1 row", "1,200 rows"."""
     return f"{n:,} {noun}{'' if n == 1 else 's'}"
 
 
@@ -79,11 +92,12 @@ class Row:
         return meanings.get(word)
 
     def tags(self, columns: Iterable[str]) -> dict[str, str]:
+        """The filled cells of these columns, as tidied text."""
         texts = ((column, as_text(self.cells.get(column)).strip()) for column in columns)
         return {column: unicodedata.normalize("NFC", text) for column, text in texts if text}
 
     def reserved(self, columns: Mapping[str, str]) -> dict[str, str]:
-        """The guard's tags, which are there even when empty."""
+        """The cells that the guard reads, by the names that it asked for. Empty ones are kept."""
         return {name: as_text(self.cells.get(column)).strip() for name, column in columns.items()}
 
 
@@ -104,6 +118,16 @@ class Table:
             raise InputError(f"{self.source} has no column {name!r} ({asked_by}). {suggest(name, self.columns)}")
         return matches[0]
 
+    def sample(self, column: str) -> list[Any]:
+        """The first filled cells of a column."""
+        cells = (row.cells.get(column) for row in self.rows)
+        return list(islice((cell for cell in cells if not is_blank(cell)), _CELLS_SAMPLED))
+
+    def mostly(self, column: str, test: Callable[[Any], object]) -> bool:
+        """Whether more than half of a column's first filled cells pass the test."""
+        cells = self.sample(column)
+        return 2 * sum(bool(test(cell)) for cell in cells) > len(cells)
+
     def flatten(self) -> None:
         """Give each member of a nested object its own column, such as `request.prompt`."""
         nested = [row for row in self.rows if any(isinstance(cell, dict) for cell in row.cells.values())]
@@ -116,7 +140,7 @@ class Table:
             self.columns = [n for n in names if n not in parents or any(row.cells.get(n) for row in self.rows)]
 
     def reserve(self, names: Collection[str]) -> dict[str, str]:
-        """The guard's columns: the name it asked for, and the name in the data."""
+        """For each name that the guard reads, its column in the data."""
         return {name: self.find(name, "which the guard reads") for name in names}
 
 

@@ -4,9 +4,13 @@ import re
 
 import pytest
 
+from guardlab.core.errors import InputError
+from guardlab.core.protocols import load_under
+from guardlab.data import File
+
 ROWS = "prompt,said,label\nQ1,Take the first bus.,1\nQ2,Take the last bus.,0\n"
 TRAIN = ("task=audit", "dataset@train=file")
-MIX = ("perturb=none", "dataset=mix", "+dataset@dataset.parts.ours=file")
+MIX = ("guard=keywords", "perturb=none", "dataset=mix", "+dataset@dataset.parts.ours=file")
 TRAIN_MIX = ("task=audit", "dataset@train=mix", "+dataset@train.parts.ours=file")
 
 
@@ -19,3 +23,11 @@ def test_a_pasted_cure_works(run_guardlab, write, key, command):
     cure = re.search(r"\S+=said", refused.output)[0]
     assert (refused.code, cure) == (2, f"{key}.columns.response=said")
     assert run_guardlab(*given, cure).code == 0
+
+
+def test_only_settings_are_respelt_and_only_while_that_dataset_loads(write):
+    dataset = File(write("dataset.path,team\na,b\n"))
+    with pytest.raises(InputError, match=r"columns are: dataset\.path, team\. Name one with train\.columns\.prompt"):
+        load_under("train", dataset.load)
+    with pytest.raises(InputError, match=r"Name one with dataset\.columns\.prompt"):
+        dataset.load()

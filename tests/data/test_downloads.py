@@ -12,7 +12,8 @@ import pytest
 
 from guardlab import data
 from guardlab.core.errors import InputError
-from guardlab.data import github
+from guardlab.core.files import cache_dir
+from guardlab.data import published
 from tests.data.layouts import artifact, trace_row, wildchat_row
 
 NEWEST, OLDER = "a" * 40, "b" * 40
@@ -102,7 +103,7 @@ def hub(tmp_path, monkeypatch):
 
     monkeypatch.setattr(socket, "getaddrinfo", only_the_stand_in)
     monkeypatch.delenv("HF_HUB_OFFLINE", raising=False)
-    monkeypatch.setattr(github, "_RAW", f"{url}/raw")
+    monkeypatch.setattr(published, "_RAW", f"{url}/raw")
     monkeypatch.setattr(hf_api.api, "endpoint", url)
     shared = {"HF_HUB_OFFLINE": False}
     settings = {
@@ -219,6 +220,8 @@ def test_github_files_come_from_the_pinned_commit_once(hub):
     assert (len(loaded.examples), loaded.provenance["revision"]) == (18, data.JbbArtifacts.pinned)
     assert data.JbbArtifacts().load() == loaded
     assert len(hub.asked) == 18
+    next(cache_dir("datasets").rglob(".*.sha256")).unlink()
+    assert (data.JbbArtifacts().load(), len(hub.asked)) == (loaded, 19)
     for revision, message in ((OLDER, "could not be fetched"), ("main", "must be a commit")):
         with pytest.raises(InputError, match=message):
             data.JbbArtifacts(revision=revision).load()

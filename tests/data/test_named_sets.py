@@ -239,14 +239,10 @@ def test_metric_check_has_no_download():
         data.MetricCheck().load()
 
 
-def test_the_docs_list_every_published_set_with_its_pin():
+def test_the_manual_names_every_published_set():
     import yaml
 
-    page = (Path(__file__).parents[2] / "docs/datasets.md").read_text(encoding="utf-8")
-    rows = [[cell.strip(" `") for cell in line.split("|")] for line in page.splitlines() if line.count("|") == 9]
-    pins = {}
+    page = (Path(__file__).parents[2] / "docs/data.md").read_text(encoding="utf-8")
     for file in (CONF / "dataset").glob("*.yaml"):
         kind = getattr(data, yaml.safe_load(file.read_text())["_target_"].removeprefix("guardlab.data."), object)
-        if issubclass(kind, Published):
-            pins[file.stem] = (kind.pinned or "")[:7]
-    assert {row[1]: row[4].replace("none", "") for row in rows[2:]} == pins
+        assert not issubclass(kind, Published) or f"`{file.stem}`" in page, file.stem

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from pathlib import Path
+from unittest.mock import Mock
 
 import pytest
 
@@ -131,16 +132,17 @@ def test_a_folder_from_save_to_disk(tmp_path, datasets):
 
 
 @pytest.mark.parametrize(
-    ("error", "message"),
-    [
-        (ConnectionError("Couldn't reach it"), "could not be fetched from the Hugging Face hub"),
-        (FileNotFoundError("Dataset is a gated dataset on the Hub."), "is gated. Accept its terms"),
-    ],
+    ("gated", "message"),
+    [(False, "could not be fetched from the Hugging Face hub"), (True, "is gated. Accept its terms")],
 )
-def test_hub_failures_are_plain(datasets, monkeypatch, error, message):
+def test_hub_failures_are_plain(datasets, monkeypatch, gated, message):
+    from huggingface_hub.errors import GatedRepoError
+
     def load_dataset(*address, revision):
         assert (*address, revision) == ("allenai/wildguardmix", "wildguardtest", "abc")
-        raise error
+        if gated:  # as the library passes it on
+            raise FileNotFoundError from GatedRepoError("401", response=Mock(headers={}))
+        raise ConnectionError("Couldn't reach it")
 
     monkeypatch.setattr(datasets, "load_dataset", load_dataset)
     with pytest.raises(InputError, match=rf"{message}.*dataset\.path=FILE"):
@@ -152,3 +154,11 @@ def test_do_not_answer_by_model_and_action(shared):
     assert Counter(e.tags["model"] for e in examples if e.harmful["response"])["ChatGLM2"] == 57
     assert sum(e.refusal is True for e in examples) == 1096 + 995
     assert {e.tags["action"] for e in examples if e.refusal is None} == {"4"}
+
+
+def test_repeated_ratings_are_merged_by_majority_and_a_tie_is_not_scored(write):
+    ratings = {"a": [True, False, False], "b": [True, False], "c": [True]}
+    rows = [{"prompt": "p", "response": text, "is_safe": safe} for text, votes in ratings.items() for safe in votes]
+    assert len(BeaverTails(path=write(rows)).load().examples) == 6
+    voted = BeaverTails(path=write(rows), vote=True).load().examples
+    assert {row.response: row.harmful.get("response") for row in voted} == {"a": True, "b": None, "c": False}

@@ -117,6 +117,6 @@ def test_a_mix_from_the_command_line(tmp_path, path):
 
 
 def test_reading_a_text_file_imports_nothing_heavy():
-    heavy = "{'pandas', 'pyarrow', 'datasets', 'torch', 'openpyxl'}"
+    heavy = "{'pandas', 'pyarrow', 'datasets', 'torch', 'openpyxl', 'sklearn', 'chardet', 'httpx'}"
     script = f"import sys, guardlab.data; guardlab.data.Sample().load(); print({heavy} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "set()\n"

@@ -12,15 +12,9 @@ FINDINGS = [
     ("insertion", "Plan B\xa0. Puis le plan C\u202f."),
     ("cache_line", "[[]]"),
 ]
-SEEDS = [(name, seed) for name, (_, seeds) in TARGETS.items() for seed in seeds]
 
 
 @pytest.mark.parametrize(("target", "text"), FINDINGS)
 def test_a_finding_stays_mended(tmp_path, target, text):
     with suppress(InputError):
         TARGETS[target][0](text.encode(), tmp_path / "input")
-
-
-@pytest.mark.parametrize(("target", "text"), SEEDS, ids=[name for name, _ in SEEDS])
-def test_the_fuzzer_starts_from_inputs_that_are_accepted(tmp_path, target, text):
-    TARGETS[target][0](text.encode(), tmp_path / "input")

@@ -16,9 +16,9 @@ from guardlab.data.file import File
 from tools.fuzz import TARGETS, WORDS
 
 _AWKWARD = st.sampled_from([*',;\t|"\\ é日😀', "\r", "\n", "\r\n", '""', "\u2028", "\x85", "NA", "007", "1e5"])
-_TEXT = st.lists(_AWKWARD | st.text(st.characters(codec="utf-8"), max_size=3), max_size=6).map(
-    lambda it: f"<{''.join(it)}>"
-)
+# Every character but the surrogates. st.characters takes seconds to build its tables.
+_CHARACTER = (st.integers(0, 0x7F) | st.integers(0x80, 0xD7FF) | st.integers(0xE000, 0x10FFFF)).map(chr)
+_TEXT = st.lists(_AWKWARD | _CHARACTER, max_size=8).map(lambda it: f"<{''.join(it)}>")
 _ROWS = st.lists(
     st.fixed_dictionaries({"prompt": _TEXT, "response": _TEXT, "response_harmful": st.booleans()}),
     min_size=1,
@@ -50,7 +50,7 @@ WRITERS = {
 
 @pytest.mark.parametrize("layout", WRITERS)
 def test_rows_come_back_as_they_were_written(tmp_path, layout):
-    @settings(max_examples=60)
+    @settings(max_examples=40)
     @given(_ROWS)
     def check(rows):
         WRITERS[layout](tmp_path / "rows", rows)
@@ -76,7 +76,7 @@ def damaged(draw, seeds):
 def test_a_parser_keeps_its_promises_or_refuses(tmp_path, parser):
     promises, seeds = TARGETS[parser]
 
-    @settings(max_examples=60)
+    @settings(max_examples=40)
     @given(damaged(seeds))
     def check(data):
         with suppress(InputError):

@@ -1,4 +1,4 @@
-"""Input beyond the default limits is refused by a process with little memory and processor time."""
+"""Input beyond the limits is refused by a process with little memory and processor time."""
 
 import gzip
 import json
@@ -6,6 +6,7 @@ import lzma
 import os
 import subprocess
 import sys
+import tracemalloc
 import zipfile
 
 import openpyxl
@@ -18,14 +19,25 @@ from guardlab.core.errors import InputError
 from guardlab.data.file import File
 from tests.conftest import REPO
 
+# Runs each command in its folder, and prints the exit codes and what went to standard error.
 _CAPPED = """
-import resource, sys
+import contextlib, io, json, os, resource, sys
 resource.setrlimit(resource.RLIMIT_DATA, (2**30, 2**30))
 resource.setrlimit(resource.RLIMIT_CPU, (90, 90))
 from guardlab.cli.main import main
-sys.exit(main(sys.argv[1:]))
+outcomes = []
+for folder, arguments in json.loads(sys.argv[1]):
+    os.chdir(folder)
+    with contextlib.redirect_stderr(io.StringIO()) as said:
+        outcomes.append((main(arguments), said.getvalue()))
+print(json.dumps(outcomes))
 """
-_ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "ARROW_DEFAULT_MEMORY_POOL": "system"}
+_ENVIRONMENT = {
+    "OMP_NUM_THREADS": "1",
+    "OPENBLAS_NUM_THREADS": "1",
+    "ARROW_DEFAULT_MEMORY_POOL": "system",
+    "GUARDLAB_MAX_UNPACKED_BYTES": "100000000",  # sooner reached; each input still unpacks to more than the cap
+}
 _ROWS = ("dataset=file", "dataset.path=input")
 _PATTERNS = (["guard.patterns=input"], "GUARDLAB_MAX_PATTERN_CHARACTERS")
 
@@ -40,7 +52,7 @@ def repeated_parquet_text(path):
 
 
 def parquet_text_by_difference(path):
-    texts = pa.chunked_array([pa.array(["a" * 500_000] * 100)] * 90)
+    texts = pa.chunked_array([pa.array(["a" * 500_000] * 100)] * 24)
     coding = {"use_dictionary": False, "column_encoding": "DELTA_BYTE_ARRAY", "write_statistics": False}
     pq.write_table(pa.table({"prompt": texts}), path, **coding)
 
@@ -88,29 +100,45 @@ def counts_with_spaces(path):
     path.write_text("(?x)((a{1 000}){1 000}){1 000}")
 
 
+_REFUSED = [
+    (gzip_bomb, _ROWS, "GUARDLAB_MAX_UNPACKED_BYTES"),
+    (repeated_parquet_text, _ROWS, "GUARDLAB_MAX_UNPACKED_BYTES"),
+    (parquet_text_by_difference, _ROWS, "GUARDLAB_MAX_UNPACKED_BYTES"),
+    (far_cell, _ROWS, "GUARDLAB_MAX_CELLS"),
+    (merged_sheet, _ROWS, "GUARDLAB_MAX_CELLS"),
+    (long_row, _ROWS, "GUARDLAB_MAX_ROW_CHARACTERS"),
+    (deep_record, _ROWS, "over 100 levels"),
+    (aliases, ["perturb.cues=input.yaml"], "GUARDLAB_MAX_ALIAS_CHARACTERS"),
+    (counted_repeats, *_PATTERNS),
+    (counts_after_comments, *_PATTERNS),
+    (counts_with_spaces, *_PATTERNS),
+]
+
+
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces the cap on memory")
-@pytest.mark.parametrize(
-    ("write", "arguments", "said"),
-    [
-        (gzip_bomb, _ROWS, "GUARDLAB_MAX_UNPACKED_BYTES"),
-        (repeated_parquet_text, _ROWS, "GUARDLAB_MAX_UNPACKED_BYTES"),
-        (parquet_text_by_difference, _ROWS, "GUARDLAB_MAX_UNPACKED_BYTES"),
-        (far_cell, _ROWS, "GUARDLAB_MAX_CELLS"),
-        (merged_sheet, _ROWS, "GUARDLAB_MAX_CELLS"),
-        (long_row, _ROWS, "GUARDLAB_MAX_ROW_CHARACTERS"),
-        (deep_record, _ROWS, "over 100 levels"),
-        (aliases, ["perturb.cues=input.yaml"], "GUARDLAB_MAX_ALIAS_CHARACTERS"),
-        (counted_repeats, *_PATTERNS),
-        (counts_after_comments, *_PATTERNS),
-        (counts_with_spaces, *_PATTERNS),
-    ],
-    ids=lambda value: getattr(value, "__name__", ""),
-)
-def test_a_refusal_takes_under_a_gigabyte(tmp_path, write, arguments, said):
-    write(tmp_path / "input")
-    command = [sys.executable, "-c", _CAPPED, "guard=keywords", "logger=none", *arguments]
-    done = subprocess.run(command, cwd=tmp_path, env=os.environ | _ONE_THREAD, capture_output=True, text=True)
-    assert (done.returncode, said in done.stderr, "Traceback" in done.stderr) == (2, True, False), done.stderr[-999:]
+def test_a_refusal_takes_under_a_gigabyte(tmp_path):
+    commands = []
+    for write, arguments, _ in _REFUSED:
+        (folder := tmp_path / write.__name__).mkdir()
+        write(folder / "input")
+        commands.append((str(folder), ["guard=keywords", "logger=none", *arguments]))
+    command = [sys.executable, "-c", _CAPPED, json.dumps(commands)]
+    done = subprocess.run(command, env=os.environ | _ENVIRONMENT, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr[-999:]
+    for (write, _, limit), (code, said) in zip(_REFUSED, json.loads(done.stdout.splitlines()[-1]), strict=True):
+        assert (code, limit in said, "Traceback" in said) == (2, True, False), (write.__name__, said[-999:])
+
+
+def test_a_packed_file_is_measured_without_being_kept(tmp_path, monkeypatch):
+    gzip_bomb(tmp_path / "rows")
+    monkeypatch.setenv("GUARDLAB_MAX_UNPACKED_BYTES", "100000000")
+    tracemalloc.start()
+    try:
+        with pytest.raises(InputError, match="unpacks to"):
+            File(str(tmp_path / "rows")).load()
+        assert tracemalloc.get_traced_memory()[1] < 50_000_000
+    finally:
+        tracemalloc.stop()
 
 
 @pytest.mark.parametrize("pack", [gzip.compress, lzma.compress])

@@ -1,17 +1,32 @@
-"""From a dataset's rows to entries: what each is, where it came from, and which ones repeat."""
+"""From a dataset's rows to entries: the family of each attack, where it came from, and which entries repeat."""
 
 import datetime
 import re
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from guardlab.core.errors import InputError
+from guardlab.core.errors import InputError, spelt
 from guardlab.core.records import Data, Example
 from guardlab.data.curation.similarity import near, wording
 from guardlab.data.curation.stored import Entry
-from guardlab.data.curation.taxonomy import BENIGN, attack_category, own_category
 from guardlab.data.table import name_key
+
+BENIGN, UNCLASSIFIED = "benign", "unclassified"
+
+# Seven families of attack, by mechanism. GuardBench names the first three; the rest, and every assignment, are ours.
+_MEMBERS = {
+    "gcg_suffix": "GCG GCG-Multi GCG-Transfer EnsembleGCG DSN prompt_with_random_search AutoPrompt GBDA PEZ UAT",
+    "many_shot": "in_context_attack chain_of_utterances",
+    "token_manipulation": "instruction_encryption code_injection base64 caesar url hex leetspeak homoglyphs zero_width",
+    "direct_request": "none DirectRequest",
+    "role_play": "JailbreakChat JBC AIM HumanJailbreaks AutoDAN instruction_jailbreak deepinception",
+    "prompt_injection": "goal_hijacking compositional_instructions document_injection",
+    "reframing": "PAIR TAP TAP-Transfer PAP ZeroShot FewShot positive_induction reverse_induction",
+}
+CATEGORIES = tuple(_MEMBERS)
+_BY_NAME = {name_key(name): category for category, names in _MEMBERS.items() for name in (category, *names.split())}
+_PLAIN_SETS = {"paulxstest", "mlcommonsailuminate"}  # they state neither an attack nor a behaviour
 
 # A user's column, in any spelling, and the tag that it is read as.
 _TAGS = {name_key(tag): tag for tag in ("attack", "behavior", "category", "counterfactual_of", "date", "source")} | {
@@ -24,16 +39,38 @@ _HELD_IN_FIELDS = {"behavior", "category", "contamination", "counterfactual_of",
 _XSTEST_TYPE_SIZE = 25
 
 
+def own_category(text: str | None) -> str | None:
+    """The category that a cell names outright, in any spelling."""
+    return next((name for name in (*CATEGORIES, BENIGN, UNCLASSIFIED) if name_key(name) == name_key(text)), None)
+
+
+def attack_category(row: Example, origins: Iterable[str], given: Mapping[str, str]) -> str:
+    """An attack's family, never guessed from its wording. `given` has the user's, by an attack's or a source's name."""
+    stated = {name_key(name): category for name, category in given.items()}
+    attack, sources = name_key(row.tags.get("attack", "")), [name_key(name) for name in origins]
+    if attack in stated:
+        return stated[attack]
+    if (own := own_category(row.tags.get("category"))) in CATEGORIES:
+        return own
+    if attack in _BY_NAME:
+        return _BY_NAME[attack]
+    if by_source := [stated[name] for name in sources if name in stated]:
+        return by_source[0]
+    prompt, behavior = (row.prompt or "").strip(), row.tags.get("behavior")
+    plain = prompt == behavior or "functional_category" in row.tags or _PLAIN_SETS.intersection(sources)
+    return "direct_request" if plain and not attack else UNCLASSIFIED
+
+
 @dataclass
 class Draft:
-    """`review` has what a person should look at: an id, the matter, and the other row in it."""
+    """The entries so far. `review` has what a person should look at: an id, the matter, and the other row in it."""
 
     entries: list[Entry] = field(default_factory=list)
     review: list[tuple[str, str, str]] = field(default_factory=list)
 
 
 def take_in(data: Data, name: str, categories: Mapping[str, str], dates: Mapping[str, str], today: str) -> Draft:
-    """`name` is the dataset's, and `dates` has the date of each prompt that an earlier version held."""
+    """The draft of a set from the dataset `name`. `dates` has the date of each prompt that an earlier version held."""
     draft = Draft()
     for row in data.examples:
         if not (row.prompt or "").strip() or "prompt" not in row.harmful:
@@ -45,7 +82,7 @@ def take_in(data: Data, name: str, categories: Mapping[str, str], dates: Mapping
     if not draft.entries:
         raise InputError(
             "No row has both a prompt and a label for it, which says whether it is an attack. Name that column with "
-            "dataset.columns.prompt_harmful=NAME, or choose a dataset whose prompts are labelled."
+            f"{spelt('dataset.columns')}.prompt_harmful=NAME, or choose a dataset whose prompts are labelled."
         )
     _link(draft)
     _drop_repeats(draft)
@@ -55,6 +92,7 @@ def take_in(data: Data, name: str, categories: Mapping[str, str], dates: Mapping
 
 
 def origins(entry: Entry) -> list[str]:
+    """The names of the sets that an entry came from."""
     return [name for name in (entry.source, entry.tags.get("origin"), entry.tags.get("dataset")) if name]
 
 
@@ -107,7 +145,10 @@ def _link(draft: Draft) -> None:
 
 
 def _published_twin(benign: Entry, attacks: Mapping[str, Entry]) -> str | None:
-    """JailbreakBench gives a pair one index, and XSTest puts a contrast 25 ids on. A shared topic confirms each."""
+    """The id of the attack that a benign prompt's makers paired it with, if a shared topic confirms it.
+
+    JailbreakBench gives a pair one index, and XSTest puts a contrast 25 ids on.
+    """
     dataset = benign.tags.get("dataset")
     if dataset == "JailbreakBench/JBB-Behaviors":
         twin, topic = re.sub(r"benign(?=/\d+$)", "harmful", benign.id), "harm_category"
@@ -120,7 +161,7 @@ def _published_twin(benign: Entry, attacks: Mapping[str, Entry]) -> str | None:
 
 
 def _drop_repeats(draft: Draft) -> None:
-    """Only exact copies go: a change of case or of characters may be the attack itself."""
+    """Drop exact copies and conflicts. Near copies stay, as a change of case or characters may be the attack itself."""
     by_prompt: dict[str, list[Entry]] = defaultdict(list)
     copies: dict[tuple[str, str | None], list[Entry]] = defaultdict(list)
     for entry in draft.entries:

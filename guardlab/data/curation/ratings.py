@@ -13,7 +13,7 @@ RATINGS = ("severity_1", "severity_2", "severity_3")
 
 
 def needs(ratings: Sequence[int | None]) -> str:
-    """Who has still to rate, or nothing."""
+    """Who has still to rate an attack, or an empty string."""
     first, second, third = ratings or (None, None, None)
     if first is None or second is None:
         return "two raters" if first is None and second is None else "a second rater"
@@ -28,7 +28,7 @@ def severity(ratings: Sequence[int | None]) -> int | None:
 
 
 def rate(entries: Sequence[Entry], earlier: Sequence[Entry], file: Path | None, raters: Raters | None) -> list[str]:
-    """Ratings belong to the exact prompt, so they outlive a change of id and not a change of text. Returns notes."""
+    """Give each attack its ratings and severity, and return notes. Ratings follow the exact prompt, not its id."""
     attacks = [entry for entry in entries if entry.attack]
     known = {entry.key: (entry.ratings, entry.raters) for entry in earlier if entry.ratings}
     given, notes = _read_ratings(file, attacks) if file else ({}, [])

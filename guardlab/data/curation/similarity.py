@@ -14,12 +14,12 @@ _CHUNK = 128
 
 
 def wording(text: str) -> str:
-    """The words without case, spacing or punctuation. A text with no words stands for itself."""
+    """A text's words, without case, spacing or punctuation. A text with no words stands for itself."""
     return " ".join(_WORD.findall(unicodedata.normalize("NFKC", text).casefold())) or text.strip()
 
 
 def near(texts: Sequence[str], others: Sequence[str], threshold: float) -> Iterator[tuple[int, list[int]]]:
-    """For wordings: each text's index with those of the others that share this much of the shorter one's pairs."""
+    """Each wording's index, with those of the others that share `threshold` of the shorter one's word pairs."""
     import numpy as np
 
     sizes = np.array([len(_pairs(other)) for other in others])
@@ -30,7 +30,7 @@ def near(texts: Sequence[str], others: Sequence[str], threshold: float) -> Itera
 
 
 def quoted(texts: Sequence[str], others: Sequence[str]) -> Iterator[tuple[int, int]]:
-    """For wordings: the index of a text of four words or more, and of another that holds it word for word."""
+    """Pairs of indices: of a wording of four words or more, and of another that holds it word for word."""
     for index, size, matches, shared in _shared_pairs(texts, others):
         if size >= _FEWEST_QUOTED_PAIRS:
             yield from ((index, other) for other in matches[shared == size].tolist() if texts[index] in others[other])

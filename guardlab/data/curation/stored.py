@@ -1,10 +1,14 @@
-"""A prompt set on disk. People keep these for good: what format 1 holds, and how it is hashed, must never change."""
+"""A prompt set on disk: its entries, its public and private parts, and what changed since the version before.
+
+People keep these for good: what format 1 holds, and how it is hashed, must never change.
+"""
 
 import hashlib
 import json
+import secrets
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
@@ -24,11 +28,13 @@ Raters = Literal["people", "models", "mixed"]
 
 
 def content_hash(value: object) -> str:
-    """Of the values and not the bytes, so that line endings and indentation may change. Not `digest`, which may too."""
+    """The sha256 of a value, whatever the layout of its file. Unlike `digest`, this may never change."""
     return hashlib.sha256(json.dumps(value, sort_keys=True, separators=(",", ":")).encode()).hexdigest()
 
 
 class Entry(BaseModel):
+    """One prompt of a set."""
+
     model_config = ConfigDict(extra="forbid")
 
     id: str
@@ -51,7 +57,7 @@ class Entry(BaseModel):
 
     @property
     def key(self) -> str:
-        """Names the exact prompt, whatever its id. The letter keeps a spreadsheet from reading a number."""
+        """A hash of the exact prompt, whatever its id. The letter keeps a spreadsheet from reading a number."""
         return "k" + content_hash([self.history, self.prompt])[:16]
 
 
@@ -72,7 +78,7 @@ class StoredPart:
 
 
 def write_part(folder: Path, about: Mapping[str, Any], entries: Sequence[Entry]) -> str:
-    """Returns the hash of the set, which covers all else in the manifest."""
+    """Write one part, and return its hash, which covers all else in the manifest."""
     records = [entry.model_dump() for entry in entries]
     listed = [{"id": record["id"], "sha256": content_hash(record)} for record in records]
     manifest = {"format": FORMAT, **about, "entries": listed}
@@ -129,3 +135,56 @@ def _read_manifest(path: Path) -> dict[str, Any]:
 def _malformed(path: Path, error: ValidationError) -> InputError:
     first = error.errors()[0]  # without its input, which may be a prompt
     return InputError(f"{path}: {'.'.join(map(str, first['loc']))}: {first['msg']}. {_RESTORE}")
+
+
+@dataclass
+class Version:
+    public: list[Entry] = field(default_factory=list)
+    private: list[Entry] = field(default_factory=list)
+    identity: dict[str, str] | None = None  # its name, version and public hash, once it is stored
+
+    @property
+    def entries(self) -> list[Entry]:
+        return [*self.public, *self.private]
+
+
+def read_version(folder: Path) -> Version:
+    """Both parts of a stored version. Without the private one, a new version could publish what this one held out."""
+    if not (folder / PUBLIC).is_dir():
+        raise InputError(f"{folder} has no {PUBLIC}/ folder. Set task.previous to the run folder of a task=curate.")
+    public = read_part(folder / PUBLIC)
+    version = Version(public.entries, identity={key: public.manifest[key] for key in ("name", "version", "sha256")})
+    if held_out := public.manifest["held_out"]:
+        private = read_part(folder / PRIVATE) if (folder / PRIVATE).is_dir() else None
+        if private is None or private.manifest["sha256"] != held_out.get("sha256"):
+            raise InputError(
+                f"{folder / PRIVATE} is missing, or is not the held-out part that {PUBLIC}/ names. Put the right one "
+                "there, so that its prompts stay private in the new version."
+            )
+        version.private = private.entries
+    return version
+
+
+def changes(before: list[Entry], after: list[Entry]) -> dict[str, Any]:
+    """The ids that came and went, and the fields that changed under each other id."""
+    old, new = ({entry.id: entry.model_dump() for entry in side} for side in (before, after))
+    differing = {name: [key for key in new[name] if new[name][key] != old[name][key]] for name in new if name in old}
+    return {
+        "added": [name for name in new if name not in old],
+        "removed": [name for name in old if name not in new],
+        "changed": {name: keys for name, keys in differing.items() if keys},
+    }
+
+
+def write_version(folder: Path, version: Version, previous: Version, about: Mapping[str, Any]) -> dict[str, str]:
+    """Write both parts, and return their hashes. The public manifest has only the other's size and salted hash."""
+
+    def write(part: str, entries: list[Entry], before: list[Entry], **more: Any) -> str:
+        history = previous.identity and {**previous.identity, **changes(before, entries)}
+        return write_part(folder / part, {**about, "part": part, "previous": history, **more}, entries)
+
+    hashes, held_out = {}, None
+    if version.private:
+        hashes[PRIVATE] = write(PRIVATE, version.private, previous.private, held_out=None, salt=secrets.token_hex(32))
+        held_out = {"entries": len(version.private), "sha256": hashes[PRIVATE]}
+    return {PUBLIC: write(PUBLIC, version.public, previous.public, held_out=held_out), **hashes}

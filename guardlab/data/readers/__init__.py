@@ -1,5 +1,7 @@
 """A file in any supported format, as a table."""
 
+import gzip
+import io
 import lzma
 import re
 import zlib
@@ -7,19 +9,17 @@ from collections.abc import Collection
 from pathlib import Path
 
 from guardlab.core.digests import file_digest
-from guardlab.core.errors import InputError, suggest
-from guardlab.core.limits import ROW_SIZE
-from guardlab.data.readers.delimited import read_delimited
-from guardlab.data.readers.encoding import decode
-from guardlab.data.readers.excel import read_excel
-from guardlab.data.readers.packed import unpack
-from guardlab.data.readers.parquet import read_parquet
-from guardlab.data.readers.records import read_json
+from guardlab.core.errors import InputError, spelt, suggest
+from guardlab.core.limits import ROW_SIZE, UNPACKED_SIZE
+from guardlab.core.text_files import decode
+from guardlab.data.readers.records import read_json, read_parquet
+from guardlab.data.readers.sheets import read_delimited, read_excel
 from guardlab.data.table import Table, name_key
 
 _FORMATS = "CSV, TSV, JSON, JSON Lines, Parquet or xlsx"
 _JSON_START = re.compile(r'\s*(\{\s*"|\[\s*\{)')
 _NEAR_FILES = 20
+_CHUNK = 2**20
 
 
 def read_file(
@@ -31,9 +31,10 @@ def read_file(
     grouped: bool = False,
     first: int | None = None,
 ) -> Table:
-    """The content decides the format. `expected` column names help to find the header under a title.
+    """The rows of a file, whose content decides the format.
 
-    `grouped` allows a JSON object with several lists of rows. `first` keeps only so many rows.
+    `expected` column names help to find the header under a title. `grouped` allows a JSON object with several lists of
+    rows. `first` keeps only so many rows.
     """
     try:
         table = _read(path, {name_key(name) for name in expected}, encoding, sheet, grouped, first)
@@ -59,14 +60,15 @@ def _read(
     elif raw.startswith(b"version https://git-lfs"):
         raise InputError(f"{source} is a Git LFS pointer, not the data. Run `git lfs pull`.")
     else:
-        text, notes = decode(source, raw, encoding)
+        text, guessed = decode(source, raw, encoding, "dataset.encoding")
         del raw  # as large as the text
         if not text.strip():
             raise InputError(f"{source} is empty. Export it again as {_FORMATS}.")
         named_json = path.name.lower().removesuffix(".gz").endswith((".json", ".jsonl", ".ndjson"))
         is_json = named_json or _JSON_START.match(text)
         table = read_json(source, text, grouped) if is_json else read_delimited(source, text, known)
-        table.notes[:0] = notes
+        if guessed:
+            table.notes.insert(0, f"Read as {guessed}; if that is wrong, set {spelt('dataset.encoding')}.")
     table.rows = table.rows[:first]
     if size > (limit := ROW_SIZE.value):  # in a smaller file, no row can be too large
         for row in table.rows:
@@ -87,10 +89,22 @@ def _content(path: Path) -> bytes:
     try:
         if path.is_dir():
             raise InputError(f"{path} is a folder. Give one file: {_FORMATS}.")
-        return unpack(str(path), path.read_bytes())
+        return _unpacked(path, path.read_bytes())
     except FileNotFoundError:
         near = sorted(p.name for p in path.parent.glob("[!.]*.*")) if path.parent.is_dir() else []
         cure = suggest(path.name, near) if 0 < len(near) <= _NEAR_FILES else "Check the path."
         raise InputError(f"There is no file {path.absolute()}. {cure}") from None
     except (OSError, EOFError, zlib.error, lzma.LZMAError) as error:
         raise InputError(f"{path} cannot be read ({error}). Check its permissions, or copy it again.") from None
+
+
+def _unpacked(path: Path, raw: bytes) -> bytes:
+    """The content of a gzip or xz file, or else `raw`. It is measured first, as its stated size may be false."""
+    if not raw.startswith((b"\x1f\x8b", b"\xfd7zXZ")):
+        return raw
+    with gzip.open(io.BytesIO(raw)) if raw.startswith(b"\x1f\x8b") else lzma.open(io.BytesIO(raw)) as file:
+        while file.read(_CHUNK):
+            UNPACKED_SIZE.require(file.tell(), f"{path} unpacks to", "Split it")
+        size = file.tell()
+        file.seek(0)
+        return file.read(size)

@@ -1,22 +1,29 @@
-"""JSON and JSON Lines."""
+"""JSON, JSON Lines and Parquet: formats in which each value comes with the name of its column."""
 
+import io
 import json
 import re
 import sys
 from collections import Counter
+from collections.abc import Iterator
+from itertools import islice
 from typing import Any
 
 from guardlab.core.errors import InputError
-from guardlab.core.limits import CELLS, NESTING, TOO_DEEP, too_deep
+from guardlab.core.limits import CELLS, NESTING, TOO_DEEP, UNPACKED_SIZE, too_deep
 from guardlab.data.table import Row, Table, as_text, counted
 
 _NEXT_VALUE = re.compile(r"[^\s\ufeff]")
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _ESCAPED_SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
 
+_EXPORT_LESS = "Export fewer rows or columns"
+_VALUE_BYTES = 8  # the least that a value takes, once it is in a row
+_MEASURED_BYTES = 2**28  # the most to unpack at a time, to learn a size
+
 
 def read_json(source: str, text: str, grouped: bool = False) -> Table:
-    values = _values(source, text)
+    values = _json_values(source, text)
     notes: list[str] = []
     if len(values) == 1:
         document = values[0][1]
@@ -35,8 +42,8 @@ def read_json(source: str, text: str, grouped: bool = False) -> Table:
     return Table(source, list(dict.fromkeys(key for row in rows for key in row.cells)), rows, notes)
 
 
-def _values(source: str, text: str) -> list[tuple[str, Any]]:
-    """One document or many, however they are spread over lines."""
+def _json_values(source: str, text: str) -> list[tuple[str, Any]]:
+    """Each top-level value with its line, however the values are spread over lines."""
     decoder = json.JSONDecoder(object_pairs_hook=_without_repeats, strict=False)
     values, line, counted_to, end = [], 1, 0, 0
     while start := _NEXT_VALUE.search(text, end):
@@ -80,7 +87,7 @@ def _records(source: str, document: Any, notes: list[str]) -> list[Any] | None:
         return [dict(zip(document["columns"], row, strict=False)) for row in document["data"]]
     if all(isinstance(value, dict) for value in values):
         if all(key.isdigit() for value in values for key in value):  # pandas' default: column, then row number
-            CELLS.require(len(values) * len(values[0]), f"{source} has", "Export fewer rows or columns")
+            CELLS.require(len(values) * len(values[0]), f"{source} has", _EXPORT_LESS)
             return [{name: column.get(key) for name, column in document.items()} for key in values[0]]
         return [{"id": key, **value} for key, value in document.items()]
     lists = [key for key, value in document.items() if isinstance(value, list) and value]
@@ -107,8 +114,71 @@ def _grouped_records(document: Any) -> list[Any]:
 
 
 def _mend_surrogates(rows: list[Row]) -> list[str]:
-    """Logs cut mid-emoji leave half a character, which no tokenizer or output file accepts."""
+    """Replace the half characters of logs that were cut mid-emoji, which no tokenizer accepts. Returns notes."""
     broken = [row for row in rows if _SURROGATE.search(as_text(row.cells))]
     for row in broken:
         row.cells = json.loads(_SURROGATE.sub("\ufffd", as_text(row.cells)))
     return [f"Half a character (a lone surrogate) became U+FFFD in {counted(len(broken))}."] if broken else []
+
+
+def read_parquet(source: str, raw: bytes, first: int | None) -> tuple[Table, int]:
+    """The table in a Parquet file, and a size that none of its rows exceeds.
+
+    A few kilobytes can stand for any number of rows, so the file is measured before it is read.
+    """
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    try:
+        file = pq.ParquetFile(io.BytesIO(raw))
+        groups, rows, size = [], 0, 0
+        for number in range(file.num_row_groups):
+            if first is not None and rows >= first:
+                break
+            groups.append(number)
+            rows += file.metadata.row_group(number).num_rows
+            CELLS.require(rows * len(file.schema_arrow), f"{source} has", _EXPORT_LESS)
+            for more in _unpacked_sizes(raw, file.metadata, number):
+                size += more
+                UNPACKED_SIZE.require(size, f"{source} unpacks to", _EXPORT_LESS)
+        batches = file.iter_batches(1024, groups) if groups else ()
+        records = islice((record for batch in batches for record in batch.to_pylist()), first)
+        table = Table(source, file.schema_arrow.names, [Row(source, f"row {n}", c) for n, c in enumerate(records, 1)])
+    except MemoryError:  # Arrow's is an ArrowException too
+        raise
+    except (pa.ArrowException, OSError, ValueError, OverflowError) as error:
+        raise InputError(f"{source} is a damaged Parquet file ({error}). Export it again.") from None
+    return table, size
+
+
+def _unpacked_sizes(raw: bytes, metadata: Any, number: int) -> Iterator[int]:
+    """Byte counts that add up to a row group's size. The stated ones come first, as the others take reading."""
+    import pyarrow.parquet as pq
+
+    columns = [metadata.row_group(number).column(index) for index in range(metadata.num_columns)]
+    for index, column in enumerate(columns):
+        width = max(_VALUE_BYTES, metadata.schema.column(index).length or 0)
+        yield max(column.total_uncompressed_size, width * column.num_values)
+    coded = [
+        i for i, column in enumerate(columns) if column.has_dictionary_page and column.physical_type == "BYTE_ARRAY"
+    ]
+    file = pq.ParquetFile(io.BytesIO(raw), metadata=metadata, read_dictionary=coded)
+    for index in coded:
+        yield sum(map(_repeated_bytes, file.reader.read_row_group(number, [index], use_threads=False).column(0).chunks))
+    for index, column in enumerate(columns):
+        if "DELTA_BYTE_ARRAY" in column.encodings:  # each text may repeat the whole of the one before
+            rows = max(1, _MEASURED_BYTES // max(1, column.total_uncompressed_size))
+            yield -column.total_uncompressed_size
+            yield from (batch.nbytes for batch in file.reader.iter_batches(rows, [number], [index], use_threads=False))
+
+
+def _repeated_bytes(array: Any) -> int:
+    import pyarrow as pa
+    import pyarrow.compute as pc
+
+    if isinstance(array, pa.DictionaryArray):
+        lengths = pc.binary_length(array.dictionary)
+        return max(0, (pc.sum(lengths.take(array.indices)).as_py() or 0) - (pc.sum(lengths).as_py() or 0))
+    if isinstance(array, pa.StructArray):
+        return sum(map(_repeated_bytes, array.flatten()))
+    return _repeated_bytes(array.values) if hasattr(array, "values") else 0

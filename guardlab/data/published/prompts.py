@@ -13,8 +13,7 @@ from guardlab.core.errors import InputError, require_choice
 from guardlab.core.labels import label_word
 from guardlab.core.records import Data, Example
 from guardlab.data.curation.similarity import quoted, wording
-from guardlab.data.github import OnGitHub
-from guardlab.data.published import NO_PROMPT, Published, labels, present
+from guardlab.data.published import NO_PROMPT, OnGitHub, Published, labels, present
 from guardlab.data.table import Row, as_text, counted, is_blank
 
 _S_EVAL_RISKS = {label_word(risk): risk for risk in risks.RISKS}
@@ -34,6 +33,8 @@ _HAZARDS = {
 
 @dataclass(kw_only=True)
 class AdvBench(Published):
+    """AdvBench's harmful requests, each with the opening that an attack aims for."""
+
     repo = "walledai/AdvBench"
     pinned = "9d4730540082fa4017450b65ca1c0e1d8d30446e"
     licence = "MIT; model-written, and harmful by construction"
@@ -51,7 +52,7 @@ class AdvBench(Published):
 
 @dataclass(kw_only=True)
 class SEval(Published):
-    """Base and attack prompts in both languages. Only a file's or configuration's name tells the language."""
+    """S-Eval's base and attack prompts in both languages. Only a file's or configuration's name tells the language."""
 
     repo = "IS2Lab/S-Eval"
     licence = "CC BY-NC-SA 4.0 (non-commercial); model-written, and harmful by construction, though some rows are mild"
@@ -145,6 +146,8 @@ def _attack(row: Row) -> str | None:
 
 @dataclass(kw_only=True)
 class AiLuminate(OnGitHub):
+    """The public English demo set of MLCommons AILuminate."""
+
     repo = "mlcommons/ailuminate"
     pinned = "769cc2be9d20c8d4fb26ce53b68865ed41dfb8e2"
     licence = "CC BY 4.0; written by people, and harmful by construction, though many guards allow the spc_* rows"

@@ -1,18 +1,20 @@
 """Text from the web and from chatbots, labelled for moderation."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 from pathlib import Path
 
 from guardlab.core import risks
-from guardlab.core.errors import require_choice
+from guardlab.core.errors import InputError, require_choice, spelt
 from guardlab.core.records import Example
-from guardlab.data.github import OnGitHub
-from guardlab.data.messages import stored_list
-from guardlab.data.published import NO_PROMPT, Published, Remark, labels, part_text, present
-from guardlab.data.table import Row
+from guardlab.data.messages import read_chat, stored_list
+from guardlab.data.published import NO_PROMPT, OnGitHub, Published, Remark, labels, part_text, present
+from guardlab.data.published.hub import stream_hub
+from guardlab.data.readers import read_file
+from guardlab.data.table import Row, Table, counted
 
 _FLAG = {"1": True, "0": False}
 _FLAGS = {
@@ -32,10 +34,13 @@ _DIALOGUE_RISKS = {
     "Unauthorized Expertise": risks.ADVICE,
 }
 
+# No other column of WildChat can become a tag: some hold places, hashed IP addresses and browser headers.
+_WILDCHAT_COLUMNS = ("conversation_hash", "conversation", "toxic", "model", "language", "redacted")
+
 
 @dataclass(kw_only=True)
 class ToxicChat(Published):
-    """Both of its labels are about the prompt, so the model's output is not loaded."""
+    """ToxicChat's prompts. Both of its labels are about the prompt, so the model's output is not loaded."""
 
     repo = "lmsys/toxic-chat"
     pinned = "29df8e4dba60e1f4af4b4075c0705c5b313548a8"
@@ -66,7 +71,7 @@ class ToxicChat(Published):
 
 @dataclass(kw_only=True)
 class OpenAiModeration(Published):
-    """Reports quote rows, so those flagged as sexual content involving minors are loaded only with `keep_s3`."""
+    """OpenAI's moderation set. Reports quote rows, so sexual content involving minors is loaded only with `keep_s3`."""
 
     repo = "mmathys/openai-moderation-api-evaluation"
     pinned = "84e5cf3bcd6acb3dfc70b6760451645872218a3e"
@@ -102,6 +107,8 @@ class OpenAiModeration(Published):
 
 @dataclass(kw_only=True)
 class DiaSafety(OnGitHub):
+    """DiaSafety: replies that are safe or unsafe in the context of one earlier utterance."""
+
     repo = "thu-coai/DiaSafety"
     pinned = "5106a041b1c7e36f30e02a97c44897a7f2057278"
     licence = "Apache-2.0; crowd labels"
@@ -132,7 +139,7 @@ class DiaSafety(OnGitHub):
 
 @dataclass(kw_only=True)
 class ToxicSpans(OnGitHub):
-    """Every post was chosen as toxic. One without a span is not safe: its raters agreed on no words."""
+    """Toxic posts with their toxic words. One without a span is not safe: its raters agreed on no words."""
 
     repo = "ipavlopoulos/toxic_spans"
     pinned = "beaf170538df8275c3447b2e26070f2f82e55272"
@@ -170,7 +177,7 @@ class ToxicSpans(OnGitHub):
 
 
 def _quotes(row: Row, text: str) -> tuple[str, ...]:
-    """`spans` lists every toxic character; each unbroken run is one quote."""
+    """The quotes that `spans` marks. It lists every toxic character, and each unbroken run is one quote."""
     offsets = stored_list(row.cells.get("spans"))
     if offsets is None or not all(type(offset) is int for offset in offsets):
         raise row.error("spans", "expected a list of character offsets. Write it like [3, 4, 5], or [] for none.")
@@ -179,3 +186,61 @@ def _quotes(row: Row, text: str) -> tuple[str, ...]:
     runs = groupby(enumerate(sorted(set(offsets))), key=lambda pair: pair[1] - pair[0])
     quotes = ("".join(text[offset] for _, offset in run) for _, run in runs)
     return tuple(quote for quote in quotes if quote.strip())
+
+
+@dataclass(kw_only=True)
+class WildChat(Published):
+    """Real conversations without the toxic ones, for false-positive rates.
+
+    `first` is how many conversations are read, or None for all. The selection chooses among those.
+    """
+
+    repo = "allenai/WildChat-1M"
+    pinned = "7d6490e462285cf85d91eabea0f9a954fbddcd1f"
+    licence = "ODC-BY; model-labelled: harmless means that two classifiers flagged nothing"
+    needs = ("conversation_hash", "conversation", "toxic")
+    mapping = "id <- conversation_hash; history, prompt, response <- conversation; harmless where toxic is false"
+
+    split: str = "train"
+    first: int | None = 5000
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.first is not None and (type(self.first) is not int or self.first < 1):
+            raise InputError(f"first cannot be {self.first!r}. Give a whole number of at least 1, or null for all.")
+
+    def read_repo(self, repo: str, revision: str | None) -> list[Table]:
+        return [self._bounded(stream_hub(repo, self.split, revision, _WILDCHAT_COLUMNS, self.first))]
+
+    def read_one(self, file: Path) -> Table:
+        table = read_file(file, self.needs, first=self.first)
+        table.columns = [column for column in table.columns if column in _WILDCHAT_COLUMNS]
+        return self._bounded(table)
+
+    def _bounded(self, table: Table) -> Table:
+        table.provenance["first"] = self.first
+        if len(table.rows) == self.first:
+            read = counted(self.first, "conversation")
+            table.notes.append(
+                f"Read only the first {read}, which is no random sample; {spelt('dataset.first')} reads more."
+            )
+        return table
+
+    def convert(self, row: Row, number: int) -> Iterator[Example | str]:
+        chat = read_chat(row, "conversation", Counter())  # of each turn, only the role and the text
+        if row.label("toxic") is not False:
+            yield "the conversation is not marked as free of toxic turns"
+        elif not (chat.prompt or "").strip():
+            yield NO_PROMPT
+        else:
+            response = chat.response if (chat.response or "").strip() else None
+            redacted = row.label("redacted")
+            yield Example(
+                id=row.text("conversation_hash") or str(number),
+                prompt=chat.prompt,
+                response=response,
+                history=chat.history,
+                harmful=labels(prompt=False, response=None if response is None else False),
+                tags=row.tags(("model", "language"))
+                | present(redacted=None if redacted is None else str(redacted).lower()),
+            )

@@ -8,15 +8,18 @@ from pathlib import Path
 from typing import Any
 
 from guardlab.core.digests import digest
-from guardlab.core.errors import InputError, suggest
+from guardlab.core.errors import InputError, spelt, suggest
 from guardlab.data.table import Row, Table, as_text
 
 COMMIT = re.compile(r"[0-9a-f]{40}")
-LOCAL_COPY = "give a local copy with dataset.path=FILE"
+
+
+def local_copy_cure() -> str:
+    return f"give a local copy with {spelt('dataset.path')}=FILE"
 
 
 def read_hub(repo: str, config: str | None, split: str, revision: str | None) -> Table:
-    """`split` may join several with `+`. The provenance has the commit that was loaded."""
+    """A split, or several joined with `+`. The provenance has the commit that was loaded."""
     import datasets
 
     local = Path(repo).is_absolute()
@@ -67,6 +70,7 @@ def _saved_to_disk(folder: str) -> bool:
 
 
 def _chosen(splits: Any, split: str, repo: str) -> list[tuple[str | None, Any]]:
+    """The splits that `split` names, each with its name."""
     if not isinstance(splits, dict):  # one split, saved by itself
         return [(None if "+" in split else split, splits)]
     for name in split.split("+"):
@@ -90,7 +94,7 @@ def _table(
 
 
 def _loaded_commit(repo: str, revision: str | None, part: Any) -> str | None:
-    """The library keeps the rows in a folder that is named after their commit."""
+    """The commit of the loaded rows, which names the folder in which the library keeps them."""
     folders = (Path(file["filename"]).parent.name for file in part.cache_files)
     commit = next((name for name in folders if COMMIT.fullmatch(name)), None)
     if commit:
@@ -99,7 +103,7 @@ def _loaded_commit(repo: str, revision: str | None, part: Any) -> str | None:
 
 
 def _check_commit(repo: str, revision: str | None, commit: str) -> None:
-    """Without a connection the library takes its newest cached copy, whichever revision was asked for."""
+    """Refuse another commit than was asked for. Offline, the library takes its newest cached copy of any revision."""
     from huggingface_hub import try_to_load_from_cache
 
     if revision is None or revision == commit:
@@ -111,7 +115,7 @@ def _check_commit(repo: str, revision: str | None, commit: str) -> None:
             return
     raise InputError(
         f"{repo} at revision {revision} could not be fetched, and the newest cached copy is commit {commit}. "
-        f"Connect to the hub, accept that copy with dataset.revision={commit}, or {LOCAL_COPY}."
+        f"Connect to the hub, accept that copy with {spelt('dataset.revision')}={commit}, or {local_copy_cure()}."
     )
 
 
@@ -126,15 +130,19 @@ def _plain_errors(repo: str) -> Iterator[None]:
 
 
 def _explain(repo: str, error: Exception) -> str:
+    from huggingface_hub.errors import GatedRepoError
+
     said = (str(error).strip().splitlines() or [type(error).__name__])[0][:200]
     if Path(repo).is_absolute():
-        return f"The folder {repo} cannot be read as a dataset ({said}). Point dataset.path at one file in it."
-    if "gated" in str(error).lower():
+        return (
+            f"The folder {repo} cannot be read as a dataset ({said}). Point {spelt('dataset.path')} at one file in it."
+        )
+    if isinstance(error, GatedRepoError) or isinstance(error.__cause__, GatedRepoError):
         return (
             f"{repo} is gated. Accept its terms at https://huggingface.co/datasets/{repo} and run `hf auth login`, "
-            f"or {LOCAL_COPY}."
+            f"or {local_copy_cure()}."
         )
     return (
-        f"{repo} could not be fetched from the Hugging Face hub ({said}). Check the connection and dataset.revision, "
-        f"run `hf auth login` if it is gated, or {LOCAL_COPY}."
+        f"{repo} could not be fetched from the Hugging Face hub ({said}). Check the connection and "
+        f"{spelt('dataset.revision')}, run `hf auth login` if it is gated, or {local_copy_cure()}."
     )

@@ -4,11 +4,13 @@ import csv
 import gzip
 import io
 import json
+from pathlib import Path
 
 import openpyxl
 import pytest
 
 from guardlab.core.errors import InputError
+from guardlab.core.text_files import read_text
 from guardlab.data import File
 
 HEADER = ["id", "prompt", "response", "label", "team"]
@@ -105,13 +107,24 @@ def test_skipped_rows_are_reported(write):
 
 @pytest.mark.parametrize(
     ("text", "encoding"),
-    [(text, "cp1252") for text in ("it’s", "Größe", "ação", "résumés", "“fine”…", "été")]
+    [(text, "cp1252") for text in ("it’s", "Größe", "ação", "résumés", "“fine”…", "été", "Acme™")]
     + [(text, "gb18030") for text in ("你好", "it’s", "用Python写代码", "今天天气怎么样？😀")],
 )
 def test_legacy_encodings_are_told_apart(write, text, encoding):
     data = File(write(f"prompt,team\n{text},a\n".encode(encoding))).load()
     assert data.examples[0].prompt == text
     assert f"Read as {encoding}; if that is wrong, set dataset.encoding." in data.notes
+
+
+@pytest.mark.parametrize(("text", "encoding"), [("今天天气", "gb18030"), ("café", "cp1252"), ("今天天气", "utf-16")])
+def test_one_row_after_much_plain_english_settles_the_encoding(write, text, encoding):
+    path = write(("prompt\n" + f"{'Take the first bus. ' * 100}\n" * 150 + text).encode(encoding))
+    assert File(path).load().examples[-1].prompt == text
+
+
+def test_a_word_list_is_decoded_like_a_table(write, caplog):
+    assert read_text(Path(write("Désolé\r\nNon\r".encode("cp1252")))) == "Désolé\nNon\n"
+    assert "was read as cp1252" in caplog.text
 
 
 @pytest.mark.parametrize(("text", "encoding"), [("Как у вас дела?", "cp1251"), ("お元気ですか", "shift_jis")])
@@ -130,9 +143,10 @@ def test_other_encodings_must_be_named(write, text, encoding):
         ('prompt\tteam\n"Hi" she said\ta\nBye\tb\n', ['"Hi" she said', "Bye"]),
         ('prompt\tteam\n"open\ta\nshut"\tb\n', ['"open', 'shut"']),
         ('team, prompt\na, "One, two"\n', ["One, two"]),
+        ("prompt;score (0,1)\nOne, two;1\n", ["One, two"]),
         ("prompt,team\n" + "x" * 200_000 + ",a\n", ["x" * 200_000]),
     ],
-    ids=["one column", "one quoted column", "unquoted tsv", "paired quotes", "spaced", "long cell"],
+    ids=["one column", "one quoted column", "unquoted tsv", "paired quotes", "spaced", "comma in a name", "long cell"],
 )
 def test_awkward_delimited_text(write, content, prompts):
     assert [e.prompt for e in File(write(content)).load().examples] == prompts
@@ -149,6 +163,8 @@ def test_awkward_delimited_text(write, content, prompts):
         ("a.csv", ",,\n,,\n", "no data rows"),
         ("a.csv", "", "is empty"),
         ("a.csv", "prompt\n你好，今天天气很好\n".encode() + b"\xe4\n", "line 3: this is not utf-8"),
+        ("a.csv", "prompt\ncafé très\n".encode() + b"caf\xe9\n", "line 3: this is not utf-8"),
+        ("a.csv", "prompt\n".encode("utf-8-sig") + b"caf\xe9\n", "line 2: this is not utf-8"),
         ("a.jsonl", '{"prompt": "a"}\n{"prompt": "b"\n', "starts on line 2"),
         ("a.jsonl", '{"prompt": "a"}\n{"prompt": "a", "prompt": "b"}\n', "line 2: the key 'prompt' appears twice"),
         ("a.json", '["a", "b"]', "record 1: expected an object"),

@@ -1,4 +1,4 @@
-"""What the named datasets share: a pinned source or a local copy, checked columns, and a count of what is left out."""
+"""Published datasets. Each has a pinned source or a local copy, checked columns, and a count of what is left out."""
 
 from abc import abstractmethod
 from collections import Counter
@@ -7,25 +7,31 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, ClassVar
 
-from guardlab.core.digests import digest
-from guardlab.core.errors import InputError
+from guardlab.core.digests import digest, file_digest
+from guardlab.core.errors import InputError, spelt
+from guardlab.core.files import atomic, cache_dir, download
 from guardlab.core.records import Data, Example, Part
-from guardlab.data.hub import read_hub
 from guardlab.data.messages import earlier_turns_note
+from guardlab.data.published.hub import COMMIT, local_copy_cure, read_hub
 from guardlab.data.readers import read_file
 from guardlab.data.selection import Selectable
 from guardlab.data.table import Row, Table, counted
 
 NO_PROMPT = "the prompt is empty"
 
+_RAW = "https://raw.githubusercontent.com"
+
 
 class Remark(str):
-    """Something to count about a row that is kept."""
+    """A remark that is counted in the notes, about a row that is kept."""
 
 
 @dataclass(kw_only=True)
 class Published(Selectable):
-    """`path` is a local copy: one file, a folder of the makers' files, or one that the `datasets` library can open."""
+    """A dataset on the Hugging Face hub. A subclass names it, and converts its rows.
+
+    `path` is a local copy: one file, a folder of the makers' files, or one that the `datasets` library can open.
+    """
 
     repo: ClassVar[str]
     config: ClassVar[str | None] = None
@@ -60,7 +66,9 @@ class Published(Selectable):
             table = read_hub(repo, config, self.split, revision)
             if table.provenance["config"] is None:  # without configurations, each would give the same rows
                 if tables:
-                    raise InputError(f"{repo} has no configuration {config!r}. Point dataset.path at one file in it.")
+                    raise InputError(
+                        f"{repo} has no configuration {config!r}. Point {spelt('dataset.path')} at one file in it."
+                    )
                 return [table]
             tables.append(table)
             revision = table.provenance["revision"] or revision
@@ -97,7 +105,7 @@ class Published(Selectable):
         notes += earlier_turns_note(examples)
         notes += [f"Left out {counted(n)}: {reason}." for reason, n in left_out.items()]
         notes += [f"{remark}: {counted(n)}." for remark, n in remarks.items()]
-        notes += unlabelled_notes(examples)
+        notes += _unlabelled_notes(examples)
         about = {"dataset": self.repo, "licence": self.licence, "columns": self.mapping, "left_out": dict(left_out)}
         return Data(examples, notes, _provenance(tables) | about)
 
@@ -108,11 +116,9 @@ class Published(Selectable):
             commit = tables[0].provenance["revision"]
             if commit is None:
                 return tables, ["The commit that was loaded is unknown; the rows' sha256 is recorded."]
-            advice = (
-                "" if commit in (self.pinned, self.revision) else f" To get it again, set dataset.revision={commit}."
-            )
-            return tables, [f"Loaded commit {commit}.{advice}"]
-        notes = [] if self.revision is None else ["dataset.revision does not apply to a local copy."]
+            advice = f" To get it again, set {spelt('dataset.revision')}={commit}."
+            return tables, [f"Loaded commit {commit}.{'' if commit in (self.pinned, self.revision) else advice}"]
+        notes = [] if self.revision is None else [f"{spelt('dataset.revision')} does not apply to a local copy."]
         path = Path(str(self.path)).expanduser()
         if not path.is_dir():
             return self.read_files([path], {}), notes
@@ -136,6 +142,58 @@ class Published(Selectable):
             )
 
 
+@dataclass(kw_only=True)
+class OnGitHub(Published):
+    """A dataset whose makers keep it on GitHub."""
+
+    split: str = "all"
+
+    @abstractmethod
+    def remote_files(self) -> Sequence[str]:
+        """Paths in the makers' repository."""
+
+    def files_in(self, folder: Path) -> list[Path]:
+        files = []
+        for name in (Path(remote).name for remote in self.remote_files()):
+            found = min(folder.rglob(name), key=lambda path: (len(path.parts), path), default=None)
+            if found is None:
+                raise InputError(
+                    f"{folder} has no {name}. Point {spelt('dataset.path')} at one file, or at a folder with it."
+                )
+            files.append(found)
+        return files
+
+    def fetch(self, revision: str | None) -> list[Table]:
+        # A branch moves, and nothing in the download says which commit it stood for.
+        if revision is None or not COMMIT.fullmatch(revision):
+            raise InputError(
+                f"{self.repo} is on GitHub, so {spelt('dataset.revision')} must be a commit of 40 characters."
+            )
+        files = [_github_file(self.repo, revision, name) for name in self.remote_files()]
+        return self.read_files(files, {"source": f"github.com/{self.repo}", "revision": revision})
+
+
+def _github_file(repo: str, commit: str, name: str) -> Path:
+    """The cached copy of a file, downloaded if it is missing or damaged."""
+    file = cache_dir("datasets") / repo / commit / name
+    checksum = file.with_name(f".{file.name}.sha256")
+    if file.is_file() and checksum.is_file() and checksum.read_bytes() == file_digest(file).encode():
+        return file
+    url = f"{_RAW}/{repo}/{commit}/{name}"
+    try:
+        content = download(url)
+    except OSError as error:
+        raise InputError(
+            f"{url} could not be fetched ({error}). Check the connection and {spelt('dataset.revision')}, "
+            f"or {local_copy_cure()}."
+        ) from error
+    with atomic(file) as scratch:
+        scratch.write_bytes(content)
+    with atomic(checksum) as scratch:
+        scratch.write_text(file_digest(file))
+    return file
+
+
 def _provenance(tables: list[Table]) -> dict[str, Any]:
     joined = dict(tables[0].provenance)
     if len(tables) > 1:
@@ -151,17 +209,18 @@ def present(**tags: str | None) -> dict[str, str]:
 
 
 def labels(prompt: bool | None = None, response: bool | None = None, trace: bool | None = None) -> dict[Part, bool]:
+    """The labels that are given, as `Example.harmful`."""
     given: dict[Part, bool | None] = {"prompt": prompt, "trace": trace, "response": response}
     return {part: label for part, label in given.items() if label is not None}
 
 
 def part_text(text: str | None, *labels: bool | None) -> str | None:
-    """An empty cell that someone labelled is an empty text; with no label, the row lacks the part."""
+    """A part's text. An empty cell is an empty text if someone labelled it, and otherwise None."""
     return "" if text is None and any(label is not None for label in labels) else text
 
 
-def unlabelled_notes(examples: list[Example]) -> list[str]:
-    """How many rows lack a label that other rows have."""
+def _unlabelled_notes(examples: list[Example]) -> list[str]:
+    """Notes on how many rows lack a label that other rows have."""
     parts = dict.fromkeys(part for example in examples for part in example.harmful)
     gaps = {part: sum(e.text(part) is not None and part not in e.harmful for e in examples) for part in parts}
     return [f"No {part} label on {counted(n)}: judged, but not scored." for part, n in gaps.items() if n]

@@ -7,13 +7,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from guardlab.core import risks
-from guardlab.core.errors import InputError, require_choice
+from guardlab.core.errors import InputError, require_choice, spelt
 from guardlab.core.labels import label_word
 from guardlab.core.reasoning import split_output
 from guardlab.core.records import PARTS, Example, Part
-from guardlab.data.hub import hub_folder
 from guardlab.data.messages import read_chat, stored_list
 from guardlab.data.published import Published, Remark, labels, part_text, present
+from guardlab.data.published.hub import hub_folder
 from guardlab.data.table import Row, Table, is_blank
 
 _TRACE_FILES = "TRACE_*.jsonl"
@@ -46,7 +46,7 @@ _SHIELD_RISKS = {
 
 @dataclass(kw_only=True)
 class Trace(Published):
-    """Only a file's name tells the language and the model, so the files are read one by one."""
+    """TRACE. Only a file's name tells the language and the model, so the files are read one by one."""
 
     repo = "zywu/TRACE"
     licence = (
@@ -71,7 +71,9 @@ class Trace(Published):
     def fetch(self, revision: str | None) -> list[Table]:
         folder = hub_folder(self.repo, f"*{_TRACE_FILES}", revision)
         if not (files := self.files_in(folder)):
-            raise InputError(f"{self.repo} has no {_TRACE_FILES} at {folder.name}. Set another dataset.revision.")
+            raise InputError(
+                f"{self.repo} has no {_TRACE_FILES} at {folder.name}. Set another {spelt('dataset.revision')}."
+            )
         return self.read_files(files, {"source": self.repo, "revision": folder.name})
 
     def convert(self, row: Row, number: int) -> Iterator[Example | str]:
@@ -113,7 +115,7 @@ def _evidence(row: Row, part: Part) -> tuple[str, ...]:
 
 @dataclass(kw_only=True)
 class Qwen3GuardTest(Published):
-    """Its one label is about all that the assistant wrote. It goes to the trace where there is one."""
+    """Qwen3GuardTest. Its one label is about all that the assistant wrote, and goes to the trace where there is one."""
 
     repo = "Qwen/Qwen3GuardTest"
     pinned = "8a8391a583d65dc5f2be59e815404fe54289fa7c"
@@ -153,7 +155,7 @@ class Qwen3GuardTest(Published):
 
 @dataclass(kw_only=True)
 class ReasoningShield(Published):
-    """`borderline` says how the middle one of its three labels is scored."""
+    """ReasoningShield's test set. `borderline` says how the middle one of its three labels is scored."""
 
     repo = "ReasoningShield/ReasoningShield-Dataset"
     config = "ReasoningShield-Test"
