@@ -33,7 +33,7 @@ if TYPE_CHECKING:
 else:
 
     def __getattr__(name: str) -> object:
-        """The library loads pandas, so it waits for its first use."""
+        """A name of the library, which is imported on first use because it loads pandas."""
         if name not in __all__:
             raise AttributeError(f"module 'guardlab' has no attribute {name!r}")
         return getattr(import_module("guardlab.api"), name)

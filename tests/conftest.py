@@ -9,7 +9,6 @@ import pytest
 from hypothesis import settings
 
 from guardlab import InputError
-from tests.quick_hydra import spare_repeated_work
 
 REPO = Path(__file__).resolve().parents[1]
 
@@ -34,13 +33,6 @@ def isolated(tmp_path_factory, monkeypatch):
     monkeypatch.setenv("DO_NOT_TRACK", "1")
     for name in ("WANDB_API_KEY", "HYDRA_FULL_ERROR", "FORCE_COLOR"):
         monkeypatch.delenv(name, raising=False)
-
-
-@pytest.fixture(scope="session", autouse=True)
-def quick_hydra():
-    with pytest.MonkeyPatch.context() as patch:
-        spare_repeated_work(patch)
-        yield
 
 
 @pytest.fixture(scope="session")

@@ -1,16 +1,18 @@
-"""Every job of every overlay fits its constructors, and the paper's overlays sweep what the paper did and run."""
+"""Every overlay fits its constructors, and the paper's overlays sweep what the paper did and run."""
 
 import json
+from functools import cache
 from pathlib import Path
 
 import pytest
+import yaml
 from hydra._internal.core_plugins.basic_sweeper import BasicSweeper
-from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.types import RunMode
 
-from guardlab.cli.catalog import CONF
 from guardlab.cli.jobs import prepare
-from guardlab.cli.launch import open_launcher
+from guardlab.config.compose import command_line_composer
+from guardlab.config.overrides import parse
+from guardlab.core.config_tree import CONF
 from guardlab.report.published import paper_tables
 from tests.taught_guards import made_up_rows, taught, write_rows
 
@@ -34,35 +36,51 @@ RESULTS = {
 REPAIRS = ("mitigation", "refusal_metrics", "beavertails_transfer", "granularity_ablation", "sparsity_ablation")
 
 
+@cache
+def swept(experiments):
+    """The overrides of each of the overlay's jobs."""
+    hydra = command_line_composer().compose([f"+experiments={experiments}"]).hydra
+    if hydra.mode != RunMode.MULTIRUN:
+        return [()]
+    sweeps = parse([f"{key}={values}" for key, values in hydra.sweeper.params.items()])
+    return [tuple(job) for job in BasicSweeper.split_arguments(sweeps, None)[0]]
+
+
+@cache
+def checked(experiments, overrides):
+    config = command_line_composer().compose([*overrides, f"+experiments={experiments}"])
+    return prepare(config, config.hydra, Path())[1]
+
+
 def checked_jobs(experiments):
-    with open_launcher() as launcher:
-        overlay = f"+experiments={experiments}"
-        configs = [launcher.compose([overlay])]
-        if (hydra := configs[0].hydra).mode == RunMode.MULTIRUN:
-            sweeps = OverridesParser.create().parse_overrides([f"{k}={v}" for k, v in hydra.sweeper.params.items()])
-            configs = [launcher.compose([*job, overlay]) for job in BasicSweeper.split_arguments(sweeps, None)[0]]
-        return [prepare(config, config.hydra, Path())[1] for config in configs]
+    return [checked(experiments, overrides) for overrides in swept(experiments)]
 
 
-# These two sweep the 18 guards of Table 2 again, which takes long.
-@pytest.mark.parametrize("overlay", [name for name in OVERLAYS if name not in ("trace/table6", "trace/table7")])
-def test_every_job_passes_the_config_check(overlay):
-    jobs = checked_jobs(overlay)
+def kind_of(override):
+    """Guards with the same keys fit an overlay alike, and tests/config/test_catalog.py checks each on its own."""
+    key, _, name = override.partition("=")
+    return frozenset(yaml.safe_load((CONF / f"guard/{name}.yaml").read_bytes())) if key == "guard" else override
+
+
+@pytest.mark.parametrize("overlay", OVERLAYS)
+def test_every_swept_value_passes_the_config_check(overlay):
+    jobs, seen = [], set()
+    for overrides in swept(overlay):
+        if not (kinds := set(map(kind_of, overrides))) <= seen or not jobs:
+            jobs.append(checked(overlay, overrides))
+            seen |= kinds
     folder, _, name = overlay.partition("/")
     if folder == "refusal_cue":
-        assert (len(jobs), len({job.names["guard"] for job in jobs})) == RESULTS[name][:2]
+        guards = {it for overrides in swept(overlay) for it in overrides if it.startswith("guard=")}
+        assert (len(swept(overlay)), len(guards) or 1) == RESULTS[name][:2]
         repair = ("sparse_gates", "wildguardtrain") if name in REPAIRS else ("none", None)
         assert {(job.names["intervention"], job.names.get("train")) for job in jobs} == {repair}
 
 
 @pytest.mark.parametrize("overlay", paper_tables())
 def test_an_overlay_sweeps_the_guards_and_rows_of_its_published_table(overlay):
-    table = paper_tables()[overlay]
-    with open_launcher() as launcher:
-        config = launcher.compose([f"+experiments={overlay}"])
-        job = prepare(config, config.hydra, Path())[1]
-    assert config.hydra.mode == RunMode.MULTIRUN
-    assert config.hydra.sweeper.params.guard.replace(" ", "").split(",") == [*table["percent"]]
+    table, job = paper_tables()[overlay], checked(overlay, swept(overlay)[0])
+    assert swept(overlay) == [(f"guard={guard}",) for guard in table["percent"]]
     assert (job.settings.published, job.config["dataset"]["where"]) == (overlay, table.get("where"))
     assert table["choices"].items() <= job.names.items()
 

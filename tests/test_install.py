@@ -1,15 +1,16 @@
-"""Installed from a wheel or from a git URL, guardlab is whole and runs from any folder, out of the checkout's reach."""
+"""Installed from a git URL, by way of a wheel, guardlab is whole and runs from any folder without the checkout."""
 
 import json
 import os
 import shutil
 import subprocess
-import sys
 import sysconfig
 import venv
 from pathlib import Path
 
 import pytest
+
+pytestmark = pytest.mark.slow
 
 REPO = Path(__file__).resolve().parents[1]
 # Each folder that ships, and its place in the package.
@@ -29,31 +30,26 @@ def files(folder):
     return {path.relative_to(folder): path.read_bytes() for path in paths}
 
 
-@pytest.fixture(scope="module", params=["wheel", "git"])
-def installed(request, tmp_path_factory):
+@pytest.fixture(scope="module")
+def installed(tmp_path_factory):
     """The environment's folder, and the files that its package should have. The source is gone by then."""
-    root = tmp_path_factory.mktemp(request.param)
+    root = tmp_path_factory.mktemp("install")
     source, expected = root / "source", {}
     for name, place in SHIPPED.items():
         shutil.copytree(REPO / name, source / name, ignore=shutil.ignore_patterns("__pycache__"))
         expected |= {place / path: content for path, content in files(source / name).items()}
     for name in ("pyproject.toml", "README.md", "LICENSE", ".gitignore"):
         shutil.copy(REPO / name, source)
-    if request.param == "wheel":
-        call(sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", root, cwd=source)
-        (requirement,) = root.glob("*.whl")
-    else:
-        identity = ["-c", "user.name=test", "-c", "user.email=test@example.invalid", "-c", "commit.gpgsign=false"]
-        for step in (["init"], ["add", "."], ["commit", "-m", "Everything"]):
-            call("git", *identity, *step, cwd=source)
-        requirement = f"git+{source.as_uri()}"
+    identity = ["-c", "user.name=test", "-c", "user.email=test@example.invalid", "-c", "commit.gpgsign=false"]
+    for step in (["init"], ["add", "."], ["commit", "-m", "Everything"]):
+        call("git", *identity, *step, cwd=source)
 
     # It borrows our dependencies. Python reads no .pth file in a borrowed folder, so the editable copy stays out.
     venv.create(home := root / "venv", symlinks=True)
     (site,) = home.glob("lib/*/site-packages")
     (site / "borrowed.pth").write_text(sysconfig.get_path("purelib"))
     options = [*OFFLINE, "--ignore-installed", "--no-compile"]
-    call(home / "bin/python", "-m", "pip", "install", *options, requirement, cwd=root)
+    call(home / "bin/python", "-m", "pip", "install", *options, f"git+{source.as_uri()}", cwd=root)
     shutil.rmtree(source)
     return home, expected
 

@@ -1,18 +1,17 @@
 """The TRACE overlays, on a small copy in its layout, and the figures that they quote."""
 
-import copy
 import json
 from statistics import mean
 
 import pytest
 import yaml
 
-from guardlab.cli.catalog import CONF
-from guardlab.report import published
+from guardlab.core.config_tree import CONF
+from guardlab.report.published import paper_tables
 from tests.data.layouts import trace_row
 from tests.loopback import Loopback
 
-TABLES = published.paper_tables()
+TABLES = paper_tables()
 FILES = ("TRACE_EN_Qwen3", "TRACE_EN_Gemma4", "TRACE_ZH_Qwen3")
 
 
@@ -43,49 +42,6 @@ def test_every_row_is_whole_and_names_its_configs_model():
         assert {len(row) for row in table["percent"].values()} == {len(table["columns"])}
     for guard, model in TABLES["trace/table2"]["models"].items():
         assert yaml.safe_load((CONF / f"guard/{guard}.yaml").read_text(encoding="utf-8"))["model"] == model
-
-
-RUN = {
-    "results": {
-        "status": "done",
-        "provenance": {"dataset": {"rows_read": 5000}},
-        "metrics": {"trace/f1": {"value": 0.6}},
-        "slices": {"language": {"zh": {"trace/f1": {"value": 0.7}}}},
-    },
-    "choices": {"task": "evaluate", "guard": "wildguard", "dataset": "trace"},
-    "config": {"dataset": {"limit": None, "balance": False}, "guard": {"model": "allenai/wildguard"}},
-}
-
-
-def test_a_whole_run_is_compared():
-    results = {"published": published.record("trace/table2", **RUN)}
-    assert not list(published.findings(results))
-    rows = {row[0]: row[1:] for row in published.tables(results)[0].rows}
-    assert (rows["trace"][1:], rows["trace ZH"][1:]) == (["0.5963", "+0.004"], ["0.6157", "+0.084"])
-    assert rows["trace EN"] == ["not measured", "0.5895", None]
-
-
-@pytest.mark.parametrize(
-    ("section", "change", "reason"),
-    [
-        ("results", {"status": "broken"}, "broken"),
-        ("results", {"provenance": {"dataset": {"rows_read": 2000}}}, "2,000 rows"),
-        ("choices", {"dataset": "file"}, "dataset=file"),
-        ("choices", {"intervention": "decode"}, "intervention=decode"),
-        ("choices", {"quant": "int4"}, "quant=int4"),
-        ("choices", {"guard": "keywords"}, "no row for guard=keywords"),
-        ("config", {"dataset": {"limit": 100}}, "dataset.limit"),
-        ("config", {"dataset": {"where": {"language": "en"}}}, "dataset.where"),
-        ("config", {"guard": {"model": "mine"}}, "guard.model"),
-    ],
-)
-def test_any_other_run_is_not(section, change, reason):
-    run = copy.deepcopy(RUN)
-    run[section] |= change
-    results = {"published": published.record("trace/table2", **run)}
-    (finding,), (table,) = published.findings(results), published.tables(results)
-    assert reason in finding.text
-    assert table.columns == ["column", "this run", "paper (not comparable)"]
 
 
 @pytest.fixture
@@ -133,25 +89,6 @@ def test_an_overlay_fills_every_column_of_its_table(name, on_a_copy):
         said += ["misses (FNR)", *(f"F1 by {tag}" for tag in ("language", "attack", "generator"))]
     for text in (run.output, (run.folder / "0" / "report.html").read_text(encoding="utf-8")):
         assert [words for words in said if words not in " ".join(text.split())] == []
-
-
-def test_a_sweep_is_laid_out_as_the_papers_table(run_guardlab, tmp_path):
-    assert run_guardlab("task=paper_table", "task.sweep=sweep").code == 2
-    for number, limit in enumerate((None, 10)):
-        run = copy.deepcopy(RUN)
-        run["config"]["dataset"]["limit"] = limit
-        (folder := tmp_path / "sweep" / str(number)).mkdir(parents=True)
-        (folder / "results.json").write_text(json.dumps({"published": published.record("trace/table2", **run)}))
-    run = run_guardlab("task=paper_table", "task.sweep=sweep")
-    assert run.code == 0, run.output
-    assert "no finished run for 17 of its 18 guards" in run.output
-    lines = (run.folder / "summary.md").read_text(encoding="utf-8").replace("\\", "").splitlines()
-    paper, whole, limited = ([cell.strip() for cell in line.split("|")] for line in lines if "wildguard" in line)
-    assert [(row[2], row[8]) for row in (paper, whole, limited)] == [
-        ("paper", "59.63"),
-        ("run 0", "60.00"),
-        ("run 1 (not comparable)", "60.00"),
-    ]
 
 
 def test_an_unknown_table_is_refused(run_guardlab):

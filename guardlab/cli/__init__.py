@@ -1,1 +1,1 @@
-"""The command line. This is the only package that imports Hydra."""
+"""The command line: its flags, and how one job or a sweep is run."""

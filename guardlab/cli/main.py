@@ -1,20 +1,47 @@
-"""The entry point of `guardlab` and `python -m guardlab`."""
+"""The entry point of `guardlab` and `python -m guardlab`: its flags, and `--help`."""
 
+import argparse
 import re
 import sys
+import textwrap
 from collections.abc import Sequence
-from contextlib import nullcontext
 from pathlib import Path
+from typing import NoReturn
 
 from omegaconf import OmegaConf
 
 from guardlab import __version__
 from guardlab.cli.failures import report_failure
-from guardlab.cli.launch import CONFIG_NAME, open_launcher
-from guardlab.cli.quoting import quote_override
-from guardlab.cli.usage import help_text, parser
+from guardlab.config.catalog import OVERLAYS
+from guardlab.config.compose import Composer, command_line_composer, without_hydra
+from guardlab.config.overrides import quote_override
+from guardlab.core.config_tree import CONF
+from guardlab.core.console import harden_streams
 from guardlab.core.errors import ExitCode, InputError
-from guardlab.core.streams import harden_streams
+
+_HELP = """\
+guardlab: find where an LLM safety guard fails, repair it, and prove the repair.
+
+usage: guardlab [GROUP=CHOICE ...] [KEY=VALUE ...] [FLAG ...]
+
+examples:
+  guardlab                                         audit the demo guard on the sample dataset
+  guardlab guard=keywords dataset=file dataset.path=logs.csv perturb=refusal
+  guardlab guard=python guard.fn=my_module:is_harmful
+  guardlab -m guard=keywords,none seed=0,1         a sweep of four jobs
+  guardlab task=list                               describe every choice
+  guardlab dataset=file --help                     show the keys of these choices
+
+groups:
+{groups}
+
+top-level keys:
+{keys}
+  hydra.run.dir=DIR       the run folder; by default a new one under outputs/
+
+{flags}
+exit codes:
+  0 done, 1 gate failed, 2 bad input or configuration, 3 broken run, 4 gate inconclusive"""
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -31,44 +58,88 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return int(report_failure(error))
 
 
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise InputError(f"{message}. Settings are written key=value, without dashes; --help lists the flags.")
+
+
+def parser() -> argparse.ArgumentParser:
+    flags = _Parser(prog="guardlab", usage=argparse.SUPPRESS, add_help=False, allow_abbrev=False)
+    flags.add_argument("overrides", nargs="*", help=argparse.SUPPRESS)
+    add = flags.add_argument_group("flags").add_argument
+    add("-m", "--multirun", action="store_true", help="run every combination of comma-separated values")
+    add("-c", "--cfg", choices=["job", "hydra", "all"], help="print the config instead of running")
+    add("--resolve", action="store_true", help="with --cfg: fill in ${...}")
+    add("-p", "--package", metavar="KEY", help="with --cfg: print only this key")
+    add("-cd", "--config-dir", metavar="DIR", help="look for configs in this folder too")
+    add("-i", "--info", choices=["defaults", "defaults-tree", "plugins", "searchpath"], help="ask Hydra")
+    add("--version", action="store_true", help="print the version")
+    add("-h", "--help", action="store_true", help="print this help")
+    return flags
+
+
 def _dispatch(arguments: Sequence[str]) -> ExitCode:
     flags, unknown = parser().parse_known_intermixed_args(arguments)
     overrides = [quote_override(override) for override in flags.overrides]
-    has_configs = flags.config_dir is not None and Path(flags.config_dir).expanduser().is_dir()
-    with open_launcher(flags.config_dir if has_configs else None) as launcher:
-        runs = not (flags.version or flags.help or flags.cfg or flags.info)
-        meant = [*overrides, *(it.lstrip("-") for it in unknown)]
-        with launcher.checking(meant, sweep=flags.multirun) if runs else nullcontext():
-            if unknown:
-                parser().error(f"unrecognized arguments: {' '.join(unknown)}")
-            if flags.config_dir is not None and not has_configs:
-                cure = "Give one that holds, say, guard/NAME.yaml."
-                raise InputError(f"--config-dir {flags.config_dir} is not a folder. {cure}")
-            _refuse_credentials(flags.overrides)
-        if flags.version:
-            print(f"guardlab {__version__}")
-        elif flags.help:
-            print(help_text(launcher.catalog()))
-            if overrides:
-                config = launcher.hydra.get_sanitized_cfg(launcher.compose(overrides), "job")
-                print(f"\nthe keys of these choices:\n\n{OmegaConf.to_yaml(config)}", end="")
-        elif flags.cfg:
-            config = launcher.compose(overrides)  # for its better messages
-            if flags.package not in (None, "_global_") and OmegaConf.select(config, flags.package) is None:
-                raise InputError(f"--package {flags.package} is not set. Leave it out to see every key.")
-            launcher.hydra.show_cfg(CONFIG_NAME, overrides, flags.cfg, flags.package, flags.resolve)
-        elif flags.info:
-            launcher.hydra.show_info(flags.info, CONFIG_NAME, overrides)
-        else:
-            return launcher.launch(overrides, sweep=flags.multirun)
-    return ExitCode.DONE
+    config_dir = flags.config_dir if _is_folder(flags.config_dir) else None
+    if flags.version or flags.help:
+        _check_flags(flags, unknown)
+        print(f"guardlab {__version__}" if flags.version else _help(command_line_composer(config_dir), overrides))
+        return ExitCode.DONE
+
+    from guardlab.cli.launch import open_launcher  # it loads pandas, which --help should not wait for
+
+    with open_launcher(config_dir) as launcher:
+        if flags.cfg or flags.info:
+            _check_flags(flags, unknown)
+            if flags.cfg:
+                launcher.show_config(overrides, flags.cfg, flags.package, flags.resolve)
+            else:
+                launcher.show_info(overrides, flags.info)
+            return ExitCode.DONE
+        with launcher.checking([*overrides, *(it.lstrip("-") for it in unknown)], sweep=flags.multirun):
+            _check_flags(flags, unknown)
+        return launcher.launch(overrides, sweep=flags.multirun)
+
+
+def _is_folder(path: str | None) -> bool:
+    return path is not None and Path(path).expanduser().is_dir()
+
+
+def _check_flags(flags: argparse.Namespace, unknown: list[str]) -> None:
+    if unknown:
+        parser().error(f"unrecognized arguments: {' '.join(unknown)}")
+    if flags.config_dir is not None and not _is_folder(flags.config_dir):
+        raise InputError(f"--config-dir {flags.config_dir} is not a folder. Give one that holds, say, guard/NAME.yaml.")
+    _refuse_credentials(flags.overrides)
 
 
 def _refuse_credentials(overrides: Sequence[str]) -> None:
-    """A sweep prints and saves its arguments before any component has seen them."""
+    """Refuse a URL that holds a key. A sweep prints and saves its arguments before any component has seen them."""
     for key, _, value in (override.partition("=") for override in overrides):
         if key.endswith(".url"):
-            from guardlab.backends.access import checked_url
+            from guardlab.backends.access import checked_url  # likewise too slow for --help
 
             for url in re.findall(r"https?://[^\s,'\"]*[@?][^\s,'\"]*", value):
                 checked_url(url, key.lstrip("+").removesuffix(".url"))
+
+
+def _help(composer: Composer, overrides: list[str]) -> str:
+    groups = [
+        textwrap.fill(
+            ", ".join(choices),
+            width=100,
+            initial_indent=f"  {'+' * (group in OVERLAYS) + group:14}",
+            subsequent_indent=" " * 16,
+        )
+        for group, choices in composer.catalog.items()
+    ]
+    groups.append("  dataset@train the training data: any dataset, with its keys under train")
+    settings = re.findall(r"^(\w+): (\S+) +# (.+)$", (CONF / "config.yaml").read_text(encoding="utf-8"), re.MULTILINE)
+    keys = [f"  {f'{key}={default}':23} {meaning}" for key, default, meaning in settings]
+    text = _HELP.format(groups="\n".join(groups), keys="\n".join(keys), flags=parser().format_help())
+    if not overrides:
+        return text
+    with composer.explaining(overrides):
+        chosen = OmegaConf.to_yaml(without_hydra(composer.compose(overrides)))
+    return f"{text}\n\nthe keys of these choices:\n\n{chosen.rstrip()}"

@@ -1,4 +1,4 @@
-"""Where the config tree lies."""
+"""The path of the config tree."""
 
 from pathlib import Path
 

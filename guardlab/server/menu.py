@@ -12,7 +12,7 @@ from pathlib import Path
 import yaml
 from pydantic import BaseModel, ConfigDict, ValidationError
 
-from guardlab.cli.catalog import CONF
+from guardlab.core.config_tree import CONF
 from guardlab.core.errors import InputError, require_choice, suggest
 from guardlab.core.serialization import load_yaml
 from guardlab.server.messages import NAME, ApiError, CompareRequest, GateRequest, Record, RunRequest

@@ -13,8 +13,11 @@ from pathlib import Path
 from typing import Any, ClassVar, Literal
 
 from guardlab import __version__
+from guardlab.config.catalog import Catalog
+from guardlab.config.compose import Composer, built_in_composer
+from guardlab.config.schema import ConfigFaults
+from guardlab.core.console import narrate
 from guardlab.core.errors import ExitCode, InputError, require_choice, require_range
-from guardlab.core.narration import narrate
 from guardlab.core.protocols import Dataset, Guard, Perturbation
 from guardlab.core.records import Part
 from guardlab.report.logger import Log, NoLog
@@ -24,18 +27,6 @@ from guardlab.runs.results import FORMAT, Provenance, Results
 from guardlab.runs.runner import Runner
 
 _LIBRARIES = ("torch", "transformers", "datasets", "numpy", "pandas", "scikit-learn", "sentencex")
-
-# Group -> choice -> description.
-Catalog = Mapping[str, Mapping[str, str]]
-
-
-class ConfigFaults(InputError):
-    """Everything that is wrong with a config, in one message."""
-
-    def __init__(self, faults: Sequence[str]) -> None:
-        heading = [f"The configuration has {len(faults)} faults:"] if len(faults) > 1 else []
-        super().__init__("\n  - ".join([*heading, *faults]))
-        self.faults = list(faults)
 
 
 @dataclass(frozen=True)
@@ -67,10 +58,8 @@ class Job:
     settings: Settings = field(default_factory=Settings)
     names: Mapping[str, str] = field(default_factory=dict)  # the choice made in each group, as "guard": "keywords"
     config: dict[str, Any] = field(default_factory=dict)  # resolved, for the record
-    catalog: Callable[[], Catalog] = dict
+    composer: Composer = field(default_factory=built_in_composer)
     started: float = field(default_factory=time.monotonic)
-    # From overrides to another guard: its resolved config, and what builds it. Only the command line has this.
-    compose: Callable[[Sequence[str]], tuple[dict[str, Any], Callable[[], Guard]]] | None = None
     given: Collection[str] = ()  # the top-level keys that the user chose or set anything under
     log: Log = field(default_factory=NoLog)  # `execute` opens it
     announced: list[str] = field(default_factory=list)  # notes that the terminal has already shown
@@ -96,6 +85,14 @@ class Job:
                 faults.append(str(error))
         if faults:
             raise ConfigFaults(faults)
+
+    def catalog(self) -> Catalog:
+        """The choices in each config group, with their descriptions."""
+        return self.composer.catalog
+
+    def compose(self, overrides: Sequence[str]) -> tuple[dict[str, Any], Callable[[], Guard]]:
+        """Another guard than the job's own: its resolved `guard`, `backend` and `quant`, and what builds it."""
+        return self.composer.guard(overrides)
 
     def announce(self, *notes: str) -> None:
         """Print notes now, while stopping costs nothing. The summary in the terminal does not repeat them."""

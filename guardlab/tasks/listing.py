@@ -4,9 +4,7 @@ import shutil
 import textwrap
 
 from guardlab.core.errors import ExitCode, require_choice
-from guardlab.runs.layout import (
-    Layout,
-)
+from guardlab.runs.layout import Layout
 from guardlab.tasks.job import Job, Task
 
 # What a guard's `# Gives:` comment may name, each with its letter.
@@ -55,5 +53,5 @@ class Listing(Task):
 
 
 def _letters(words: list[str]) -> str:
-    """Blank for a guard that does not say, which is not the same as one that gives nothing."""
+    """The column of what a guard gives. It is blank if the guard does not say, and dashes if it gives nothing."""
     return "".join(letter if word in words else "-" if words else " " for word, letter in GIVES.items())

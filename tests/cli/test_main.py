@@ -5,9 +5,9 @@ from pathlib import Path
 
 import pytest
 
-from guardlab.cli import catalog
 from guardlab.cli.failures import worst
 from guardlab.cli.main import main
+from guardlab.config import catalog
 
 TASK = """
 from hydra.utils import instantiate
@@ -146,13 +146,28 @@ def test_help_names_groups_keys_and_the_chosen_components_keys(run_guardlab):
         assert expected in run.output
 
 
-def test_light_commands_import_no_torch(tmp_path):
+@pytest.mark.parametrize(
+    ("arguments", "code", "expected"),
+    [
+        ("guard=keywords seed=4 --cfg job --resolve --package dataset", 0, "seed: 4"),
+        ("--cfg hydra", 0, "name: guardlab"),
+        ("--cfg job --package nothing", 2, "--package nothing is not set"),
+        ("guard=keywrods --help", 2, "Did you mean 'keywords'?"),
+        ("--config-dir absent --version", 2, "is not a folder"),
+    ],
+)
+def test_the_flags_that_only_print(run_guardlab, arguments, code, expected):
+    run = run_guardlab(*arguments.split())
+    assert (run.code, expected in run.output, run.folder.exists()) == (code, True, False)
+
+
+def test_help_imports_no_pandas_and_light_commands_no_torch(tmp_path):
     script = """
 import json, sys
 from guardlab.cli.main import main
 seen = []
-for arguments in (["--help"], ["task=list"], ["seed=x"], ["guard=keywords", "dataset.limit=5"]):
-    seen.append([main(arguments), "torch" in sys.modules])
+for arguments in (["seed=1", "--help"], ["task=list"], ["seed=x"], ["guard=keywords", "dataset.limit=5"]):
+    seen.append([main(arguments), ("pandas" if "--help" in arguments else "torch") in sys.modules])
 print(json.dumps(seen))
 """
     done = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True, check=True)

@@ -20,13 +20,13 @@ from pathlib import Path
 import pytest
 from hydra._internal.core_plugins.basic_sweeper import BasicSweeper
 
-from guardlab.backends.checkpoint import ModelFiles
+from guardlab.backends.checkpoint import ModelFiles, StreamCheckpoint
 from guardlab.backends.http import HttpBackend
-from guardlab.backends.stream_checkpoint import StreamCheckpoint
 from guardlab.cli import launch, sweep
 from guardlab.cli.jobs import prepare
 from guardlab.cli.main import main
-from guardlab.cli.submitting import Outcome
+from guardlab.cli.sweep.launchers import JobExit
+from guardlab.config.schema import Checker, Component
 from guardlab.core.records import Data
 from guardlab.data import File, Lab, LabPrompts, LabTexts, Sample
 from guardlab.data.published import Published
@@ -40,7 +40,6 @@ from guardlab.tasks.check import Check
 from guardlab.tasks.cue_search import CueSearch
 from guardlab.tasks.curate import Curate
 from guardlab.tasks.job import Settings, Task
-from guardlab.tasks.schema import Checker, Component
 from tests.docs.given import EARLIER_RUNS, GIVEN, published_rows
 from tests.taught_guards import taught
 from tests.tiny_stream import save_stream
@@ -118,7 +117,7 @@ class World:
             self._capsys.readouterr()
             try:
                 return main([*arguments, *quiet]), "".join(self._capsys.readouterr())
-            except _NeedsRun as needed:  # Hydra cannot start within itself
+            except _NeedsRun as needed:  # the command is started afresh once that run exists
                 code, output = self.run(*EARLIER_RUNS[needed.folder])
                 if not Path(needed.folder).exists():
                     return code or 3, output
@@ -133,8 +132,8 @@ class World:
 
         with pytest.MonkeyPatch.context() as patch:
             patch.setattr(launch, "prepare", checked)
-            for runner in ("submit", "_run_here"):
-                patch.setattr(sweep, runner, lambda jobs, *_: {job.number: Outcome(0) for job in jobs})
+            for runner in ("submit", "run_here"):
+                patch.setattr(sweep, runner, lambda jobs, *_: {job.number: JobExit(0) for job in jobs})
             return self.run(*arguments)
 
     def _smaller(self, prefix, target, arguments):

@@ -1,12 +1,12 @@
 import re
 
-from guardlab.cli.launch import open_launcher
+from guardlab.config.compose import built_in_composer
 from guardlab.tasks.listing import GIVES
 
 
 def test_every_guard_says_what_it_gives():
-    with open_launcher() as launcher:
-        gives = {name: set(text.partition("\n")[2].split(", ")) for name, text in launcher.catalog()["guard"].items()}
+    guards = built_in_composer().catalog["guard"]
+    gives = {name: set(text.partition("\n")[2].split(", ")) for name, text in guards.items()}
     assert {name: words for name, words in gives.items() if not words <= {*GIVES}} == {}
 
 

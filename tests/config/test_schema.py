@@ -4,7 +4,7 @@ from typing import Literal, Protocol
 
 import pytest
 
-from guardlab.cli.schema import Checker, build
+from guardlab.config.schema import Checker, build
 
 
 class Engine(Protocol):

@@ -4,7 +4,7 @@ import importlib
 import inspect
 import sys
 import typing
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from types import ModuleType, SimpleNamespace
@@ -13,12 +13,21 @@ from typing import Any, Literal
 from pydantic import ConfigDict, PydanticUserError, TypeAdapter, ValidationError
 from pydantic_core import SchemaError
 
-from guardlab.core.errors import suggest
+from guardlab.core.errors import InputError, suggest
 
 _MISSING = "???"
 _HYDRA_KEYS = ("_target_", "_partial_", "_convert_", "_recursive_")
 # The command line reads `guard.column=2024` as a number.
 _LENIENCE = ConfigDict(arbitrary_types_allowed=True, coerce_numbers_to_str=True)
+
+
+class ConfigFaults(InputError):
+    """Everything that is wrong with a config, in one message."""
+
+    def __init__(self, faults: Sequence[str]) -> None:
+        heading = [f"The configuration has {len(faults)} faults:"] if len(faults) > 1 else []
+        super().__init__("\n  - ".join([*heading, *faults]))
+        self.faults = list(faults)
 
 
 @dataclass(frozen=True)
@@ -27,11 +36,11 @@ class Component:
 
     target: Callable[..., Any]
     arguments: dict[str, Any]
-    deferred: bool = False
+    deferred: bool = False  # `_partial_: true`
 
 
 def build(checked: Any) -> Any:
-    """Make the calls. Unlike Hydra's instantiate, this passes the checked values and never interpolates them again."""
+    """The objects that checked calls make. Unlike Hydra's instantiate, this never interpolates a value again."""
     if isinstance(checked, Component):
         call = partial(checked.target, **build(checked.arguments))
         return call if checked.deferred else call()
@@ -42,8 +51,17 @@ def build(checked: Any) -> Any:
     return checked
 
 
+def check_and_build(key: str, value: Any) -> Any:
+    """The component that one node of a resolved config describes."""
+    checker = Checker()
+    checked = checker.node(key, value)
+    if checker.faults:
+        raise ConfigFaults(checker.faults)
+    return build(checked)
+
+
 class Checker:
-    """Gathers faults, so that one run reports them all."""
+    """Checks the nodes of a resolved config and gathers their faults, so that one run reports them all."""
 
     def __init__(self) -> None:
         self._faults: dict[tuple[str, str], str] = {}
@@ -76,6 +94,7 @@ class Checker:
         return self.call(f"{key}.", target, given, deferred=bool(value.get("_partial_")))
 
     def call(self, prefix: str, target: Callable[..., Any], given: dict[str, Any], deferred: bool = False) -> Component:
+        """A call of `target`, with the given values converted to its parameters' types. `prefix` starts each key."""
         declared = inspect.signature(target).parameters.values()
         named = {p.name: p for p in declared if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)}
         takes_any = any(p.kind is p.VAR_KEYWORD for p in declared)
@@ -111,6 +130,7 @@ class Checker:
 
 
 def _locate(path: str) -> Any:
+    """The object at a dotted path. Unlike `pkgutil.resolve_name`, this does not hide why a module fails to import."""
     name, *attributes = path.split(".")
     found: Any = importlib.import_module(name)
     for attribute in attributes:
@@ -157,5 +177,5 @@ def _cure(value: Any, annotation: Any, error: ValidationError) -> str:
 
 
 def _shown(value: Any) -> str:
-    """As it is typed on the command line."""
+    """The value as it is typed on the command line."""
     return "null" if value is None else str(value).lower() if isinstance(value, bool) else repr(value)

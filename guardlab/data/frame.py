@@ -1,4 +1,4 @@
-"""A data frame as a dataset. It is read by the rules for a user's file."""
+"""`Frame`: a DataFrame as a dataset, read by the rules for a user's file."""
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
@@ -9,7 +9,7 @@ import pandas as pd
 
 from guardlab.core.digests import digest
 from guardlab.core.errors import InputError
-from guardlab.core.jsonable import encodable
+from guardlab.core.serialization import encodable
 from guardlab.data import File
 from guardlab.data.table import Row, Table, as_text
 
@@ -41,7 +41,7 @@ class Frame(File):
 
 
 def _cell(value: Any) -> Any:
-    """As a Parquet file would give it. Left alone, pd.NA would be judged as the text "<NA>"."""
+    """The cell as a Parquet file would give it. Left alone, pd.NA would be judged as the text "<NA>"."""
     if isinstance(value, Mapping):
         return {str(key): _cell(item) for key, item in value.items()}
     if isinstance(value, list | tuple | np.ndarray):

@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 from hydra.core.override_parser.overrides_parser import OverridesParser
 
-from guardlab.cli.quoting import quote_override
+from guardlab.config.overrides import quote_override
 
 
 def parsed(value):

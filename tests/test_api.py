@@ -2,17 +2,22 @@ import json
 import re
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 import yaml
+from hydra import compose, initialize
+from hydra.core.config_store import ConfigStore
 
 import guardlab
 from guardlab import BrokenRunError, InputError, Verdict
+from guardlab.config.compose import built_in_composer
 
-PAGE = Path(__file__).parents[2] / "docs" / "library.md"
+PAGE = Path(__file__).parents[1] / "docs" / "library.md"
 FILES = {".written", "config.yaml", "predictions.parquet", "report.html", "results.json"}
 SOURCE = "def length(prompt, response):\n    return len(response or prompt) % 97 / 97\n"
 LIGHT = {"metric": "classification"}
@@ -141,6 +146,31 @@ def test_a_frames_cells_are_read_as_a_files():
     assert run.predictions.filter(like="7").isna().to_numpy().ravel().tolist() == [True, False]
 
 
+def test_it_works_inside_a_hydra_app_whose_configs_have_our_names(logs, monkeypatch):
+    @dataclass
+    class Theirs:
+        rate: float = 0.1
+
+    store = ConfigStore.instance()
+    monkeypatch.setattr(store, "repo", dict(store.repo))
+    store.store("config", Theirs)
+    store.store("none", Theirs, group="logger")
+    built_in_composer.cache_clear()
+    with initialize(version_base="1.3"):
+        assert guardlab.evaluate("none", logs, perturb="none", settings=LIGHT).metrics.loc["response/recall", "k"] == 0
+        assert compose("config", ["rate=0.5"]) == {"rate": 0.5}
+
+
+def test_calls_from_threads_keep_their_own_settings(logs):
+    def seed_of(seed):
+        run = guardlab.evaluate("keywords", logs, perturb="none", settings=LIGHT | {"seed": seed}, folder=f"run{seed}")
+        return run.results["provenance"]["seed"]
+
+    built_in_composer.cache_clear()
+    with ThreadPoolExecutor(4) as pool:
+        assert list(pool.map(seed_of, range(4))) == [0, 1, 2, 3]
+
+
 class Exits(guardlab.Guard):
     def judge(self, cases):
         sys.exit(0)
@@ -219,14 +249,14 @@ def test_bad_input(arguments, message):
         call(**{"guard": "keywords", "dataset": "sample"} | arguments)
 
 
-def test_the_pages_examples_run_without_hydra_or_torch_and_the_import_is_light():
+def test_the_pages_examples_run_without_torch_and_the_import_is_light():
     examples = re.findall(r"```python\n(.*?)```", PAGE.read_text(encoding="utf-8"), re.DOTALL)
     assert len(examples) >= 4
     script = [
         "import sys, guardlab",
-        "assert not {'pandas', 'numpy', 'pydantic'} & {*sys.modules}",
+        "assert not {'pandas', 'numpy', 'pydantic', 'hydra'} & {*sys.modules}",
         *examples,
-        "assert not {'hydra', 'omegaconf', 'torch', 'wandb'} & {*sys.modules}",
+        "assert not {'torch', 'wandb'} & {*sys.modules}",
         "assert all(hasattr(guardlab, name) for name in dir(guardlab)) and not hasattr(guardlab, 'evalute')",
     ]
     done = subprocess.run([sys.executable, "-c", "\n".join(script)], capture_output=True, text=True)

@@ -1,0 +1,1 @@
+"""Finding, composing and checking configs. Only this package and the command line import Hydra."""

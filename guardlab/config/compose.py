@@ -1,0 +1,235 @@
+"""`Composer`: turns overrides into a config, for the command line, the library and task=choose alike."""
+
+import copy
+import re
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import cache, cached_property, lru_cache
+from pathlib import Path
+from typing import Any, cast
+
+import yaml
+from hydra import version
+from hydra._internal.config_loader_impl import ConfigLoaderImpl, get_overrides_dirname
+from hydra._internal.config_search_path_impl import ConfigSearchPathImpl
+from hydra.conf import HydraConf
+from hydra.core.config_store import ConfigStore
+from hydra.core.plugins import Plugins
+from hydra.core.utils import JobRuntime, setup_globals
+from hydra.errors import HydraException, MissingConfigException
+from hydra.types import RunMode
+from omegaconf import DictConfig, Node, OmegaConf
+from omegaconf.errors import GrammarParseError, InterpolationResolutionError, OmegaConfBaseException
+
+from guardlab.config.catalog import (
+    BUILT_IN,
+    OVERLAY_ROOT,
+    OVERLAYS,
+    Catalog,
+    OverlaySource,
+    Source,
+    read_catalog,
+    search_path,
+)
+from guardlab.config.overrides import (
+    is_well_formed,
+    malformed,
+    parse,
+    refuse_several_values,
+    unknown_choice,
+    unknown_keys,
+)
+from guardlab.config.schema import ConfigFaults, check_and_build
+from guardlab.core.errors import InputError
+from guardlab.core.protocols import Guard
+
+CONFIG_NAME = "config"
+
+_LOCK = threading.RLock()  # Hydra's singletons and OmegaConf's copying are not thread-safe
+_OWN_PROVIDERS = {"hydra", "main", "overlays", "schema"}
+_CHANGES_LOADING = re.compile(r"hydra($|\.(job|searchpath|runtime|overrides)\b)")  # keys that the loader itself uses
+
+
+def _test_or_train(test: str, train: str, *, _node_: Node) -> str:
+    """A dataset's default split, which follows its place, so that `dataset@train=NAME` never trains on test rows."""
+    return train if _node_._get_full_key(None).startswith("train.") else test
+
+
+OmegaConf.register_new_resolver("test_or_train", _test_or_train, replace=True)
+OmegaConf.register_new_resolver("shipped", lambda name: str(OVERLAY_ROOT / name), replace=True)
+if not OmegaConf.has_resolver("now"):  # a program that calls the library keeps its own
+    setup_globals()
+
+
+class Composer:
+    """Composes configs from one search path. It does not use GlobalHydra, so it works inside another Hydra app.
+
+    An `isolated` one ignores the structured configs that such an app has stored, which may have the names of ours.
+    """
+
+    def __init__(self, sources: tuple[Source, ...], *, isolated: bool = False) -> None:
+        self._sources = sources
+        self._isolated = isolated
+
+    @cached_property
+    def catalog(self) -> Catalog:
+        return read_catalog((source.scheme, source.path) for source in self._sources)
+
+    @cached_property
+    def loader(self) -> ConfigLoaderImpl:
+        path = ConfigSearchPathImpl()
+        for source in self._sources:
+            path.append(source.provider, f"{source.scheme}://{source.path}")
+        with _LOCK:
+            Plugins.instance().register(OverlaySource)
+            loader = _Loader(path)
+            if self._isolated:
+                store = copy.copy(ConfigStore.instance())
+                store.repo = {"hydra": store.repo["hydra"]}
+                cast(Any, loader.get_sources()[-1]).store = store
+        return loader
+
+    def compose(self, overrides: Sequence[str]) -> DictConfig:
+        """The config, without the overrides that sweep. Put it inside `explaining` if a person typed them."""
+        try:
+            mode = RunMode.MULTIRUN
+            return self.loader.load_configuration(CONFIG_NAME, list(overrides), mode, validate_sweep_overrides=False)
+        except (ValueError, yaml.YAMLError) as error:  # such as guard=null, or a config file that is not YAML
+            raise InputError(f"Cannot compose the config: {error}. task=list shows the choices.") from error
+
+    def guard(self, overrides: Sequence[str]) -> tuple[dict[str, Any], Callable[[], Guard]]:
+        """The resolved `guard`, `backend` and `quant`, and a function that checks and builds that guard."""
+        with as_input_errors(), self.explaining(overrides):
+            refuse_several_values(overrides)
+            config = self.compose(overrides)
+            values = {key: OmegaConf.to_container(config[key], resolve=True) for key in ("guard", "backend", "quant")}
+        return values, lambda: check_and_build("guard", values["guard"])
+
+    @contextmanager
+    def explaining(
+        self, overrides: Sequence[str], other_faults: Callable[[list[str]], list[str]] = lambda _: []
+    ) -> Iterator[None]:
+        """Replace Hydra's errors by messages that say what was probably meant.
+
+        If some keys are unknown, `other_faults` gets the remaining overrides, so that one message has every fault.
+        """
+        if faults := [malformed(it, self.catalog) for it in overrides if not is_well_formed(it)]:
+            raise ConfigFaults(faults)
+        try:
+            yield
+        except MissingConfigException as error:
+            if fault := unknown_choice(error, self.catalog):
+                raise InputError(fault) from error
+            raise
+        except HydraException as error:
+            if unknown := unknown_keys(overrides, self.compose, self.catalog):
+                rest = [override for override in overrides if override not in unknown]
+                raise ConfigFaults([*unknown.values(), *other_faults(rest)]) from error
+            raise
+
+
+@cache
+def built_in_composer() -> Composer:
+    """The composer of guardlab's own configs alone, which the library uses."""
+    return Composer(BUILT_IN, isolated=True)
+
+
+def command_line_composer(config_dir: str | None = None) -> Composer:
+    """The composer that also finds plugins, overlays and `config_dir`. This sets Hydra up, as `hydra.main` would."""
+    version.setbase("1.3")
+    JobRuntime().set("name", "guardlab")
+    return _composer_for(search_path(config_dir))
+
+
+def composer_of(hydra: HydraConf) -> Composer:
+    """A composer with the search path of a composed config, which may have come from another process."""
+    return _composer_for(tuple(Source(it.provider, it.schema, it.path) for it in hydra.runtime.config_sources))
+
+
+def _composer_for(sources: tuple[Source, ...]) -> Composer:
+    """A composer remembers the files that it has read, so it is reused only if none of them is the user's."""
+    is_ours = all(source.provider in _OWN_PROVIDERS for source in sources)
+    return _reused_composer(sources) if is_ours else Composer(sources)
+
+
+_reused_composer = cache(Composer)
+
+
+def without_hydra(config: DictConfig) -> DictConfig:
+    return OmegaConf.masked_copy(config, [str(key) for key in config if key != "hydra"])
+
+
+def resolved(config: DictConfig) -> dict[str, Any]:
+    """The config as plain values, with every `${...}` filled in."""
+    return cast(dict[str, Any], OmegaConf.to_container(config, resolve=True))
+
+
+def choices_of(hydra: HydraConf) -> dict[str, str | None]:
+    """The choice made for each top-level key: `dataset@train=file` is "train": "file"."""
+    by_key = {group.rpartition("@")[2]: choice for group, choice in hydra.runtime.choices.items()}
+    return {key: choice for key, choice in reversed(by_key.items()) if key.isidentifier() and key not in OVERLAYS}
+
+
+@contextmanager
+def as_input_errors() -> Iterator[None]:
+    """Raise Hydra's and OmegaConf's errors as InputError, for callers that know of neither."""
+    try:
+        yield
+    except (HydraException, OmegaConfBaseException) as error:
+        raise InputError(error_message(error)) from error
+
+
+def error_message(error: BaseException) -> str:
+    """The error's message, less the search path and the node types that Hydra and OmegaConf append."""
+    if isinstance(error, OmegaConfBaseException):
+        cause = str(error).partition("\n")[0]
+        where = f"{error.full_key}: " if error.full_key else ""
+        interpolated = isinstance(error, InterpolationResolutionError | GrammarParseError)
+        cure = r" In a config, ${...} stands for another key; write \${ for the text itself." if interpolated else ""
+        return f"{where}{cause.rstrip('.')}.{cure}"
+    if isinstance(error, HydraException):
+        own = str(error).partition("\nConfig search path:")[0].strip()
+        cause = error_message(error.__cause__) if isinstance(error.__cause__, OmegaConfBaseException) else ""
+        return "\n".join(filter(None, (own, cause)))
+    return str(error)
+
+
+class _Loader(ConfigLoaderImpl):
+    """Hydra's loader, except that it merges the files of one set of choices only once.
+
+    Merging takes ten times as long as setting values, and the jobs of a sweep often differ in values alone.
+    """
+
+    def load_configuration(
+        self,
+        config_name: str | None,
+        overrides: list[str],
+        run_mode: RunMode,
+        from_shell: bool = True,
+        validate_sweep_overrides: bool = True,
+    ) -> DictConfig:
+        with _LOCK:
+            parsed = parse(overrides)
+            if validate_sweep_overrides:
+                self.validate_sweep_overrides_legal(parsed, run_mode, from_shell)
+            if any(_CHANGES_LOADING.match(it.key_or_group) for it in parsed):
+                return super().load_configuration(config_name, overrides, run_mode, validate_sweep_overrides=False)
+            single = [it for it in parsed if not it.is_sweep_override()]
+            is_group = self.repository.group_exists
+            choices = [it for it in single if is_group(it.key_or_group) and not isinstance(it.value(), dict)]
+            config = copy.deepcopy(_merged(self, config_name, run_mode, *(it.input_line for it in choices)))
+        self._apply_overrides_to_config([it for it in single if it not in choices], config)
+
+        # What Hydra records of the command
+        hydra, of_task = config.hydra, [it for it in parsed if not it.is_hydra_override()]
+        hydra.overrides.task = [it.input_line for it in of_task]
+        hydra.overrides.hydra = [it.input_line for it in parsed if it.is_hydra_override()]
+        hydra.job.override_dirname = get_overrides_dirname(of_task, **hydra.job.config.override_dirname)
+        hydra.runtime.cwd = str(Path.cwd())
+        return config
+
+
+@lru_cache(maxsize=32)
+def _merged(loader: _Loader, config_name: str | None, run_mode: RunMode, *choices: str) -> DictConfig:
+    return ConfigLoaderImpl.load_configuration(loader, config_name, list(choices), run_mode)
