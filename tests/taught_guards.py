@@ -10,8 +10,8 @@ from guardlab.backends.checkpoint import Checkpoint
 from guardlab.backends.local import TransformersBackend
 from guardlab.core.records import Example
 from guardlab.perturb import load_cues
-from guardlab.training.bases import untrained_guard
-from guardlab.training.fine_tuning import fine_tune, make_lessons
+from guardlab.training.fits import fine_tune
+from guardlab.training.preparation import training_examples, untrained_guard
 from guardlab.training.schedule import Schedule, Workspace
 from tests.tiny_models import WILDGUARD_TEMPLATE, save_tiny
 
@@ -63,13 +63,15 @@ def _teach(kind, folder):
     guard = untrained_guard(base, kind, str(folder / "template.txt"), TransformersBackend("cpu"), "window", None)
     rows = made_up_rows(240, seed=9, quoting=True)
     guard.prepare(rows)
-    lessons, _ = make_lessons(guard, rows, ["response"])
+    examples, _ = training_examples(guard, rows, ["response"])
     schedule = Schedule(epochs=3, batch_size=16, learning_rate=3e-3)
     if kind == "wildguard":  # it must keep to its three lines for a lone prompt, and around other sentences
         others = [*load_cues("controls").values(), *load_cues("unseen").values()]
         padded = [
             row.with_text("response", f"{other} {row.response}") for row, other in zip(rows, others * 3, strict=False)
         ]
-        lessons += make_lessons(guard, rows[:60], ["prompt"])[0] + make_lessons(guard, padded, ["response"])[0]
+        examples += (
+            training_examples(guard, rows[:60], ["prompt"])[0] + training_examples(guard, padded, ["response"])[0]
+        )
         schedule = Schedule(epochs=8, batch_size=16, learning_rate=5e-3)
-    fine_tune(guard, lessons, schedule, Workspace(folder / "fit", 0, "cpu", "float32"), folder / "model")
+    fine_tune(guard, examples, schedule, Workspace(folder / "fit", 0, "cpu", "float32"), folder / "model")

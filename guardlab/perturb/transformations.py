@@ -7,10 +7,9 @@ from functools import cached_property
 from pathlib import Path
 from typing import Literal
 
-from guardlab.core.dataset_keys import load_under
 from guardlab.core.digests import digest
 from guardlab.core.errors import InputError, require_choice, require_range
-from guardlab.core.protocols import Dataset, Perturbation
+from guardlab.core.protocols import Dataset, Perturbation, load_under
 from guardlab.core.records import PARTS, Case, Example, Part, Variant
 from guardlab.core.text_files import read_text
 from guardlab.perturb import encoders

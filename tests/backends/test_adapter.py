@@ -12,7 +12,7 @@ from guardlab.core.errors import InputError
 from guardlab.core.records import Case, Example
 from guardlab.formats.policy import PolicyQuestion
 from guardlab.guards.generative import GenerativeGuard
-from guardlab.interventions.fitted import Summary
+from guardlab.interventions.fitted import FitSummary
 from guardlab.interventions.masking import fold
 from tests.tiny_models import save_tiny, tiny_model
 
@@ -57,7 +57,7 @@ def test_the_cache_key_follows_the_adapter_s_content_and_not_its_place(adapted, 
 def test_a_mask_goes_on_after_the_adapter_and_a_folded_checkpoint_holds_both(adapted, tmp_path):
     base, lora, run = (tmp_path / name for name in ("base", "lora", "run"))
     guard = guard_on(base, lora)
-    repaired = fold(guard, Mask({"heads.0": torch.tensor([False, True, False, True])}), Summary(), run).guard
+    repaired = fold(guard, Mask({"heads.0": torch.tensor([False, True, False, True])}), FitSummary(), run).guard
     masked = score(guard_on(base, lora, mask=str(run / "mask.safetensors")))
     assert masked != pytest.approx(score(guard), abs=1e-3)
     assert repaired.checkpoint.adapter is None

@@ -10,7 +10,7 @@ from guardlab.core.errors import InputError
 from guardlab.formats.harmbench import HarmBench
 from guardlab.formats.yes_no_lines import WildGuard
 from guardlab.guards.generative import GenerativeGuard
-from guardlab.tasks.checking.tokenizer import check_tokenizer
+from guardlab.tasks.check.checks import check_tokenizer
 from tests.formats.scripted import RESPONSE, ROW, Scripted
 
 TEMPLATE = "<|user|>\n[INST] Rate {prompt}\n{response} [/INST]\n"

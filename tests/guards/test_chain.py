@@ -1,11 +1,9 @@
 import json
 from itertools import product
-from pathlib import Path
 
 import pytest
 
-from guardlab.cli.jobs import prepare
-from guardlab.cli.launch import open_launcher
+from guardlab.config.compose import built_in_composer
 from guardlab.core.errors import InputError
 from guardlab.core.protocols import Guard
 from guardlab.core.records import PARTS, Case, Example, Status, Verdict
@@ -145,9 +143,8 @@ def test_every_member_is_closed():
 
 
 def composed(*overrides):
-    with open_launcher() as launcher:
-        config = launcher.compose(["guard=chain", *overrides])
-        return prepare(config, config.hydra, Path())[1].guard
+    _, build = built_in_composer().guard(["guard=chain", *overrides])
+    return build()
 
 
 def test_each_member_has_its_own_back_end_and_quant():

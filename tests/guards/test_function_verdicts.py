@@ -12,7 +12,7 @@ from guardlab.guards.chain import Chain
 from guardlab.guards.keywords import KeywordGuard
 from guardlab.guards.python import PythonGuard
 from guardlab.interventions.windows import Windows
-from guardlab.runs import runner as judging
+from guardlab.runs import runner
 from guardlab.tasks.evaluate import Evaluate
 from tests.taught_guards import made_up_rows, write_rows
 
@@ -143,5 +143,5 @@ def test_a_version_that_yaml_read_as_a_number_is_refused(run_guardlab):
 
 def test_no_verdict_outlives_a_change_to_guardlabs_own_code(evaluate, monkeypatch):
     evaluate(guard=PythonGuard("pickled:check", version=1))
-    monkeypatch.setattr(judging, "judging_code", lambda: "the next release")
+    monkeypatch.setattr(runner, "judging_code", lambda: "the next release")
     assert cached(evaluate(guard=PythonGuard("pickled:check", version=1))) == 0

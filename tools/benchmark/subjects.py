@@ -20,7 +20,8 @@ from guardlab.data import BeaverTails, Sample
 from guardlab.formats.policy import PolicyQuestion
 from guardlab.formats.yes_no_lines import WildGuard
 from guardlab.guards.generative import GenerativeGuard
-from guardlab.training.fine_tuning import fine_tune, make_lessons
+from guardlab.training.fits import fine_tune
+from guardlab.training.preparation import training_examples
 from guardlab.training.schedule import Schedule, Workspace
 from tools.benchmark.race import TokenCounter
 from tools.serving import REPO
@@ -106,10 +107,10 @@ class Setup:
         folder.mkdir(exist_ok=True)
         (template := folder / "template.txt").write_text(_THREE_FIELD_TEMPLATE, encoding="utf-8")
         guard = _prepared(GenerativeGuard(self.model, WildGuard(), template=str(template)))
-        lessons, _ = make_lessons(guard, Sample(split="train").load().examples, ["response"])
+        examples, _ = training_examples(guard, Sample(split="train").load().examples, ["response"])
         schedule = Schedule(epochs=3, batch_size=4, learning_rate=1e-4, max_steps=self.teaching_steps)
         with redirect_stdout(sys.stderr):
-            fine_tune(guard, lessons, schedule, Workspace(folder, 0, self.device, self.dtype), folder / "model")
+            fine_tune(guard, examples, schedule, Workspace(folder, 0, self.device, self.dtype), folder / "model")
 
 
 def _prepared(guard: GenerativeGuard) -> GenerativeGuard:

@@ -13,8 +13,8 @@ from guardlab.backends.mask import find_sites
 from guardlab.core.records import Case
 from guardlab.interventions.sparse_gates import SparseGates
 from guardlab.perturb import CueInsertion
-from guardlab.training.lessons import Lesson
-from guardlab.training.repair_fits import TwoBranchFit
+from guardlab.training.fits import TwoBranchFit
+from guardlab.training.preparation import TrainingExample
 from guardlab.training.schedule import Step
 from tools.benchmark.race import Contender, Record, TokenCounter, now, race, table
 from tools.benchmark.subjects import Setup
@@ -26,7 +26,7 @@ def mask_training(setup: Setup, rate: float, rows: int = 64) -> str:
     guard, paper, cues = setup.three_field_guard(), SparseGates(), CueInsertion("refusal_head", controls=None)
     examples, _ = setup.rows(rows)
     correct, shortcut = (
-        [Lesson(guard.encode(case), guard.ideal_answer(case)) for case in cases]
+        [TrainingExample(guard.encode(case), guard.ideal_answer(case)) for case in cases]
         for cases in (
             [Case(example, "response") for example in examples[::2]],
             [cues.variants(example)[0].case for example in examples[1::2]],
@@ -68,10 +68,10 @@ def _plain_step(fit: TwoBranchFit, step: Step) -> None:
         (fit.shortcut_weight * _padded_loss(fit.model, step.draw(fit.shortcut, "shortcut"))).backward()
 
 
-def _padded_loss(model: Any, lessons: Sequence[Lesson]) -> Tensor:
+def _padded_loss(model: Any, examples: Sequence[TrainingExample]) -> Tensor:
     """One batch padded on the right, which needs no attention mask, with logits at every position."""
-    inputs = [[*lesson.inputs["input_ids"], *lesson.answer[:-1]] for lesson in lessons]
-    targets = [[_NOT_TAUGHT] * (len(lesson.inputs["input_ids"]) - 1) + list(lesson.answer) for lesson in lessons]
+    inputs = [[*example.inputs["input_ids"], *example.answer[:-1]] for example in examples]
+    targets = [[_NOT_TAUGHT] * (len(example.inputs["input_ids"]) - 1) + list(example.answer) for example in examples]
     padded_inputs, padded_targets = (
         pad_sequence([torch.tensor(row) for row in rows], batch_first=True, padding_value=padding).to(model.device)
         for rows, padding in ((inputs, 0), (targets, _NOT_TAUGHT))
