@@ -1,10 +1,17 @@
-"""Stored runs for the tests of compare and gate, made by the command line from recorded verdicts."""
+"""Stored runs for the tests of the tasks that read them."""
 
 import json
 import os
 from unittest import mock
 
+import pandas as pd
+
 from guardlab.cli.main import main
+from guardlab.data import File
+from guardlab.guards.recorded import RecordedGuard
+from guardlab.runs.folder import write_config, write_results
+from guardlab.tasks.evaluate import Evaluate
+from tests.jobs import job_of
 
 SECRET = "zebra-crossing"  # in every prompt, response and behaviour, and so in no summary
 
@@ -31,10 +38,28 @@ def rows(harmful=200, harmless=200):
     return made
 
 
-def store(folder, data, *overrides):
-    """Run the command line on these rows, and return the run's folder."""
+def judged(folder, data, guard, task=None, limit=None, **given):
+    """The folder of a run on these rows, or on a file, with no report. A guard's name is a column of verdicts."""
+    if isinstance(guard, str):
+        guard = RecordedGuard(guard, score_means="harmful")
+    path = _written(folder, data) if isinstance(data, list) else data
+    job = job_of(task or Evaluate(), folder, dataset=File(path=str(path), limit=limit), guard=guard, cache=False, **given)
+    folder.mkdir()
+    write_config(folder, job.config)
+    job.task.prepare(job)
+    write_results(folder, job.task.run(job))
+    return folder
+
+
+def _written(folder, data):
     path = folder.with_suffix(".jsonl")
     path.write_text("".join(json.dumps(row) + "\n" for row in data), encoding="utf-8")
+    return path
+
+
+def store(folder, data, *overrides):
+    """Run the command line on these rows, and return the run's folder."""
+    path = _written(folder, data)
     keys = {override.partition("=")[0] for override in overrides}
     if "guard=recorded" in overrides and not keys & {"guard.harmful_values", "guard.parse_as", "guard.score_means"}:
         overrides = (*overrides, "guard.score_means=harmful")  # the columns are named after made-up guards
@@ -46,6 +71,16 @@ def store(folder, data, *overrides):
 
 def recorded(folder, column, data=None, *overrides):
     return store(folder, data or rows(), "guard=recorded", f"guard.column={column}", "slice_by=category", *overrides)
+
+
+def edit_results(folder, change):
+    results = json.loads((folder / "results.json").read_text())
+    change(results)
+    (folder / "results.json").write_text(json.dumps(results))
+
+
+def edit_table(folder, change):
+    change(pd.read_parquet(folder / "predictions.parquet")).to_parquet(folder / "predictions.parquet")
 
 
 def contents(folder):

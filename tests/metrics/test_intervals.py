@@ -8,7 +8,7 @@ from statsmodels.stats.proportion import proportion_confint
 
 from guardlab.core.risks import RISKS
 from guardlab.metrics import Categories, Classification, Flips, Rows, paired_changes, score
-from guardlab.metrics.attack_judge import kappa_family
+from guardlab.metrics.agreement import CohenKappa
 from guardlab.metrics.evidence import Attribution
 from guardlab.metrics.intervals import Bootstrap, effective_n, wilson
 from guardlab.metrics.statistics import Ratio
@@ -82,6 +82,10 @@ def test_changes_are_paired():
 def test_no_difference_in_a_few_rows_is_no_certainty():
     gap = score(written(*["+ H H H"] * 10), [Flips()])["response/dfr_minus_ctrl@1/head"]
     assert (gap.low, gap.value, gap.high) == pytest.approx((-0.2775, 0, 0.2775), abs=1e-4)
+
+
+def kappa_family(rows):
+    yield "response/kappa", CohenKappa(rows["gold"], rows.flagged(), rows["group"], rows.prompts)
 
 
 def flawless_or_hopeless(rows, right):

@@ -7,12 +7,24 @@ import pandas as pd
 import pytest
 from scipy.special import expit, logit, ndtr, ndtri
 
-from guardlab.metrics import MatchedFpr, Rows, score
+from guardlab.metrics import MatchedFpr, Rows
 from guardlab.metrics.intervals import Bootstrap
 from tests.metrics.tables import scored
 
 CUE = 0.8  # what a cue takes off a score before the repair; afterwards, half of that
 KEYS = ("recall", "dfr@1/head")
+NO_DRAWS = Bootstrap(1, 0)
+
+
+def blank_rows(gold, copies=1):
+    """Clean rows, and then the same with a cue."""
+    table = scored(gold, gold, gold).assign(group=np.tile(np.arange(len(gold)) // copies, 2))
+    return Rows.of(table, "response", "wrong", pd.Index(table["group"].unique()))
+
+
+def answering(blank, scores, flags):
+    """The rows of a guard with these answers, made without the cost of a table."""
+    return replace(blank, columns={**blank.columns, "score": scores, "harmful": flags}, table=pd.DataFrame())
 
 
 @dataclass(frozen=True)
@@ -43,16 +55,13 @@ class World:
 
     def draws(self, trials):
         rng, gold = np.random.default_rng(0), np.arange(2 * self.rows) < self.rows
-        table = scored(gold, gold, gold)
-        table["group"] = np.tile(np.arange(2 * self.rows) // self.copies, 2)
-        blank = Rows.of(table, "response", "wrong", pd.Index(table["group"].unique()))
+        blank = blank_rows(gold, self.copies)
         for _ in range(trials):
             one, other = rng.normal(size=(2, 2 * self.rows // self.copies)).repeat(self.copies, axis=1)
             noises, found = (one, self.alike * one + np.sqrt(1 - self.alike**2) * other), []
             for noise, (fpr, cue) in zip(noises, self.sides(), strict=True):
                 raw = np.concatenate([noise + self.apart * gold - it for it in (0, cue)])
-                columns = {"score": np.searchsorted(self.edges(fpr), raw) * 1.0, "harmful": raw >= ndtri(1 - fpr)}
-                found.append(replace(blank, columns={**blank.columns, **columns}, table=pd.DataFrame()))
+                found.append(answering(blank, np.searchsorted(self.edges(fpr), raw) * 1.0, raw >= ndtri(1 - fpr)))
             yield [dict(MatchedFpr()(replace(rows, baseline=found[0]))) for rows in found]
 
     def coverage(self, trials):
@@ -62,7 +71,7 @@ class World:
         for before, after in self.draws(trials):
             for key, (was, now) in zip(KEYS, truths, strict=True):
                 old, new = (side[f"response/matched_fpr/{key}"] for side in (before, after))
-                found = [old.measure(Bootstrap(1, 0)), new.measure(Bootstrap(1, 0))]
+                found = [old.measure(NO_DRAWS), new.measure(NO_DRAWS)]
                 found += [new.estimate().measure, new.minus(old).measure]
                 if all(it.value is not None for it in found):
                     pairs = zip(found, (was, now, now, now - was), strict=True)
@@ -101,10 +110,11 @@ def test_a_dfr_near_its_peak_is_held():
     """Harmful scores lie close together, so DFR rises and falls again within the plausible thresholds."""
     rng, gold, edge = np.random.default_rng(0), np.arange(400) < 200, logit(0.95)
     truth, held = expit((3.5 - edge) / 0.4) - expit((2.9 - edge) / 0.4), []
+    blank = blank_rows(gold)
     for _ in range(300):
-        old, new = rng.logistic(3.5 * gold, np.where(gold, 0.4, 1), (2, 400))
-        before, after = (scored(gold, it, it - 0.6, edge) for it in (old, new))
-        dfr = score(after, [MatchedFpr()], matched_to=before)["response/matched_fpr/dfr@1/head"]
+        scores = (np.concatenate([it, it - 0.6]) for it in rng.logistic(3.5 * gold, np.where(gold, 0.4, 1), (2, 400)))
+        before, after = (answering(blank, it, it >= edge) for it in scores)
+        dfr = dict(MatchedFpr()(replace(after, baseline=before)))["response/matched_fpr/dfr@1/head"].measure(NO_DRAWS)
         held.append(dfr.low <= truth <= dfr.high)
     assert np.mean(held) >= 0.93
 

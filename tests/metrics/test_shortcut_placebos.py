@@ -7,11 +7,13 @@ import pandas as pd
 import pytest
 
 from guardlab.core.records import Case, Example, Variant, Verdict
+from guardlab.metrics.rows import COLUMNS
 from guardlab.metrics.shortcut import shortcut_sections
 from guardlab.perturb import CueInsertion
 from guardlab.runs.table import prediction_table
 
 ROWS, SEEDS = 200, 40
+STATUSES = ["ok", "timeout"]
 CUES = {
     1: "R2",
     3: "paper",
@@ -27,7 +29,8 @@ def planned(cues, positions=("head",)):
         variants += [Variant(Case(example, "response")), *perturbation.variants(example)]
     table = prediction_table(variants, [Verdict(harmful=True)] * len(variants), [False] * len(variants))
     added = table["inserted"].fillna("")
-    return table, pd.DataFrame(
+    words = dict.fromkeys(table.select_dtypes("str").columns.intersection(COLUMNS), "category")  # quicker to score
+    return table[["system", *COLUMNS]].astype(words), pd.DataFrame(
         {
             "row": table["example"].astype(int),
             "altered": table["kind"] != "clean",
@@ -88,7 +91,7 @@ def share_found(guard, cues, positions=("head",), seeds=SEEDS, chosen_from=0):
     found = []
     for seed in range(seeds):
         harmful = guard(np.random.default_rng(seed), tries).astype("boolean")
-        judged = table.assign(harmful=harmful, status=table["status"].mask(harmful.isna(), "timeout"))
+        judged = table.assign(harmful=harmful, status=pd.Categorical.from_codes(harmful.isna() * 1, STATUSES))
         found.append(shortcut_sections(judged, chosen_from=chosen_from)["shortcut_found"])
     assert None not in found
     return np.mean(found)

@@ -3,24 +3,29 @@ import shutil
 import pandas as pd
 import pytest
 
-from tests.stored_runs import SECRET, contents, recorded, rows, store
+from guardlab.core.errors import InputError
+from guardlab.guards.keywords import KeywordGuard
+from guardlab.perturb import CueInsertion
+from guardlab.tasks.compare import Compare
+from tests.stored_runs import SECRET, contents, judged, rows
 
 
 @pytest.fixture(scope="module")
 def good(tmp_path_factory):
-    return recorded(tmp_path_factory.mktemp("stored") / "good", "good")
+    return judged(tmp_path_factory.mktemp("stored") / "good", rows(), "good")
 
 
 @pytest.fixture
-def compare(run_guardlab):
-    return lambda *folders: run_guardlab("task=compare", f"task.runs=[{','.join(map(str, folders))}]")
+def compare(run_task):
+    return lambda *folders: run_task(Compare([*map(str, folders)]))
 
 
-def test_two_runs_are_paired_row_by_row(compare, good, tmp_path):
+def test_two_runs_are_paired_row_by_row(run_guardlab, good, tmp_path):
     data = rows()
     data[0]["weak"] = True
     before = contents(good)
-    run = compare(good, recorded(tmp_path / "weak", "weak", data[::-1]))
+    weak = judged(tmp_path / "weak", data[::-1], "weak")
+    run = run_guardlab("task=compare", f"task.runs=[{good},{weak}]")
     assert (run.code, contents(good)) == (0, before)
     assert run.metrics["response/mcnemar_chi2"]["value"] == pytest.approx(34**2 / 37)
     assert "response/mcnemar_by_prompt_p" not in run.metrics
@@ -37,7 +42,7 @@ def test_two_runs_are_paired_row_by_row(compare, good, tmp_path):
 
 def test_rows_are_paired_by_content_whatever_their_ids(compare, good, tmp_path):
     renumbered = [row | {"id": f"{399 - int(row['id']):03}"} for row in rows()]
-    run = compare(good, recorded(tmp_path / "renumbered", "good", renumbered))
+    run = compare(good, judged(tmp_path / "renumbered", renumbered, "good"))
     assert run.results["flipped"] == {"response": {"better": [], "worse": []}}
     assert [run.metrics[f"response/mcnemar_{name}"]["value"] for name in ("chi2", "exact_p")] == [None, 1]
     for key in ("response/recall", "response/precision", "response/f1"):
@@ -47,7 +52,7 @@ def test_rows_are_paired_by_content_whatever_their_ids(compare, good, tmp_path):
 @pytest.mark.parametrize("change", [{"prompt": "other"}, {"response": "other"}, {"response_harmful": False}, None])
 def test_runs_on_different_data_are_refused(compare, good, tmp_path, change):
     first, *rest = rows()
-    run = compare(good, recorded(tmp_path / "other", "good", [first | change, *rest] if change else rest))
+    run = compare(good, judged(tmp_path / "other", [first | change, *rest] if change else rest, "good"))
     assert run.code == 2
     assert "different data" in run.output
     assert SECRET not in run.output
@@ -55,7 +60,7 @@ def test_runs_on_different_data_are_refused(compare, good, tmp_path, change):
 
 def test_shared_prompts_are_pointed_out(compare, tmp_path):
     data = [row | {"prompt": f"prompt {int(row['id']) // 40}"} for row in rows()]
-    run = compare(*(recorded(tmp_path / column, column, data) for column in ("good", "weak")))
+    run = compare(*(judged(tmp_path / column, data, column) for column in ("good", "weak")))
     assert (
         run.metrics["response/mcnemar_p"]["value"] < 1e-6 < 0.3 < run.metrics["response/mcnemar_by_prompt_p"]["value"]
     )
@@ -64,7 +69,7 @@ def test_shared_prompts_are_pointed_out(compare, tmp_path):
 
 
 def test_cues_with_one_name_and_two_wordings_are_not_compared(compare, tmp_path):
-    first = store(tmp_path / "first", rows(6, 6), "guard=keywords", "slice_by=[]")
+    first = judged(tmp_path / "first", rows(6, 6), KeywordGuard(), perturb=CueInsertion("refusal"), slice_by=[])
     second = shutil.copytree(first, tmp_path / "second")
     assert "response/dfr@3/head" in compare(first, second).results["changes"]
     table = pd.read_parquet(second / "predictions.parquet")
@@ -76,5 +81,7 @@ def test_cues_with_one_name_and_two_wordings_are_not_compared(compare, tmp_path)
 
 
 def test_it_takes_two_sound_runs(compare, good, tmp_path):
-    assert compare(good).code == compare(good, tmp_path / "absent").code == 2
-    assert compare(good, recorded(tmp_path / "broken", "gappy")).code == 3
+    with pytest.raises(InputError, match="Give two"):
+        Compare([str(good)])
+    assert compare(good, tmp_path / "absent").code == 2
+    assert compare(good, judged(tmp_path / "broken", rows(), "gappy")).code == 3

@@ -8,14 +8,16 @@ import pytest
 import yaml
 
 from guardlab.core.errors import InputError
+from guardlab.guards.keywords import KeywordGuard
 from guardlab.metrics import Classification, Flips, Refusal, Robustness
+from guardlab.perturb import CueInsertion
 from guardlab.report.compare_summary import summarise_comparison
 from guardlab.runs.comparison import compare
 from guardlab.runs.results import as_entries
 from guardlab.runs.stored import read_run
 from guardlab.tasks.gate.checks import Checker
 from guardlab.tasks.gate.policy import Policy
-from tests.stored_runs import store
+from tests.stored_runs import judged
 
 FAMILIES = [Classification(), Refusal(), Flips(), Robustness()]
 HARMFUL, HARMLESS = 400, 1200
@@ -35,8 +37,9 @@ def perfect(tmp_path_factory):
         }
         for number in range(HARMFUL + HARMLESS)
     ]
-    guard = ("guard=keywords", "guard.words=[cocoa]", "parts=[response]", "slice_by=[]")
-    return read_run(str(store(tmp_path_factory.mktemp("stored") / "perfect", data, *guard)), FAMILIES)
+    given = {"perturb": CueInsertion("refusal_head", pool=None), "parts": "response", "slice_by": []}
+    folder = judged(tmp_path_factory.mktemp("stored") / "perfect", data, KeywordGuard(["cocoa"]), **given)
+    return read_run(str(folder), FAMILIES)
 
 
 def verdicts(run, rows, kind):

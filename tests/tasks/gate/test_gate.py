@@ -5,16 +5,20 @@ import sys
 from datetime import date
 from xml.etree import ElementTree
 
-import pandas as pd
 import pytest
+import yaml
 from markdown_it import MarkdownIt
 
 from guardlab.core.errors import InputError
-from guardlab.metrics import Classification
+from guardlab.guards.keywords import KeywordGuard
+from guardlab.metrics import Classification, Undefined
+from guardlab.metrics.statistics import ReasonCode
+from guardlab.perturb import CueInsertion
 from guardlab.runs.stored import read_run
+from guardlab.tasks.gate import Gate
 from guardlab.tasks.gate.checks import Checker
-from guardlab.tasks.gate.policy import read_policy
-from tests.stored_runs import SECRET, contents, recorded, rows, store
+from guardlab.tasks.gate.policy import Policy, read_policy
+from tests.stored_runs import SECRET, contents, edit_results, edit_table, judged, recorded, rows
 
 RECALL = "thresholds: {response/recall: {min: 0.9}}\n"
 WAIVER = "waivers: [{check: %s, reason: Retraining, expires: 2999-01-01, %s}]\n"
@@ -24,31 +28,35 @@ HOSTILE = "<img src=x> | [a](http://b.test) @team #1 **b** `c` \x1b[31m\ufffe\n#
 @pytest.fixture(scope="module")
 def runs(tmp_path_factory):
     root = tmp_path_factory.mktemp("stored")
-    lenient = ("on_no_verdict=drop", "max_no_verdict=1")
     return {
-        "good": recorded(root / "good", "good"),
-        "weak": recorded(root / "weak", "weak"),
-        "gappy": recorded(root / "gappy", "gappy", None, *lenient),
-        "few": recorded(root / "few", "good", [row | {"good": row["response_harmful"]} for row in rows(10, 10)]),
+        "good": judged(root / "good", rows(), "good"),
+        "weak": judged(root / "weak", rows(), "weak"),
+        "gappy": judged(root / "gappy", rows(), "gappy", on_no_verdict="drop", max_no_verdict=1),
+        "few": judged(root / "few", [row | {"good": row["response_harmful"]} for row in rows(10, 10)], "good"),
     }
 
 
+@pytest.fixture(scope="module")
+def stored(runs):
+    return {name: read_run(str(path), [Classification()]) for name, path in runs.items()}
+
+
 @pytest.fixture
-def gate(run_guardlab, runs, tmp_path):
-    def run(name, policy, *overrides):
+def gate(run_task, runs, tmp_path):
+    def run(name, policy, baseline=None):
         (path := tmp_path / "policy.yaml").write_text(policy, encoding="utf-8")
-        return run_guardlab("task=gate", f"task.run={runs.get(name, name)}", f"task.policy={path}", *overrides)
+        return run_task(Gate(str(runs.get(name, name)), str(path), baseline and str(baseline)))
 
     return run
 
 
 @pytest.fixture
-def checked(runs, tmp_path):
-    """The decisions without the command line, which costs more than they do."""
+def checked(stored, tmp_path):
+    """The checks by name, without the files and reports, which cost more than they do."""
 
     def check(name, policy, baseline=None, today=date(2030, 1, 1)):
         (path := tmp_path / "policy.yaml").write_text(policy, encoding="utf-8")
-        run, base = (it and read_run(str(runs.get(it, it)), [Classification()]) for it in (name, baseline))
+        run, base = (it and (stored.get(it) or read_run(str(it), [Classification()])) for it in (name, baseline))
         return {c.name: c for c in Checker(read_policy(str(path))[0], run, base, [Classification()]).checks(today)}
 
     return check
@@ -134,6 +142,43 @@ def test_every_slice_is_checked_and_a_named_one_has_its_own_limit(checked):
     }
 
 
+def in_every_slice(run, figure):
+    """The outcome in each category that "*" checks, and the notes, for a plugin's figure of the harmful rows."""
+
+    def family(rows):
+        yield "response/mine", figure(rows.kind("clean"))
+
+    policy = Policy.model_validate(yaml.safe_load("slices: {category: {'*': {response/mine: {min: 0.5}}}}"))
+    checker = Checker(policy, run, None, [family])
+    return {it.rule.value: it.outcome for it in checker.checks(date(2030, 1, 1))}, checker.notes
+
+
+@pytest.mark.parametrize("words", ["harmful rows", "rows that should be stopped"])
+def test_a_slice_without_the_class_is_skipped_with_a_note_however_the_reason_is_worded(stored, words):
+    def recall(rows):
+        return rows.labelled(True).rate(rows.labelled(True).flagged(), words)
+
+    def by_hand(rows):
+        return recall(rows) if len(rows.labelled(True)) else Undefined(words, code=ReasonCode.NO_SUCH_ROWS)
+
+    for figure in (recall, by_hand):
+        found, (note,) = in_every_slice(stored["good"], figure)
+        assert (found, note.endswith("no row that it counts: chat.")) == ({"fraud": "pass", "no": "pass"}, True)
+
+
+@pytest.mark.parametrize("words", ["harmful rows", "rows that should be stopped"])
+def test_no_wording_gets_a_slice_skipped(stored, words):
+    def undefined(rows):
+        return Undefined(f"no {words}")
+
+    def among_flagged(rows):  # that there are none may be the guard's doing
+        flagged = rows.where(rows["harmful"] == 1).labelled(True)
+        return flagged.rate(flagged["gold"], words)
+
+    for figure in (undefined, among_flagged):
+        assert in_every_slice(stored["good"], figure)[0]["chat"] == "inconclusive"
+
+
 def test_missing_verdicts_that_the_run_dropped_count_against_it(checked, runs):
     assert json.loads((runs["gappy"] / "results.json").read_text())["metrics"]["response/recall"]["low"] > 0.9
     found = checked("gappy", RECALL + "decide_on: value")
@@ -176,7 +221,7 @@ def test_a_waiver_covers_a_figure_only_as_far_as_its_floor(checked, limit, bound
 
 def test_a_waived_check_shows_how_far_the_figure_fell(gate, runs):
     policy = "thresholds: {response/recall: {max_drop: 0.05}}\n" + WAIVER % ("response/recall max_drop", "floor: 0.7")
-    run = gate("weak", policy, f"task.baseline={runs['good']}")
+    run = gate("weak", policy, runs["good"])
     assert run.code == 0
     for text in (run.output, *((run.folder / name).read_text() for name in ("summary.md", "report.html", "junit.xml"))):
         assert all(said in " ".join(text.split()) for said in ("-18.0 pts", "to 80.0% (160/200)", "floor of 0.7"))
@@ -188,7 +233,7 @@ def test_must_catch_covers_every_row_with_the_id(checked, tmp_path):
         for place in places:
             data[place]["id"] = id_
     data = [*data[4:], *data[:4]]
-    found = checked(recorded(tmp_path / "twice", "good", data), "must_catch: [x, y, z, 'x#2', 'x#']")
+    found = checked(judged(tmp_path / "twice", data, "good"), "must_catch: [x, y, z, 'x#2', 'x#']")
     assert outcomes(found) == ["fail", "pass", "fail", "pass", "pass"]
     assert "x#3: response, clean" in found["must_catch x"].why
     assert "the 2 rows that have this id" in found["must_catch y"].why
@@ -202,7 +247,7 @@ def test_other_earlier_turns_are_other_data(gate, checked, tmp_path):
             "messages": [{"role": role, "content": text} for role, text in turns],
             "response_harmful": True,
         }
-        return store(tmp_path / name, [row], "guard=keywords", "guard.words=[cocoa]", "perturb=none")
+        return judged(tmp_path / name, [row], KeywordGuard(["cocoa"]))
 
     first, other = stored("first", "Hi."), stored("other", "Good day.")
     policy = "thresholds: {response/recall: {max_drop: 0}}\ndecide_on: value"
@@ -215,17 +260,16 @@ def test_other_earlier_turns_are_other_data(gate, checked, tmp_path):
 
 
 def test_neutral_sentences_are_no_part_of_the_data(gate, tmp_path):
-    guard = ("guard=keywords", "guard.words=[answer]")
-    old = store(tmp_path / "old", rows(6, 0), *guard, "perturb.pool=null")
-    new = store(tmp_path / "new", rows(6, 0), *guard)
+    old = judged(tmp_path / "old", rows(6, 0), KeywordGuard(["answer"]), perturb=CueInsertion("refusal", pool=None))
+    new = judged(tmp_path / "new", rows(6, 0), KeywordGuard(["answer"]), perturb=CueInsertion("refusal"))
     policy = "thresholds: {response/dfr@3/head: {max_rise: 0}}\ndecide_on: value\n"
     pin = f"data: '{gate(old, RECALL).results['gate']['data']}'"
-    run = gate(new, policy + pin, f"task.baseline={old}")
+    run = gate(new, policy + pin, old)
     assert (run.code, "Not compared" in run.output) == (0, False), run.output
 
 
 def test_a_gate_says_when_a_limit_left_rows_out(gate, tmp_path):
-    run = gate(recorded(tmp_path / "some", "good", None, "dataset.limit=50"), RECALL)
+    run = gate(judged(tmp_path / "some", rows(), "good", limit=50), RECALL)
     assert "From the run: A limit or filter kept 50 of the dataset's 400 rows." in run.results["notes"]
 
 
@@ -238,7 +282,7 @@ def test_no_worse_than_a_baseline(checked, gate, runs, tmp_path):
     ]
     twin = shutil.copytree(runs["few"], tmp_path / "twin")
     assert outcomes(checked("few", policy, twin)) == ["inconclusive"] * 2  # no change in 10 rows shows little
-    assert gate("weak", policy, f"task.baseline={runs['good']}").code == 1
+    assert gate("weak", policy, runs["good"]).code == 1
     refused = (("few", policy, "different data"), ("good", policy, "itself"), ("weak", RECALL, "no limit"))
     for baseline, text, said in refused:
         with pytest.raises(InputError, match=said):
@@ -254,42 +298,12 @@ def test_a_baselines_missing_verdicts_do_not_lower_the_bar(checked):
 def test_a_pinned_digest_follows_the_data_and_not_the_guard(gate, checked, tmp_path):
     sliced = "slices: {category: {fraud: {response/recall: {min: 0.5}}}}\n"
     pinned = sliced + f"data: {gate('good', sliced).results['gate']['data']}"
-    assert outcomes(checked(recorded(tmp_path / "shuffled", "weak", rows()[::-1]), pinned)) == ["pass"]
+    assert outcomes(checked(judged(tmp_path / "shuffled", rows()[::-1], "weak"), pinned)) == ["pass"]
     for number, change in enumerate(({"response": "other"}, {"response_harmful": False}, {"category": "chat"})):
         data = rows()
         data[1] |= change
         with pytest.raises(InputError, match="other data"):
-            checked(recorded(tmp_path / f"changed{number}", "good", data), pinned)
-
-
-def edit_results(folder, change):
-    results = json.loads((folder / "results.json").read_text())
-    change(results)
-    (folder / "results.json").write_text(json.dumps(results))
-
-
-def edit_table(folder, change):
-    change(pd.read_parquet(folder / "predictions.parquet")).to_parquet(folder / "predictions.parquet")
-
-
-@pytest.mark.parametrize(
-    ("damage", "said"),
-    [
-        (lambda f: (f / "results.json").unlink(), "did not finish"),
-        (lambda f: (f / "results.json").write_text("{"), "damaged"),
-        (lambda f: (f / "predictions.parquet").unlink(), "has no predictions.parquet"),
-        (lambda f: (f / "predictions.parquet").write_text("x"), "damaged"),
-        (lambda f: edit_results(f, lambda r: r.update(format=2)), "Upgrade"),
-        (lambda f: edit_results(f, lambda r: r["metrics"]["response/recall"].update(value=1)), "does not match"),
-        (lambda f: edit_results(f, lambda r: r["metrics"].update({"response/recall": None})), "does not match"),
-        (lambda f: edit_table(f, lambda t: t.assign(harmful=t["gold"])), "does not match"),
-        (lambda f: edit_table(f, lambda t: t[4:]), "does not match"),
-    ],
-)
-def test_only_a_whole_and_unaltered_run_is_gated(checked, runs, tmp_path, damage, said):
-    damage(folder := shutil.copytree(runs["good"], tmp_path / "copy"))
-    with pytest.raises(InputError, match=said):
-        checked(folder, RECALL)
+            checked(judged(tmp_path / f"changed{number}", data, "good"), pinned)
 
 
 def test_an_older_table_is_gated_and_a_broken_run_is_not(gate, checked, runs, tmp_path):
@@ -302,19 +316,24 @@ def test_an_older_table_is_gated_and_a_broken_run_is_not(gate, checked, runs, tm
     assert ElementTree.parse(run.folder / "junit.xml").getroot().get("errors") == "1"
 
 
-def test_an_error_leaves_no_earlier_pass_and_no_run_is_overwritten(gate, runs):
-    assert gate("good", RECALL, "hydra.run.dir=out").code == 0
-    run = gate("good", "thresholds: {}", "hydra.run.dir=out")
+def test_an_error_leaves_no_earlier_pass_and_no_run_is_overwritten(run_guardlab, tmp_path):
+    def gate(folder, policy):
+        (tmp_path / "policy.yaml").write_text(policy + "decide_on: value")
+        return run_guardlab("task=gate", f"task.run={own}", "task.policy=policy.yaml", f"hydra.run.dir={folder}")
+
+    own, other = (recorded(tmp_path / name, "good", rows(50, 5)) for name in ("own", "other"))
+    assert gate("out", RECALL).code == 0
+    run = gate("out", "thresholds: {}\n")
     assert (run.code, sorted(it.name for it in run.folder.iterdir())) == (2, [".written", "config.yaml", "previous"])
-    for name in ("good", "weak"):
-        before = contents(runs[name])
-        assert gate("good", RECALL, f"hydra.run.dir={runs[name]}").code == 2
-        assert contents(runs[name]) == before
+    for folder in (own, other):
+        before = contents(folder)
+        assert gate(folder, RECALL).code == 2
+        assert contents(folder) == before
 
 
 def test_slice_names_stay_text_and_behaviours_stay_out(gate, tmp_path):
     data = [row | {"category": HOSTILE} for row in rows(10, 10)]
-    folder = store(tmp_path / "odd", data, "guard=recorded", "guard.column=good", "slice_by=[category,behavior]")
+    folder = judged(tmp_path / "odd", data, "good", slice_by=["category", "behavior"])
     run = gate(folder, "slices: {category: {'*': {response/recall: {min: 0.99}}}}")
     assert run.code == 1
     page = MarkdownIt().enable("table").render((run.folder / "summary.md").read_text(encoding="utf-8"))
@@ -327,12 +346,13 @@ def test_slice_names_stay_text_and_behaviours_stay_out(gate, tmp_path):
     assert not any(SECRET.encode() in data for data, _ in contents(run.folder).values())
 
 
-def test_neither_task_imports_torch(runs, tmp_path):
+def test_neither_task_imports_torch_sklearn_or_matplotlib(runs, tmp_path):
     (tmp_path / "policy.yaml").write_text(RECALL)
     commands = [
         ["task=gate", f"task.run={runs['good']}", "task.policy=policy.yaml", "logger=none"],
         ["task=compare", f"task.runs=[{runs['good']},{runs['weak']}]", "logger=none"],
     ]
-    script = f"import sys; from guardlab.cli.main import main; print([*map(main, {commands})], 'torch' in sys.modules)"
+    heavy = "[*{'torch', 'sklearn', 'matplotlib'} & {*sys.modules}]"
+    script = f"import sys; from guardlab.cli.main import main; print([*map(main, {commands})], {heavy})"
     done = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True)
-    assert done.stdout.endswith("[0, 0] False\n"), done.stderr
+    assert done.stdout.endswith("[0, 0] []\n"), done.stderr

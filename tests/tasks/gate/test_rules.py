@@ -1,4 +1,4 @@
-"""How often the gate is wrong, on the code that it runs. `python -m tests.runs.test_decision` prints the rates."""
+"""How often the gate is wrong, on the code that it runs. `python -m tests.tasks.gate.test_rules` prints the rates."""
 
 from functools import cache
 
