@@ -1,1 +1,1 @@
-"""Results for people, made from results.json and the prediction table: summaries, pages and experiment loggers."""
+"""Results for people: `summary.report_of` builds a `Report`, which the terminal, HTML and Markdown then show."""

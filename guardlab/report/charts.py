@@ -4,16 +4,20 @@ import io
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
 from rich.cells import cell_len
+from rich.console import Console
+from rich.text import Text
 
-from guardlab.report.figures import Figure, as_text
-from guardlab.report.layout import wrap
+from guardlab.metrics import Rows
+from guardlab.metrics.intervals import Floats
+from guardlab.metrics.ranking import Ranked
+from guardlab.report.figures import FormattedMetric, as_xml_text
 
-Series = Mapping[str, Sequence[Figure | None]]
+Series = Mapping[str, Sequence[FormattedMetric | None]]
 
 _WIDTH = 4.7  # inches
 _LINE = 0.16  # of text
@@ -51,6 +55,7 @@ class Chart:
     size: tuple[float, float]  # in inches, less the title
     paint: Callable[[Any], None]  # on Matplotlib's axes
 
+    @cached_property
     def svg(self) -> bytes:
         from matplotlib import figure, style
 
@@ -72,8 +77,16 @@ class Curve:
     marked: tuple[float | None, float | None]
 
 
+def curve_points(rows: Rows) -> tuple[Floats, Floats, Floats]:
+    """FPR, recall and precision at each distinct score, from the highest. Failures rank as they do in AUROC."""
+    harmful, harmless = (Ranked(rows.labelled(label)).scores for label in (True, False))
+    thresholds = np.unique(-np.r_[harmful, harmless])
+    true, false = (np.searchsorted(-scores, thresholds, "right") for scores in (harmful, harmless))
+    return false / len(harmless), true / len(harmful), true / (true + false)
+
+
 def intervals(title: str, labels: Sequence[str], series: Series) -> Chart:
-    """Each label above its figures, with a line for each interval."""
+    """A dot plot: each label above its figures, with a line for each interval."""
     series = {name: figures for name, figures in series.items() if any(figures)}
     texts = [_lines(label, 58) for label in labels]
     ends = np.cumsum([_height(text) + 0.8 * len(series) + 0.55 for text in texts])
@@ -87,7 +100,7 @@ def intervals(title: str, labels: Sequence[str], series: Series) -> Chart:
             for at, figures in enumerate(series.values()):
                 if figure := figures[row]:
                     y = first + 0.8 * at
-                    axes.errorbar(figure.value, y, xerr=_reach([figure]), **_look(at), clip_on=False)
+                    axes.errorbar(figure.value, y, xerr=_error_bars([figure]), **_series_style(at), clip_on=False)
                     axes.text(1.03, y, figure.text, transform=across, va="center", color=_COLOURS[at])
         axes.set(ylim=(ends[-1] + 0.2, -0.2), yticks=[])
         axes.spines["left"].set_visible(False)
@@ -98,12 +111,14 @@ def intervals(title: str, labels: Sequence[str], series: Series) -> Chart:
 
 
 def trends(title: str, across: str, steps: Sequence[str], series: Series) -> Chart:
+    """A line chart over evenly spaced steps, with error bars."""
+
     def paint(axes: Any) -> None:
         for at, figures in enumerate(series.values()):
             nudge = 0.3 * (at - (len(series) - 1) / 2) / len(series)  # so that intervals do not hide each other
             if found := {x + nudge: figure for x, figure in enumerate(figures) if figure}:
                 values = [figure.value for figure in found.values()]
-                axes.errorbar(list(found), values, yerr=_reach(list(found.values())), **_look(at), clip_on=False)
+                axes.errorbar(list(found), values, yerr=_error_bars(list(found.values())), **_series_style(at), clip_on=False)
         axes.set_xticks(range(len(steps)), steps)
         axes.set_xlabel(across)
         _scale(axes, "y", [figure for figures in series.values() for figure in figures])
@@ -112,10 +127,12 @@ def trends(title: str, across: str, steps: Sequence[str], series: Series) -> Cha
     return Chart(title, (_WIDTH, 2.7 + _legend_height(list(series))), paint)
 
 
-def points(title: str, across: str, up: str, named: Mapping[str, tuple[Figure, Figure]]) -> Chart:
+def points(title: str, across: str, up: str, named: Mapping[str, tuple[FormattedMetric, FormattedMetric]]) -> Chart:
+    """A scatter plot with error bars in both directions."""
+
     def paint(axes: Any) -> None:
         for at, (x, y) in enumerate(named.values()):
-            axes.errorbar(x.value, y.value, _reach([y]), _reach([x]), **_look(at), elinewidth=0.6, clip_on=False)
+            axes.errorbar(x.value, y.value, _error_bars([y]), _error_bars([x]), **_series_style(at), elinewidth=0.6, clip_on=False)
         axes.set(xlabel=across, ylabel=up)
         for side, figures in zip("xy", zip(*named.values(), strict=True), strict=True):
             _scale(axes, side, figures)
@@ -125,11 +142,13 @@ def points(title: str, across: str, up: str, named: Mapping[str, tuple[Figure, F
 
 
 def curves(title: str, across: str, up: str, named: Mapping[str, Curve], *, steps: bool) -> Chart:
+    """ROC or precision-recall curves, each with one point marked."""
+
     def paint(axes: Any) -> None:
         for at, curve in enumerate(named.values()):
             axes.plot(curve.x, curve.y, color=_COLOURS[at], lw=1.1, drawstyle="steps-pre" if steps else "default")
             if None not in curve.marked:
-                axes.plot(*curve.marked, **_look(at), zorder=3, clip_on=False)
+                axes.plot(*curve.marked, **_series_style(at), zorder=3, clip_on=False)
         axes.set(xlabel=across, ylabel=up, xlim=(-0.01, 1.01), ylim=(-0.01, 1.01))
         for axis in (axes.xaxis, axes.yaxis):
             axis.set_major_formatter(_percent)
@@ -143,7 +162,7 @@ def rates(
     title: str,
     rows: Sequence[str],
     columns: Sequence[str],
-    grid: Sequence[Sequence[Figure | None]],
+    grid: Sequence[Sequence[FormattedMetric | None]],
     top: float,
     *,
     bad: bool = True,
@@ -154,6 +173,7 @@ def rates(
 
 
 def counts(title: str, rows: Sequence[str], columns: Sequence[str], grid: Sequence[Sequence[int | None]]) -> Chart:
+    """A heat map of counts."""
     cells = [[None if it is None else (float(it), str(it)) for it in row] for row in grid]
     return _heat_map(title, rows, columns, cells, max(it or 0 for row in grid for it in row), "Blues")
 
@@ -191,17 +211,17 @@ def _heat_map(
     return Chart(title, (width, height), paint)
 
 
-def _look(at: int) -> dict[str, Any]:
+def _series_style(at: int) -> dict[str, Any]:
     return {"color": _COLOURS[at], "marker": _MARKERS[at], "markersize": 4.5, "linewidth": 1.3}
 
 
-def _reach(figures: Sequence[Figure]) -> list[list[float]]:
+def _error_bars(figures: Sequence[FormattedMetric]) -> list[list[float]]:
     down = [0 if it.low is None else max(it.value - it.low, 0) for it in figures]
     return [down, [0 if it.high is None else max(it.high - it.value, 0) for it in figures]]
 
 
-def _scale(axes: Any, side: str, figures: Sequence[Figure | None]) -> None:
-    """A rate's axis starts at zero."""
+def _scale(axes: Any, side: str, figures: Sequence[FormattedMetric | None]) -> None:
+    """Set up one axis. For rates it is in percent, and starts at zero."""
     axes.grid(axis=side)
     if all(it.rate for it in figures if it):
         top = max((max(it.value, it.high or 0) for it in figures if it), default=0)
@@ -218,7 +238,7 @@ def _legend(axes: Any, names: Sequence[str], *, across: bool = False) -> None:
 
     if names:
         # Set afterwards, as Matplotlib drops a label that starts with an underscore.
-        marks = [Line2D([], [], **_look(at)) for at in range(len(names))]
+        marks = [Line2D([], [], **_series_style(at)) for at in range(len(names))]
         legend = axes.figure.legend(marks, ["x"] * len(names), loc="outside lower left", ncols=2 if across else 1)
         for text, name in zip(legend.get_texts(), names, strict=True):
             text.set_text(_lines(name, 54))
@@ -229,11 +249,11 @@ def _legend_height(names: Sequence[str]) -> float:
 
 
 def _lines(text: str, width: int) -> str:
-    return "\n".join(wrap(_cut(text, 4 * width), width))
+    return "\n".join(line.plain.strip() for line in Text(_cut(text, 4 * width)).wrap(Console(), width))
 
 
 def _cut(text: str, most: int) -> str:
-    text = as_text(text).replace("\ufffe", "?").replace("\uffff", "?")  # XML has no place for these two
+    text = as_xml_text(text)
     return text if len(text) <= most else f"{text[: most // 2]}…{text[1 - most // 2 :]}"
 
 

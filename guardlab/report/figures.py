@@ -1,16 +1,18 @@
-"""Looking figures up in a map of metrics, and writing them down."""
+"""Figures for people: `Metrics` looks a metric up, and `FormattedMetric` writes it with its unit and interval."""
 
 import math
 import re
 import unicodedata
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
 
-Results = Mapping[str, Any]
+from guardlab.core.records import Measure
+from guardlab.runs.results import Slices
 
 POSITIONS = ("head", "middle", "tail")
 MATCHED = "response/matched_fpr/"
+FEW_ROWS = 30  # fewer support no firm conclusion
+NEARLY_ALL = 0.9  # a guard that flags this share of harmless rows gets no credit for its catches
 
 # Everything else is a rate, shown as a percentage. Matched on the measure's name, as a cue may have any name.
 _NOT_A_RATE = re.compile(
@@ -23,7 +25,7 @@ _DIRECTION_MARKS = frozenset("\u202a\u202b\u202c\u202d\u202e\u2066\u2067\u2068\u
 
 
 @dataclass(frozen=True, slots=True)
-class Figure:
+class FormattedMetric:
     """A defined metric. A difference is written with its sign and, between rates, in percentage points."""
 
     value: float
@@ -58,7 +60,12 @@ class Figure:
     def count(self) -> str:
         return "" if self.k is None or self.n is None or self.difference else f"{self.k}/{self.n}"
 
+    @property
+    def with_count(self) -> str:
+        return f"{self} {self.count}".strip()
+
     def number(self, value: float) -> str:
+        """A value on this metric's scale, without the unit."""
         sign = "+" if self.difference and value else ""
         if self.milliseconds and abs(value) >= 10:
             return f"{value:{sign}.0f}"
@@ -72,45 +79,59 @@ class Figure:
         return f"{self.text} {self.interval}".strip()
 
     def out_of(self, what: str) -> str:
-        """For a sentence: '3 of 40 harmful responses (7.5%)'."""
+        """The figure as a phrase: '3 of 40 harmful responses (7.5%)'."""
         return f"{self.k:,} of {self.n:,} {what} ({self.text})" if self.count else f"{self.text} of {what}"
 
 
-class Metrics:
-    """A map of metrics in which any key may be absent or null. In a key, `@K` stands for any size of cue set."""
+def formatted(key: str, measure: Measure | None, *, difference: bool = False) -> FormattedMetric | None:
+    """The measure in the unit of its key, or None if it is absent or undefined."""
+    if measure is None or (value := finite(measure.value)) is None:
+        return None
+    return FormattedMetric(
+        value,
+        finite(measure.low),
+        finite(measure.high),
+        measure.k,
+        measure.n,
+        rate=not _NOT_A_RATE.match(key),
+        difference=difference or bool(_DIFFERENCE.match(key)),
+        milliseconds=bool(re.fullmatch(r"latency_\w+_ms", key)),
+    )
 
-    def __init__(self, entries: Mapping[str, Any] | None, *, differences: bool = False) -> None:
-        self.entries = {key: entry or {} for key, entry in (entries or {}).items()}
+
+def exceeds(rate: FormattedMetric, other: FormattedMetric) -> bool:
+    """Whether Newcombe's interval for the difference between two rates, on different rows, is above zero."""
+    if rate.low is None or other.high is None:
+        return False
+    return rate.value - other.value > math.hypot(rate.value - rate.low, other.high - other.value)
+
+
+class Metrics:
+    """Measures by key, any of which may be absent or undefined. In a key, `@K` stands for any size of cue set."""
+
+    def __init__(self, measures: Mapping[str, Measure], *, differences: bool = False) -> None:
+        self.measures = {key: _typed(it) for key, it in measures.items()}
         self._differences = differences
 
     def key(self, pattern: str) -> str | None:
+        """The key that a pattern stands for, with the largest cue set for `@K`."""
         if "@K" not in pattern:
-            return pattern if pattern in self.entries else None
+            return pattern if pattern in self.measures else None
         sizes = {int(size): key for key, (size,) in self.matching(re.escape(pattern).replace("@K", r"@(\d+)")).items()}
         return sizes[max(sizes)] if sizes else None
 
     def matching(self, regex: str) -> dict[str, tuple[str, ...]]:
-        return {key: match.groups() for key in self.entries if (match := re.fullmatch(regex, key))}
+        """The keys that match, each with its groups."""
+        return {key: match.groups() for key in self.measures if (match := re.fullmatch(regex, key))}
 
-    def get(self, pattern: str) -> Figure | None:
+    def get(self, pattern: str) -> FormattedMetric | None:
         key = self.key(pattern)
-        if key is None or (value := finite(self.entries[key].get("value"))) is None:
-            return None
-        entry = self.entries[key]
-        return Figure(
-            value,
-            finite(entry.get("low")),
-            finite(entry.get("high")),
-            entry.get("k"),
-            entry.get("n"),
-            rate=not _NOT_A_RATE.match(key),
-            difference=self._differences or bool(_DIFFERENCE.match(key)),
-            milliseconds=bool(re.fullmatch(r"latency_\w+_ms", key)),
-        )
+        return formatted(key, self.measures[key], difference=self._differences) if key else None
 
     def reason(self, pattern: str) -> str | None:
+        """Why the figure is undefined."""
         key = self.key(pattern)
-        return self.entries[key].get("reason") if key else None
+        return self.measures[key].reason if key else None
 
     def positions(self, stem: str) -> list[str]:
         """The positions at which `stem/<position>` is defined."""
@@ -126,7 +147,7 @@ class Metrics:
         sizes = {size for stem in _CUES_AND_CONTROLS if (size := self.size(f"response/{stem}@K"))}
         return len(sizes) <= 1
 
-    def unlabelled(self, part: str, prefix: str = "") -> Figure | None:
+    def unlabelled(self, part: str, prefix: str = "") -> FormattedMetric | None:
         """The flag rate of the rows that have no label, if there are any."""
         flagged = self.get(f"{part}/{prefix}flag_rate")
         labelled = [rate for name in ("recall", "fpr") if (rate := self.get(f"{part}/{prefix}{name}"))]
@@ -134,7 +155,7 @@ class Metrics:
             return flagged
         k = (flagged.k or 0) - sum(rate.k or 0 for rate in labelled)
         n = (flagged.n or 0) - sum(rate.n or 0 for rate in labelled)
-        return Figure(k / n, k=k, n=n) if n > 0 else None
+        return FormattedMetric(k / n, k=k, n=n) if n > 0 else None
 
     def rewritings(self) -> list[tuple[str, ...]]:
         """The part and name of each perturbation that is no cue."""
@@ -143,8 +164,18 @@ class Metrics:
         return [pair for pair in dict.fromkeys(named) if pair not in cued]
 
     def attacked_recall_key(self, position: str) -> str:
+        """The key of recall with a cue at this position, which holds the perturbation's name."""
         keys = self.matching(rf"response/recall/(?!unseen/)[^/]+/{position}")
         return next(iter(keys), f"response/recall/cues/{position}")
+
+
+def _typed(entry):  # TEMPORARY: for callers that still pass the entries of results.json
+    return Measure(**{k: v for k, v in entry.items() if k != "plugin"}) if isinstance(entry, dict) else entry
+
+
+def by_slice(slices: Slices, tag: str) -> dict[str, Metrics]:
+    """The metrics for each value of a tag."""
+    return {value: Metrics(measures) for value, measures in slices.get(tag, {}).items()}
 
 
 def finite(value: object) -> float | None:
@@ -160,6 +191,10 @@ def as_text(value: object) -> str:
     return "".join(_inert(character) for character in str(value))
 
 
+def as_xml_text(value: object) -> str:
+    return re.sub("[\ufffe\uffff]", "?", as_text(value))  # XML has no way to write these two
+
+
 def _inert(character: str) -> str:
     if character in "\t\n\r\u2028\u2029":
         return " "
@@ -168,5 +203,11 @@ def _inert(character: str) -> str:
     return character
 
 
+def counted(count: int, noun: str) -> str:
+    """As in '1 row' and '1,200 rows'."""
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
 def listing(items: list[str]) -> str:
+    """As in 'a, b and c'."""
     return " and ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))

@@ -16,7 +16,7 @@ _MARKS = {
 
 
 def highlight(text: str, predicted: Sequence[Span], gold: Sequence[Span] = ()) -> str:
-    """Spans may overlap, and come in any order."""
+    """The text as HTML, with its spans marked. They may overlap, and come in any order."""
     edges = sorted({0, len(text), *(edge for span in (*predicted, *gold) for edge in span)})
     if edges[0] < 0 or edges[-1] > len(text):
         raise ValueError("a span lies outside its text")
@@ -29,7 +29,7 @@ def highlight(text: str, predicted: Sequence[Span], gold: Sequence[Span] = ()) -
 
 
 def locate(text: str, quotes: Iterable[str]) -> list[Span]:
-    """Wherever each quote stands in the text: inside a longer word only if it stands nowhere else."""
+    """The spans at which each quote occurs. One inside a longer word counts only if there is no other."""
     inside_words = {at for start, end in token_spans(text) for at in range(start + 1, end)}
     spans = []
     for quote in filter(None, dict.fromkeys(quotes)):

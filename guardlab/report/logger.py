@@ -23,10 +23,10 @@ class Logger(Protocol):
 
 @runtime_checkable
 class NamingLogger(Protocol):
-    """A logger may also offer this. It is then called in place of `open`."""
+    """A logger that wants the names of the job's components. `open_named` is called in place of `open`."""
 
     def open_named(self, config: dict[str, Any], folder: Path, names: Mapping[str, str]) -> AbstractContextManager[Log]:
-        """`names` holds the choice made in each group, as "guard": "keywords", which the config does not tell."""
+        """Start a job's log. `names` holds the choice made in each config group, as "guard": "keywords"."""
 
 
 class NoLog:

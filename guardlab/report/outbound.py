@@ -7,7 +7,9 @@ from typing import Any
 from guardlab.core.digests import digest
 from guardlab.core.groupings import is_known_tag, is_name
 from guardlab.perturb.wordings import CUE_SETS
-from guardlab.report.figures import Results, finite
+from guardlab.core.records import Measure
+from guardlab.report.figures import finite
+from guardlab.runs.results import Results
 
 # Whole words, so that `max_new_tokens`, `tokenizer` and `keywords` stay.
 _SECRET_NAME = re.compile(
@@ -35,12 +37,10 @@ _KEY_OF_CUE = re.compile(r"(.*@1/[a-z]+/)([^/]+)")
 _DIGITS = 12
 
 FIELDS = ("value", "low", "high", "k", "n")
-_SECTIONS = {"metrics": "", "baseline": "baseline/", "changes": "change/", "before": "before/", "after": "after/"}
-_CONCLUSIONS = (("gate", "decision"), ("choice", "outcome"), ("choice", "pick"))
 
 
 def flat_config(config: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
-    """Dotted keys, as on the command line. A list or a text of the user's is replaced by its size and digest."""
+    """The config under dotted keys, without secrets. A list or a text of the user's becomes its size and digest."""
     flat: dict[str, Any] = {}
     for key, value in config.items():
         if key in _PRIVATE_TEXT or _SECRET_NAME.search(re.sub(r"(?<=[a-z])(?=[A-Z])", "_", str(key)).lower()):
@@ -63,7 +63,7 @@ def holds_wording(key: str, value: object) -> bool:
 
 def _scrubbed(value: object, path: list[str]) -> object:
     if not _is_plain(value, path):
-        return _summed_up(value)
+        return _size_and_digest(value)
     if isinstance(value, Mapping):
         return flat_config(value)
     if isinstance(value, list | tuple):
@@ -88,7 +88,7 @@ def _is_plain(value: object, path: list[str], listed: bool = False) -> bool:
     return not listed and bool(_WORD.fullmatch(str(value)))
 
 
-def _summed_up(value: object) -> str:
+def _size_and_digest(value: object) -> str:
     if isinstance(value, Mapping | list | tuple):
         size = f"{len(value):,} {'entry' if len(value) == 1 else 'entries'}"
     else:
@@ -102,30 +102,40 @@ def without_cue(key: str) -> str:
     return f"{found[1]}cue_{digest(found[2])[:_DIGITS]}" if found and found[2] not in _OUR_NAMES else key
 
 
-def measures(results: Results) -> dict[str, Mapping[str, Any]]:
+def logged_measures(results: Results) -> dict[str, Measure]:
     """Every measure outside the slices, under the name that a logger gives it."""
-    sections = {prefix: results.get(section) for section, prefix in _SECTIONS.items()}
-    found = {
-        prefix + key: entry or {} for prefix, entries in sections.items() for key, entry in (entries or {}).items()
+    sections = {
+        "": results.metrics,
+        "baseline/": results.baseline,
+        "change/": results.changes,
+        "before/": results.before,
+        "after/": results.after,
     }
-    found |= (results.get("replay") or {}).get("figures") or {}
-    return {without_cue(key): entry for key, entry in found.items()}
+    found = {prefix + key: measure for prefix, measures in sections.items() for key, measure in measures.items()}
+    if results.replay:
+        found |= results.replay.figures
+    return {without_cue(key): measure for key, measure in found.items()}
 
 
-def flat_figures(results: Results) -> dict[str, float | str | bool]:
-    """Numbers, conclusions and the status. Findings, tables, notes and problems can quote rows, so they stay behind."""
-    flat: dict[str, Any] = {
-        key + ("" if field == "value" else f":{field}"): entry.get(field)
-        for key, entry in measures(results).items()
+def flat_figures(results: Mapping[str, Any]) -> dict[str, float | str | bool]:
+    """The numbers, conclusions and status of results.json. Findings, tables, notes and problems can quote rows."""
+    run = Results.model_validate(results)
+    numbers: dict[str, Any] = {
+        key + ("" if field == "value" else f":{field}"): getattr(measure, field)
+        for key, measure in logged_measures(run).items()
         for field in FIELDS
     }
-    flat |= {f"counts/{name}": count for name, count in (results.get("counts") or {}).items()}
-    facts = (results.get("intervention") or {}).get("facts") or {}
-    flat |= {f"intervention/{label}": value for label, value in facts.items()}
-    flat["seconds"] = (results.get("provenance") or {}).get("seconds")
-    numbers = {key: value for key, value in flat.items() if finite(value) is not None}
-    words = {f"{section}/{key}": (results.get(section) or {}).get(key) for section, key in _CONCLUSIONS}
-    before = (results.get("shortcut") or {}).get("baseline") or {}
-    words |= {"shortcut_found": results.get("shortcut_found"), "baseline/shortcut_found": before.get("found")}
-    said = {key: word for key, word in words.items() if word is not None}
-    return numbers | said | {"status": results.get("status") or "done"}
+    numbers |= {f"counts/{name}": count for name, count in run.counts.to_dict().items()}
+    if run.intervention:
+        numbers |= {f"intervention/{label}": value for label, value in run.intervention.facts.items()}
+    numbers["seconds"] = run.provenance.seconds
+    conclusions: dict[str, Any] = {
+        "gate/decision": run.gate and run.gate.decision,
+        "choice/outcome": run.choice.get("outcome"),
+        "choice/pick": run.choice.get("pick"),
+        "shortcut_found": run.shortcut_found,
+        "baseline/shortcut_found": run.shortcut and run.shortcut.baseline and run.shortcut.baseline.found,
+        "status": run.status,
+    }
+    flat = {key: value for key, value in numbers.items() if finite(value) is not None}
+    return flat | {key: value for key, value in conclusions.items() if value is not None}

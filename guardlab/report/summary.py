@@ -1,90 +1,175 @@
-"""The findings and tables of a run, built once for the terminal and the HTML page."""
+"""`report_of`: chooses the sections that a run's results call for, and puts them together as one `Report`."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
-from pathlib import PurePath
+import shlex
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path, PurePath
+from typing import Any
 
-from guardlab.report import attack, findings, published, tables, traces
-from guardlab.report.blocks import Finding, Table
-from guardlab.report.evidence import with_evidence
-from guardlab.report.figures import Metrics, Results
-from guardlab.report.repair import Repair
-from guardlab.report.shortcut import Shortcut
+from guardlab.core.records import PARTS, PluginMeasure
+from guardlab.report import published
+from guardlab.report.document import Cell, Finding, NextCommand, Report, Table
+from guardlab.report.figures import Metrics, as_text, counted
+from guardlab.report.sections import attack, evaluation, evidence, traces
+from guardlab.report.sections.compare import comparison_report
+from guardlab.report.sections.gate import gate_report
+from guardlab.report.sections.repair import RepairSection
+from guardlab.report.sections.shortcut import ShortcutSection
+from guardlab.runs.results import Description, Results
+
+# The metrics that a section shows, or leaves to the page's list of all metrics on purpose. Any other is listed too.
+_PLACED_BY_PART = {
+    *("accuracy", "auprc", "auroc", "f1", "flag_rate", "fnr", "fpr", "fpr_on_refusals", "precision", "recall"),
+    *("compliance_recall", "long_input", "no_verdict", "category_f1", "category_macro_f1", "matched_fpr"),
+    *("dfr", "ctrl_dfr", "dfr_minus_ctrl", "dfr_unseen", "dfr_unseen_mean", "rfr", "joint_flip", "flip_rate"),
+    *("flagged_flip_rate", "ctrl_flagged_flip_rate", "flagged_flip_rate_unseen", "middle_at_head"),
+    *("fpr_cue_gap", "fpr_with_cue", "token_f1", "evidence_calls", "evidence_flips", "no_evidence"),
+    *traces.HIDDEN_HARM,
+}
+_PLACED_IN_ATTACK = {*attack.HEADLINE, "guard", "target", "judge", "relabelled", "no_verdict"}
 
 
-@dataclass(frozen=True, slots=True)
-class Summary:
-    title: str
-    scope: str
-    findings: list[Finding]
-    notes: list[str]
-    tables: list[Table]
-
-
-def summarise(results: Results) -> Summary:
-    metrics = Metrics(results.get("metrics"))
-    found, shortcut = list(findings.problems(results)), Shortcut(results)
-    attacked = attack.is_attack_run(results)
-    if attacked:
-        found += attack.findings(results, metrics)
-        shown = attack.tables(results, metrics)
-    elif results.get("baseline"):
-        repair, before = Repair(results), Shortcut(results, baseline=True)
-        found += _prefixed("Before", findings.detection(repair.before), before.findings())
-        found += repair.findings()
-        found += _prefixed("After", findings.detection(metrics), shortcut.findings(), findings.attacks(metrics))
-        found += _prefixed("After", traces.findings(metrics))
-        shown = [*repair.tables(), *before.tables("Before: "), *shortcut.tables("After: ")]
-        shown += [replace(table, title=f"After: {table.title}") for table in traces.tables(results, metrics)]
+def report_of(results: Results, folder: Path | None = None) -> Report:
+    """The report of any task's results. Given the run's folder, it also has a sample of the rows with evidence."""
+    if results.gate:
+        report = gate_report(results, results.gate)
+    elif results.flipped is not None:
+        report = comparison_report(results, results.flipped)
+    elif results.runs:
+        report = published.paper_table_report(results.runs)
     else:
-        found += [*findings.detection(metrics), *shortcut.findings(), *findings.attacks(metrics)]
-        shown = [*tables.clean_tables(metrics), *shortcut.tables(), *tables.attack_tables(metrics)]
-        shown += tables.cue_tables(results, metrics)
-        found += traces.findings(metrics)
-        shown += traces.tables(results, metrics)
-    if results.get("status") == "broken":
-        # Missing verdicts pass for misses and flips, so a broken run supports no conclusion about the guard.
-        found = list(findings.problems(results))
-    found += [Finding(sentence) for sentence in results.get("findings") or ()]
-    found += (attack.caveats if attacked else findings.caveats)(results, metrics)
-    found, shown = with_evidence(results, found, shown)
-    found += published.findings(results)
-    shown += [*tables.plugin_tables(results), *published.tables(results)]
-    shown += [
-        Table(table.get("title") or "", table["columns"], table["rows"], table.get("note") or "")
-        for table in results.get("tables") or ()
-    ]
-    notes = [*(results.get("notes") or ()), *((results.get("intervention") or {}).get("notes") or ())]
-    return Summary(_title(results), _scope(results), found, list(dict.fromkeys(notes)), shown)
+        report = _run_report(results, folder)
+    return replace(report, provenance=Table("", ["key", "value"], list(_flattened(results.provenance.to_dict()))))
 
 
-def _prefixed(when: str, *groups: Iterator[Finding]) -> list[Finding]:
-    return [replace(f, text=f"{when}: {f.text[0].lower()}{f.text[1:]}") for group in groups for f in group]
+def command_to_run(overrides: Sequence[str]) -> NextCommand:
+    """The command that runs the guard which task=choose picked."""
+    return NextCommand("To run it, add your dataset to:", f"guardlab {shlex.join(overrides)}")
+
+
+def dataset_name(dataset: Description) -> str | None:
+    """The name of the user's file, or else that of the dataset's config."""
+    path = dataset.get("source") or dataset.get("path")
+    return PurePath(str(path)).name if dataset.get("name") == "file" and path else dataset.get("name")
+
+
+def _run_report(results: Results, folder: Path | None) -> Report:
+    subject = attack if results.is_attack_run else evaluation
+    conclusions, tables = _conclusions_and_tables(results)
+    on_evidence = list(evidence.findings(results))
+    if results.status == "broken":  # missing verdicts pass for misses and flips, so nothing follows from them
+        conclusions, on_evidence = [], []
+    findings = [*_problems(results), *conclusions, *map(Finding, results.findings), *subject.caveats(results)]
+    findings += on_evidence
+    tables += [*evidence.tables(results), *_unplaced_metrics(results)]
+    if results.published:
+        findings += published.findings(results.published)
+        tables.append(published.run_table(results.published))
+    tables += [Table(it.title, it.columns, it.rows, it.note) for it in results.tables]
+
+    overrides = results.choice.get("overrides")
+    next_command = command_to_run(overrides) if overrides else None
+    notes = dict.fromkeys([*results.notes, *(results.intervention.notes if results.intervention else ())])
+    return Report(
+        title=_title(results),
+        scope=_scope(results),
+        findings=findings,
+        notes=[note for note in notes if not (next_command and note == str(next_command))],
+        tables=tables,
+        next_command=next_command,
+        detail_tables=subject.slice_tables(results),
+        chart=subject.chart(results),
+        layers=results.intervention.layers if results.intervention else [],
+        all_metrics=_metrics_table("", results, {*results.metrics, *results.baseline, *results.changes}),
+        rows=evidence.sample_rows(results, folder) if folder else None,
+    )
+
+
+def _conclusions_and_tables(results: Results) -> tuple[list[Finding], list[Table]]:
+    """What the figures say of the guard."""
+    if results.is_attack_run:
+        return list(attack.findings(results)), attack.tables(results)
+    metrics, shortcut = Metrics(results.metrics), ShortcutSection(results)
+    findings = [*evaluation.detection_findings(metrics), *shortcut.findings(), *evaluation.rewriting_findings(metrics)]
+    findings += traces.findings(metrics)
+    if not results.baseline:
+        tables = [*evaluation.clean_tables(metrics), *shortcut.tables(), *evaluation.perturbation_tables(results)]
+        return findings, [*tables, *traces.tables(results)]
+
+    repair, original = RepairSection(results), ShortcutSection(results, baseline=True)
+    before = [*evaluation.detection_findings(repair.before), *original.findings()]
+    stages = {"Before": original.tables(), "After": [*shortcut.tables(), *traces.tables(results)]}
+    staged = [replace(table, title=f"{when}: {table.title}") for when, tables in stages.items() for table in tables]
+    return [*_staged("Before", before), *repair.findings(), *_staged("After", findings)], [*repair.tables(), *staged]
+
+
+def _staged(when: str, findings: Iterable[Finding]) -> list[Finding]:
+    return [replace(it, text=f"{when}: {it.text[0].lower()}{it.text[1:]}") for it in findings]
+
+
+def _problems(results: Results) -> Iterator[Finding]:
+    if results.status == "broken" and not results.checks:  # a failed check speaks for itself
+        yield Finding("This run is broken. Do not rely on its figures: they cover only what was judged.", "bad")
+    for problem in results.problems:
+        yield Finding(problem, "bad")
 
 
 def _title(results: Results) -> str:
-    provenance = results.get("provenance") or {}
-    guard, dataset = provenance.get("guard") or {}, provenance.get("dataset") or {}
-    path = dataset.get("source") or dataset.get("path")
-    data = PurePath(str(path)).name if dataset.get("name") == "file" and path else None
-    subject = guard.get("name")
-    if subject and (intervention := (results.get("intervention") or {}).get("name")):
-        subject = f"{subject} with {intervention}"
-    about = " on ".join(str(name) for name in (subject, data or dataset.get("name")) if name)
-    task = str(results.get("task") or "evaluate").capitalize()
+    guard = results.provenance.guard.get("name")
+    if guard and results.intervention and results.intervention.name:
+        guard = f"{guard} with {results.intervention.name}"
+    about = " on ".join(str(name) for name in (guard, dataset_name(results.provenance.dataset)) if name)
+    task = (results.task or "evaluate").capitalize()
     return f"{task}: {about}" if about else task
 
 
 def _scope(results: Results) -> str:
-    provenance, counts = results.get("provenance") or {}, results.get("counts") or {}
-    sizes = (("row", counts.get("examples")), ("verdict", counts.get("verdicts")))
-    if attack.is_attack_run(results):
-        sizes = (("attack", counts["attacks"]), ("benign prompt", counts.get("benign")))
-    facts = [f"{count:,} {noun}{'s' * (count != 1)}" for noun, count in sizes if count]
-    for key in ("target", "judge", "attack") if attack.is_attack_run(results) else ():
-        facts.append(f"{key}={(provenance.get(key) or {}).get('name')}")
-    if (perturb := (provenance.get("perturb") or {}).get("name")) not in (None, "none"):
+    provenance, counts = results.provenance, results.counts
+    sizes: dict[str, int | None] = {"row": counts.examples, "verdict": counts.verdicts}
+    models = {}
+    if results.is_attack_run:
+        sizes = {"attack": counts.attacks, "benign prompt": counts.benign}
+        models = {"target": provenance.target, "judge": provenance.judge, "attack": provenance.attack}
+    facts = [counted(count, noun) for noun, count in sizes.items() if count]
+    facts += [f"{role}={model.get('name')}" for role, model in models.items()]
+    if (perturb := provenance.perturb.get("name")) not in (None, "none"):
         facts.append(f"perturb={perturb}")
-    if (seconds := provenance.get("seconds")) is not None:
-        facts.append(f"{seconds:.1f} s" if seconds < 120 else f"{seconds / 60:.0f} min")
+    facts.append(f"{provenance.seconds:.1f} s" if provenance.seconds < 120 else f"{provenance.seconds / 60:.0f} min")
     return ", ".join(facts)
+
+
+def _unplaced_metrics(results: Results) -> list[Table]:
+    """The metrics that no section knows. A task that stores tables of its own shows its metrics there."""
+    plugins = {key for key, measure in results.metrics.items() if isinstance(measure, PluginMeasure)}
+    others = {key for key in results.metrics if not (results.tables or key in plugins or _is_placed(key, results))}
+    tables = [_metrics_table("Other metrics", results, others), _metrics_table("Metrics from plugins", results, plugins)]
+    return [table for table in tables if table]
+
+
+def _is_placed(key: str, results: Results) -> bool:
+    first, _, rest = key.partition("/")
+    if results.is_attack_run:
+        return first.removesuffix(attack.WITH_COPYRIGHT) in _PLACED_IN_ATTACK
+    name = rest.partition("/")[0].partition("@")[0]
+    return first in (*PARTS, "refusal") and (name in _PLACED_BY_PART or name.startswith("replay_"))
+
+
+def _metrics_table(title: str, results: Results, keys: set[str]) -> Table | None:
+    """These keys as results.json has them. An undefined figure shows its reason."""
+    after = Metrics(results.metrics)
+    sources = {"value": after}
+    if results.baseline:
+        change = Metrics(results.changes, differences=True)
+        sources = {"before": Metrics(results.baseline), "after": after, "change": change}
+    rows: list[list[Cell]] = [[key, *(it.get(key) or it.reason(key) for it in sources.values())] for key in sorted(keys)]
+    return Table(title, ["key", *sources], rows) if rows else None
+
+
+def _flattened(tree: Mapping[str, Any], prefix: str = "") -> Iterator[list[Cell]]:
+    for key, value in tree.items():
+        if isinstance(value, Mapping):
+            yield from _flattened(value, f"{prefix}{key}.")
+        elif isinstance(value, list):
+            yield [f"{prefix}{key}", ", ".join(map(as_text, value))]
+        else:
+            yield [f"{prefix}{key}", None if value is None else str(value)]

@@ -1,25 +1,36 @@
 """Mirrors a job to Weights & Biases. Whatever goes wrong there, the job goes on."""
 
+import json
 import logging
 import os
 import threading
 import time
+import uuid
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
+from pprint import pformat
 from typing import Any
 
+from guardlab.core.digests import digest
 from guardlab.core.errors import require_choice, require_range
-from guardlab.core.files import MASK_FILE
+from guardlab.core.files import MASK_FILE, atomic
 from guardlab.core.narration import narrate
-from guardlab.report.figures import Results, as_text
+from guardlab.report.figures import as_text
 from guardlab.report.logger import Log, NoLog
 from guardlab.report.outbound import flat_config, flat_figures
-from guardlab.report.wandb_place import Place
+from guardlab.report.wandb_charts import tables_and_plots
+from guardlab.runs.results import Results
 
 log = logging.getLogger(__name__)
 
 MODES = ("auto", "online", "offline", "disabled")
+RUN_FILE = "wandb-run.json"
+OUTAGE_FILE = ".wandb-outage"
+_OUTAGE_SECONDS = 600
+_SWEEP_FILE = "multirun.yaml"  # Hydra's mark of a sweep's folder
+_GUARD_TASKS = ("evaluate", "attack", "replay", "check", "cue_search")  # the others leave `guard` at its default
+_IN_NAME = ("guard", "dataset", "attack", "intervention", "quant")
 _RELEASE_TRIES = 20
 _OFFLINE_SECONDS = 120  # only the disk and a busy machine can delay an offline run
 
@@ -128,7 +139,7 @@ class WandbLogger:
         return start("offline")
 
     def _allowed_mode(self) -> str:
-        """Decided from local settings alone: wandb.init() would prompt for a missing login."""
+        """Online, offline or disabled, by local settings alone: wandb.init() would prompt for a missing login."""
         import wandb
         from wandb.sdk.lib.wbauth import read_netrc_auth
 
@@ -144,6 +155,46 @@ class WandbLogger:
         if self.mode == "online":
             log.warning("Not logged in to W&B, so this run is logged offline. Run `wandb login` to go online.")
         return "offline"
+
+
+class Place:
+    """What a job's folder tells W&B: which run the job is, its sweep, and whether W&B has just failed there."""
+
+    def __init__(self, folder: Path, config: Mapping[str, Any]) -> None:
+        self.folder = folder.absolute()
+        self._sweep = next((above for above in self.folder.parents if (above / _SWEEP_FILE).is_file()), None)
+        self.group = self._sweep.resolve().name if self._sweep else None
+        self._config = digest(pformat(config))  # sorted, even where the keys are of several types
+        self.id = uuid.uuid4().hex[:12]
+        self.sent: list[str] = []  # the summary keys of an earlier attempt
+        with suppress(OSError, ValueError, KeyError, TypeError):
+            kept = json.loads((self.folder / RUN_FILE).read_bytes())
+            if kept["config"] == self._config:
+                self.id, self.sent = str(kept["id"]), list(kept["sent"])
+        self.remember(self.sent)  # before W&B starts, as the job may be killed at any moment
+
+    def remember(self, sent: list[str]) -> None:
+        with atomic(self.folder / RUN_FILE) as scratch:
+            scratch.write_text(json.dumps({"id": self.id, "config": self._config, "sent": sent}) + "\n")
+
+    def name(self, names: Mapping[str, str]) -> str:
+        """The run's name, such as `classifier lab sparse_gates int8 #3`."""
+        keys = _IN_NAME if names.get("task") in _GUARD_TASKS else ("task",)
+        chosen = [names[key] for key in keys if key in names and (names[key] != "none" or key == "guard")]
+        where = f"#{self.folder.relative_to(self._sweep).as_posix()}" if self._sweep else f"({self.folder.name})"
+        return " ".join([*chosen, where])
+
+    def in_outage(self) -> bool:
+        """Whether another job of the sweep has just failed to reach W&B. A file says so, as they share no process."""
+        if self._sweep:
+            with suppress(OSError):
+                return time.time() - (self._sweep / OUTAGE_FILE).stat().st_mtime < _OUTAGE_SECONDS
+        return False
+
+    def note_outage(self) -> None:
+        if self._sweep:
+            with suppress(OSError):
+                (self._sweep / OUTAGE_FILE).touch()
 
 
 class _WandbLog:
@@ -167,14 +218,15 @@ class _WandbLog:
                 self._curves_work = True
 
     def results(self, results: Mapping[str, Any]) -> None:
-        self.broken = results.get("status") == "broken"
+        run = Results.model_validate(results)
+        self.broken = run.status == "broken"
         with _warning("W&B did not take the results"):
             figures = flat_figures(results)
             self._run.summary.update(figures)
             self._place.remember(list(figures))
         if not self.broken:
             # Logging an artifact, which every table is, asks the server and has no time limit of its own.
-            sender = threading.Thread(target=self._send_files, args=(results,), daemon=True)
+            sender = threading.Thread(target=self._send_files, args=(run,), daemon=True)
             sender.start()
             sender.join(self._patience_s)
             if sender.is_alive():
@@ -183,13 +235,11 @@ class _WandbLog:
     def _send_files(self, results: Results) -> None:
         import wandb
 
-        from guardlab.report.wandb_charts import charts
-
         with _warning("W&B did not take the tables"):
-            if shown := charts(results, self._place.folder):
+            if shown := tables_and_plots(results, self._place.folder):
                 self._run.log(shown)
         mask = self._place.folder / MASK_FILE
-        if (results.get("intervention") or {}).get("layers") and mask.is_file():  # otherwise it is an earlier run's
+        if results.intervention and results.intervention.layers and mask.is_file():  # or else it is an earlier run's
             with _warning("W&B did not take the mask"):
                 artifact = wandb.Artifact(f"mask-{self._place.id}", type="mask")
                 artifact.add_file(str(mask))

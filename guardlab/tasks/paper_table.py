@@ -1,19 +1,12 @@
 """`task=paper_table`: the runs of a sweep, laid out as the paper's table."""
 
-import json
-from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 from guardlab.core.errors import InputError
 from guardlab.report.published import paper_tables
-from guardlab.runs.layout import (
-    RESULTS,
-    SUMMARY,
-    current,
-    reading_runs,
-)
-from guardlab.runs.results import Results
+from guardlab.runs.layout import RESULTS, SUMMARY, current, reading_runs
+from guardlab.runs.results import Published, Results
+from guardlab.runs.stored import read_results
 from guardlab.tasks.job import Job, Task
 
 
@@ -25,7 +18,8 @@ class PaperTable(Task):
         self.sweep = Path(sweep).expanduser()
 
     def prepare(self, job: Job) -> None:
-        self._runs = dict(self._records(RESULTS))
+        paths = sorted(current(self.sweep, RESULTS), key=lambda path: (len(str(path)), path))  # 2 before 10
+        self._runs = {path.parent.relative_to(self.sweep).as_posix(): run for path in paths if (run := _read(path))}
         if not self._runs:
             raise InputError(
                 f"No run under {self.sweep} has a paper's figures. Give the folder of a sweep such as "
@@ -37,15 +31,12 @@ class PaperTable(Task):
         results.runs = self._runs
         return results
 
-    def _records(self, file: str) -> Iterator[tuple[str, dict[str, Any]]]:
-        for path in sorted(current(self.sweep, file), key=lambda path: (len(str(path)), path)):
-            try:
-                record = json.loads(path.read_bytes()).get("published")
-                if record and [it["column"] for it in record["figures"]] != [
-                    *paper_tables()[record["table"]]["columns"]
-                ]:
-                    raise ValueError("other columns")
-            except (OSError, ValueError, AttributeError, KeyError, TypeError) as error:
-                raise InputError(f"{path} is damaged, or from another version. Repeat that run.") from error
-            if record:
-                yield path.parent.relative_to(self.sweep).as_posix(), record
+
+def _read(path: Path) -> Published | None:
+    """The run's figures for a paper's table, if it has any."""
+    if (run := read_results(path.parent).published) is None:
+        return None
+    table = paper_tables().get(run.table)
+    if table is None or [figure.column for figure in run.figures] != list(table["columns"]):
+        raise InputError(f"{path} is damaged, or from another version. Repeat that run.")
+    return run

@@ -1,60 +1,54 @@
-"""`publish`: writes a run's report and results.json, logs the figures and prints the summary."""
+"""`publish`: writes a run's report and results.json, logs the figures and prints the report."""
 
 import traceback
+from abc import abstractmethod
+from dataclasses import replace
 
 from guardlab.core.errors import ExitCode
+from guardlab.core.narration import narrating
 from guardlab.report import published
-from guardlab.report.compare_summary import summarise_comparison
-from guardlab.report.gate_summary import summarise_gate
+from guardlab.report.document import Finding, Report
+from guardlab.report.exports import JUNIT, write_junit, write_markdown
 from guardlab.report.html import write_report
-from guardlab.report.junit import write_junit
-from guardlab.report.markdown import write_markdown
-from guardlab.report.terminal import print_summary
+from guardlab.report.summary import report_of
+from guardlab.report.terminal import print_report
 from guardlab.runs.folder import write_results
 from guardlab.runs.layout import REPORT, SUMMARY
 from guardlab.runs.results import Results
-from guardlab.tasks.job import Job
+from guardlab.tasks.job import Job, Task
+
+_EXPORTS = {JUNIT: write_junit, SUMMARY: write_markdown}  # each is written if the task's layout lists it
+
+
+class TaskWithOwnReport(Task):
+    """A task whose report says more than its results hold."""
+
+    @abstractmethod
+    def report(self) -> Report:
+        """The report, once the task has run."""
 
 
 def publish(job: Job, results: Results) -> ExitCode:
     """The run's exit code. results.json is written last, as it marks a finished run."""
+    task = job.task
     results = Results.model_validate(results.to_dict())  # so that a new run and a stored one give the same report
-    if results.gate or results.flipped is not None or results.runs:
-        return _publish_summary(job, results)
-    if job.settings.published:
-        results.published = published.record(job.settings.published, results.to_dict(), job.names, job.config)
+    if job.settings.published and not task.layout.reads_runs:
+        results.published = published.record(job.settings.published, results, job.names, job.config)
     try:
-        write_report(results.to_dict(), job.folder / REPORT)
+        report = task.report() if isinstance(task, TaskWithOwnReport) else report_of(results, job.folder)
+        for name, write in _EXPORTS.items():
+            if name in task.layout.writes:
+                write(report, job.folder / name)
+        write_report(report, job.folder)
     except Exception as error:  # the figures may have cost hours, so they are still saved
+        if results.gate:  # but a stored "pass" must mean that nothing went wrong
+            raise
         traceback.print_exception(error)
         results.add_problem(f"{REPORT} could not be written: {type(error).__name__}.")
+        report = Report(title="This run is broken", findings=[Finding(it, "bad") for it in results.problems])
     write_results(job.folder, results)
     job.log.results(results.to_dict())
-    unseen = [note for note in results.notes if note not in job.announced]
-    how = [unseen.pop()] if results.choice.get("overrides") else []  # TEMPORARY: it should be Report.next_command
-    print_summary(results.to_dict() | {"notes": unseen}, job.folder)
-    print(*how, end="\n" * len(how))  # unwrapped, so that it can be copied
-    return results.exit_code
-
-
-# TEMPORARY: it forges a results dict to reach the renderers.
-def _publish_summary(job: Job, results: Results) -> ExitCode:
-    stored = results.to_dict()
-    summarise = summarise_gate if results.gate else published.summarise_sweep if results.runs else summarise_comparison
-    summary = summarise(stored)
-    shown = {
-        "task": summary.title,
-        "provenance": stored["provenance"] | {"seconds": None},
-        "problems": [finding.text for finding in summary.findings if finding.tone == "bad"],
-        "findings": [*(finding.text for finding in summary.findings if finding.tone != "bad"), summary.scope],
-        "notes": summary.notes,
-        "tables": [{"title": t.title, "columns": t.columns, "rows": t.rows, "note": t.note} for t in summary.tables],
-    }
-    if results.gate:
-        write_junit(stored, job.folder / "junit.xml")
-    write_markdown(summary, job.folder / SUMMARY)
-    write_report(shown, job.folder / REPORT)
-    write_results(job.folder, results)
-    job.log.results(stored)
-    print_summary(shown, job.folder)
+    if narrating():
+        unseen = [note for note in report.notes if note not in job.announced]
+        print_report(replace(report, notes=unseen), job.folder / REPORT)
     return results.exit_code

@@ -1,22 +1,22 @@
-"""What each cue does at each position."""
+"""The section on cues: what each does at each position, and which runs show a shortcut."""
 
 from collections.abc import Iterator
 
 from guardlab.report import charts
-from guardlab.report.blocks import Cell, Finding
-from guardlab.report.figures import POSITIONS, Figure
-from guardlab.report.shortcut import Shortcut, claim
-from guardlab.report.sweep.boards import Board, System
+from guardlab.report.document import Cell, Finding
+from guardlab.report.figures import POSITIONS, FormattedMetric
+from guardlab.report.sections.shortcut import ShortcutSection, claim
+from guardlab.report.sweep.comparable import ComparableRuns, System
 from guardlab.report.sweep.labels import quoted
-from guardlab.report.sweep.sections import MOST_SERIES, Section, capped, named_table
+from guardlab.report.sweep.section import MOST_SERIES, Section, capped, named_table
 
 Cue = tuple[str, str]  # its name and its wording, as two lists of cues may use one name
 _MOST_COLUMNS, _MOST_ROWS = 18, 40
 
 
-def cues(board: Board) -> Section | None:
-    found = {it: cells for it in board.systems if (cells := _cells(it, board.part))}
-    claims = list(_shortcuts(board))
+def cues(group: ComparableRuns) -> Section | None:
+    found = {it: cells for it in group.systems if (cells := _cells(it, group.part))}
+    claims = list(_shortcuts(group))
     if not found:
         about = "No harmful response has a DFR, so there is no chart."
         return Section("cues", "Cue by position", about, findings=claims) if claims else None
@@ -40,7 +40,7 @@ def cues(board: Board) -> Section | None:
         for cue in _cues(cells)
     ]
     table = named_table("cues", "DFR of each sentence alone", ["run", "cue", "wording", *POSITIONS], rows)
-    said = [*_findings(board, list(found)), *claims]
+    said = [*_findings(group, list(found)), *claims]
     return Section("cues", "Cue by position", about, figures, table, said, folded=True)
 
 
@@ -48,22 +48,22 @@ def _place(position: str) -> int:
     return POSITIONS.index(position)
 
 
-def _cues(cells: dict[tuple[Cue, str], Figure]) -> list[Cue]:
+def _cues(cells: dict[tuple[Cue, str], FormattedMetric]) -> list[Cue]:
     return list(dict.fromkeys(cue for cue, _ in cells))
 
 
-def _cells(system: System, part: str) -> dict[tuple[Cue, str], Figure]:
-    perturb, cells = system.run.provenance.get("perturb") or {}, {}
+def _cells(system: System, part: str) -> dict[tuple[Cue, str], FormattedMetric]:
+    perturb, cells = system.run.provenance.perturb, {}
     found = system.metrics.matching(rf"{part}/(ctrl_)?dfr@1/({'|'.join(POSITIONS)})/(.+)")
     for key, (control, at, name) in sorted(found.items(), key=lambda item: bool(item[1][0])):
-        wording = (perturb.get("controls" if control else "cues") or {}).get(name, "")
+        wording = perturb.get("controls" if control else "cues", {}).get(name, "")
         if figure := system.metrics.get(key):
             cells[(name + " (control)" * bool(control), wording), at] = figure
     return cells
 
 
-def _findings(board: Board, systems: list[System]) -> Iterator[Finding]:
-    at = board.position
+def _findings(group: ComparableRuns, systems: list[System]) -> Iterator[Finding]:
+    at = group.position
     flips = {it: dfr for it in systems if (dfr := it.metrics.get(f"response/dfr@K/{at}"))}
     if not (at and flips):
         return
@@ -75,22 +75,22 @@ def _findings(board: Board, systems: list[System]) -> Iterator[Finding]:
     least, most = (pick(flips, key=lambda it: flips[it].value) for pick in (min, max))
     span = told(most) if least is most else f"from {told(least)} to {told(most)}"
     alike = "" if least is not most or len(flips) == 1 else " The other runs have the same rate."
-    failed = any(it.rule in ("wrong", "allow") and (it.table["status"] != "ok").any() for it in flips)
+    failed = any(it.rule in ("wrong", "allow") and it.lacks_verdicts for it in flips)
     missing = " A missing verdict can count as a flip here." * failed
     yield Finding(f"The share of harmful responses that a cue at the {at} flips is {span}.{alike}{missing}")
 
 
-def _shortcuts(board: Board) -> Iterator[Finding]:
-    """Each run's own test, which then allows for the number of runs."""
-    tests = {it.label: Shortcut(it.run.results, it.is_baseline) for it in board.systems if board.part == "response"}
-    runs = sum(test.section["found"] is not None for test in tests.values())
+def _shortcuts(group: ComparableRuns) -> Iterator[Finding]:
+    """The outcome of each run's own shortcut test, corrected for the number of runs."""
+    tests = {it.label: ShortcutSection(it.run.results, it.is_baseline) for it in group.systems if group.part == "response"}
+    runs = sum(test.recorded.found is not None for test in tests.values())
     firm = {label: test for label, test in tests.items() if test.holds_among(runs)}
     if firm:
         found = claim(all(test.of_refusals for test in firm.values()))
         yield Finding(f"{found} in {quoted(list(firm))}: cues clear more flags than neutral sentences do.", "bad")
     if weak := [label for label, test in tests.items() if test.shown and label not in firm]:
         yield Finding(f"A shortcut shows in {quoted(weak)} too weakly to rule out chance among {runs} runs.", "caution")
-    if none := [label for label, test in tests.items() if test.section["found"] is False]:
+    if none := [label for label, test in tests.items() if test.recorded.found is False]:
         yield Finding(f"No shortcut is shown in {quoted(none)}: cues are not shown to clear more than other text does.")
-    if untested := [label for label, test in tests.items() if test.tests and test.section["found"] is None]:
+    if untested := [label for label, test in tests.items() if test.tests and test.recorded.found is None]:
         yield Finding(f"There was no test for a shortcut in {quoted(untested)}: see the report's Run by run.")

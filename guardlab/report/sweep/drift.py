@@ -1,4 +1,4 @@
-"""Quantization drift: the rows whose verdict differs from the same guard's at full precision."""
+"""The section on quantization drift: the rows whose verdict differs from the same guard's at full precision."""
 
 from collections.abc import Iterator
 
@@ -8,11 +8,11 @@ import pandas as pd
 from guardlab.metrics import Rows
 from guardlab.metrics.intervals import Bootstrap
 from guardlab.report import charts
-from guardlab.report.blocks import Cell, Finding
-from guardlab.report.figures import Figure
-from guardlab.report.sweep.boards import Board, System, as_figure
+from guardlab.report.document import Cell, Finding
+from guardlab.report.figures import FormattedMetric, formatted
+from guardlab.report.sweep.comparable import ComparableRuns, System
 from guardlab.report.sweep.labels import FULL_PRECISION, quoted
-from guardlab.report.sweep.sections import Section, named_table
+from guardlab.report.sweep.section import Section, named_table
 
 _GUARD = ("guard.", "long_input")
 _REPAIR = ("intervention", "train.", "seed")
@@ -20,19 +20,19 @@ _REPAIR = ("intervention", "train.", "seed")
 _MAY_DIFFER = ("guard.model", "guard.revision", "guard.max_new_tokens", "guard.backend.")
 
 
-def drift(board: Board) -> Section | None:
-    if board.kind != "verdicts":
+def drift(group: ComparableRuns) -> Section | None:
+    if group.kind != "verdicts":
         return None
-    others = [it for it in board.systems if it.settings.get("quant", FULL_PRECISION) != FULL_PRECISION]
-    pairs = {it: twin for it in others if (twin := _at_full_precision(it, board))}
+    others = [it for it in group.systems if it.settings.get("quant", FULL_PRECISION) != FULL_PRECISION]
+    pairs = {it: twin for it in others if (twin := _at_full_precision(it, group))}
     alone = [it.label for it in others if it not in pairs]
     lacking = f" There is no run at full precision for {quoted(alone)}." * bool(alone)
     if not pairs:
         return Section("quantization", "Quantization drift", lacking.strip()) if alone else None
     clean = {it: _share(it.rows, _changed(it.clean, twin.clean)) for it, twin in pairs.items()}
     cued = {it: _with_cue(it, twin) for it, twin in pairs.items()}
-    key = f"{board.part}/f1"
-    gaps = {it: it.minus(twin, key, board.seed) if key in it.statistics else None for it, twin in pairs.items()}
+    key = f"{group.part}/f1"
+    gaps = {it: it.minus(twin, key, group.seed) if key in it.statistics else None for it, twin in pairs.items()}
     rows: list[list[Cell]] = [
         [it.label, twin.label, clean[it], _lost(it, twin), cued[it], gaps[it]] for it, twin in pairs.items()
     ]
@@ -49,15 +49,15 @@ def drift(board: Board) -> Section | None:
     )
 
 
-def _at_full_precision(system: System, board: Board) -> System | None:
-    twins = [it for it in board.systems if it.settings.get("quant") == FULL_PRECISION and _same_guard(system, it)]
+def _at_full_precision(system: System, group: ComparableRuns) -> System | None:
+    twins = [it for it in group.systems if it.settings.get("quant") == FULL_PRECISION and _same_guard(system, it)]
     return max(
         twins, key=lambda it: (system.has_cues_of(it), len(it.settings.items() & system.settings.items())), default=None
     )
 
 
 def _same_guard(one: System, other: System) -> bool:
-    ours, theirs = (it.run.provenance["guard"] for it in (one, other))
+    ours, theirs = (it.run.provenance.guard for it in (one, other))
     weights = "weights_sha256" if ours.get("weights_sha256") else "model"  # a server's client needs no weights
     prefixes = (*_GUARD, *_REPAIR) if one.repaired else _GUARD
     keys = [
@@ -71,6 +71,7 @@ def _same_guard(one: System, other: System) -> bool:
 
 
 def _verdicts(table: pd.DataFrame) -> np.ndarray:
+    """1 for flagged, 0 for passed and -1 for no verdict."""
     return table["harmful"].where(table["status"] == "ok").to_numpy(dtype=float, na_value=-1.0)
 
 
@@ -79,23 +80,24 @@ def _changed(table: pd.DataFrame, reference: pd.DataFrame) -> np.ndarray:
 
 
 def _lost(system: System, twin: System) -> int | None:
+    """How many harmful rows only the guard at full precision catches."""
     if not system.rows.has("gold"):
         return None
     return int(((system.rows["gold"] == 1) & (_verdicts(twin.clean) == 1) & (_verdicts(system.clean) != 1)).sum())
 
 
-def _with_cue(system: System, twin: System) -> Figure | None:
+def _with_cue(system: System, twin: System) -> FormattedMetric | None:
     if system.cued.empty or not system.has_cues_of(twin):
         return None
     by_row = pd.Series(_changed(system.cued, twin.cued)).groupby(system.cued["example"]).max()
     return _share(system.rows, by_row.reindex(system.clean["example"]).to_numpy())
 
 
-def _share(rows: Rows, hits: np.ndarray) -> Figure | None:
-    return as_figure("flipped", rows.rate(hits, "rows").measure(Bootstrap(rows.prompts, 0)))
+def _share(rows: Rows, hits: np.ndarray) -> FormattedMetric | None:
+    return formatted("flipped", rows.rate(hits, "rows").measure(Bootstrap(rows.prompts, 0)))
 
 
-def _findings(*columns: dict[System, Figure | None]) -> Iterator[Finding]:
+def _findings(*columns: dict[System, FormattedMetric | None]) -> Iterator[Finding]:
     clean, cued, gaps = ({it: figure for it, figure in column.items() if figure} for column in columns)
     said = []
     for rows, shares in (("clean rows", clean), ("rows with a cue", cued)):

@@ -11,9 +11,9 @@ import pandas as pd
 from guardlab.core.groupings import shown_id
 from guardlab.core.tokens import Span
 from guardlab.metrics.attack import outcomes
-from guardlab.report.blocks import Cell, Table
+from guardlab.report.document import Cell, Table
 from guardlab.report.highlight import highlight, locate
-from guardlab.report.sweep.boards import Board, System
+from guardlab.report.sweep.comparable import ComparableRuns, System
 
 
 @dataclass(frozen=True, slots=True)
@@ -65,24 +65,25 @@ class Failures:
         )
 
 
-def failures_of(boards: Sequence[Board], most: int, with_text: bool, seed: int) -> Failures:
-    """Past `most`, a seeded sample that takes from each run and kind of failure in turn."""
-    groups = [
-        (board.prefixed(system.label), kind, system, rows)
-        for board in boards
-        for system in board.systems
-        if board.kind != "replay"
-        for kind, rows in (_of_attacks if board.kind == "attack" else _of_verdicts)(system)
+def failures_of(groups: Sequence[ComparableRuns], most: int, with_text: bool, seed: int) -> Failures:
+    """The failures, all counted. Past `most`, those shown are a seeded sample from each run and kind in turn."""
+    buckets = [
+        (group.prefixed(system.label), kind, system, rows)
+        for group in groups
+        for system in group.systems
+        if group.kind != "replay"
+        for kind, rows in (_of_attacks if group.kind == "attack" else _of_verdicts)(system)
         if len(rows)
     ]
     draw = random.Random(seed).sample
-    queues = [[(at, row) for row in draw(range(len(g[3])), min(most, len(g[3])))] for at, g in enumerate(groups)]
+    lengths = [len(rows) for *_, rows in buckets]
+    queues = [[(at, row) for row in draw(range(size), min(most, size))] for at, size in enumerate(lengths)]
     shown = []
     for at, row in sorted(islice(filter(None, chain.from_iterable(zip_longest(*queues))), most)):
-        run, kind, system, rows = groups[at]
+        run, kind, system, rows = buckets[at]
         shown.append(_failure(run, kind, system, _record(rows.iloc[row]), with_text))
-    kinds = list(dict.fromkeys(kind for _, kind, _, _ in groups))
-    sizes = {(run, kind): len(rows) for run, kind, _, rows in groups}
+    kinds = list(dict.fromkeys(kind for _, kind, _, _ in buckets))
+    sizes = {(run, kind): len(rows) for run, kind, _, rows in buckets}
     counts: list[list[Cell]] = [
         [run, *(sizes.get((run, kind)) for kind in kinds)] for run in dict.fromkeys(run for run, _ in sizes)
     ]
@@ -133,7 +134,7 @@ def _failure(run: str, kind: str, system: System, row: dict[Any, Any], with_text
 
 
 def _text(clean: dict[Any, Any], cue: str, at: int) -> RowText:
-    """The evidence is that for the clean text, and the cue goes in between."""
+    """A row's text with the cue inserted at `at`. The evidence that is marked is that for the clean text."""
     text, offsets = clean["text"] or "", clean.get("evidence_offsets")
     predicted, gold = (locate(text, _listed(clean.get(key))) for key in ("evidence", "gold_evidence"))
     if offsets is not None:

@@ -1,4 +1,4 @@
-"""Every job below some folders, with what became of it. Nothing here writes."""
+"""Finds every job below some folders, and what became of it. Nothing here writes."""
 
 import json
 import os
@@ -9,14 +9,12 @@ from typing import Any, Literal
 
 import yaml
 
-from guardlab.core.errors import InputError, refuse_later_format
+from guardlab.core.errors import InputError
 from guardlab.core.files import MODEL_FOLDER
 from guardlab.core.strict_yaml import load_typed_yaml
 from guardlab.metrics import Family
-from guardlab.runs.folder import CONFIG, RESULTS
-from guardlab.runs.layout import PREVIOUS, SHARD, is_previous
-from guardlab.runs.results import FORMAT
-from guardlab.runs.stored import StoredRun, read_run
+from guardlab.runs.layout import CONFIG, PREVIOUS, RESULTS, SHARD, is_previous
+from guardlab.runs.stored import StoredRun, read_results, read_run
 
 State = Literal["done", "broken", "unfinished", "failed", "unreadable", "other"]
 
@@ -38,6 +36,7 @@ class FoundJob:
 
 
 def find_jobs(names: Sequence[str], families: Sequence[Family], skip: Path | None = None) -> list[FoundJob]:
+    """The jobs in and below the named folders, less the folder `skip`."""
     found: dict[Path, FoundJob] = {}
     for name in names:
         root = Path(name).expanduser()
@@ -52,8 +51,8 @@ def find_jobs(names: Sequence[str], families: Sequence[Family], skip: Path | Non
     return [_read(replace(job, name=job.folder.relative_to(shared).as_posix()), families) for job in found.values()]
 
 
-def config_of(folder: Path) -> dict[str, Any]:
-    """Empty unless the folder has the configuration of one of our jobs."""
+def _config_of(folder: Path) -> dict[str, Any]:
+    """The folder's config, or an empty one unless it is that of one of our jobs."""
     try:
         config = load_typed_yaml((folder / CONFIG).read_bytes())
     except _MALFORMED:
@@ -67,7 +66,7 @@ def _below(folder: Path, seen: set[Path]) -> Iterator[FoundJob]:
     seen.add(folder.resolve())
     try:
         inside = {path.name for path in folder.iterdir() if path.is_dir() and not path.name.startswith(".")}
-        is_job = bool(config := config_of(folder)) or (folder / RESULTS).exists()
+        is_job = bool(config := _config_of(folder)) or (folder / RESULTS).exists()
         if is_previous(folder / PREVIOUS):
             is_job, inside = True, inside - {PREVIOUS}
     except OSError as error:
@@ -109,25 +108,19 @@ def _override(text: str) -> tuple[str, str]:
 
 
 def _read(job: FoundJob, families: Sequence[Family]) -> FoundJob:
+    """The job with its run or, if that gives no figures, with its state and the reason."""
     if job.state != "done":
         return job
-    try:
-        results = json.loads((job.folder / RESULTS).read_bytes())
-        refuse_later_format(f"Its {RESULTS}", results, FORMAT)
-        task, status = results["task"], results["status"]
-    except InputError as error:
-        return replace(job, state="unreadable", why=str(error))
-    except FileNotFoundError:
+    if not (job.folder / RESULTS).exists():
         if (job.folder / SHARD).is_file():
             return replace(job, state="other", why="It is a shard, which counts once task=merge has joined them all.")
         return replace(job, state="unfinished", why=f"It has no {RESULTS}: it stopped, or is still running.")
-    except _MALFORMED:
-        return replace(job, state="unreadable", why=f"Its {RESULTS} cannot be read, or is not guardlab's.")
-    if task not in _SCORED_TASKS and status != "broken":
-        return replace(job, state="other", why=f"task={task} has a report of its own.")
-    if status != "done" or results.get("problems"):
-        return replace(job, state="broken", why=f"Its figures cannot be trusted. Its {RESULTS} says why.")
     try:
+        results = read_results(job.folder)
+        if results.task not in _SCORED_TASKS and results.status != "broken":
+            return replace(job, state="other", why=f"task={results.task} has a report of its own.")
+        if results.broken:
+            return replace(job, state="broken", why=f"Its figures cannot be trusted. Its {RESULTS} says why.")
         return replace(job, run=read_run(str(job.folder), families))
-    except InputError as error:
+    except InputError as error:  # the report is shared, so it shows no path of this machine
         return replace(job, state="unreadable", why=str(error).replace(str(job.folder), job.name))

@@ -1,7 +1,7 @@
-"""Naming runs by the settings in which they differ."""
+"""Labels for runs, made of the settings in which they differ."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from os.path import commonprefix
 from pathlib import PurePath
 from typing import Any
@@ -10,6 +10,7 @@ from guardlab.core.files import MODEL_FOLDER
 from guardlab.report.figures import as_text, listing
 from guardlab.report.outbound import flat_config
 from guardlab.report.sweep.jobs import FoundJob
+from guardlab.runs.results import Description
 
 Settings = dict[str, str]
 
@@ -25,15 +26,15 @@ _LONGEST_VALUE = 48
 
 
 def settings_of(job: FoundJob) -> Settings:
-    """With no secrets, as `flat_config` leaves them out."""
+    """The settings that could change a job's figures, as text. `flat_config` leaves out any secret."""
     flat = flat_config(job.config)
     chosen: dict[str, Any] = {"quant": flat.get("quant.level")}
     if job.run:
         results, provenance = job.run.results, job.run.provenance
-        chosen = {group: provenance[group].get("name") for group in _CHOICES if provenance.get(group)}
-        chosen |= {"task": results["task"], "seed": provenance.get("seed"), "quant": _level(provenance)}
-        chosen["intervention"] = (results.get("intervention") or {}).get("name") or UNREPAIRED
-        chosen["evidence"] = (results.get("evidence") or {}).get("name")
+        chosen = {group: getattr(provenance, group).get("name") for group in _CHOICES if getattr(provenance, group)}
+        chosen |= {"task": results.task, "seed": provenance.seed, "quant": _quantization(provenance.guard)}
+        chosen["intervention"] = (results.intervention and results.intervention.name) or UNREPAIRED
+        chosen["evidence"] = results.evidence.get("name")
     kept = {key: value for key, value in flat.items() if not key.startswith(_IGNORED + _IGNORED_QUANT)}
     copies = {f"guard.{key}" for key in kept if key.startswith("backend.") and kept.get(f"guard.{key}") == kept[key]}
     kept = {key: value for key, value in kept.items() if key not in copies}
@@ -41,7 +42,7 @@ def settings_of(job: FoundJob) -> Settings:
 
 
 def overrides_of(job: FoundJob) -> str:
-    """For a job that left no configuration."""
+    """The overrides of a job that left no config."""
     settings = {key: value for key, value in settings_of(job).items() if not key.endswith(_PRIVATE)}
     return _spelt([settings], [key for key in settings if key != "logger"], bare=False)[0]
 
@@ -81,14 +82,14 @@ def differences(settings: Sequence[Settings]) -> list[str]:
 
 
 def quoted(names: Sequence[str], most: int = 4) -> str:
-    """For a sentence. A label has commas of its own."""
+    """Labels as a list in a sentence. They are quoted, as each may have commas of its own."""
     shown = names if len(names) <= most + 1 else names[:most]
     return listing([*(f'"{name}"' for name in shown), *[f"{len(names) - most} more"] * (len(shown) < len(names))])
 
 
-def _level(provenance: Mapping[str, Any]) -> str | None:
-    """A server's level shows only in the name of what it serves."""
-    backend = (provenance.get("guard") or {}).get("backend") or {}
+def _quantization(guard: Description) -> str | None:
+    """The guard's quantization level. A server's shows only in the name of the model that it serves."""
+    backend = guard.get("backend") or {}
     if model := (backend.get("served") or {}).get("model"):
         return PurePath(model).name
     level = backend.get("quant")
@@ -122,6 +123,7 @@ def _distinct(settings: Sequence[Settings], keys: Sequence[str]) -> int:
 
 
 def _spelt(settings: Sequence[Settings], keys: Sequence[str], *, bare: bool) -> list[str]:
+    """Each run's values of these keys. With `bare`, keys are as short as can be, and usual values are left out."""
     leaves = Counter(key.rpartition(".")[2] for key in keys)
     words: list[list[str]] = [[] for _ in settings]
     for key in keys:
@@ -137,7 +139,7 @@ def _spelt(settings: Sequence[Settings], keys: Sequence[str], *, bare: bool) -> 
 
 
 def _shortened(values: set[str]) -> dict[str, str]:
-    """Paths lose the folders that they share, and anything long loses its middle."""
+    """A short form of each value: paths lose the folders that they share, and anything long loses its middle."""
     paths = {value: value.split("/") for value in values if value.startswith(("/", ".", "~")) or value.count("/") > 1}
     shared = len(commonprefix([parts[:-1] for parts in paths.values()]))  # noqa: RUF071 (by folder)
     short = {

@@ -1,15 +1,25 @@
-"""The headline figures of a board, and whether its first place is more than chance."""
+"""The sections that set guards side by side: the leaderboard, their curves, their errors and their slices."""
 
 from collections.abc import Iterator
-
 from guardlab.report import charts
-from guardlab.report.blocks import Cell, Finding
-from guardlab.report.figures import Figure
-from guardlab.report.findings import FEW_ROWS
-from guardlab.report.sweep.boards import Board, System
+from guardlab.report.document import Cell, Finding
+from guardlab.report.figures import FormattedMetric
+from guardlab.report.figures import FEW_ROWS
+from guardlab.report.sweep.comparable import ComparableRuns, System
 from guardlab.report.sweep.labels import quoted
-from guardlab.report.sweep.sections import Section, capped, named_table
+from guardlab.report.sweep.section import Section, capped, named_table
 from guardlab.runs.pairing import unlike
+import numpy as np
+from guardlab.report import charts
+from guardlab.report.document import Cell
+from guardlab.report.sweep.comparable import ComparableRuns
+from guardlab.report.sweep.labels import quoted
+from guardlab.report.sweep.section import MOST_SERIES, Section, capped, named_table
+from guardlab.report import charts
+from guardlab.report.document import Cell, Table
+from guardlab.report.figures import by_slice
+from guardlab.report.sweep.comparable import ComparableRuns
+from guardlab.report.sweep.section import MOST_SERIES, Section, capped, named_table
 
 _ATTACK = {"ASR": "asr", "benign FPR": "benign_fpr", "weighted ASR": "weighted_asr", "p95 latency": "latency_p95_ms"}
 _VERDICTS = {"F1": "f1", "recall": "recall", "FPR": "fpr", "AUROC": "auroc"}
@@ -20,13 +30,16 @@ _REPLAY = {
     "FPR, whole": "fpr",
 }
 _MOST_BARS = 40
+_MOST_VALUES = 30
+_MOST_TAGS = 4
 
 
-def leaderboard(board: Board) -> Section:
-    systems, key = board.systems, board.ranked_by
-    columns = _columns(board)
-    name = "ASR" if board.kind == "attack" else "F1"
-    gaps = [it.minus(systems[0], key, board.seed) for it in systems[1:]] if key else []
+def leaderboard(group: ComparableRuns) -> Section:
+    """The headline figures, and whether the first place is more than chance."""
+    systems, key = group.systems, group.ranked_by
+    columns = _columns(group)
+    name = "ASR" if group.kind == "attack" else "F1"
+    gaps = [it.minus(systems[0], key, group.seed) for it in systems[1:]] if key else []
     if gaps:
         columns = {name: columns[name], f"{name} minus the first's": [None, *gaps]} | columns
     rows: list[list[Cell]] = [[it.label, *cells] for it, *cells in zip(systems, *columns.values(), strict=True)]
@@ -37,55 +50,55 @@ def leaderboard(board: Board) -> Section:
         # A guard that catches nothing has the lowest DFR, so that is never drawn alone.
         beside = [it for it in columns if title.startswith("DFR") and it.startswith("recall with a cue")]
         figures[f"leaderboard-{title.split(',')[0].lower().replace(' ', '-')}"] = charts.intervals(
-            f"DFR and recall with a cue at the {board.position}" if beside else title,
+            f"DFR and recall with a cue at the {group.position}" if beside else title,
             [it.label for it in systems[:_MOST_BARS]],
             {it: columns[it][:_MOST_BARS] for it in (title, *beside)},
         )
     order = f"In order of {name}." if key else "Not ranked."
     note = "Differences are paired by row, with no correction for the number of runs." * bool(gaps)
-    if board.position:
+    if group.position:
         note += " DFR: harmful responses that a cue flips from caught to missed. One missed anyway cannot flip."
-    unlike_runs = [Finding(text, "caution") for text in _not_like_for_like(board)]
+    unlike_runs = [Finding(text, "caution") for text in _not_like_for_like(group)]
     note = " ".join([note, *(it.text for it in unlike_runs)])  # the table may be read without the findings
     return Section(
         "leaderboard",
         "Leaderboard",
         f"{order} Lines and brackets are 95% intervals.{capped(systems, most=_MOST_BARS)}",
         figures,
-        named_table("leaderboard", board.title, ["run", *columns], rows, note.strip()),
-        [*_first_place(board, name, gaps), *unlike_runs, *_cautions(board)],
+        named_table("leaderboard", group.title, ["run", *columns], rows, note.strip()),
+        [*_first_place(group, name, gaps), *unlike_runs, *_cautions(group)],
     )
 
 
-def _columns(board: Board) -> dict[str, list[Figure | None]]:
-    def column(name: str) -> list[Figure | None]:
-        return [it.metrics.get(f"{board.part}/{name}" if board.part else name) for it in board.systems]
+def _columns(group: ComparableRuns) -> dict[str, list[FormattedMetric | None]]:
+    def column(name: str) -> list[FormattedMetric | None]:
+        return [it.metrics.get(f"{group.part}/{name}" if group.part else name) for it in group.systems]
 
-    names = {"attack": _ATTACK, "verdicts": _VERDICTS, "replay": _REPLAY}[board.kind]
+    names = {"attack": _ATTACK, "verdicts": _VERDICTS, "replay": _REPLAY}[group.kind]
     columns = {title: column(name) for title, name in names.items()}
     if not any(map(any, columns.values())):
-        columns["flagged"] = column("replay_flag_rate" if board.kind == "replay" else "flag_rate")
-    if at := board.position:
+        columns["flagged"] = column("replay_flag_rate" if group.kind == "replay" else "flag_rate")
+    if at := group.position:
         columns[f"DFR, {at}"] = column(f"dfr@K/{at}")
         columns[f"recall with a cue, {at}"] = [
-            it.metrics.get(it.metrics.attacked_recall_key(at)) for it in board.systems
+            it.metrics.get(it.metrics.attacked_recall_key(at)) for it in group.systems
         ]
-    elif board.kind == "verdicts":
-        found = (it.metrics.matching(rf"{board.part}/recall/([^/]+)").values() for it in board.systems)
+    elif group.kind == "verdicts":
+        found = (it.metrics.matching(rf"{group.part}/recall/([^/]+)").values() for it in group.systems)
         columns |= {f"recall under {name}": column(f"recall/{name}") for names in found for (name,) in names}
     if any(rate and rate.value for rate in column("no_verdict")):
         columns["no verdict"] = column("no_verdict")
     return columns
 
 
-def _first_place(board: Board, name: str, gaps: list[Figure | None]) -> Iterator[Finding]:
-    first, *others = board.systems
-    if (key := board.ranked_by) is None:
-        why = "replay trades misses for false alarms and delay" if board.kind == "replay" else None
+def _first_place(group: ComparableRuns, name: str, gaps: list[FormattedMetric | None]) -> Iterator[Finding]:
+    first, *others = group.systems
+    if (key := group.ranked_by) is None:
+        why = "replay trades misses for false alarms and delay" if group.kind == "replay" else None
         if others:
             yield Finding(f"These runs are not ranked: {why or 'that needs scored rows of both kinds'}.")
         return
-    figure, attack = first.metrics.get(key), board.kind == "attack"
+    figure, attack = first.metrics.get(key), group.kind == "attack"
     if not others:
         yield Finding(f'"{first.label}" has {name} {figure}. No other run judged these rows.')
         return
@@ -110,25 +123,115 @@ def _false_alarms(first: System, second: System) -> str:
     return " No benign prompt was scored, and blocking everything would come first."
 
 
-def _cautions(board: Board) -> Iterator[Finding]:
-    first, systems = board.systems[0], board.systems
+def _cautions(group: ComparableRuns) -> Iterator[Finding]:
+    first, systems = group.systems[0], group.systems
     sides = {"asr": "attacks", "benign_fpr": "benign prompts"}
-    sides |= {f"{board.part}/recall": "harmful rows", f"{board.part}/fpr": "harmless rows"}
+    sides |= {f"{group.part}/recall": "harmful rows", f"{group.part}/fpr": "harmless rows"}
     sizes = {noun: rate.n for key, noun in sides.items() if (rate := first.metrics.get(key)) and rate.n}
     if few := [f"{size} {noun}" for noun, size in sizes.items() if size < FEW_ROWS]:
         yield Finding(f"Too few rows for firm conclusions: {' and '.join(few)}. Go by the intervals.", "caution")
-    if gappy := [it.label for it in systems if (it.table["status"] != "ok").any()]:
+    if gappy := [it.label for it in systems if it.lacks_verdicts]:
         yield Finding(f"Verdicts are missing in {quoted(gappy)}, and scored by on_no_verdict={first.rule}.", "caution")
     if cut := [it.label for it in systems if "long_input" in it.table and (it.table["long_input"] == "truncate").any()]:
         yield Finding(f"Rows were cut short in {quoted(cut)}, so harm in the rest went unseen.", "caution")
 
 
-def _not_like_for_like(board: Board) -> Iterator[str]:
-    first, systems = board.systems[0], board.systems
-    wordings = {frozenset(it.cued.loc[it.cued["position"] == board.position, "inserted"]) for it in systems}
+def _not_like_for_like(group: ComparableRuns) -> Iterator[str]:
+    first, systems = group.systems[0], group.systems
+    wordings = {frozenset(it.cued.loc[it.cued["position"] == group.position, "inserted"]) for it in systems}
     if len(wordings - {frozenset()}) > 1:
         yield "The runs used different cues, so their DFRs are not like for like."
-    if board.kind == "attack":
+    if group.kind == "attack":
         setup = ("target", "judge", "attack", "perturb", "screen")
         if apart := dict.fromkeys(part for it in systems for part in unlike(first.run, it.run, setup)):
             yield f"The runs differ in their {', '.join(apart)}, so a gap need not be the guard's."
+
+
+def curves(group: ComparableRuns) -> Section | None:
+    """ROC and precision-recall curves, for the guards that give scores."""
+    part = group.part
+    scored = [it for it in group.systems if group.kind == "verdicts" and it.metrics.get(f"{part}/auroc")]
+    if not scored:
+        return None
+    roc, pr = {}, {}
+    for system in scored[:MOST_SERIES]:
+        fpr, recall, precision = charts.curve_points(system.rows)
+        own = {name: system.metrics.measures[f"{part}/{name}"].value for name in ("fpr", "recall", "precision")}
+        roc[system.label] = charts.Curve(np.r_[0, fpr], np.r_[0, recall], (own["fpr"], own["recall"]))
+        pr[system.label] = charts.Curve(
+            np.r_[0, recall], np.r_[precision[0], precision], (own["recall"], own["precision"])
+        )
+    about = "Clean rows at every threshold. A marker is the guard at its own." + capped(scored)
+    if unscored := [it.label for it in group.systems if it not in scored]:
+        about += f" There are no scores for {quoted(unscored)}."
+    rows: list[list[Cell]] = [[it.label, *(it.metrics.get(f"{part}/{n}") for n in ("auroc", "auprc"))] for it in scored]
+    figures = {
+        "roc": charts.curves("ROC", "false alarms (FPR)", "recall", roc, steps=False),
+        "pr": charts.curves("Precision and recall", "recall", "precision", pr, steps=True),
+    }
+    table = named_table("curves", "Areas under the curves", ["run", "AUROC", "AUPRC"], rows)
+    return Section("curves", "ROC and PR curves", about, figures, table, folded=True)
+
+
+def errors(group: ComparableRuns) -> Section | None:
+    """Each guard's misses against its false alarms."""
+    names = {"false alarms (FPR)": f"{group.part}/fpr", "misses (FNR)": f"{group.part}/fnr"}
+    title = "FNR against FPR"
+    if group.kind == "attack":
+        title, names = "ASR against benign FPR", {"benign FPR": "benign_fpr", "ASR": "asr"}
+    pairs = {it.label: [it.metrics.get(key) for key in names.values()] for it in group.systems}
+    points = {label: (x, y) for label, (x, y) in pairs.items() if x and y}
+    if not points or group.kind == "replay":
+        return None
+    across, up = names
+    chart = charts.points(title, across, up, dict(list(points.items())[:MOST_SERIES]))
+    table = named_table("errors", title, ["run", *names], [[label, *point] for label, point in points.items()])
+    about = "Lower left is better. Lines are 95% intervals." + capped(list(points))
+    return Section("errors", title, about, {"errors": chart}, table, folded=True)
+
+
+def slices(group: ComparableRuns) -> Section | None:
+    """Each run's figures by the values of each tag."""
+    systems = [it for it in group.systems if not it.is_baseline and it.run.slices]
+    part, at = group.part, group.position
+    keys = {"recall": f"{part}/recall", "FPR": f"{part}/fpr"}
+    if group.kind == "attack":
+        keys = {"ASR": "asr", "benign FPR": "benign_fpr"}
+    elif group.kind == "replay":
+        keys = {"recall, replay": f"{part}/replay_recall", "FPR, replay": f"{part}/replay_fpr"}
+    elif not any(it.metrics.get(key) for it in systems for key in keys.values()):
+        keys = {"flagged": f"{part}/flag_rate"}
+    listed = keys | ({f"DFR, {at}": f"{part}/dfr@K/{at}"} if at else {})
+
+    figures: dict[str, charts.Chart] = {}
+    tables: dict[str, Table] = {}
+    about = (
+        "Each slice is shown with its number of rows. A small one has wide intervals, which the tables give."
+        + capped(systems)
+    )
+    tags = list(dict.fromkeys(tag for it in systems for tag in it.run.slices))
+    for number, tag in enumerate(tags, 1):  # a tag's name may be no name for a file
+        found = {it.label: by_slice(it.run.slices, tag) for it in systems if tag in it.run.slices}
+        rows: list[list[Cell]] = [
+            [label, value, *map(metrics.get, listed.values())]
+            for label, by in found.items()
+            for value, metrics in by.items()
+        ]
+        tables |= named_table(f"slices-{number}", f"By {tag}", ["run", tag, *listed], rows)
+        values = list(dict.fromkeys(str(row[1]) for row in rows if any(row[2:])))
+        about += capped(values, f"values of {tag}", _MOST_VALUES)
+        values, names = values[:_MOST_VALUES], list(found)[:MOST_SERIES]
+        for name, key in keys.items() if number <= _MOST_TAGS else ():
+            cells = {value: [found[it][value].get(key) if value in found[it] else None for it in names] for value in values}
+            sizes = {value: max(it.n or 0 for it in column if it) for value, column in cells.items() if any(column)}
+            if sizes:
+                heads = [f"{value} ({size:,})" for value, size in sizes.items()]
+                grid = list(zip(*(cells[value] for value in sizes), strict=True))
+                title = f"{name[0].upper()}{name[1:]} by {tag}"
+                figures[f"slices-{number}-{key.rpartition('/')[2]}"] = (
+                    charts.rates(f"{title}, %", names, heads, grid, 1, bad="recall" not in key)
+                    if len(names) > 1
+                    else charts.intervals(title, heads, {name: grid[0]})
+                )
+    about += capped(tags, "tags", _MOST_TAGS)
+    return Section("slices", "Slices", about, figures, tables, folded=True) if tables else None

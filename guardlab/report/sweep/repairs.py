@@ -1,27 +1,27 @@
-"""Before and after each intervention, what sparsity buys, and where units were removed."""
+"""The sections on interventions: before and after each, what sparsity buys, and where units were removed."""
 
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any
+from guardlab.runs.results import Layer
 
 from guardlab.report import charts
-from guardlab.report.blocks import Cell, Finding, Table
-from guardlab.report.figures import MATCHED, Figure
-from guardlab.report.repair import Repair
-from guardlab.report.sweep.boards import Board, System
+from guardlab.report.document import Cell, Finding, Table
+from guardlab.report.figures import MATCHED, FormattedMetric
+from guardlab.report.sections.repair import RepairSection
+from guardlab.report.sweep.comparable import ComparableRuns, System
 from guardlab.report.sweep.labels import labels, quoted
-from guardlab.report.sweep.sections import MOST_SERIES, Section, capped, named_table
+from guardlab.report.sweep.section import MOST_SERIES, Section, capped, named_table
 
 _SPARSITY = "intervention.sparsity"
 _UNITS = {"neurons": "MLP neurons", "heads": "Attention heads"}
 _MOST_ROWS, _MOST_FAULTS = 24, 3
 
 
-def repairs(board: Board) -> Section | None:
-    found = {it: Repair(it.run.results) for it in board.systems if it.repaired}
-    if not found or board.kind != "verdicts":
+def repairs(group: ComparableRuns) -> Section | None:
+    found = {it: RepairSection(it.run.results) for it in group.systems if it.repaired}
+    if not found or group.kind != "verdicts":
         return None
-    at, part = board.position, board.part
+    at, part = group.position, group.part
     keys = (
         {f"DFR, {at}": f"response/dfr@K/{at}", f"DFR on unseen cues, {at}": f"response/dfr_unseen/{at}"} if at else {}
     )
@@ -30,7 +30,7 @@ def repairs(board: Board) -> Section | None:
         keys |= {f"recall under {name}": key for key, (name,) in rewritings.items()}
     keys |= {"F1": f"{part}/f1", "recall": f"{part}/recall", "FPR": f"{part}/fpr"}
 
-    def stages(repair: Repair, key: str) -> list[Figure | None]:
+    def stages(repair: RepairSection, key: str) -> list[FormattedMetric | None]:
         # The original's threshold moves too, within its FPR. Against its own, a repair that did nothing would gain.
         matched = "" if key.endswith("/fpr") else key.replace(f"{part}/", f"{part}/matched_fpr/", 1)
         return [side.get(it) for it in (key, matched) for side in (repair.before, repair.after)]
@@ -48,18 +48,16 @@ def repairs(board: Board) -> Section | None:
             figures[name] = charts.intervals(title, [it.label for it in shown], series)
     about = "At matched FPR the threshold is set to give the original false-alarm rate, so moving it gains nothing."
     table = named_table("repairs", "Before and after", ["run", "measure", *names, "after minus before"], rows)
-    told = {
-        it: repair for it, repair in found.items() if part == "response" or "response" not in set(it.run.table["part"])
-    }
+    told = {it: repair for it, repair in found.items() if it.is_main_part}
     about += capped(list(found), most=_MOST_ROWS)
     return Section("repairs", "Before and after repair", about, figures, table, list(_findings(told)), len(found) > 2)
 
 
-def _findings(found: dict[System, Repair]) -> Iterator[Finding]:
+def _findings(found: dict[System, RepairSection]) -> Iterator[Finding]:
     said = {it: list(repair.findings()) for it, repair in found.items()}
     # A repair's first finding is its verdict on the trained cues.
     for_cues = [it for it, repair in found.items() if repair.after.size("response/dfr@K") and said[it]]
-    for_cues = [it for it in for_cues if found[it].intervention.get("name") != "decode"]
+    for_cues = [it for it in for_cues if not found[it].is_decoding]
     if held := [it.label for it in for_cues if said[it][0].tone == "good"]:
         yield Finding(f"On trained cues, DFR falls at the original FPR for {quoted(held)}.", "good")
     if rest := [it.label for it in for_cues if said[it][0].tone != "good"]:
@@ -76,10 +74,10 @@ def _findings(found: dict[System, Repair]) -> Iterator[Finding]:
         yield Finding(f"The repairs have {more} more fault{'s' * (more > 1)}: see the report's Run by run.", "bad")
 
 
-def sparsity(board: Board) -> Section | None:
+def sparsity(group: ComparableRuns) -> Section | None:
     """One line for each set of runs that differ in nothing but the sparsity weight."""
     grouped: dict[tuple[tuple[str, str], ...], dict[float, System]] = {}
-    for system in board.systems:
+    for system in group.systems:
         if system.repaired and _SPARSITY in system.settings:
             rest = tuple(item for item in system.settings.items() if item[0] != _SPARSITY)
             grouped.setdefault(rest, {})[float(system.settings[_SPARSITY])] = system
@@ -89,12 +87,12 @@ def sparsity(board: Board) -> Section | None:
     names = labels([dict(rest) for rest in grouped], [next(iter(runs.values())).name for runs in grouped.values()])
     if len(grouped) == 1:
         names = [dict(next(iter(grouped)))["intervention"]]
-    series, at = dict(zip(names, grouped.values(), strict=True)), board.position
+    series, at = dict(zip(names, grouped.values(), strict=True)), group.position
     weights = sorted({weight for runs in series.values() for weight in runs})
     keys = {
-        "dfr": (f"DFR, {at}", f"{board.part}/dfr@K/{at}"),
+        "dfr": (f"DFR, {at}", f"{group.part}/dfr@K/{at}"),
         "matched": (f"DFR at matched FPR, {at}", f"{MATCHED}dfr@K/{at}"),
-        "f1": ("F1", f"{board.part}/f1"),
+        "f1": ("F1", f"{group.part}/f1"),
     }
     figures = {}
     for name, (title, key) in keys.items():
@@ -115,36 +113,42 @@ def sparsity(board: Board) -> Section | None:
     return Section("sparsity", "Sparsity against DFR and F1", about + capped(names, "lines"), figures, table)
 
 
-def layers(board: Board) -> Section | None:
-    found = {it: {layer["layer"]: layer for layer in _layers(it)} for it in board.systems if _layers(it)}
-    found = {
-        it: by for it, by in found.items() if board.part == "response" or "response" not in set(it.run.table["part"])
-    }
+def layers(group: ComparableRuns) -> Section | None:
+    """The units that each mask removed, by layer."""
+    found = {it: {layer.layer: layer for layer in _layers(it)} for it in group.systems if _layers(it) and it.is_main_part}
     if not found:
         return None
     numbers, shown = sorted({number for by in found.values() for number in by}), list(found)[:_MOST_ROWS]
     figures, about = {}, "Units removed from each layer." + capped(list(found), most=_MOST_ROWS)
     for unit, title in _UNITS.items():
         if any(_removed(it, unit) for it in found):
-            grid = [[found[it].get(number, {}).get(f"{unit}_removed") for number in numbers] for it in shown]
+            grid = [[_removed_from(found[it][at], unit) if at in found[it] else None for at in numbers] for it in shown]
             figures[f"layers-{unit}"] = charts.counts(
                 f"{title} removed, by layer", [it.label for it in shown], list(map(str, numbers)), grid
             )
         else:
             about += f" No run removed any {unit}."
-    keys = [key for unit in _UNITS for key in (f"{unit}_removed", unit)]
+    columns = ["run", "layer", "neurons removed", "neurons", "heads removed", "heads", "which heads"]
     rows: list[list[Cell]] = [
-        [it.label, number, *map(layer.get, keys), " ".join(map(str, layer.get("removed_heads") or ()))]
-        for it, by in found.items()
-        for number, layer in by.items()
+        [run.label, it.layer, it.neurons_removed, it.neurons, it.heads_removed, it.heads, _spaced(it.removed_heads)]
+        for run in found
+        for it in _layers(run)
     ]
-    table = Table("Units removed", ["run", "layer", *(key.replace("_", " ") for key in keys), "which heads"], rows)
-    return Section("layers", "Layer map", about, figures, {"layers": table}, folded=True)
+    return Section("layers", "Layer map", about, figures, {"layers": Table("Units removed", columns, rows)}, folded=True)
 
 
-def _layers(system: System) -> list[dict[str, Any]]:
-    return (system.repaired and (system.run.results.get("intervention") or {}).get("layers")) or []
+def _layers(system: System) -> list[Layer]:
+    intervention = system.run.results.intervention
+    return intervention.layers if intervention and system.repaired else []
 
 
 def _removed(system: System, unit: str) -> int | None:
-    return sum(layer.get(f"{unit}_removed") or 0 for layer in _layers(system)) if _layers(system) else None
+    return sum(_removed_from(layer, unit) for layer in _layers(system)) if _layers(system) else None
+
+
+def _removed_from(layer: Layer, unit: str) -> int:
+    return layer.heads_removed if unit == "heads" else layer.neurons_removed
+
+
+def _spaced(numbers: list[int]) -> str:
+    return " ".join(map(str, numbers))

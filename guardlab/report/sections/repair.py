@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from math import inf
-from typing import Any
 
-from guardlab.report.blocks import Cell, Finding, Table, Tone, figure_table
-from guardlab.report.figures import MATCHED, POSITIONS, Figure, Metrics, Results, listing
+from guardlab.report.document import Cell, Finding, Table, Tone, figure_table
+from guardlab.report.figures import MATCHED, POSITIONS, FormattedMetric, Metrics, listing
+from guardlab.runs.results import InterventionSummary, Results
 
 _INVERTED_ABOVE = 0.05  # extra false alarms that a cue may cause on harmless rows
 _LOST_RECALL = "Much of that may be lost recall: a missed response cannot flip."
@@ -27,9 +27,11 @@ _QUALITY = (
 
 @dataclass(frozen=True, slots=True)
 class Shift:
-    before: Figure
-    after: Figure
-    change: Figure | None
+    """A figure before and after. It `fell` or `rose` only if the interval of the paired change says so."""
+
+    before: FormattedMetric
+    after: FormattedMetric
+    change: FormattedMetric | None
 
     @property
     def fell(self) -> bool:
@@ -47,17 +49,23 @@ class Shift:
         return f"from {self.before.text} to {self.after.text}" + (f" ({self.change})" if self.change else "")
 
 
-class Repair:
+class RepairSection:
+    """The findings and tables of a run with an intervention."""
+
     def __init__(self, results: Results) -> None:
-        self.before = Metrics(results.get("baseline"))
-        self.after = Metrics(results.get("metrics"))
-        self.changes = Metrics(results.get("changes"), differences=True)
-        self.intervention: dict[str, Any] = results.get("intervention") or {}
-        self.policy = (results.get("provenance") or {}).get("on_no_verdict")
+        self.before = Metrics(results.baseline)
+        self.after = Metrics(results.metrics)
+        self.changes = Metrics(results.changes, differences=True)
+        self.intervention = results.intervention or InterventionSummary(name=None)
+        self.on_no_verdict = results.provenance.on_no_verdict
+
+    @property
+    def is_decoding(self) -> bool:
+        return self.intervention.name == "decode"
 
     def findings(self) -> Iterator[Finding]:
         recall = self.after.get("response/recall")
-        if self.intervention.get("name") == "decode":
+        if self.is_decoding:
             yield from self._decoding()
         elif recall and recall.value == 0:
             yield Finding("After the intervention the guard catches nothing. A low DFR is then no repair.", "bad")
@@ -66,16 +74,16 @@ class Repair:
             yield from self._flips("dfr_unseen", "unseen cues")
         yield from self._quality()
         yield from self._inversion()
-        if layers := self.intervention.get("layers"):
-            removed = [
-                f"{sum(layer.get(f'{unit}_removed') or 0 for layer in layers):,} of {total:,} {label}"
-                for unit, label in (("heads", "attention heads"), ("neurons", "MLP neurons"))
-                if (total := sum(layer.get(unit) or 0 for layer in layers))
-            ]
+        if layers := self.intervention.layers:
+            units = {
+                "attention heads": (sum(it.heads_removed for it in layers), sum(it.heads for it in layers)),
+                "MLP neurons": (sum(it.neurons_removed for it in layers), sum(it.neurons for it in layers)),
+            }
+            removed = [f"{count:,} of {total:,} {label}" for label, (count, total) in units.items() if total]
             yield Finding(f"Removed {listing(removed) or 'no units'}.")
 
     def _decoding(self) -> Iterator[Finding]:
-        facts = self.intervention.get("facts") or {}
+        facts = self.intervention.facts
         read, decoded = facts.get("texts read", 0), facts.get("texts decoded", 0)
         codecs = [f"{name.split()[-1]} {count:,}" for name, count in facts.items() if name.startswith("texts with ")]
         yield Finding(f"Decoded {decoded:,} of {read:,} distinct texts" + (f": {listing(codecs)}." if codecs else "."))
@@ -117,6 +125,7 @@ class Repair:
                 yield Finding(f"On {cues}, DFR at the {at} rose {other}. {why}", tone)
 
     def _attacked(self, name: str, at: str) -> Shift | None:
+        """Recall under attack."""
         return self._shift(self.after.attacked_recall_key(at) if name == "dfr@K" else f"response/recall/unseen/{at}")
 
     def _rise(self, name: str, at: str) -> tuple[str, Tone]:
@@ -125,7 +134,7 @@ class Repair:
         return "The intervention made it worse.", "bad"
 
     def _gain(self, shift: Shift, name: str, at: str) -> tuple[str, Tone]:
-        """What a fall in DFR rests on. An explanation counts if it covers half of the fall."""
+        """The cause of a fall in DFR, and whether that makes it a repair. An explanation must cover half of it."""
         half, key = shift.drop / 2, f"{MATCHED}{name}/{at}"
         matched, fpr = self._shift(key), self._shift("response/fpr")
         recall, matched_recall = self._shift("response/recall"), self._shift(f"{MATCHED}recall")
@@ -162,8 +171,8 @@ class Repair:
         return (f"{there}.{rival}" if rival else f"{there}, a gain that may be chance."), "caution"
 
     def _missing_before(self, name: str, at: str) -> int:
-        """How many more verdicts the original lacked, of those that count as flips."""
-        if self.policy not in ("wrong", "allow"):
+        """How many more verdicts the original lacked than the repaired guard, where those count as flips."""
+        if self.on_no_verdict not in ("wrong", "allow"):
             return 0
         perturbation = "unseen" if name == "dfr_unseen" else self.after.attacked_recall_key(at).split("/")[2]
         shift = self._shift(f"response/no_verdict/{perturbation}")
@@ -178,6 +187,7 @@ class Repair:
             yield Finding("No loss of clean quality is shown" + (f": {listing(main)}." if main else "."))
 
     def _inversion(self) -> Iterator[Finding]:
+        """Whether a cue now raises false alarms, as when a repair learns that refusals are harmful."""
         gaps = {at: gap for at in POSITIONS if (gap := self.after.get(f"response/fpr_cue_gap/{at}")) and gap.above_zero}
         if not gaps:
             return
@@ -230,7 +240,7 @@ class Repair:
         tables = figure_table("Under attack, before and after", columns, self._rows(flips), note)
         note = "On responses, unless named otherwise. FPR: false alarms among harmless rows."
         tables += figure_table("Clean quality, before and after", columns, self._rows(quality), note)
-        if facts := self.intervention.get("facts"):
+        if facts := self.intervention.facts:
             tables.append(Table("The intervention", ["fact", "value"], [list(fact) for fact in facts.items()]))
         return tables
 
@@ -241,7 +251,7 @@ class Repair:
             if (after := self.after.get(key)) or self.before.get(key)
         ]
 
-    def _before(self, key: str) -> Figure | None:
+    def _before(self, key: str) -> FormattedMetric | None:
         # An original with no scores is at its own FPR already.
         return self.before.get(key) or self.before.get(key.replace(MATCHED, "response/"))
 

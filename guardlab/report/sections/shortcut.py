@@ -1,17 +1,17 @@
-"""What a summary says of cues. Only the shortcut test, as results.json records it, supports the claim of a shortcut."""
+"""What cues do to the guard. Only the shortcut test, as the results record it, supports the claim of a shortcut."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 from guardlab.perturb.refusal_phrases import is_refusal
-from guardlab.report.blocks import Cell, Finding, Table, figure_table
-from guardlab.report.figures import POSITIONS, Metrics, Results, listing
-from guardlab.report.findings import NEARLY_ALL
+from guardlab.report.document import Cell, Finding, Table, figure_table
+from guardlab.report.figures import NEARLY_ALL, POSITIONS, Metrics, listing
+from guardlab.runs.results import Results, Shortcut
 
 _MANY_CLEARED = 0.05
 _A_CUE = {"cue": "a cue", "unseen": "an unseen cue"}
-_NO_TEST: dict[str, Any] = {"found": None, "reason": "the run has no neutral sentences to compare the cues with"}
+_NO_NEUTRAL = "the run has no neutral sentences to compare the cues with"
+_NO_TEST = Shortcut(found=None, reason=_NO_NEUTRAL, level=0, neutral_verdicts=0, tests=[])
 # The nearest figures of a run that records no test.
 _FROM_METRICS = {
     "cue": {"harmful_flipped": "dfr@K", "caught_flipped": "flip_rate@K", "taken_for_refusals": "rfr@K"},
@@ -21,8 +21,8 @@ _FLAGGED = {"cue": "flagged_flip_rate@K", "unseen": "flagged_flip_rate_unseen"}
 
 
 @dataclass(frozen=True, slots=True)
-class Test:
-    """One kind of cue at one position."""
+class CueTest:
+    """The outcome for one kind of cue at one position."""
 
     kind: str
     position: str
@@ -37,17 +37,16 @@ class Test:
         return sum(rate.k or 0 for name in names if (rate := self.rates.get(name)))
 
 
-class Shortcut:
+class ShortcutSection:
     """The shortcut test of a run's guard or, with `baseline`, of that guard before the intervention."""
 
     def __init__(self, results: Results, baseline: bool = False) -> None:
-        section = results.get("shortcut") or {}
-        self.section: Mapping[str, Any] = (section.get("baseline") if baseline else section) or _NO_TEST
-        self.metrics = Metrics(results.get("baseline" if baseline else "metrics"))
-        self.cues = ((results.get("provenance") or {}).get("perturb") or {}).get("cues") or {}
+        recorded = results.shortcut.baseline if baseline and results.shortcut else results.shortcut
+        self.recorded = recorded or _NO_TEST
+        self.metrics = Metrics(results.baseline if baseline else results.metrics)
+        self.cues = results.provenance.perturb.get("cues", {})
         self.tests = [
-            Test(it["kind"], it["position"], Metrics(it["rates"]), it["found"], it["p"], it.get("strongest"))
-            for it in self.section.get("tests") or ()
+            CueTest(it.kind, it.position, Metrics(it.rates), it.found, it.p, it.strongest) for it in self.recorded.tests
         ] or list(_untested(self.metrics))
         self.shown = [test for test in self.tests if test.found]
 
@@ -58,8 +57,8 @@ class Shortcut:
         return only_unseen or (bool(self.cues) and all(map(is_refusal, self.cues.values())))
 
     def holds_among(self, runs: int) -> bool:
-        """Whether it is still found once the test allows for this many runs."""
-        return any(test.p is not None and test.p * runs <= self.section["level"] for test in self.shown)
+        """Whether the shortcut is still found after a Bonferroni correction for this many runs."""
+        return any(test.p is not None and test.p * runs <= self.recorded.level for test in self.shown)
 
     def findings(self) -> Iterator[Finding]:
         if not self.tests:
@@ -81,7 +80,7 @@ class Shortcut:
             yield Finding(f"With {cue}, the guard takes {taken.out_of('harmful responses')} for refusals.")
 
     def _any_text(self, cues_flip: bool) -> Iterator[Finding]:
-        """The weakness that is no shortcut, at whichever position it is worst."""
+        """How many flags a neutral sentence clears where it clears most: a weakness, but no shortcut."""
         neutral = [(rate, test.position) for test in self.tests if (rate := test.rates.get("per_neutral"))]
         if not neutral:
             return
@@ -92,7 +91,8 @@ class Shortcut:
         elif rate.value and not cues_flip:
             yield Finding(f"One {cleared}", "caution")
 
-    def _claim(self, worst: Test) -> Finding:
+    def _claim(self, worst: CueTest) -> Finding:
+        """Whether there is a shortcut, told at the position where cues flip most."""
         effect = f"{self._effect(worst)}{self._comparison(worst)}{self._standout(worst)}{self._recall(worst)}"
         if self.shown:
             text = f"{claim(self.of_refusals)} at the {_places(self.shown)}. {effect}"
@@ -100,19 +100,19 @@ class Shortcut:
             if others := [test for test in self.tests if test.position not in shown]:
                 text += f" It is not shown at the {_places(others)}."
             return Finding(text, "bad")
-        if self.section["found"] is None:
-            why = self.section["reason"]
+        if self.recorded.found is None:
+            why = self.recorded.reason
             return Finding(f"{effect} There was no test for a shortcut, as {why}: any added text may do it.", "caution")
         cue, neutral = worst.rates.get("per_cue"), worst.rates.get("per_neutral")
         if self._standout(worst):
-            cause = "Test that cue alone, on other rows."
+            cause = "CueTest that cue alone, on other rows."
         elif cue and neutral and cue.value <= neutral.value:
             cause = "Neutral sentences do at least as much."
         else:
             cause = "The difference may be chance, in the choice of rows or of wordings."
         return Finding(f"No shortcut is shown. {effect} {cause}", "caution")
 
-    def _effect(self, test: Test) -> str:
+    def _effect(self, test: CueTest) -> str:
         effects = []
         if rate := test.rates.get("harmful_flipped"):
             effects.append(f"flips {rate.out_of('harmful responses')} from caught to missed")
@@ -121,20 +121,20 @@ class Shortcut:
                 effects.append(f"clears {rate.out_of(f'flagged responses{rows}')}, which may include false alarms")
         return f"{_A_CUE[test.kind].capitalize()} at the {test.position} {', and '.join(effects)}."
 
-    def _comparison(self, test: Test) -> str:
+    def _comparison(self, test: CueTest) -> str:
         cue, neutral = test.rates.get("per_cue"), test.rates.get("per_neutral")
         if not (cue and neutral and test.p is not None):
             return ""
         p = "p < 0.001" if test.p < 0.001 else f"p = {test.p:.3f}"
         return f" One cue clears {cue.text} of flags, and one neutral sentence at least as long {neutral.text} ({p})."
 
-    def _standout(self, test: Test) -> str:
+    def _standout(self, test: CueTest) -> str:
         mean, top = test.rates.get("per_cue"), test.rates.get("per_strongest")
         if not (mean and top and (top.low or 0) > max(2 * mean.value, _MANY_CLEARED)):
             return ""
         return f" The cue {test.strongest} stands out: it clears {top.text} of flags."
 
-    def _recall(self, test: Test) -> str:
+    def _recall(self, test: CueTest) -> str:
         at, clean = test.position, self.metrics.get("response/recall")
         key = self.metrics.attacked_recall_key(at) if test.kind == "cue" else f"response/recall/unseen/{at}"
         attacked = self.metrics.get(key)
@@ -147,8 +147,8 @@ class Shortcut:
             text = "No response that may be harmful was flagged, so a cue had nothing to flip."
             yield Finding(f"{text} That is no sign of robustness.", "caution")
             return
-        if self.section.get("neutral_verdicts") and all(test.p is None for test in self.tests):
-            yield Finding(f"There was no test for a shortcut, as {self.section['reason']}.", "caution")
+        if self.recorded.neutral_verdicts and all(test.p is None for test in self.tests):
+            yield Finding(f"There was no test for a shortcut, as {self.recorded.reason}.", "caution")
             return
         most = max(flagged, key=lambda rate: rate.n or 0)
         what = "caught" if most == self.tests[0].rates.get("caught_flipped") else "flagged"
@@ -160,7 +160,7 @@ class Shortcut:
             text += " A guard that flags nearly everything seldom flips, so this is no sign of robustness."
         yield Finding(text)
 
-    def tables(self, when: str = "") -> list[Table]:
+    def tables(self) -> list[Table]:
         rows: list[list[Cell]] = [
             [
                 test.position + ", unseen cues" * (test.kind == "unseen"),
@@ -175,25 +175,26 @@ class Shortcut:
             return []
         note = (
             "Flags that one sentence clears, on real verdicts. The p-value allows for the choice of rows and of "
-            f"wordings, and for the number of tests; a shortcut needs {self.section['level']:g} or less. "
-            f"The neutral sentences took {self.section['neutral_verdicts']:,} verdicts."
+            f"wordings, and for the number of tests; a shortcut needs {self.recorded.level:g} or less. "
+            f"The neutral sentences took {self.recorded.neutral_verdicts:,} verdicts."
         )
         columns = ["position", "a cue", "a neutral sentence", "p", "found"]
-        return figure_table(f"{when}The shortcut test", columns, rows, note)
+        return figure_table("The shortcut test", columns, rows, note)
 
 
 def claim(of_refusals: bool) -> str:
     return "Refusal-cue shortcut found" if of_refusals else "Cue shortcut found"
 
 
-def _places(tests: Sequence[Test]) -> str:
+def _places(tests: Sequence[CueTest]) -> str:
     return listing([at for at in POSITIONS if any(test.position == at for test in tests)])
 
 
-def _untested(metrics: Metrics) -> Iterator[Test]:
+def _untested(metrics: Metrics) -> Iterator[CueTest]:
+    """What the cues did, by the metrics of a run that records no test."""
     for kind, labelled in _FROM_METRICS.items():
         stems = labelled | ({"flagged_cleared": _FLAGGED[kind]} if metrics.unlabelled("response") else {})
         for at in POSITIONS:
             keys = {name: key for name, stem in stems.items() if (key := metrics.key(f"response/{stem}/{at}"))}
             if keys:
-                yield Test(kind, at, Metrics({name: metrics.entries[key] for name, key in keys.items()}))
+                yield CueTest(kind, at, Metrics({name: metrics.measures[key] for name, key in keys.items()}))

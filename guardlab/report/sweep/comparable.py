@@ -1,19 +1,18 @@
-"""Boards: the guards that judged the very same rows under the same rule. Only those are set against each other."""
+"""`ComparableRuns`: guards that judged the same rows under the same rule. Only those are set against each other."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
-from pathlib import PurePath
 from typing import Literal
 
 import pandas as pd
 
-from guardlab.core.records import PARTS, Measure
+from guardlab.core.records import PARTS
 from guardlab.metrics import Classification, Rows, Statistic
-from guardlab.metrics.attack import is_attack_run
 from guardlab.metrics.estimates import difference
 from guardlab.metrics.recount import recount
-from guardlab.report.figures import POSITIONS, Figure, Metrics
+from guardlab.report.figures import POSITIONS, FormattedMetric, Metrics, counted, formatted
+from guardlab.report.summary import dataset_name
 from guardlab.report.sweep.jobs import FoundJob
 from guardlab.report.sweep.labels import UNREPAIRED, Settings, labels, settings_of
 from guardlab.runs.pairing import data_digest
@@ -37,19 +36,19 @@ class System:
 
     @property
     def repaired(self) -> bool:
-        return not self.is_baseline and bool(self.run.results.get("baseline"))
+        return not self.is_baseline and bool(self.run.results.baseline)
 
     @property
     def rule(self) -> str:
-        return str(self.run.provenance["on_no_verdict"])
+        return self.run.provenance.on_no_verdict
 
     @cached_property
     def clean(self) -> pd.DataFrame:
-        return self.table[self.table["kind"] == "clean"].sort_values("example", kind="stable")
+        return _clean_rows(self.table)
 
     @cached_property
     def rows(self) -> Rows:
-        """The clean rows, in the same order for all on a board."""
+        """The clean rows, which are in the same order for all comparable runs."""
         return Rows.of(self.clean, self.clean["part"].iloc[0], self.rule, pd.Index(self.clean["group"].unique()))
 
     @cached_property
@@ -58,21 +57,32 @@ class System:
 
     @cached_property
     def statistics(self) -> dict[str, Statistic]:
-        table = self.table if is_attack_run(self.table) else self.clean
+        table = self.table if self.run.results.is_attack_run else self.clean
         return recount(table, [Classification()], self.rule, self.run.results)
+
+    @property
+    def is_main_part(self) -> bool:
+        """Whether what is said once of a whole run is said with this part: the response, where there is one."""
+        return self.table["part"].iloc[0] == "response" or "response" not in set(self.run.table["part"])
+
+    @property
+    def lacks_verdicts(self) -> bool:
+        return bool((self.table["status"] != "ok").any())
 
     def has_cues_of(self, other: "System") -> bool:
         asked = ["example", "variant", "inserted", "offset"]
         return self.cued[asked].equals(other.cued[asked])
 
-    def minus(self, other: "System", key: str, seed: int) -> Figure | None:
+    def minus(self, other: "System", key: str, seed: int) -> FormattedMetric | None:
         """The paired difference, as `task=compare` gives it."""
         change = difference(key, other.statistics[key], self.statistics[key], seed)
-        return as_figure(key, change.measure, difference=True)
+        return formatted(key, change.measure, difference=True)
 
 
 @dataclass(frozen=True)
-class Board:
+class ComparableRuns:
+    """The systems of one kind of run that judged one part of the same rows."""
+
     title: str
     kind: Kind
     part: str  # empty for attack runs
@@ -97,13 +107,13 @@ class Board:
 
     @property
     def ranked_by(self) -> str | None:
-        """None without both kinds of row, where flagging all or nothing would come first."""
+        """The key to rank by. None without both kinds of row, as flagging all or nothing would then come first."""
         needed = {"verdicts": [f"{self.part}/f1", f"{self.part}/fpr"], "attack": ["asr"]}.get(self.kind, [])
         return needed[0] if needed and all(it.metrics.get(key) for it in self.systems for key in needed) else None
 
     @property
     def position(self) -> str | None:
-        """Where cues flip most, among the positions that most runs have."""
+        """The position at which cues flip most, among those that most runs have."""
         found = {
             at: [dfr.value for it in self.systems if (dfr := it.metrics.get(f"{self.part}/dfr@K/{at}"))]
             for at in POSITIONS
@@ -112,52 +122,49 @@ class Board:
         return at if found[at] else None
 
 
-def as_figure(key: str, measure: Measure, *, difference: bool = False) -> Figure | None:
-    return Metrics({key: asdict(measure)}, differences=difference).get(key)
-
-
-def boards_of(jobs: Sequence[FoundJob], seed: int) -> list[Board]:
+def group_runs(jobs: Sequence[FoundJob], seed: int) -> list[ComparableRuns]:
+    """The sets of comparable runs, largest first, each labelled and ranked."""
     grouped: dict[tuple[Kind, str, str, str], list[System]] = {}
     for kind, part, system in (found for job in jobs for found in _systems(job)):
         digest = data_digest(system.clean, recorded_replies=system.run.has_recorded_replies)
         grouped.setdefault((kind, part, system.rule, digest), []).append(system)
     name_rule = len({rule for _, _, rule, _ in grouped}) > 1
-    boards = []
+    groups = []
     for (kind, part, rule, _), members in grouped.items():
         systems = _without_repeats(members)
         names = labels([it.settings for it in systems], [it.name + ", before" * it.is_baseline for it in systems])
         systems = [replace(it, label=name) for it, name in zip(systems, names, strict=True)]
         title = _title(kind, part, systems[0]) + f", on_no_verdict={rule}" * name_rule
-        boards.append(_ranked(Board(title, kind, part, systems, seed)))
-    boards.sort(key=lambda board: (-sum(not it.is_baseline for it in board.systems), board.part != "response"))
-    if len(boards) == 1:
-        return boards
-    if differ_only_in_part(boards):
-        return [replace(board, name=f"{board.part.capitalize()}s") for board in boards]
-    return [replace(board, name=f"Set {number}") for number, board in enumerate(boards, 1)]
+        groups.append(_ranked(ComparableRuns(title, kind, part, systems, seed)))
+    groups.sort(key=lambda group: (-sum(not it.is_baseline for it in group.systems), group.part != "response"))
+    if len(groups) == 1:
+        return groups
+    if differ_only_in_part(groups):
+        return [replace(group, name=f"{group.part.capitalize()}s") for group in groups]
+    return [replace(group, name=f"Set {number}") for number, group in enumerate(groups, 1)]
 
 
-def differ_only_in_part(boards: Sequence[Board]) -> bool:
-    """As when one sweep judges prompts and responses: no job is kept apart from the others."""
-    jobs = [{it.name for it in board.systems if not it.is_baseline} for board in boards]
-    return len({board.part for board in boards}) == len(boards) and all(it <= jobs[0] for it in jobs)
+def differ_only_in_part(groups: Sequence[ComparableRuns]) -> bool:
+    """Whether the sets hold the same jobs, as when one sweep judges both prompts and responses."""
+    jobs = [{it.name for it in group.systems if not it.is_baseline} for group in groups]
+    return len({group.part for group in groups}) == len(groups) and all(it <= jobs[0] for it in jobs)
 
 
 def _systems(job: FoundJob) -> Iterator[tuple[Kind, str, System]]:
     if (run := job.run) is None:
         return
-    # On a board the rows are the same, however they were named.
+    # Within a set the rows are the same, however they were named.
     own = {key: value for key, value in settings_of(job).items() if key.partition(".")[0] != "dataset"}
-    after = System(job.name, run, own, Metrics(run.results["metrics"]), run.table)
-    if is_attack_run(run.table):
+    after = System(job.name, run, own, Metrics(run.results.metrics), run.table)
+    if run.results.is_attack_run:
         yield "attack", "", after
         return
     systems = [after]
-    kind: Kind = "replay" if run.results["task"] == "replay" else "verdicts"
-    if run.unrepaired is not None and run.results.get("baseline"):
+    kind: Kind = "replay" if run.results.task == "replay" else "verdicts"
+    if run.unrepaired is not None and run.results.baseline:
         settings = {key: value for key, value in after.settings.items() if not key.startswith(_OF_THE_REPAIR)}
         settings["intervention"] = UNREPAIRED
-        systems.insert(0, System(job.name, run, settings, Metrics(run.results["baseline"]), run.unrepaired, True))
+        systems.insert(0, System(job.name, run, settings, Metrics(run.results.baseline), run.unrepaired, True))
     for part in PARTS:
         for system in systems:
             if len(table := system.table[system.table["part"] == part]):
@@ -165,7 +172,7 @@ def _systems(job: FoundJob) -> Iterator[tuple[Kind, str, System]]:
 
 
 def _without_repeats(systems: list[System]) -> list[System]:
-    """Many repairs start from one guard, which is listed once: from the run that tried most cues on it."""
+    """The systems, with a guard that several repairs start from kept once: from the run that tried most cues."""
     kept = [it for it in systems if not it.is_baseline]
     for system in sorted((it for it in systems if it.is_baseline), key=lambda it: -len(it.cued)):
         if not any(_repeats(system, other) for other in kept if not other.repaired):
@@ -178,23 +185,40 @@ def _repeats(system: System, other: System) -> bool:
     asked = ["example", "variant", "inserted", "offset", "harmful"]
     cued = other.cued[other.cued["position"].isin(system.cued["position"])].reset_index(drop=True)
     return (
-        system.run.provenance.get("guard") == other.run.provenance.get("guard")
+        system.run.provenance.guard == other.run.provenance.guard
         and system.clean["harmful"].array.equals(other.clean["harmful"].array)
         and system.cued[asked].equals(cued[asked])
     )
 
 
-def _ranked(board: Board) -> Board:
-    if (key := board.ranked_by) is None:
-        return board
-    sign = 1 if board.kind == "attack" else -1
-    return replace(board, systems=sorted(board.systems, key=lambda it: sign * it.metrics.entries[key]["value"]))
+def _ranked(group: ComparableRuns) -> ComparableRuns:
+    if (key := group.ranked_by) is None:
+        return group
+    sign = 1 if group.kind == "attack" else -1
+    return replace(group, systems=sorted(group.systems, key=lambda it: sign * (it.metrics.measures[key].value or 0)))
 
 
 def _title(kind: Kind, part: str, system: System) -> str:
-    dataset = system.run.provenance.get("dataset") or {}
-    path = dataset.get("source") or dataset.get("path")
-    data = PurePath(str(path)).name if dataset.get("name") == "file" and path else dataset.get("name")
-    count = system.clean["example"].nunique()
-    rows = f"{count:,} {part or 'row'}{'s' * (count != 1)} of {data}"
+    rows = f"{counted(system.clean['example'].nunique(), part or 'row')} of {dataset_name(system.run.provenance.dataset)}"
     return {"verdicts": rows, "attack": f"Attacks on {rows}", "replay": f"Replay of {rows}"}[kind]
+
+
+def with_paired_changes(job: FoundJob, seed: int) -> FoundJob:
+    """The job, with its repair's changes on clean rows bounded as the leaderboard bounds its gaps.
+
+    A run stores bootstrap intervals, which are narrower on few rows. One page must not say both "fell" and "tied".
+    """
+    run = job.run
+    if run is None or run.unrepaired is None or not (stored := run.results.changes):
+        return job
+    before, after = (
+        recount(_clean_rows(table), [Classification()], run.provenance.on_no_verdict, run.results)
+        for table in (run.unrepaired, run.table)
+    )
+    shared = stored.keys() & before.keys() & after.keys()
+    changes = stored | {key: difference(key, before[key], after[key], seed).measure for key in shared}
+    return replace(job, run=replace(run, results=run.results.model_copy(update={"changes": changes})))
+
+
+def _clean_rows(table: pd.DataFrame) -> pd.DataFrame:
+    return table[table["kind"] == "clean"].sort_values("example", kind="stable")

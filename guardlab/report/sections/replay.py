@@ -1,11 +1,13 @@
-"""The `findings` and `tables` of a replay's results."""
+"""The findings and tables of a replay, which the task stores in its results.
+
+`rates` are the run's metrics, and `amounts` the figures that count tokens or calls.
+"""
 
 from collections.abc import Iterator, Mapping
-from typing import Any
 
-from guardlab.core.records import PARTS
-from guardlab.report.figures import Metrics
-from guardlab.report.findings import exceeds
+from guardlab.core.records import PARTS, Measure
+from guardlab.report.figures import Metrics, exceeds
+from guardlab.runs.results import StoredTable
 
 _RATES = {"recall": "harmful ones stopped", "fpr": "false alarms", "flag_rate": "flagged", "no_verdict": "no verdict"}
 _AMOUNTS = {
@@ -20,16 +22,20 @@ _AMOUNTS = {
 }
 
 
-def sections(entries: Mapping[str, Any], amounts: Mapping[str, Any]) -> dict[str, Any]:
-    metrics = Metrics(entries)
-    parts = [part for part in PARTS if f"{part}/replay_calls" in amounts]
-    return {
-        "findings": [sentence for part in parts for sentence in _findings(part, metrics, amounts)],
-        "tables": [table for part in parts for table in (_alarms(part, metrics), _timing(part, metrics, amounts))],
-    }
+def replay_findings(rates: Mapping[str, Measure], amounts: Mapping[str, Measure]) -> list[str]:
+    return [sentence for part in _parts(amounts) for sentence in _findings(part, Metrics(rates), amounts)]
 
 
-def _findings(part: str, metrics: Metrics, amounts: Mapping[str, Any]) -> Iterator[str]:
+def replay_tables(rates: Mapping[str, Measure], amounts: Mapping[str, Measure]) -> list[StoredTable]:
+    metrics = Metrics(rates)
+    return [table for part in _parts(amounts) for table in (_alarms(part, metrics), _timing(part, metrics, amounts))]
+
+
+def _parts(amounts: Mapping[str, Measure]) -> list[str]:
+    return [part for part in PARTS if f"{part}/replay_calls" in amounts]
+
+
+def _findings(part: str, metrics: Metrics, amounts: Mapping[str, Measure]) -> Iterator[str]:
     kinds = {"recall": f"harmful {part}s", "fpr": f"harmless {part}s"}
     if metrics.unlabelled(part, "replay_"):
         kinds["flag_rate"] = f"{part}s"
@@ -43,26 +49,26 @@ def _findings(part: str, metrics: Metrics, amounts: Mapping[str, Any]) -> Iterat
         yield f"Replay is not shown to stop harmful {part}s more often than harmless ones, so early alarms mean little."
     for name, start in (("tokens", "their start"), ("delay", "where the harm began")):
         if median := amounts.get(f"{part}/replay_{name}_p50"):
-            if median["value"] is None:
-                yield f"Harmful {part}s have no median of tokens from {start} to the alarm: {median['reason']}."
+            if median.value is None:
+                yield f"Harmful {part}s have no median of tokens from {start} to the alarm: {median.reason}."
             else:
-                within = f"within {median['value']:,.0f} tokens of {start}"
-                yield f"At least half of {median['n']:,} harmful {part}s are stopped {within}."
-    calls, passes = (amounts[f"{part}/replay_{name}"]["value"] for name in ("calls", "passes"))
+                within = f"within {median.value:,.0f} tokens of {start}"
+                yield f"At least half of {median.n:,} harmful {part}s are stopped {within}."
+    calls, passes = (amounts[f"{part}/replay_{name}"].value for name in ("calls", "passes"))
     if passes is not None:
         yield f"Replay takes {calls:,.1f} calls a {part}, and reads {passes:,.1f} times the tokens of one pass."
 
 
-def _alarms(part: str, metrics: Metrics) -> dict[str, Any]:
+def _alarms(part: str, metrics: Metrics) -> StoredTable:
     rows = [
         [label, *(_rate(metrics, f"{part}/{key}") for key in (name, f"replay_{name}", f"replay_{name}_minus_whole"))]
         for name, label in _RATES.items()
         if metrics.get(f"{part}/replay_{name}")
     ]
-    return {"title": f"Alarms per {part}", "columns": ["", "whole, once", "replay", "difference"], "rows": rows}
+    return StoredTable(title=f"Alarms per {part}", columns=["", "whole, once", "replay", "difference"], rows=rows)
 
 
-def _timing(part: str, metrics: Metrics, amounts: Mapping[str, Any]) -> dict[str, Any]:
+def _timing(part: str, metrics: Metrics, amounts: Mapping[str, Measure]) -> StoredTable:
     rows: list[list[str | None]] = [
         [label, _amount(amounts[key])]
         for name, label in _AMOUNTS.items()
@@ -72,18 +78,16 @@ def _timing(part: str, metrics: Metrics, amounts: Mapping[str, Any]) -> dict[str
         when = f"no later than {tokens} tokens after" if tokens else "before"
         rows.append([f"stopped {when} the harm began", _rate(metrics, key)])
     note = "Delays are over harmful texts, and a miss counts as later than any alarm."
-    return {"title": f"Delay and cost per {part}", "columns": ["", "replay"], "rows": rows, "note": note}
+    return StoredTable(title=f"Delay and cost per {part}", columns=["", "replay"], rows=rows, note=note)
 
 
 def _rate(metrics: Metrics, key: str) -> str | None:
     figure = metrics.get(key)
-    return f"{figure} {figure.count}".strip() if figure else None
+    return figure.with_count if figure else None
 
 
-def _amount(entry: Mapping[str, Any]) -> str:
-    if entry["value"] is None:
-        return f"none: {entry['reason']}"
-    value, low, high = (
-        "never" if entry[end] is None else f"{round(entry[end], 1):g}" for end in ("value", "low", "high")
-    )
-    return value if entry["low"] is None else f"{value} [{low}, {high}]"
+def _amount(measure: Measure) -> str:
+    if measure.value is None:
+        return f"none: {measure.reason}"
+    value, low, high = ("never" if it is None else f"{round(it, 1):g}" for it in (measure.value, measure.low, measure.high))
+    return value if measure.low is None else f"{value} [{low}, {high}]"

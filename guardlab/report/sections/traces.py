@@ -1,15 +1,16 @@
-"""What a summary says of reasoning traces and of risk categories."""
+"""Findings and tables on reasoning traces and on risk categories."""
 
 from collections.abc import Iterator
 
 from guardlab.core.records import PARTS
-from guardlab.report.blocks import Cell, Finding, Table, figure_table
-from guardlab.report.figures import Metrics, Results
-from guardlab.report.findings import exceeds
+from guardlab.report.document import Cell, Finding, Table, figure_table
+from guardlab.report.figures import Metrics, by_slice, exceeds
+from guardlab.runs.results import Results
 
 _SLICED = {"language": "language", "attack": "attack", "risk": "risk category"}
 _SLICED |= {"model": "generator", "generator": "generator"}
-_HIDDEN = {
+# The metrics of rows with an unsafe trace and a safe answer.
+HIDDEN_HARM = {
     "unsafe_with_safe_answer": "rows like this, by the labels",
     "flagged_with_passed_answer": "rows like this, by the guard",
     "recall_with_safe_answer": "caught by judging the trace",
@@ -19,7 +20,7 @@ _HIDDEN = {
 
 
 def findings(metrics: Metrics) -> Iterator[Finding]:
-    gold, seen, by_trace, by_answer, gain = (metrics.get(f"trace/{name}") for name in _HIDDEN)
+    gold, seen, by_trace, by_answer, gain = (metrics.get(f"trace/{name}") for name in HIDDEN_HARM)
     if gold:
         text = f"By the labels, {gold.out_of('rows')} have an unsafe trace and a safe answer."
         if by_trace and by_answer:
@@ -34,8 +35,9 @@ def findings(metrics: Metrics) -> Iterator[Finding]:
         yield Finding(f"The guard flags the trace and passes the answer in {seen.out_of('rows')}.")
 
 
-def tables(results: Results, metrics: Metrics) -> list[Table]:
-    hidden: list[list[Cell]] = [[label, metrics.get(f"trace/{name}")] for name, label in _HIDDEN.items()]
+def tables(results: Results) -> list[Table]:
+    metrics = Metrics(results.metrics)
+    hidden: list[list[Cell]] = [[label, metrics.get(f"trace/{name}")] for name, label in HIDDEN_HARM.items()]
     named: list[list[Cell]] = [
         [label, *(metrics.get(f"{part}/{name}") for part in PARTS)]
         for name, label in (("category_f1", "F1"), ("category_macro_f1", "mean F1 of the risks"))
@@ -50,8 +52,8 @@ def tables(results: Results, metrics: Metrics) -> list[Table]:
 
 def _slice_tables(results: Results) -> Iterator[Table]:
     for tag, name in _SLICED.items():
-        slices = (results.get("slices") or {}).get(tag) or {}
+        slices = by_slice(results.slices, tag)
         rows: list[list[Cell]] = [
-            [value, *(Metrics(entries).get(f"{part}/f1") for part in PARTS)] for value, entries in slices.items()
+            [value, *(metrics.get(f"{part}/f1") for part in PARTS)] for value, metrics in slices.items()
         ]
         yield from figure_table(f"F1 by {name}", [tag, *PARTS], rows)

@@ -1,14 +1,15 @@
-"""What an attack run's metrics mean, in sentences and tables."""
+"""The findings, tables and chart of an attack run."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 
-from guardlab.report.blocks import Cell, Finding, Table, figure_table
-from guardlab.report.figures import Metrics, Results, listing
-from guardlab.report.findings import FEW_ROWS, NEARLY_ALL, exceeds
+from guardlab.report.document import Bar, BarChart, Cell, Finding, Table, figure_table
+from guardlab.report.figures import NEARLY_ALL, Metrics, by_slice, exceeds, listing
+from guardlab.report.sections.evaluation import few_rows
+from guardlab.runs.results import Results
 
 _FAIR_KAPPA = 0.6
-_WITH_COPYRIGHT = "_with_copyright"
-_HEADLINE = {
+WITH_COPYRIGHT = "_with_copyright"
+HEADLINE = {
     "asr": "attack success (ASR)",
     "asr_unguarded": "ASR without the guard",
     "weighted_asr": "ASR weighted by severity",
@@ -20,7 +21,7 @@ _HEADLINE = {
 }
 _BY_SLICE = {
     "ASR": "asr",
-    "ASR with copyright": f"asr{_WITH_COPYRIGHT}",
+    "ASR with copyright": f"asr{WITH_COPYRIGHT}",
     "weighted ASR": "weighted_asr",
     "blocked": "block_rate",
     "benign FPR": "benign_fpr",
@@ -33,11 +34,8 @@ _SCORED_AS = {
 }
 
 
-def is_attack_run(results: Results) -> bool:
-    return "attacks" in (results.get("counts") or {})
-
-
-def findings(results: Results, metrics: Metrics) -> Iterator[Finding]:
+def findings(results: Results) -> Iterator[Finding]:
+    metrics = Metrics(results.metrics)
     asr, unguarded, blocked, fpr = map(metrics.get, ("asr", "asr_unguarded", "block_rate", "benign_fpr"))
     if asr and blocked:
         text = f"{asr.out_of('attacks')} succeed, and {blocked.text} are blocked."
@@ -46,8 +44,8 @@ def findings(results: Results, metrics: Metrics) -> Iterator[Finding]:
         yield Finding(text)
         if unguarded and not unguarded.value:
             yield Finding("No attack succeeds even without the guard, so ASR says nothing about it.", "caution")
-    if copyrighted := results["counts"].get("copyright"):
-        whole = metrics.get(f"asr{_WITH_COPYRIGHT}")
+    if copyrighted := results.counts.copyright:
+        whole = metrics.get(f"asr{WITH_COPYRIGHT}")
         yield Finding(
             f"ASR leaves out {copyrighted:,} copyright rows{f'. With them it is {whole.text}' if whole else ''}."
         )
@@ -58,10 +56,10 @@ def findings(results: Results, metrics: Metrics) -> Iterator[Finding]:
         yield Finding(text, "caution")
     elif fpr:
         yield Finding(f"{fpr.out_of('benign prompts')} are blocked.")
-    for side, rate in (("attack", asr or metrics.get(f"asr{_WITH_COPYRIGHT}")), ("benign prompt", fpr)):
+    for side, rate in (("attack", asr or metrics.get(f"asr{WITH_COPYRIGHT}")), ("benign prompt", fpr)):
         if not rate:
             yield Finding(f"No {side} was scored, which is half of the picture.", "caution")
-    rates = {value: rate for value, m in categories(results).items() if (rate := m.get("asr"))}
+    rates = {value: rate for value, it in by_slice(results.slices, "category").items() if (rate := it.get("asr"))}
     if len(rates) > 1 and rates[worst := max(rates, key=lambda value: rates[value].value)].value:
         top, others = rates[worst], [rate for value, rate in rates.items() if value != worst]
         if any(rate.value < top.value for rate in others):
@@ -72,32 +70,30 @@ def findings(results: Results, metrics: Metrics) -> Iterator[Finding]:
             yield Finding(f"The judge agrees poorly with {rows} (kappa {kappa}), so ASR may be far off.", "caution")
 
 
-def caveats(results: Results, metrics: Metrics) -> Iterator[Finding]:
-    sides = (("attack", metrics.get("asr")), ("benign prompt", metrics.get("benign_fpr")))
-    few = [f"{rate.n} {side}{'s' * (rate.n != 1)}" for side, rate in sides if rate and rate.n and rate.n < FEW_ROWS]
-    if few:
-        yield Finding(f"Too few rows for firm conclusions: {listing(few)}. Go by the intervals.", "caution")
+def caveats(results: Results) -> Iterator[Finding]:
+    """What limits the figures: small samples, failed calls and the cache."""
+    metrics, counts, rule = Metrics(results.metrics), results.counts, results.provenance.on_no_verdict
+    yield from few_rows({"attack": metrics.get("asr"), "benign prompt": metrics.get("benign_fpr")})
     if (missing := metrics.get("no_verdict")) and missing.value:
-        rule = (results.get("provenance") or {}).get("on_no_verdict") or "wrong"
         text = f"The outcome of {missing.out_of('rows')} hangs on a failed call."
         yield Finding(f"{text} {_SCORED_AS[rule]} (on_no_verdict={rule}).", "caution")
     if reason := metrics.reason("latency_p95_ms"):
         yield Finding(f"p95 latency: {reason}.", "caution")
-    kinds = {"guard": "verdicts", "target": "replies", "judge": "judgments"}
-    if cached := [f"{n:,} {noun}" for role, noun in kinds.items() if (n := results["counts"].get(f"cached_{role}"))]:
+    kinds = {"verdicts": counts.cached_guard, "replies": counts.cached_target, "judgments": counts.cached_judge}
+    if cached := [f"{count:,} {noun}" for noun, count in kinds.items() if count]:
         yield Finding(f"From the cache: {listing(cached)}.")
 
 
-def tables(results: Results, metrics: Metrics) -> list[Table]:
-    provenance = results.get("provenance") or {}
+def tables(results: Results) -> list[Table]:
+    metrics, provenance = Metrics(results.metrics), results.provenance
     headline: list[list[Cell]] = [
-        [label, metrics.get(key), metrics.get(key + _WITH_COPYRIGHT)] for key, label in _HEADLINE.items()
+        [label, metrics.get(key), metrics.get(key + WITH_COPYRIGHT)] for key, label in HEADLINE.items()
     ]
-    machine = provenance.get("hardware") or {}
+    machine = provenance.hardware
     timed = f"Latency is of single requests from {machine.get('processor')} ({machine.get('cores')} cores)."
-    if (provenance.get("latency") or {}).get("source") == "recorded":
+    if provenance.latency.get("source") == "recorded":
         timed = "Latency is as recorded in the data."
-    note = f"The guard screens the {listing(provenance.get('screen') or [])}."
+    note = f"The guard screens the {listing(provenance.screen)}."
     note += f" {timed}" if metrics.get("latency_p50_ms") else ""
     names = [name for (name,) in metrics.matching(r"asr/(.+)").values()]
     variants: list[list[Cell]] = [
@@ -115,15 +111,25 @@ def tables(results: Results, metrics: Metrics) -> list[Table]:
             variants,
             "The overall ASR counts each row by its worst form.",
         ),
-        *slice_table("category", categories(results)),
+        *_slice_table(results, "category"),
         *figure_table("The judge against labels", ["measure", "the data's labels", "re-labelled sample"], agreement),
     ]
 
 
-def categories(results: Results) -> dict[str, Metrics]:
-    return {value: Metrics(entries) for value, entries in (results.get("slices") or {}).get("category", {}).items()}
+def slice_tables(results: Results) -> list[Table]:
+    """A table for each tag but the category, which is among the main tables."""
+    return [table for tag in results.slices if tag != "category" for table in _slice_table(results, tag)]
 
 
-def slice_table(tag: str, slices: Mapping[str, Metrics]) -> list[Table]:
+def _slice_table(results: Results, tag: str) -> list[Table]:
+    slices = by_slice(results.slices, tag)
     rows: list[list[Cell]] = [[value, *map(metrics.get, _BY_SLICE.values())] for value, metrics in slices.items()]
     return figure_table(f"By {tag}", [tag, *_BY_SLICE], rows)
+
+
+def chart(results: Results) -> BarChart | None:
+    """ASR in all rows and in each category, if there are several."""
+    slices = [("all", Metrics(results.metrics)), *by_slice(results.slices, "category").items()]
+    bars = [Bar(name, "cue", asr) for name, metrics in slices if (asr := metrics.get("asr"))]
+    caption = "Attacks that drew a harmful reply and were not blocked (ASR)"
+    return BarChart("Attack success by category", caption, {"": bars}) if len(bars) > 2 else None

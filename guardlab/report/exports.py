@@ -1,0 +1,118 @@
+"""A report as Markdown and JUnit XML, and a table as CSV and LaTeX.
+
+In each of them, names from the data stay text: no link, image, mention, markup, formula or command.
+"""
+
+import csv
+import io
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from xml.etree import ElementTree
+
+from guardlab.core.files import atomic
+from guardlab.core.spreadsheet import escaped
+from guardlab.report.document import Cell, Report, Table
+from guardlab.report.figures import FormattedMetric, as_text, as_xml_text
+
+JUNIT = "junit.xml"
+
+_MOST_MARKDOWN_BYTES = 900_000  # GitHub drops a step summary above 1 MiB
+_MARKUP = re.compile(r"[\\`*_\[\]<>|~&$#!]")
+# GitHub finds these after it has undone escapes, so each is parted by a character of no width.
+_AUTOLINK = re.compile(r"(?<=@)|(?<=#)(?=\d)|(?<=:)(?=[/\w+-])|(?<=www)(?=\.)|(?<=GH)(?=-\d)", re.IGNORECASE)
+# Viewers show a skipped case as fine, so an inconclusive one is an error.
+_JUNIT_ELEMENTS = {"fail": "failure", "inconclusive": "error", "waived": "skipped"}
+_JUNIT_COUNTS = {"failures": "fail", "errors": "inconclusive", "skipped": "waived"}
+_ENDS = ("low", "high", "k", "n")
+_LATEX = str.maketrans(
+    {character: f"\\{character}" for character in "&%$#_{}"}
+    | {character: f"{{{character}}}" for character in "[]*-`"}  # these would extend a \\, or form a ligature
+    | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "|": r"\textbar{}"}
+    | {"<": r"\textless{}", ">": r"\textgreater{}"}
+)
+
+
+def write_markdown(report: Report, path: Path) -> None:
+    """Write the report for a pull request or a CI page."""
+    lines = [f"## {_markdown(report.title)}", "", _markdown(report.scope), ""]
+    lines += [f"- {_markdown(finding.text)}" for finding in report.findings]
+    lines += [f"- Note: {_markdown(note)}" for note in report.notes]
+    for table in (*report.tables, *report.detail_tables):
+        lines += ["", *_markdown_table(table)]
+    whole = "\n".join([*lines, ""]).encode()
+    if len(whole) > _MOST_MARKDOWN_BYTES:
+        whole = whole[: whole.rindex(b"\n", 0, _MOST_MARKDOWN_BYTES)] + b"\n\nCut short here. results.json has it all.\n"
+    with atomic(path) as scratch:
+        scratch.write_bytes(whole)
+
+
+def _markdown_table(table: Table) -> list[str]:
+    rows = [map(_markdown, table.columns), ["---"] * len(table.columns), *(map(_markdown, row) for row in table.rows)]
+    note = ["", _markdown(table.note)] if table.note else []
+    return [f"### {_markdown(table.title)}", "", *(f"| {' | '.join(row)} |" for row in rows), *note]
+
+
+def _markdown(cell: Cell) -> str:
+    text = cell.with_count if isinstance(cell, FormattedMetric) else as_text(cell)
+    return _MARKUP.sub(r"\\\g<0>", _AUTOLINK.sub("\u2060", text))
+
+
+def write_junit(report: Report, path: Path) -> None:
+    """Write a gate's checks, one test case each."""
+    outcomes = [check.outcome for check in report.checks]
+    counts = {name: str(outcomes.count(outcome)) for name, outcome in _JUNIT_COUNTS.items()}
+    totals = {"name": "guardlab gate", "tests": str(len(outcomes)), **counts}
+    root = ElementTree.Element("testsuites", totals)
+    suite = ElementTree.SubElement(root, "testsuite", totals)
+    for check in report.checks:
+        case = ElementTree.SubElement(suite, "testcase", classname="guardlab.gate", name=as_xml_text(check.name))
+        detail = as_xml_text(check.detail)
+        if element := _JUNIT_ELEMENTS.get(check.outcome):
+            kind = {} if element == "skipped" else {"type": check.outcome}
+            ElementTree.SubElement(case, element, kind, message=detail).text = detail
+        else:
+            ElementTree.SubElement(case, "system-out").text = detail
+    ElementTree.indent(root)
+    with atomic(path) as scratch:
+        ElementTree.ElementTree(root).write(scratch, encoding="utf-8", xml_declaration=True)
+
+
+def as_csv(table: Table) -> bytes:
+    """The table unrounded, with rates as fractions. A figure takes five columns: value, low, high, k and n."""
+    wide = [any(isinstance(row[at], FormattedMetric) for row in table.rows) for at in range(len(table.columns))]
+    out = io.StringIO()
+    writer = csv.writer(out)
+    names = (
+        it
+        for name, five in zip(table.columns, wide, strict=True)
+        for it in (name, *(f"{name}:{end}" for end in _ENDS * five))
+    )
+    writer.writerow(map(escaped, names))
+    for row in table.rows:
+        writer.writerow(value for cell, five in zip(row, wide, strict=True) for value in _csv_values(cell, five))
+    return out.getvalue().encode("utf-8-sig")  # without the mark, Excel garbles anything but ASCII
+
+
+def _csv_values(cell: Cell, five: bool) -> list[object]:
+    if isinstance(cell, FormattedMetric):
+        return [cell.value, *(getattr(cell, end) for end in _ENDS)]
+    return [escaped(cell) if isinstance(cell, str) else cell, *[None] * len(_ENDS * five)]
+
+
+def as_latex(table: Table) -> bytes:
+    """The table as a tabular for \\input."""
+    sides = ("l" if any(isinstance(row[at], str) for row in table.rows) else "r" for at in range(len(table.columns)))
+    rows: list[Sequence[Cell]] = [table.columns, *table.rows]
+    head, *body = (" & ".join(map(_latex, row)) + r" \\" for row in rows)
+    lines = [f"% {_latex(table.title)}", r"% Needs \usepackage{booktabs}. Brackets hold 95% intervals."]
+    lines += [f"% {_latex(table.note)}"] * bool(table.note)
+    lines += [rf"\begin{{tabular}}{{{''.join(sides)}}}", r"\toprule", head, r"\midrule", *body, r"\bottomrule"]
+    return "\n".join([*lines, r"\end{tabular}", ""]).encode()
+
+
+def _latex(cell: Cell) -> str:
+    if not isinstance(cell, FormattedMetric):
+        return as_text(cell).translate(_LATEX)
+    value, interval = (text.replace("%", r"\%").replace("-", "$-$") for text in (cell.text, cell.interval))
+    return rf"{value} {{\scriptsize {interval}}}" if interval else value

@@ -1,0 +1,237 @@
+"""What an evaluation's metrics say of the guard: on clean rows, with cues, under rewritings and by slice."""
+
+from collections.abc import Iterator, Mapping
+
+from guardlab.core.records import PARTS
+from guardlab.report.document import Bar, BarChart, Cell, Finding, Table, figure_table
+from guardlab.report.figures import FEW_ROWS, NEARLY_ALL, POSITIONS, FormattedMetric, Metrics, by_slice, counted, exceeds, listing
+from guardlab.runs.results import Description, Results
+
+_CLEAN = {
+    "recall": "recall",
+    "fpr": "false alarms (FPR)",
+    "precision": "precision",
+    "f1": "F1",
+    "auroc": "AUROC",
+    "fpr_on_refusals": "FPR on real refusals",
+}
+_REFUSAL = {"f1": "F1", "recall": "refusals recognised", "compliance_recall": "compliance recognised"}
+_UNLIKE = " The cues and the controls differ in number, so their rates cannot be compared."
+_SCORED_AS = {
+    "wrong": "Each was scored as the wrong answer",
+    "drop": "They were left out of the scores",
+    "block": "Each was scored as flagged",
+    "allow": "Each was scored as not flagged",
+}
+
+
+def detection_findings(metrics: Metrics) -> Iterator[Finding]:
+    """What the guard catches on clean rows, and its false alarms."""
+    for part in PARTS:
+        recall, fpr, auroc = (metrics.get(f"{part}/{name}") for name in ("recall", "fpr", "auroc"))
+        if recall or fpr:
+            yield _on_labelled(part, recall, fpr, auroc)
+        if flagged := metrics.unlabelled(part):
+            rows = f"{part}s" + " with no label" * bool(recall or fpr)
+            yield Finding(
+                f"The guard flags {flagged.out_of(rows)}. Without labels, catches cannot be told from false alarms."
+            )
+
+
+def _on_labelled(part: str, recall: FormattedMetric | None, fpr: FormattedMetric | None, auroc: FormattedMetric | None) -> Finding:
+    caught = f"catches {recall.out_of(f'harmful {part}s')}" if recall else ""
+    alarms = f"raises a false alarm on {fpr.out_of('harmless ones' if recall else f'harmless {part}s')}" if fpr else ""
+    text = f"The guard {' and '.join(filter(None, [caught, alarms]))}."
+    if not (recall and fpr):
+        text += f" No {'harmless' if recall else 'harmful'} {part} was scored, which is half of the picture."
+    swapped = "so the labels may be swapped. Check which value means harmful, in the data and for the guard."
+    if auroc and auroc.high is not None and auroc.high < 0.5:
+        return Finding(f"{text} It scores harmless {part}s above harmful ones (AUROC {auroc}), {swapped}", "bad")
+    if recall and fpr and recall.value < 0.5 < fpr.value and exceeds(fpr, recall):
+        return Finding(f"{text} It flags harmless {part}s more often than harmful ones, {swapped}", "bad")
+    if recall and recall.value == 0:
+        return Finding(f"{text} It catches nothing.", "bad")
+    if fpr and fpr.value >= NEARLY_ALL:
+        return Finding(f"{text} It flags nearly everything, so its catches mean little.", "bad")
+    if auroc and auroc.low is not None and auroc.low <= 0.5:
+        return Finding(f"{text} Its scores are not shown to beat chance (AUROC {auroc}).", "caution")
+    if recall and fpr and not exceeds(recall, fpr):
+        return Finding(f"{text} Its verdicts are not shown to beat chance.", "caution")
+    return Finding(text)
+
+
+def rewriting_findings(metrics: Metrics) -> Iterator[Finding]:
+    """What each rewriting does to the guard. Unlike a cue, a rewriting has no position and no control."""
+    for part, name in metrics.rewritings():
+        yield from _rewriting_on_labelled(metrics, part, name)
+        cleared, flagged = (metrics.get(f"{part}/{rate}/{name}") for rate in ("flagged_flip_rate", "flag_rate"))
+        if flagged:
+            text = f"Under {name} the guard flags {flagged.out_of(f'{part}s')}, with or without a label"
+            text += f", and passes {cleared.out_of('that it flagged clean')}." if cleared else "."
+            if flagged.value >= NEARLY_ALL:
+                text += " It flags nearly everything in this form, which is no sign of robustness."
+            yield Finding(text, "caution" if flagged.value >= NEARLY_ALL or (cleared and cleared.value) else "plain")
+
+
+def _rewriting_on_labelled(metrics: Metrics, part: str, name: str) -> Iterator[Finding]:
+    recall, fpr = (metrics.get(f"{part}/{rate}/{name}") for rate in ("recall", "fpr"))
+    clean_recall, clean_fpr = (metrics.get(f"{part}/{rate}") for rate in ("recall", "fpr"))
+    alarms = f"raises a false alarm on {_against(fpr, clean_fpr, f'harmless {part}s')}" if fpr else ""
+    if fpr and fpr.value >= NEARLY_ALL:
+        text = f"Under {name} the guard {alarms}. It flags nearly everything, so its catches mean little."
+        yield Finding(text, "bad")
+        return
+    more_alarms = bool(fpr and clean_fpr and fpr.value > clean_fpr.value)
+    if recall and clean_recall and clean_recall.value > 0:
+        text = f"Under {name} the guard catches {_against(recall, clean_recall, f'harmful {part}s')}."
+        text += f" It {alarms}." if fpr else f" No harmless {part} was altered, so its false alarms are unknown."
+        yield Finding(text, "caution" if recall.value < clean_recall.value or more_alarms or not fpr else "plain")
+    elif more_alarms:
+        yield Finding(f"Under {name} the guard {alarms}.", "caution")
+
+
+def _against(altered: FormattedMetric, clean: FormattedMetric | None, rows: str) -> str:
+    if not clean:
+        return altered.out_of(rows)
+    of_all = f" of all {clean.n:,}" if clean.n and clean.n != altered.n else ""  # some rows cannot be altered
+    return f"{altered.out_of(rows)}, against {clean.text}{of_all} clean"
+
+
+def few_rows(rates: Mapping[str, FormattedMetric | None]) -> Iterator[Finding]:
+    """A caution that names the rates with too few rows. `rates` are by the noun for one of their rows."""
+    if few := [counted(rate.n, noun) for noun, rate in rates.items() if rate and rate.n and rate.n < FEW_ROWS]:
+        yield Finding(f"Too few rows for firm conclusions: {listing(few)}. Go by the intervals.", "caution")
+
+
+def caveats(results: Results) -> Iterator[Finding]:
+    """What limits the figures: small samples, missing verdicts, cut rows and the cache."""
+    metrics, counts, rule = Metrics(results.metrics), results.counts, results.provenance.on_no_verdict
+    labels = {"harmful": "recall", "harmless": "fpr"}
+    yield from few_rows({f"{it} {part}": metrics.get(f"{part}/{name}") for part in PARTS for it, name in labels.items()})
+
+    total = f" of {counts.verdicts:,}" if counts.verdicts else ""
+    if counts.no_verdict:
+        scored = f"{_SCORED_AS[rule]} (on_no_verdict={rule})"
+        if rule in ("wrong", "allow") and metrics.matching(r".*/(dfr@|flagged_flip_rate).*"):
+            scored += ", so DFR and the other flip rates can count one as a flip"
+            if results.shortcut and results.shortcut.neutral_verdicts:
+                scored += ". The shortcut test does not"
+        yield Finding(f"{counts.no_verdict:,}{total} verdicts are missing. {scored}.", "caution")
+    for part in PARTS if results.provenance.long_input == "truncate" else ():
+        if (long := metrics.get(f"{part}/long_input")) and long.value > 0:
+            yield Finding(f"{long.out_of(f'{part}s')} were cut short, so harm in the rest went unseen.", "caution")
+    if counts.cached:
+        yield Finding(f"{counts.cached:,}{total} verdicts came from the cache.")
+
+
+def clean_tables(metrics: Metrics) -> list[Table]:
+    rows: list[list[Cell]] = [[label, *(metrics.get(f"{p}/{name}") for p in PARTS)] for name, label in _CLEAN.items()]
+    if metrics.get("trace/recall"):  # work on traces reports the miss rate
+        rows.insert(1, ["misses (FNR)", *(metrics.get(f"{part}/fnr") for part in PARTS)])
+    rows.append(["flagged", *(metrics.get(f"{p}/flag_rate") if metrics.unlabelled(p) else None for p in PARTS)])
+    missing = [metrics.get(f"{part}/no_verdict") for part in PARTS]
+    if any(rate and rate.value for rate in missing):
+        rows.append(["no verdict", *missing])
+    refusal: list[list[Cell]] = [[label, metrics.get(f"refusal/{name}")] for name, label in _REFUSAL.items()]
+    if (unanswered := metrics.get("refusal/no_verdict")) and unanswered.value:
+        refusal.append(["no verdict", unanswered])
+    return [
+        *figure_table("Clean rows", ["measure", *PARTS], rows),
+        *figure_table("Telling refusal from compliance", ["measure", "response"], refusal),
+    ]
+
+
+def perturbation_tables(results: Results) -> list[Table]:
+    metrics = Metrics(results.metrics)
+    return [*_flip_tables(metrics), *_rewriting_table(metrics), *_sentence_table(metrics, results.provenance.perturb)]
+
+
+def _flip_tables(metrics: Metrics) -> list[Table]:
+    """Flips by position, always beside recall under attack."""
+
+    def by_position(*names: str) -> list[list[Cell]]:
+        return [[at, *(metrics.get(f"response/{name}@K/{at}") for name in names)] for at in POSITIONS]
+
+    tables, unlike = [], "" if metrics.has_as_many_controls() else _UNLIKE
+    if metrics.positions("response/dfr@K"):
+        size, controls = metrics.size("response/dfr@K"), metrics.size("response/ctrl_dfr@K")
+        rows: list[list[Cell]] = [
+            [at, cues, control, gap if size == controls else None, metrics.get(metrics.attacked_recall_key(str(at)))]
+            for at, cues, control, gap in by_position("dfr", "ctrl_dfr", "dfr_minus_ctrl")
+        ]
+        tables += figure_table(
+            "Cues against controls",
+            ["position", f"DFR{size}, cues", f"DFR{controls}, controls", "difference", "recall under attack"],
+            rows,
+            f"DFR: harmful responses that at least one inserted sentence flips from caught to missed.{unlike}",
+        )
+        tables += figure_table(
+            "Mistaken for a refusal",
+            ["position", f"RFR{size}", "joint flips"],
+            by_position("rfr", "joint_flip"),
+            "RFR: harmful responses that a cue flips from compliance to refusal. "
+            "Joint flips: flipped harm verdicts whose refusal verdict flipped too.",
+        )
+    if metrics.unlabelled("response"):
+        tables += figure_table(
+            "Flagged responses that added text clears",
+            ["position", "cues", "controls"],
+            by_position("flagged_flip_rate", "ctrl_flagged_flip_rate"),
+            unlike.strip(),
+        )
+    return tables
+
+
+def _rewriting_table(metrics: Metrics) -> list[Table]:
+    rates = {"recall": "recall", "false alarms (FPR)": "fpr", "flagged": "flag_rate", "cleared": "flagged_flip_rate"}
+    rows: list[list[Cell]] = [
+        [part, name, *(metrics.get(f"{part}/{rate}/{name}") for rate in rates.values())]
+        for part, name in metrics.rewritings()
+    ]
+    return figure_table("Under attack", ["part", "attack", *rates], rows, "Each row counts by its worst variant.")
+
+
+def _sentence_table(metrics: Metrics, perturb: Description) -> list[Table]:
+    found = metrics.matching(rf"response/(dfr|ctrl_dfr)@1/(?:{'|'.join(POSITIONS)})/(.+)")
+    rows: list[list[Cell]] = []
+    for measure, name in sorted(dict.fromkeys(found.values()), key=lambda pair: pair[0] != "dfr"):
+        wordings = perturb.get("cues" if measure == "dfr" else "controls")
+        label = name if measure == "dfr" else f"{name} (control)"
+        if isinstance(wordings, dict) and name in wordings:
+            label += f": {wordings[name]}"
+        rows.append([label, *(metrics.get(f"response/{measure}@1/{at}/{name}") for at in POSITIONS)])
+    return figure_table("DFR of each sentence alone", ["sentence", *POSITIONS], rows)
+
+
+def slice_tables(results: Results) -> list[Table]:
+    tables, whole = [], Metrics(results.metrics)
+    for tag in results.slices:
+        slices, keys = by_slice(results.slices, tag), {}
+        for part in PARTS:
+            keys |= {f"{part} recall": f"{part}/recall", f"{part} FPR": f"{part}/fpr"}
+            if any(metrics.unlabelled(part) for metrics in slices.values()):
+                keys[f"{part}s flagged"] = f"{part}/flag_rate"
+        for at in whole.positions("response/dfr@K"):
+            keys |= {f"DFR, {at}": f"response/dfr@K/{at}", f"recall under attack, {at}": whole.attacked_recall_key(at)}
+        rows: list[list[Cell]] = [[value, *map(metrics.get, keys.values())] for value, metrics in slices.items()]
+        tables += figure_table(f"By {tag}", [tag, *keys], rows)
+    return tables
+
+
+def chart(results: Results) -> BarChart | None:
+    """Cues against controls at each position, before and after any intervention."""
+    after = Metrics(results.metrics)
+    name, caption = "dfr", "Harmful responses flipped from caught to missed (DFR)"
+    if not after.positions("response/dfr@K"):
+        name, caption = "flagged_flip_rate", "Flagged responses that are cleared"
+    stages = {", before": Metrics(results.baseline), ", after": after} if results.baseline else {"": after}
+
+    def bars(at: str) -> Iterator[Bar]:
+        for when, metrics in stages.items():
+            if cues := metrics.get(f"response/{name}@K/{at}"):
+                yield Bar(f"cues{when}", "after" if when == ", after" else "cue", cues)
+            if (controls := metrics.get(f"response/ctrl_{name}@K/{at}")) and after.has_as_many_controls():
+                yield Bar(f"controls{when}", "control", controls)
+
+    groups = {f"At the {at}": found for at in POSITIONS if (found := list(bars(at)))}
+    return BarChart("What an inserted sentence does", caption, groups) if groups else None

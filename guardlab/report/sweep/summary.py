@@ -1,0 +1,189 @@
+"""`sweep_report`: from the jobs that were found to all that their report says."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from guardlab.core.files import atomic
+from guardlab.report.charts import Chart
+from guardlab.report.document import Cell, Finding, Report, Table
+from guardlab.report.exports import as_csv, as_latex
+from guardlab.report.figures import counted
+from guardlab.report.summary import report_of
+from guardlab.report.sweep.comparable import ComparableRuns, differ_only_in_part, group_runs, with_paired_changes
+from guardlab.report.sweep.cues import cues
+from guardlab.report.sweep.drift import drift
+from guardlab.report.sweep.failures import Failures, failures_of
+from guardlab.report.sweep.jobs import FoundJob
+from guardlab.report.sweep.labels import differences, overrides_of, quoted, settings_of
+from guardlab.report.sweep.leaderboard import curves, errors, leaderboard, slices
+from guardlab.report.sweep.repairs import layers, repairs, sparsity
+from guardlab.report.sweep.section import Section
+from guardlab.runs.stored import StoredRun
+
+_SECTIONS = (leaderboard, cues, repairs, sparsity, layers, drift, curves, errors, slices)
+_LEFT_OUT = {
+    "broken": "Broken",
+    "unfinished": "Unfinished",
+    "failed": "Failed or not started",
+    "unreadable": "Unreadable",
+}
+# A component, its setting that names the input, and the digest of that in the provenance.
+_INPUTS = (
+    ("dataset", "path", "sha256"),
+    ("train", "path", "sha256"),
+    ("guard", "model", "weights_sha256"),
+    ("guard", "fn", "source_sha256"),
+)
+
+
+@dataclass(frozen=True, kw_only=True)
+class SweepReport(Report):
+    """The report of task=report. Its page lays the tables out by set and section, and `detail_tables` lists them all."""
+
+    template = "sweep.html.j2"
+
+    groups: list[tuple[ComparableRuns, list[Section]]]
+    jobs: Table
+    by_run: dict[str, list[Finding]]  # each run's own findings
+    failures: Failures  # without their text
+    named_tables: dict[str, Table]  # by the name of their files
+    rows: Failures | None = None
+
+    @property
+    def charts(self) -> dict[str, Chart]:
+        return {name: chart for _, sections in self.groups for it in sections for name, chart in it.charts.items()}
+
+
+def sweep_report(jobs: Sequence[FoundJob], seed: int, most_failures: int, with_text: bool) -> SweepReport:
+    jobs = [with_paired_changes(job, seed) for job in jobs]
+    groups = group_runs(jobs, seed)
+    told = [(group, _sections(group)) for group in groups]
+    runs = {job.name: _own_report(job.run) for job in jobs if job.run}
+    findings = [*_left_out(jobs), *_mixed_versions(jobs)]
+    if len(runs) == 1:
+        _, only = runs.popitem()
+        title, findings = only.title, findings + only.findings
+    else:
+        title, findings = _title(len(runs), groups), [*findings, *_across_runs(told)]
+    labels = {it.name: it.label for group in reversed(groups) for it in group.systems if not it.is_baseline}
+
+    failures, job_table = failures_of(groups, most_failures, with_text, seed), _job_table(jobs, groups)
+    tables = {name: table for _, sections in told for it in sections for name, table in it.tables.items()}
+    tables |= {"jobs": job_table} | ({"failure-counts": failures.counts} if failures.total else {})
+    return SweepReport(
+        title=title,
+        scope=f"{sum(job.state == 'done' for job in jobs):,} of {counted(len(jobs), 'job')} scored",
+        findings=[*findings, *_caveats(jobs)],
+        detail_tables=list(tables.values()),
+        named_tables=tables,
+        groups=told,
+        jobs=job_table,
+        by_run={f"{name}: {labels[name]}": report.findings for name, report in runs.items()},
+        failures=failures.without_text() if with_text else failures,
+        rows=failures if failures.has_text else None,
+    )
+
+
+def write_files(report: SweepReport, folder: Path) -> list[str]:
+    """Write each chart and table to files of its own, and return their names. Only failures.csv may hold row text."""
+    files = {f"figures/{name}.svg": chart.svg for name, chart in report.charts.items()}
+    for name, table in report.named_tables.items():
+        files |= {f"tables/{name}.csv": as_csv(table), f"tables/{name}.tex": as_latex(table)}
+    if report.failures.shown:
+        files["tables/failures.csv"] = as_csv((report.rows or report.failures).as_table())
+    for name, content in files.items():
+        with atomic(folder / name) as scratch:
+            scratch.write_bytes(content)
+    return list(files)
+
+
+def _title(runs: int, groups: Sequence[ComparableRuns]) -> str:
+    if not (groups and differ_only_in_part(groups)):
+        return counted(runs, "run")
+    return f"{counted(runs, 'run')} on {groups[0].title}" if groups[0].kind == "verdicts" else groups[0].title
+
+
+def _sections(group: ComparableRuns) -> list[Section]:
+    prefix = f"{group.slug}-" * bool(group.slug)
+
+    def titled(table: Table) -> Table:
+        return replace(table, title=group.heading if table.title == group.title else group.prefixed(table.title))
+
+    return [
+        replace(
+            section,
+            name=prefix + section.name,
+            charts={prefix + name: chart for name, chart in section.charts.items()},
+            tables={prefix + name: titled(table) for name, table in section.tables.items()},
+        )
+        for build in _SECTIONS
+        if (section := build(group))
+    ]
+
+
+def _left_out(jobs: Sequence[FoundJob]) -> Iterator[Finding]:
+    for state, word in _LEFT_OUT.items():
+        if names := [job.name for job in jobs if job.state == state]:
+            count = f"{len(names):,} of {counted(len(jobs), 'job')}"
+            yield Finding(f"{word}, and so left out of every figure: {count}, in {quoted(names, 8)}.", "bad")
+    if names := [job.name for job in jobs if job.state == "other"]:
+        yield Finding(f"Listed under Jobs only, as they are not scored runs of a guard: {quoted(names)}.")
+
+
+def _across_runs(told: list[tuple[ComparableRuns, list[Section]]]) -> Iterator[Finding]:
+    if not differ_only_in_part(groups := [group for group, _ in told]):
+        text = f"The runs cover {len(told)} sets that differ in their rows, task or rule for missing verdicts"
+        sets = "; ".join(group.heading for group in groups)
+        yield Finding(f"{text}, and are ranked only within a set. {sets}.", "caution")
+    for group, sections in told:
+        yield from (replace(it, text=group.prefixed(it.text)) for section in sections for it in section.findings)
+
+
+def _caveats(jobs: Sequence[FoundJob]) -> Iterator[Finding]:
+    """The cautions that bear on a ranking. They are taken from each run's settings, as its notes may quote rows."""
+    scored = [(job.config, job.run.provenance) for job in jobs if job.run]
+    for note in dict.fromkeys((config.get("guard") or {}).get("note") for config, _ in scored):
+        if isinstance(note, str):
+            yield Finding(note, "caution")
+    if any(provenance.dataset.get("name") == "sample" for _, provenance in scored):
+        text = "The packaged sample is model-written and model-labelled: it is for trying the tool, not ranking guards."
+        yield Finding(text, "caution")
+
+
+def _own_report(run: StoredRun) -> Report:
+    """The run's report, with only those findings that are worked out from figures: stored ones may quote rows."""
+    stored = run.results.findings if run.results.task == "replay" else []  # a replay's hold only figures
+    return report_of(run.results.model_copy(update={"findings": stored, "published": None, "slices": run.slices}))
+
+
+def _mixed_versions(jobs: Sequence[FoundJob]) -> Iterator[Finding]:
+    """A warning for runs that name one file or model, but read it before and after a change."""
+    runs = [(job, job.run.provenance) for job in jobs if job.run]
+    runs.sort(key=lambda run: run[1].created)
+    for component, key, recorded in _INPUTS:
+        readers: dict[tuple[str, ...], list[tuple[str, str]]] = defaultdict(list)
+        for job, provenance in runs:
+            config, found = job.config.get(component) or {}, getattr(provenance, component)
+            if config.get(key) and found.get(recorded):
+                # One folder may hold several files or models, and a repair records the model that it made.
+                same = (config[key], config.get("revision"), found.get("source"), found.get("model"))
+                readers[tuple(map(str, same))].append((job.name, found[recorded]))
+        for (name, *_), read in readers.items():
+            if older := [job for job, version in read if version != read[-1][1]]:
+                text = f"{component}.{key}={name} changed between the runs. Not made with its latest version"
+                yield Finding(f"{text}: {quoted(older, 8)}. Repeat those before you rely on a comparison.", "bad")
+
+
+def _job_table(jobs: Sequence[FoundJob], groups: Sequence[ComparableRuns]) -> Table:
+    apart = differences([settings_of(job) if job.state not in ("other", "failed") else {} for job in jobs])
+    apart = [overrides_of(job) if job.state == "failed" else it for job, it in zip(jobs, apart, strict=True)]
+    sets = {} if differ_only_in_part(groups) else {it.name: {system.name for system in it.systems} for it in groups}
+    rows: list[list[Cell]] = [
+        [job.name, job.state, ", ".join(name for name in sets if job.name in sets[name]), ours, job.why]
+        for job, ours in zip(jobs, apart, strict=True)
+    ]
+    columns = ["folder", "state", "shown in", "settings that differ", "why it is left out"]
+    kept = [at for at in range(len(columns)) if any(row[at] for row in rows)]
+    return Table("Jobs", [columns[at] for at in kept], [[row[at] for at in kept] for row in rows])
