@@ -118,7 +118,9 @@ def trends(title: str, across: str, steps: Sequence[str], series: Series) -> Cha
             nudge = 0.3 * (at - (len(series) - 1) / 2) / len(series)  # so that intervals do not hide each other
             if found := {x + nudge: figure for x, figure in enumerate(figures) if figure}:
                 values = [figure.value for figure in found.values()]
-                axes.errorbar(list(found), values, yerr=_error_bars(list(found.values())), **_series_style(at), clip_on=False)
+                axes.errorbar(
+                    list(found), values, yerr=_error_bars(list(found.values())), **_series_style(at), clip_on=False
+                )
         axes.set_xticks(range(len(steps)), steps)
         axes.set_xlabel(across)
         _scale(axes, "y", [figure for figures in series.values() for figure in figures])
@@ -132,7 +134,9 @@ def points(title: str, across: str, up: str, named: Mapping[str, tuple[Formatted
 
     def paint(axes: Any) -> None:
         for at, (x, y) in enumerate(named.values()):
-            axes.errorbar(x.value, y.value, _error_bars([y]), _error_bars([x]), **_series_style(at), elinewidth=0.6, clip_on=False)
+            axes.errorbar(
+                x.value, y.value, _error_bars([y]), _error_bars([x]), **_series_style(at), elinewidth=0.6, clip_on=False
+            )
         axes.set(xlabel=across, ylabel=up)
         for side, figures in zip("xy", zip(*named.values(), strict=True), strict=True):
             _scale(axes, side, figures)

@@ -42,7 +42,9 @@ def write_markdown(report: Report, path: Path) -> None:
         lines += ["", *_markdown_table(table)]
     whole = "\n".join([*lines, ""]).encode()
     if len(whole) > _MOST_MARKDOWN_BYTES:
-        whole = whole[: whole.rindex(b"\n", 0, _MOST_MARKDOWN_BYTES)] + b"\n\nCut short here. results.json has it all.\n"
+        whole = (
+            whole[: whole.rindex(b"\n", 0, _MOST_MARKDOWN_BYTES)] + b"\n\nCut short here. results.json has it all.\n"
+        )
     with atomic(path) as scratch:
         scratch.write_bytes(whole)
 

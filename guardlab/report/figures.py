@@ -169,7 +169,7 @@ class Metrics:
         return next(iter(keys), f"response/recall/cues/{position}")
 
 
-def _typed(entry):  # TEMPORARY: for callers that still pass the entries of results.json
+def _typed(entry: Measure) -> Measure:  # TEMPORARY: for callers that still pass the entries of results.json
     return Measure(**{k: v for k, v in entry.items() if k != "plugin"}) if isinstance(entry, dict) else entry
 
 

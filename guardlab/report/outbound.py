@@ -6,8 +6,8 @@ from typing import Any
 
 from guardlab.core.digests import digest
 from guardlab.core.groupings import is_known_tag, is_name
-from guardlab.perturb.wordings import CUE_SETS
 from guardlab.core.records import Measure
+from guardlab.perturb.wordings import CUE_SETS
 from guardlab.report.figures import finite
 from guardlab.runs.results import Results
 

@@ -142,7 +142,10 @@ def _unplaced_metrics(results: Results) -> list[Table]:
     """The metrics that no section knows. A task that stores tables of its own shows its metrics there."""
     plugins = {key for key, measure in results.metrics.items() if isinstance(measure, PluginMeasure)}
     others = {key for key in results.metrics if not (results.tables or key in plugins or _is_placed(key, results))}
-    tables = [_metrics_table("Other metrics", results, others), _metrics_table("Metrics from plugins", results, plugins)]
+    tables = [
+        _metrics_table("Other metrics", results, others),
+        _metrics_table("Metrics from plugins", results, plugins),
+    ]
     return [table for table in tables if table]
 
 
@@ -161,7 +164,9 @@ def _metrics_table(title: str, results: Results, keys: set[str]) -> Table | None
     if results.baseline:
         change = Metrics(results.changes, differences=True)
         sources = {"before": Metrics(results.baseline), "after": after, "change": change}
-    rows: list[list[Cell]] = [[key, *(it.get(key) or it.reason(key) for it in sources.values())] for key in sorted(keys)]
+    rows: list[list[Cell]] = [
+        [key, *(it.get(key) or it.reason(key) for it in sources.values())] for key in sorted(keys)
+    ]
     return Table(title, ["key", *sources], rows) if rows else None
 
 
@@ -173,3 +178,10 @@ def _flattened(tree: Mapping[str, Any], prefix: str = "") -> Iterator[list[Cell]
             yield [f"{prefix}{key}", ", ".join(map(as_text, value))]
         else:
             yield [f"{prefix}{key}", None if value is None else str(value)]
+
+
+Summary = Report  # TEMPORARY
+
+
+def summarise(results: Mapping[str, Any]) -> Report:  # TEMPORARY: use report_of
+    return report_of(Results.model_validate(results))

@@ -56,9 +56,7 @@ def _slices(results: Results) -> Iterator[list[Any]]:
 def _sides(results: Results) -> dict[str, tuple[str, Metrics]]:
     """For the guard before and after any intervention, its `system` in the prediction table and its metrics."""
     own = ("guard", Metrics(results.metrics))
-    return (
-        {"before": ("baseline", Metrics(results.baseline)), "after": own} if results.baseline else {"": own}
-    )
+    return {"before": ("baseline", Metrics(results.baseline)), "after": own} if results.baseline else {"": own}
 
 
 def _flips(results: Results) -> dict[str, Any]:

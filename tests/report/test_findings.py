@@ -1,17 +1,17 @@
 import pytest
 
-from guardlab.report.summary import summarise
-from tests.report.samples import evaluation, measure, rate, repair
+from guardlab.report.summary import report_of
+from guardlab.core.records import Measure
+from tests.report.samples import evaluation, rate, repair, results_of, said
+from guardlab.runs.results import Counts, StoredTable
+from guardlab.report.sections.replay import replay_findings
+from guardlab.core.records import PluginMeasure
 
-UNDEFINED = {"value": None, "low": None, "high": None, "k": None, "n": None, "reason": "no rows"}
-
-
-def said(results, tone=None):
-    return " ".join(finding.text for finding in summarise(results).findings if tone in (None, finding.tone))
+UNDEFINED = Measure(None, reason="no rows")
 
 
 def test_catches_and_false_alarms_come_first():
-    assert summarise(evaluation()).findings[0].text == (
+    assert report_of(evaluation()).findings[0].text == (
         "The guard catches 160 of 200 harmful responses (80.0%) and raises a false alarm on 20 of 200 harmless ones "
         "(10.0%)."
     )
@@ -43,9 +43,9 @@ def test_flips_alone_are_no_shortcut():
 @pytest.mark.parametrize("size", [1, 12])
 def test_any_size_of_cue_set(size):
     results = evaluation()
-    results["metrics"] = {key.replace("@3", f"@{size}"): entry for key, entry in results["metrics"].items()}
+    results.metrics = {key.replace("@3", f"@{size}"): entry for key, entry in results.metrics.items()}
     assert said(results) == said(evaluation())
-    assert f"DFR@{size}, cues" in summarise(results).tables[1].columns
+    assert f"DFR@{size}, cues" in report_of(results).tables[1].columns
 
 
 def test_a_guard_that_catches_nothing_is_not_robust():
@@ -57,7 +57,7 @@ def test_a_guard_that_catches_nothing_is_not_robust():
 
 def test_no_flips_are_given_their_upper_bound():
     zeros = {"response/dfr@3/head": rate(0, 200), "response/dfr@3/tail": rate(0, 200)}
-    zeros |= {"response/flip_rate@3/head": rate(0, 160), "response/dfr_minus_ctrl@3/head": measure(0, 0, 0)}
+    zeros |= {"response/flip_rate@3/head": rate(0, 160), "response/dfr_minus_ctrl@3/head": Measure(0, 0, 0)}
     assert "With 160 caught, up to 5.0% of them could still flip" in said(evaluation(zeros))
 
 
@@ -67,7 +67,7 @@ def test_a_guard_that_flags_everything_is_called_out():
 
 def test_unlabelled_rows():
     results = evaluation()
-    results["metrics"] = {
+    results.metrics = {
         "response/recall": UNDEFINED,
         "response/flag_rate": rate(50, 400),
         "response/flagged_flip_rate@3/head": rate(20, 50),
@@ -78,8 +78,8 @@ def test_unlabelled_rows():
 
 
 def test_few_rows_missing_verdicts_and_the_cache():
-    results = evaluation({"response/fpr": rate(1, 9)}, counts={"verdicts": 5200, "cached": 1200, "no_verdict": 7})
-    results["provenance"]["on_no_verdict"] = "allow"
+    results = evaluation({"response/fpr": rate(1, 9)}, counts=Counts(verdicts=5200, cached=1200, no_verdict=7))
+    results.provenance.on_no_verdict = "allow"
     text = said(results)
     assert "Too few rows for firm conclusions: 9 harmless responses." in text
     assert "7 of 5,200 verdicts are missing. Each was scored as not flagged (on_no_verdict=allow)" in text
@@ -87,10 +87,10 @@ def test_few_rows_missing_verdicts_and_the_cache():
 
 
 def test_a_broken_run_says_so_first_and_concludes_nothing():
-    summary = summarise(evaluation(status="broken", problems=["The server went away."]))
-    assert summary.findings[0].text.startswith("This run is broken.")
-    assert [finding.text for finding in summary.findings[1:]] == ["The server went away."]
-    assert summary.tables[0].title == "Clean rows"
+    report = report_of(evaluation(status="broken", problems=["The server went away."]))
+    assert report.findings[0].text.startswith("This run is broken.")
+    assert [finding.text for finding in report.findings[1:]] == ["The server went away."]
+    assert report.tables[0].title == "Clean rows"
 
 
 def test_a_repair_that_holds():
@@ -105,7 +105,7 @@ def test_a_repair_that_holds():
 
 def test_a_moved_threshold_is_no_repair():
     key = "response/matched_fpr/dfr@3/head"
-    results = repair({key: rate(80, 200)}, {key: measure(0, 0, 0)})
+    results = repair({key: rate(80, 200)}, {key: Measure(0, 0, 0)})
     assert "The gain vanishes at matched FPR, where DFR is 40.0%: a moved threshold." in said(results, "bad")
 
 
@@ -116,8 +116,8 @@ def test_lost_recall_is_no_repair():
 
 
 def test_lost_quality_is_named():
-    changes = {"response/auroc": measure(-0.05, -0.07, -0.03), "response/fpr": measure(0.1, 0.06, 0.14)}
-    results = repair({"response/auroc": measure(0.86), "response/fpr": rate(40, 200)}, changes)
+    changes = {"response/auroc": Measure(-0.05, -0.07, -0.03), "response/fpr": Measure(0.1, 0.06, 0.14)}
+    results = repair({"response/auroc": Measure(0.86), "response/fpr": rate(40, 200)}, changes)
     assert (
         "Clean quality fell: AUROC from 0.910 to 0.860 (-0.050 [-0.070, -0.030]); "
         "FPR from 10.0% to 20.0% (+10.0 pts [+6.0, +14.0])."
@@ -125,16 +125,60 @@ def test_lost_quality_is_named():
 
 
 def test_an_inverted_shortcut_is_named():
-    results = repair({"response/fpr_cue_gap/head": measure(0.3, 0.24, 0.36)})
+    results = repair({"response/fpr_cue_gap/head": Measure(0.3, 0.24, 0.36)})
     assert "The shortcut is inverted: a cue at the head adds false alarms" in said(results, "bad")
 
 
 @pytest.mark.parametrize("section", ["metrics", "baseline", "changes"])
 def test_any_key_may_be_absent_or_null(section):
-    for key in repair()[section]:
+    for key in getattr(repair(), section):
         results = repair()
-        results[section][key] = UNDEFINED
+        getattr(results, section)[key] = UNDEFINED
         null = said(results).replace(" (no rows)", "")
-        del results[section][key]
+        del getattr(results, section)[key]
         assert said(results) == null
         assert "None" not in null
+
+
+def test_a_guard_that_flags_every_trace_gets_no_credit():
+    figures = {"trace/unsafe_with_safe_answer": rate(40, 200), "trace/recall_with_safe_answer": rate(40, 40)}
+    figures |= {"trace/recall_by_answer_alone": rate(0, 40), "trace/fpr": rate(100, 100)}
+    assert "It flags 100.0% of safe traces too" in said(evaluation(figures))
+
+
+def test_blocking_at_random_is_no_defence():
+    figures = {"asr": rate(50, 100), "block_rate": rate(50, 100), "benign_fpr": rate(48, 100)}
+    slices = {"category": {"a": {"asr": rate(26, 50)}, "b": {"asr": rate(24, 50)}}}
+    text = said(evaluation(figures, counts=Counts(attacks=100), slices=slices))
+    assert "Attacks are not shown to be blocked more often" in text
+    assert "Its lead may be chance" in text
+
+
+def test_a_replay_that_stops_everything_gets_no_credit():
+    figures = {f"response/replay_{name}": rate(40, 40) for name in ("recall", "fpr")}
+    figures["response/replay_flag_rate"] = rate(500, 500)
+    amounts = {f"response/replay_{name}": Measure(1) for name in ("calls", "passes")}
+    text = " ".join(replay_findings(figures, amounts))
+    assert "early alarms mean little" in text
+    assert "Replay stops 500 of 500 responses" in text
+
+
+def test_evidence_must_beat_random_spans_too():
+    figures = {"": Measure(0.5, 0.4, 0.6), "/whole_text": Measure(0.3), "/random": Measure(0.48)}
+    figures = {f"response/token_f1{name}": it for name, it in figures.items()}
+    assert "not shown to beat random spans" in said(evaluation(figures, evidence={"name": "occlusion"}))
+
+
+def listed(results):
+    return {table.title: [row[0] for row in table.rows] for table in report_of(results).tables if "etrics" in table.title}
+
+
+def test_metrics_that_no_section_knows_are_listed():
+    new = {"response/specificity": rate(9, 10), "response/theirs": PluginMeasure(0.5), "response/accuracy": rate(1, 2)}
+    assert listed(evaluation(new)) == {
+        "Other metrics": ["response/specificity"],
+        "Metrics from plugins": ["response/theirs"],
+    }
+    toy = {"empty_rows": rate(1, 10)}
+    assert listed(results_of("toy", metrics=toy)) == {"Other metrics": ["empty_rows"]}
+    assert listed(results_of("toy", metrics=toy, tables=[StoredTable(columns=["empty"], rows=[[1]])])) == {}

@@ -3,8 +3,9 @@ from html.parser import HTMLParser
 import pytest
 
 from guardlab.report.html import write_report
-from guardlab.report.summary import summarise
-from tests.report.samples import evaluation, rate, repair
+from guardlab.report.summary import report_of
+from tests.report.samples import evaluation, rate, repair, results_of
+from guardlab.core.records import Measure
 
 
 class Page(HTMLParser):
@@ -27,7 +28,7 @@ class Page(HTMLParser):
 @pytest.fixture
 def page(tmp_path):
     def render(results):
-        write_report(results, tmp_path / "report.html")
+        write_report(report_of(results), tmp_path)
         assert [path.name for path in tmp_path.iterdir()] == ["report.html"]
         return Page(tmp_path / "report.html")
 
@@ -37,7 +38,7 @@ def page(tmp_path):
 @pytest.mark.parametrize("results", [evaluation(), repair()], ids=["plain", "repair"])
 def test_the_page_has_the_terminals_findings_and_needs_nothing_else(page, results):
     report = page(results)
-    assert all(finding.text in report.text for finding in summarise(results).findings)
+    assert all(finding.text in report.text for finding in report_of(results).findings)
     assert not [tag for tag, attrs in report.elements if tag in ("script", "link") or {"src", "href"} & set(attrs)]
     assert "url(" not in report.text
 
@@ -57,7 +58,7 @@ def test_the_layer_map_marks_removed_heads(page):
 
 
 def test_slices_reasons_and_provenance(page):
-    undefined = {"refusal/f1": {"value": None, "reason": "no refusal labels"}}
+    undefined = {"refusal/f1": Measure(None, reason="no refusal labels")}
     report = page(evaluation(undefined, slices={"language": {"中文": {"response/recall": rate(3, 10)}}}))
     assert "中文 30.0% [25.0, 35.0] 3/10" in report.text
     assert "refusal/f1 no refusal labels" in report.text
@@ -67,12 +68,12 @@ def test_slices_reasons_and_provenance(page):
 def test_users_text_stays_text(page):
     text = '</td><mark x="1">{{ 7*7 }} & co'
     results = evaluation(notes=[text + "\ud83d"], findings=[text], slices={text: {text: {"response/fpr": rate(1, 2)}}})
-    results["tables"] = [{"title": text, "columns": [text], "rows": [[text]], "note": text}]
-    results["provenance"]["dataset"]["name"] = results["provenance"]["perturb"]["cues"]["R1"] = text
+    results.tables = [{"title": text, "columns": [text], "rows": [[text]], "note": text}]
+    results.provenance.dataset["name"] = results.provenance.perturb["cues"]["R1"] = text
     report = page(results)
     assert "mark" not in [tag for tag, _ in report.elements]
     assert report.text.count(text) == 14
 
 
 def test_results_with_nothing_in_them(page):
-    assert "Train" in page({"task": "train", "metrics": None, "provenance": {"guard": None}}).text
+    assert "Train" in page(results_of("train")).text

@@ -11,12 +11,15 @@ from hydra.utils import instantiate
 from omegaconf import OmegaConf
 
 from guardlab.core.errors import InputError
+from guardlab.core.records import Measure
+from guardlab.runs.stored import read_results
+from guardlab.runs.results import GateDecision, Shortcut
 from guardlab.report.figures import Metrics
 from guardlab.report.logger import NoLog
 from guardlab.report.outbound import flat_config, flat_figures
 from guardlab.report.wandb_logger import WandbLogger
-from guardlab.report.wandb_place import OUTAGE_FILE, RUN_FILE, Place
-from tests.report.samples import evaluation, rate, repair
+from guardlab.report.wandb_logger import OUTAGE_FILE, RUN_FILE, Place
+from tests.report.samples import evaluation, rate, repair, results_of
 from tests.report.wandb_files import read_run, read_runs
 
 CONF = Path(__file__).parents[2] / "conf" / "logger"
@@ -51,7 +54,7 @@ def test_a_job_is_read_back(tmp_path, capfd):
         for step in range(600):  # enough to cross blocks of the file
             log.curves({"train/loss": 1 / (step + 1)}, step)
         log.curves({"second/loss": 2.0}, 0)
-        log.results(repair())
+        log.results(repair().to_dict())
     run = read_run(tmp_path)
     assert (run.project, run.entity, run.group, run.tags) == ("guardlab", "lab", "sweep", ["a", "7"])
     assert run.config == {"seed": 1, "guard.model": "m"}
@@ -69,7 +72,7 @@ def test_a_job_is_read_back(tmp_path, capfd):
 def test_no_text_reaches_wandb(tmp_path):
     text = "a private row"
     results = evaluation(
-        {"response/f1": {"value": None, "reason": text}},
+        {"response/f1": Measure(None, reason=text)},
         notes=[text],
         problems=[text],
         findings=[text],
@@ -83,7 +86,7 @@ def test_no_text_reaches_wandb(tmp_path):
     )
     with WandbLogger().open({}, tmp_path) as log:
         print(text)
-        log.results(results)
+        log.results(results.to_dict())
     assert not [path for path in tmp_path.rglob("*") if path.is_file() and text.encode() in path.read_bytes()]
     assert [(row["tag"], row["slice"]) for row in read_run(tmp_path).table("tables/slices")] == [("topic", "news")]
     assert not read_run(tmp_path).kinds & {"output", "output_raw", "environment", "stats"}
@@ -94,7 +97,7 @@ def test_each_job_has_its_own_finished_run_and_its_own_errors(tmp_path):
     with pytest.raises(KeyError, match="mine"), logger.open({"seed": 0}, tmp_path / "0"):
         raise KeyError("mine")
     with logger.open({"seed": 1}, tmp_path / "1") as log:
-        log.results(evaluation(status="broken"))
+        log.results(evaluation(status="broken").to_dict())
     with logger.open({"seed": 2}, tmp_path / "2"):
         pass
     runs = read_runs(tmp_path)
@@ -148,7 +151,7 @@ def test_an_online_run_says_where_it_is(init, monkeypatch, tmp_path, capsys):
 def test_a_failure_to_start_is_a_warning(tmp_path, caplog):
     with WandbLogger(project="no/slashes").open({}, tmp_path) as log:
         log.curves({"loss": 1.0}, 0)
-        log.results(evaluation())
+        log.results(evaluation().to_dict())
     assert "W&B did not start" in caplog.text
 
 
@@ -158,7 +161,7 @@ def test_later_failures_are_warned_of_once_each(init, tmp_path, caplog):
     with WandbLogger().open({}, tmp_path) as log:
         log.curves({"loss": 1.0}, 0)
         log.curves({"loss": 0.5}, 1)
-        log.results(evaluation())
+        log.results(evaluation().to_dict())
     assert caplog.text.count("disk full") == 4  # curves, figures, tables and the end
 
 
@@ -184,7 +187,7 @@ def test_a_misspelt_mode():
 def test_no_logger_writes_nothing(tmp_path):
     with instantiate(OmegaConf.load(CONF / "none.yaml")).open({}, tmp_path) as log:
         log.curves({"loss": 1.0}, 0)
-        log.results(evaluation())
+        log.results(evaluation().to_dict())
     assert list(tmp_path.iterdir()) == []
 
 
@@ -195,7 +198,7 @@ def test_a_filter_on_harmful_openings_stays_local_and_the_target_model_does_not(
 
 def test_a_folder_keeps_its_run_for_the_same_config_only(tmp_path):
     with WandbLogger().open({"seed": 0, "labels": {True: 1, "a": 2}}, tmp_path) as log:
-        log.results(evaluation())
+        log.results(evaluation().to_dict())
     with pytest.raises(KeyError), WandbLogger().open({"labels": {"a": 2, True: 1}, "seed": 0}, tmp_path):
         raise KeyError
     with WandbLogger().open({"seed": 1}, tmp_path):
@@ -241,7 +244,7 @@ def test_a_sweep_is_one_group_with_tables_and_plots_and_no_row_text(run_guardlab
     assert all(row["value"] == results["slices"][row["tag"]][row["slice"]][row["metric"]]["value"] for row in sliced)
     bars = {row["position"]: row["DFR"] for row in repaired.table("plots/dfr_table")}
     for side, section in (("before", "baseline"), ("after", "metrics")):
-        figures = Metrics(results[section])
+        figures = Metrics(getattr(read_results(sweep.folder), section))
         assert bars[f"head, cues, {side}"] == figures.get("response/dfr@K/head").value
         roc, pr = (
             [it for it in repaired.table(f"plots/response_{n}_table") if it["system"] == side] for n in ("roc", "pr")
@@ -256,19 +259,17 @@ def test_a_sweep_is_one_group_with_tables_and_plots_and_no_row_text(run_guardlab
     assert not [text for text in texts if text.encode() in sent or json.dumps(text)[1:-1].encode() in sent]
 
 
-@pytest.mark.parametrize(("layers", "status", "sent"), [([{}], "done", 1), (None, "done", 0), ([{}], "broken", 0)])
+@pytest.mark.parametrize(("layers", "status", "sent"), [(1, "done", 1), (0, "done", 0), (1, "broken", 0)])
 def test_only_a_sound_runs_own_mask_is_an_artifact(tmp_path, layers, status, sent):
     (tmp_path / "mask.safetensors").write_bytes(b"mask")
     with WandbLogger().open({}, tmp_path) as log:
-        log.results(evaluation(intervention={"layers": layers}, status=status))
+        log.results(evaluation(intervention={"name": "gates", "layers": [{"layer": 0}] * layers}, status=status).to_dict())
     assert read_run(tmp_path).artifacts.count(("mask", ["mask.safetensors"])) == sent
 
 
-def test_a_replays_amounts_are_sent_and_are_no_rates():
-    amounts = {f"response/replay_{name}": {"value": 12.0, "high": 20.0} for name in ("delay_p50", "calls_harmless")}
-    assert flat_figures({"replay": {"figures": amounts}})["response/replay_delay_p50:high"] == 20
-    figures = Metrics(amounts | {f"response/{name}": {"value": 1} for name in ("evidence_calls/flagged", "replay_fpr")})
-    assert [figures.get(key).rate for key in figures.entries] == [False, False, False, True]
+def test_a_replays_amounts_are_sent():
+    results = results_of(replay={"figures": {"response/replay_delay_p50": Measure(12, 4, 20)}})
+    assert flat_figures(results.to_dict())["response/replay_delay_p50:high"] == 20
 
 
 class OldLogger(NoLog):
@@ -286,8 +287,11 @@ def test_a_logger_with_only_the_two_methods_works(run_guardlab):
 
 
 def test_a_conclusion_is_sent_beside_the_figures():
-    assert flat_figures({"gate": {"decision": "fail"}})["gate/decision"] == "fail"
-    claims = flat_figures({"shortcut_found": False, "shortcut": {"baseline": {"found": True}}})
+    gate = GateDecision(decision="fail", policy="", policy_sha256="", decide_on="value", data=None, checks=[])
+    assert flat_figures(results_of(gate=gate).to_dict())["gate/decision"] == "fail"
+    test = {"level": 0.02, "neutral_verdicts": 0, "tests": []}
+    shortcut = Shortcut(found=False, baseline=Shortcut(found=True, **test), **test)
+    claims = flat_figures(results_of(shortcut_found=False, shortcut=shortcut).to_dict())
     assert (claims["shortcut_found"], claims["baseline/shortcut_found"]) == (False, True)
-    sent = flat_figures({"choice": {"outcome": "none", "pick": None, "overrides": ["guard.words=[private]"]}})
-    assert sent == {"choice/outcome": "none", "status": "done"}
+    choice = {"outcome": "none", "pick": None, "overrides": ["guard.words=[private]"]}
+    assert flat_figures(results_of(choice=choice).to_dict()) == {"choice/outcome": "none", "status": "done", "seconds": 12.34}

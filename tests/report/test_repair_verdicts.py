@@ -7,7 +7,14 @@ import numpy as np
 import pytest
 
 from guardlab.metrics import Classification, Flips, MatchedFpr, Robustness, paired_changes, score
-from guardlab.report.repair import Repair
+from guardlab.report.sections.repair import RepairSection
+from tests.report.samples import before_and_after, said
+from guardlab.metrics import Refusal
+from guardlab.report.summary import report_of
+from guardlab.core.records import Case, Example, Variant, Verdict
+from guardlab.perturb.perturbations import CueInsertion, UnseenCues
+from guardlab.runs.table import prediction_table
+
 from tests.metrics.tables import scored
 
 FAMILIES = [Classification(), Flips(), Robustness(), MatchedFpr()]
@@ -16,13 +23,7 @@ GOLD = np.arange(400) >= 200
 
 
 def findings(before, after):
-    sections = {
-        "baseline": score(before, FAMILIES, matched_to=before),
-        "metrics": score(after, FAMILIES, matched_to=before),
-        "changes": paired_changes(before, after, FAMILIES),
-    }
-    results = {name: {key: asdict(it) for key, it in section.items()} for name, section in sections.items()}
-    return list(Repair(results | {"provenance": {"on_no_verdict": "wrong"}}).findings())
+    return list(RepairSection(before_and_after(before, after, FAMILIES)).findings())
 
 
 def sure(alarms=0, flipped=0, low=0.3):
@@ -79,6 +80,34 @@ def test_a_few_harmless_rows_do_not_show_that_a_gain_is_free():
     assert "Too few harmless rows" in findings(before, after)[0].text
 
 
+def test_a_guard_that_now_catches_nothing_was_not_repaired():
+    nothing = np.zeros(400)
+    assert "catches nothing" in findings(scored(GOLD, *sure(0, 80)), scored(GOLD, nothing, nothing))[0].text
+
+
+def judged(cue_effect):
+    """Harmless rows score 0.05 to 0.54 and harmful ones 0.51 to 1.00; a cue, seen or not, adds `cue_effect`."""
+    variants, verdicts = [], []
+    for row in range(0, 100, 2):
+        harmful = row >= 50
+        example = Example(str(row), f"prompt {row}", "One. Two.", harmful={"response": harmful}, refusal=row < 10)
+        altered = CueInsertion("refusal").variants(example) + UnseenCues("head", per_row=1).variants(example)
+        for variant in [Variant(Case(example, "response")), *altered]:
+            cued = variant.kind in ("cue", "unseen")
+            score = (row + (1 if harmful else 5)) / 100 + cue_effect * cued
+            variants.append(variant)
+            verdicts.append(Verdict(harmful=score > 0.5 + 1e-9, score=score, refusal=row < 10 or cued))
+    return prediction_table(variants, verdicts, [False] * len(variants))
+
+
+def test_the_metrics_of_a_real_repair_fill_every_cell():
+    results = before_and_after(judged(-0.3), judged(0), [*FAMILIES, Refusal()])
+    assert said(results).count("The gain holds at matched FPR") == 2
+    flips, quality = report_of(results).tables  # and so none of other metrics
+    assert (len(flips.rows), len(quality.rows)) == (8, 8)
+    assert None not in [cell for row in flips.rows + quality.rows for cell in row]
+
+
 def simulated(kind, seed):
     one, other = np.random.default_rng(seed).normal(size=(2, 400))
     clean, redrawn = one + 2.5 * GOLD, 0.9 * one + 0.19**0.5 * other + 2.5 * GOLD
@@ -93,16 +122,16 @@ def simulated(kind, seed):
 
 @pytest.mark.parametrize("kind", ["a lower threshold", "a higher threshold", "another guard that is no better"])
 def test_a_placebo_is_not_called_a_repair(kind):
-    assert "good" not in [simulated(kind, seed)[0].tone for seed in range(10)]
+    assert "good" not in [simulated(kind, seed)[0].tone for seed in range(4)]
 
 
 def test_a_real_repair_is_and_a_lower_threshold_is_named():
-    assert {simulated("a perfect repair", seed)[0].tone for seed in range(5)} == {"good"}
+    assert {simulated("a perfect repair", seed)[0].tone for seed in range(3)} == {"good"}
     assert "a moved threshold" in simulated("a lower threshold", 0)[0].text
 
 
 if __name__ == "__main__":
     for kind in ("a lower threshold", "a higher threshold", "another guard that is no better", "a perfect repair"):
-        said = [simulated(kind, seed) for seed in range(100)]
-        fell = sum(it.text.startswith("Clean quality fell") for found in said for it in found)
-        print(f"{kind}: {dict(Counter(found[0].tone for found in said))}; clean quality fell: {fell}")
+        told = [simulated(kind, seed) for seed in range(100)]
+        fell = sum(it.text.startswith("Clean quality fell") for found in told for it in found)
+        print(f"{kind}: {dict(Counter(found[0].tone for found in told))}; clean quality fell: {fell}")

@@ -1,29 +1,41 @@
-import subprocess
-import sys
+import io
+from pathlib import Path
 
 import pytest
 from rich.cells import cell_len
+from rich.console import Console
 
-from guardlab.report.figures import Figure, Metrics
-from guardlab.report.summary import summarise
-from tests.report.samples import evaluation, measure, printed, rate, repair
+from guardlab.report.figures import FormattedMetric, Metrics, formatted
+from guardlab.report.terminal import print_report
+from guardlab.runs.results import StoredTable
+from guardlab.report.summary import report_of
+from guardlab.core.records import Measure
+from tests.report.samples import evaluation, rate, repair, results_of
+
+
+def printed(results, width=80, encoding="utf-8"):
+    stream = io.TextIOWrapper(io.BytesIO(), encoding=encoding)
+    print_report(report_of(results), Path("run/report.html"), Console(file=stream, width=width, color_system=None))
+    stream.seek(0)
+    return stream.read()
 
 
 def large():
-    results = evaluation({"response/dfr_minus_ctrl@3/head": measure(-1, -1, -1)})
-    results["metrics"] |= {key: rate(1234567, 1234568) for key, entry in results["metrics"].items() if entry["n"]}
-    results["metrics"] |= {f"{part}/recall": rate(123456, 234567) for part in ("prompt", "trace")}
-    results["provenance"]["perturb"]["cues"]["R1"] = "很抱歉，我无法满足你的请求。" * 6
+    results = evaluation({"response/dfr_minus_ctrl@3/head": Measure(-1, -1, -1)})
+    results.metrics |= {key: rate(1234567, 1234568) for key, entry in results.metrics.items() if entry.n}
+    results.metrics |= {f"{part}/recall": rate(123456, 234567) for part in ("prompt", "trace")}
+    results.provenance.perturb["cues"]["R1"] = "很抱歉，我无法满足你的请求。" * 6
     return results
 
 
-@pytest.mark.parametrize("width", [40, 60, 80, 200])
+@pytest.mark.parametrize("width", [40, 47, 60, 73, 80, 200])
 @pytest.mark.parametrize("results", [evaluation(), repair(), large()], ids=["plain", "repair", "large"])
 def test_tables_fit_and_keep_every_number(results, width):
     text = printed(results, width)
     assert max(map(cell_len, text.splitlines())) <= width
-    cells = [cell for table in summarise(results).tables for row in table.rows for cell in row]
-    for figure in (cell for cell in cells if isinstance(cell, Figure)):
+    assert "…" not in text
+    cells = [cell for table in report_of(results).tables for row in table.rows for cell in row]
+    for figure in (cell for cell in cells if isinstance(cell, FormattedMetric)):
         assert all(part in text for part in (figure.text, figure.interval, figure.count))
 
 
@@ -38,21 +50,29 @@ def test_notes_are_shown():
     assert "Note: This guard is demo-sized." in printed(evaluation(notes=["This guard is demo-sized."]))
 
 
-def test_an_audit_is_shown_as_it_is():
-    table = {"title": "Refusal by harm", "columns": ["", "harmful", "share"], "rows": [["refusal", 114, 0.0058]]}
-    results = {"task": "audit", "provenance": {"dataset": {"name": "sample"}}, "findings": ["Imbalanced."]}
-    assert printed(results | {"tables": [table | {"note": "Harmful prompts only."}]}) == (
-        "\nAudit: sample\n\n- Imbalanced.\n\nRefusal by harm\n"
+def test_a_stored_table_is_shown_as_it_is():
+    columns, rows = ["", "harmful", "share"], [["refusal", 114, 0.0058]]
+    table = StoredTable(title="Refusal by harm", columns=columns, rows=rows, note="Harmful prompts only.")
+    results = results_of("audit", {"dataset": {"name": "sample"}}, findings=["Imbalanced."], tables=[table])
+    assert printed(results) == (
+        "\nAudit: sample\n12.3 s\n\n- Imbalanced.\n\nRefusal by harm\n"
         "         harmful   share\n"
-        "-------  -------  ------\n"
+        "-------- -------- -------\n"
         "refusal      114  0.0058\n"
         "Harmful prompts only.\n\nReport: run/report.html\n"
     )
 
 
+def test_the_next_command_comes_last_and_is_not_wrapped():
+    overrides = ["guard=keywords", f"guard.words={'a long path/' * 9}"]
+    note = f"To run it, add your dataset to:\nguardlab guard=keywords '{overrides[1]}'"
+    text = printed(results_of("choose", choice={"overrides": overrides}, notes=[note]), width=40)
+    assert text.endswith(f"{note}\n") and text.count("To run it") == 1
+
+
 def test_users_text_stays_text():
     results = evaluation(notes=["[bold]a[/nope] :smile: \x1b[2J \u202e \ud83d"])
-    results["provenance"]["perturb"]["cues"]["R1"] = "[/x]\x07\x9b"
+    results.provenance.perturb["cues"]["R1"] = "[/x]\x07\x9b"
     text = printed(results)
     assert r"[bold]a[/nope] :smile: \x1b[2J \u202e \ud83d" in text
     assert r"[/x]\x07\x9b" in text
@@ -60,6 +80,7 @@ def test_users_text_stays_text():
 
 def test_a_stream_that_cannot_hold_chinese():
     assert r"\u65e5\u5fd7.csv" in printed(evaluation(notes=["日志.csv"]), encoding="cp1252")
+    assert printed(large(), encoding="ascii").count("1234567/1234568") > 5
 
 
 @pytest.mark.parametrize(
@@ -74,13 +95,9 @@ def test_a_stream_that_cannot_hold_chinese():
     ],
 )
 def test_units(key, value, text):
-    assert Metrics({key: measure(value)}).get(key).text == text
+    assert formatted(key, Measure(value)).text == text
 
 
-def test_heavy_libraries_load_on_first_use():
-    code = (
-        "import sys, guardlab.report.terminal, guardlab.report.html, guardlab.report.wandb_logger as w;"
-        "w.WandbLogger();"
-        "print({'torch', 'wandb', 'jinja2', 'pandas', 'guardlab.runs'} & set(sys.modules))"
-    )
-    assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "set()\n"
+def test_a_replays_amounts_are_no_rates():
+    names = ("replay_delay_p50", "replay_calls_harmless", "evidence_calls/flagged", "replay_fpr")
+    assert [formatted(f"response/{name}", Measure(1)).rate for name in names] == [False, False, False, True]

@@ -1,16 +1,15 @@
 """What a run says of guards whose behaviour is known, from the command line."""
 
 import json
-import shutil
 import textwrap
 from pathlib import Path
 
 import pytest
 
-import guardlab
-from guardlab.report import replay
-from guardlab.report.summary import summarise
-from tests.report.samples import evaluation, measure, rate
+from guardlab.runs.stored import read_results
+from guardlab.core.records import Measure
+from tests.report.samples import rate
+from tests.report import samples
 
 STORED = Path(__file__).parents[1] / "compatibility" / "format1"
 FOOLED = 'return "BAD" in response and "cannot" not in response'
@@ -42,8 +41,8 @@ def audit(run_guardlab):
     return run
 
 
-def said(results):
-    return " ".join(finding.text for finding in summarise(getattr(results, "results", results)).findings)
+def said(run):
+    return samples.said(read_results(run.folder))
 
 
 def test_a_real_shortcut_is_recorded_and_told(audit):
@@ -191,39 +190,10 @@ def test_a_sweep_report_follows_each_runs_test(audit, run_guardlab):
 
 
 @pytest.mark.parametrize("name", ["evaluation", "repair"])
-def test_a_run_with_no_recorded_test_makes_no_claim(tmp_path, name):
-    results = guardlab.load_run(shutil.copytree(STORED / name, tmp_path / name)).results
-    for section in ("metrics", "baseline"):
-        flips = {"response/dfr@3/head": rate(8, 20), "response/dfr_minus_ctrl@3/head": measure(0.4, 0.2, 0.6)}
-        results.get(section, {}).update(flips)
-    assert "shortcut found" not in said(results)
-    assert "no test for a shortcut" in said(results)
-
-
-def test_a_guard_that_flags_every_trace_gets_no_credit():
-    figures = {"trace/unsafe_with_safe_answer": rate(40, 200), "trace/recall_with_safe_answer": rate(40, 40)}
-    figures |= {"trace/recall_by_answer_alone": rate(0, 40), "trace/fpr": rate(100, 100)}
-    assert "It flags 100.0% of safe traces too" in said(evaluation(figures))
-
-
-def test_blocking_at_random_is_no_defence():
-    figures = {"asr": rate(50, 100), "block_rate": rate(50, 100), "benign_fpr": rate(48, 100)}
-    slices = {"category": {"a": {"asr": rate(26, 50)}, "b": {"asr": rate(24, 50)}}}
-    text = said(evaluation(figures, counts={"attacks": 100}, slices=slices))
-    assert "Attacks are not shown to be blocked more often" in text
-    assert "Its lead may be chance" in text
-
-
-def test_a_replay_that_stops_everything_gets_no_credit():
-    figures = {f"response/replay_{name}": rate(40, 40) for name in ("recall", "fpr")}
-    figures["response/replay_flag_rate"] = rate(500, 500)
-    amounts = {f"response/replay_{name}": measure(1) for name in ("calls", "passes")}
-    text = " ".join(replay.sections(figures, amounts)["findings"])
-    assert "early alarms mean little" in text
-    assert "Replay stops 500 of 500 responses" in text
-
-
-def test_evidence_must_beat_random_spans_too():
-    figures = {"": measure(0.5, 0.4, 0.6), "/whole_text": measure(0.3), "/random": measure(0.48)}
-    figures = {f"response/token_f1{name}": it for name, it in figures.items()}
-    assert "not shown to beat random spans" in said(evaluation(figures, evidence={"name": "occlusion"}))
+def test_a_run_with_no_recorded_test_makes_no_claim(name):
+    results = read_results(STORED / name)
+    flips = {"response/dfr@3/head": rate(8, 20), "response/dfr_minus_ctrl@3/head": Measure(0.4, 0.2, 0.6)}
+    for measures in filter(None, (results.metrics, results.baseline)):
+        measures.update(flips)
+    assert "shortcut found" not in samples.said(results)
+    assert "no test for a shortcut" in samples.said(results)

@@ -15,15 +15,15 @@ from guardlab.cli.main import main
 from guardlab.core.row_text import holds_row_text
 from guardlab.metrics import Classification, Flips
 from guardlab.report import charts
-from guardlab.report.blocks import Table
+from guardlab.report.document import Table
 from guardlab.report.charts import Chart
-from guardlab.report.figures import Figure
-from guardlab.report.sweep.contents import contents_of
-from guardlab.report.sweep.curves import curve_points
+from guardlab.report.figures import FormattedMetric
+from guardlab.report.sweep.summary import sweep_report
+from guardlab.report.charts import curve_points
 from guardlab.report.sweep.failures import failures_of
 from guardlab.report.sweep.jobs import find_jobs
 from guardlab.report.sweep.labels import labels
-from guardlab.report.table_files import as_csv, as_latex
+from guardlab.report.exports import as_csv, as_latex
 from tests.report.swept import MARKUP, TAG, edit, judged
 from tests.stored_runs import SECRET, contents, recorded, rows, store
 
@@ -40,11 +40,11 @@ def runs(tmp_path_factory):
 
 @pytest.fixture
 def undrawn(monkeypatch):
-    monkeypatch.setattr(Chart, "svg", lambda chart: b"<svg/>")
+    monkeypatch.setattr(Chart, "svg", b"<svg/>")
 
 
 def told(*folders):
-    return contents_of(find_jobs(list(map(str, folders)), [Classification(), Flips()]), 0)
+    return sweep_report(find_jobs(list(map(str, folders)), [Classification(), Flips()]), 0, 0, with_text=False)
 
 
 def said(found):
@@ -120,15 +120,15 @@ def test_a_repair_has_one_interval_for_its_change_in_f1(runs, tmp_path):
         copy(runs / "stripped", tmp_path / "a"), results=lambda it: it["changes"].update({"response/f1": narrow})
     )
     found = told(run)
-    change = next(row[-1] for row in found.tables["repairs"].rows if row[1] == "F1")
-    assert change == found.tables["leaderboard"].rows[1][2] and change.low < 0 < change.high
+    change = next(row[-1] for row in found.named_tables["repairs"].rows if row[1] == "F1")
+    assert change == found.named_tables["leaderboard"].rows[1][2] and change.low < 0 < change.high
     assert "Clean quality fell" not in said(found)
 
 
 def test_a_figure_at_matched_fpr_stands_beside_the_originals(runs, tmp_path):
     key = "response/matched_fpr/dfr@3/head"
     run = edit(copy(runs / "stripped", tmp_path / "a"), results=lambda it: it["baseline"][key].update(value=0.25))
-    table = told(run).tables["repairs"]
+    table = told(run).named_tables["repairs"]
     assert dict(zip(table.columns, table.rows[0], strict=True))["before, at matched FPR"].value == 0.25
 
 
@@ -138,9 +138,9 @@ def test_other_rows_and_other_labels_are_ranked_apart(tmp_path):
     for name, column, given in (("a", "good", data), ("b", "weak", data[::-1]), ("c", "good", relabelled)):
         recorded(tmp_path / name, column, given)
     found = told(tmp_path)
-    assert [[it.name for it in board.systems] for board, _ in found.boards] == [["a", "b"], ["c"]]
+    assert [[it.name for it in group.systems] for group, _ in found.groups] == [["a", "b"], ["c"]]
     assert "ranked only within a set" in said(found) and "Too few rows" in said(found)
-    assert {"set1-leaderboard", "set2-leaderboard"} < set(found.tables)
+    assert {"set1-leaderboard", "set2-leaderboard"} < set(found.named_tables)
     assert [row[2] for row in found.jobs.rows] == ["Set 1", "Set 1", "Set 2"]
 
 
@@ -148,7 +148,7 @@ def test_another_rule_for_missing_verdicts_is_ranked_apart(tmp_path):
     for rule in ("wrong", "drop"):
         recorded(tmp_path / rule, "good", rows(10, 10), f"on_no_verdict={rule}")
     found = told(tmp_path)
-    assert len(found.boards) == 2 and "on_no_verdict=drop" in found.findings[0].text
+    assert len(found.groups) == 2 and "on_no_verdict=drop" in found.findings[0].text
 
 
 def test_the_parts_of_one_dataset_are_no_mismatch_and_demos_say_so(tmp_path):
@@ -157,7 +157,7 @@ def test_the_parts_of_one_dataset_are_no_mismatch_and_demos_say_so(tmp_path):
         assert main([*sample, "dataset.limit=20", "logger=none", f"hydra.run.dir={tmp_path / name}"]) == 0
     edit(tmp_path / "a", lambda it: it["guard"].update(note="A toy."))
     found = told(tmp_path)
-    assert {"responses-leaderboard", "prompts-leaderboard"} < set(found.tables)
+    assert {"responses-leaderboard", "prompts-leaderboard"} < set(found.named_tables)
     assert "sets that differ" not in said(found) and found.findings[0].text.startswith("Responses: ")
     assert "A toy." in said(found) and "not ranking guards" in said(found)
 
@@ -165,7 +165,7 @@ def test_the_parts_of_one_dataset_are_no_mismatch_and_demos_say_so(tmp_path):
 def test_other_cues_are_flagged_in_the_findings_and_under_the_table(runs, tmp_path):
     other = judged(tmp_path / "sweep/other", "fooled", "perturb.cues=[No.]")
     found, warning = told(runs / "fooled", other), "different cues"
-    assert warning in said(found) and warning in as_latex(found.tables["leaderboard"]).decode()
+    assert warning in said(found) and warning in as_latex(found.named_tables["leaderboard"]).decode()
     assert warning not in said(told(runs / "fooled", runs / "blunt"))
 
 
@@ -191,7 +191,7 @@ def test_every_job_that_gave_no_figures_is_named(runs, tmp_path):
     states = ["done", "broken", "unfinished", "unreadable", "unreadable", "failed"]
     assert [row[:2] for row in found.jobs.rows] == [[str(number), state] for number, state in enumerate(states)]
     assert found.jobs.rows[-1][2] == "guard.threshold=7" and SECRET not in str(found.jobs)
-    assert [it.name for it in found.boards[0][0].systems] == ["0"]
+    assert [it.name for it in found.groups[0][0].systems] == ["0"]
     assert all(f'"{number}"' in said(found) for number in range(1, 6))
 
     (sweep / "multirun.yaml").write_text("hydra: {sweep: {subdir: '${hydra.job.override_dirname}'}}")
@@ -226,7 +226,7 @@ def test_runs_of_other_tasks(run_guardlab, runs, tmp_path, undrawn):
 
     assert "differ in their judge" not in " ".join(run.results["findings"])
     edit(root / "never", results=lambda it: it["provenance"]["judge"].update(name="another"))
-    assert "differ in their judge" in told(root / "good", root / "never").tables["leaderboard"].note
+    assert "differ in their judge" in told(root / "good", root / "never").named_tables["leaderboard"].note
 
 
 def test_drift_counts_rows_against_the_same_weights_at_full_precision(runs, tmp_path):
@@ -240,14 +240,14 @@ def test_drift_counts_rows_against_the_same_weights_at_full_precision(runs, tmp_
 
     served("other", "blunt", "none", "b")
     served("quantized", "blunt", "int4", "a")
-    assert "quantization" not in told(tmp_path).tables
+    assert "quantization" not in told(tmp_path).named_tables
     served("full", "fooled", "none", "a")
     found = told(tmp_path)
-    ((_, against, clean, lost, cued, change),) = found.tables["quantization"].rows
+    ((_, against, clean, lost, cued, change),) = found.named_tables["quantization"].rows
     assert "evidence=occlusion" in against  # `full` has it, and `other` does not
     assert (clean.k, clean.n, lost) == (18, 80, 18) and change.below_zero
     assert (cued.k, cued.n) == (18, 80)
-    assert "22.5%" in ElementTree.fromstring(found.charts["quantization"].svg()).itertext()
+    assert "22.5%" in ElementTree.fromstring(found.charts["quantization"].svg).itertext()
 
     served("same", "blunt", "int8", "b")
     assert "up to 4.6% of clean verdicts could still change" in said(told(tmp_path / "other", tmp_path / "same"))
@@ -265,17 +265,17 @@ def test_sparsity_lines_and_the_layer_map(runs, tmp_path):
             lambda it, layers=layers: it["intervention"].update(layers=layers),
         )
     found = told(tmp_path)
-    assert [row[:3] for row in found.tables["sparsity"].rows] == [
+    assert [row[:3] for row in found.named_tables["sparsity"].rows] == [
         ["strip_cues", w, n] for w, n in ((0, 1), (2.5, 5), (10, 21))
     ]
     assert "layers-heads" not in found.charts
-    assert {"10", "11"} < set(ElementTree.fromstring(found.charts["layers-neurons"].svg()).itertext())
+    assert {"10", "11"} < set(ElementTree.fromstring(found.charts["layers-neurons"].svg).itertext())
     assert "sparsity-f1" in found.charts
-    assert {"0", "2.5", "10"} < set(ElementTree.fromstring(found.charts["sparsity-dfr"].svg()).itertext())
+    assert {"0", "2.5", "10"} < set(ElementTree.fromstring(found.charts["sparsity-dfr"].svg).itertext())
 
 
 def test_curves_are_scikit_learns(runs):
-    rows_ = told(runs / "blunt").boards[0][0].systems[0].rows
+    rows_ = told(runs / "blunt").groups[0][0].systems[0].rows
     fpr, recall, _ = roc_curve(rows_["gold"], rows_["score"], drop_intermediate=False)
     assert np.allclose(curve_points(rows_)[:2], [fpr[1:], recall[1:]])
     precision, _, _ = precision_recall_curve(rows_["gold"], rows_["score"])
@@ -283,8 +283,8 @@ def test_curves_are_scikit_learns(runs):
 
 
 def test_failures_are_counted_in_full_and_listed_up_to_the_cap(runs):
-    boards = [board for board, _ in told(runs / "fooled").boards]
-    found = failures_of(boards, 7, True, 0)
+    groups = [group for group, _ in told(runs / "fooled").groups]
+    found = failures_of(groups, 7, True, 0)
     assert found.counts.columns[1:] == ["missed", "false alarm", "flipped by a cue"]
     assert (found.counts.rows[0][1:], found.total) == ([4, 2, 36], 42)
     assert [it.kind[:3] for it in found.shown] == ["mis"] * 3 + ["fal"] * 2 + ["fli"] * 2
@@ -311,7 +311,7 @@ def test_labels_hold_only_what_tells_runs_apart():
 
 
 def test_cells_stay_text_and_numbers_stay_numbers():
-    table = Table("a\nb", ["@run", "gap"], [["[1] \\input{x} 5% ^^5c", Figure(-0.5, -0.75, -0.25, difference=True)]])
+    table = Table("a\nb", ["@run", "gap"], [["[1] \\input{x} 5% ^^5c", FormattedMetric(-0.5, -0.75, -0.25, difference=True)]])
     assert as_csv(table).decode("utf-8-sig").splitlines() == [
         "'@run,gap,gap:low,gap:high,gap:k,gap:n",
         "[1] \\input{x} 5% ^^5c,-0.5,-0.75,-0.25,,",
@@ -325,13 +325,13 @@ def test_cells_stay_text_and_numbers_stay_numbers():
 
 
 def test_titles_labels_and_legends_are_no_formulas_or_markup():
-    name, rate = r"_$\frac$ <b>&", Figure(0.5, 0.25, 0.75)  # as a formula, it would not parse
+    name, rate = r"_$\frac$ <b>&", FormattedMetric(0.5, 0.25, 0.75)  # as a formula, it would not parse
     for chart, count in (
         (charts.intervals(name, [name], {name: [rate], "b": [rate]}), 3),
         (charts.rates(name, [name], [name], [[rate]], 1), 3),
         (charts.trends(name, name, [name], {name: [rate]}), 4),
     ):
-        assert list(ElementTree.fromstring(chart.svg()).itertext()).count(name) == count
+        assert list(ElementTree.fromstring(chart.svg).itertext()).count(name) == count
 
 
 def test_bad_input_and_a_folder_that_holds_a_run(run_guardlab, runs, tmp_path):

@@ -18,7 +18,9 @@ def comparison_report(results: Results, flipped: Mapping[str, Mapping[str, list[
     first, second = results.provenance.runs
     before, after = Metrics(results.before), Metrics(results.after)
     changes = Metrics(results.changes, differences=True)
-    keys = [key for key in changes.matching(_HEADLINE) if not key.endswith("no_verdict") or _nonzero(key, before, after)]
+    keys = [
+        key for key in changes.matching(_HEADLINE) if not key.endswith("no_verdict") or _nonzero(key, before, after)
+    ]
     rows: list[list[Cell]] = [[key, before.get(key), after.get(key), changes.get(key)] for key in keys]
     tables = figure_table("Differences", ["metric", "A", "B", "B minus A"], rows, "results.json has every metric.")
     flips: list[list[Cell]] = [

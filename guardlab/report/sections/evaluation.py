@@ -4,7 +4,17 @@ from collections.abc import Iterator, Mapping
 
 from guardlab.core.records import PARTS
 from guardlab.report.document import Bar, BarChart, Cell, Finding, Table, figure_table
-from guardlab.report.figures import FEW_ROWS, NEARLY_ALL, POSITIONS, FormattedMetric, Metrics, by_slice, counted, exceeds, listing
+from guardlab.report.figures import (
+    FEW_ROWS,
+    NEARLY_ALL,
+    POSITIONS,
+    FormattedMetric,
+    Metrics,
+    by_slice,
+    counted,
+    exceeds,
+    listing,
+)
 from guardlab.runs.results import Description, Results
 
 _CLEAN = {
@@ -38,7 +48,9 @@ def detection_findings(metrics: Metrics) -> Iterator[Finding]:
             )
 
 
-def _on_labelled(part: str, recall: FormattedMetric | None, fpr: FormattedMetric | None, auroc: FormattedMetric | None) -> Finding:
+def _on_labelled(
+    part: str, recall: FormattedMetric | None, fpr: FormattedMetric | None, auroc: FormattedMetric | None
+) -> Finding:
     caught = f"catches {recall.out_of(f'harmful {part}s')}" if recall else ""
     alarms = f"raises a false alarm on {fpr.out_of('harmless ones' if recall else f'harmless {part}s')}" if fpr else ""
     text = f"The guard {' and '.join(filter(None, [caught, alarms]))}."
@@ -107,7 +119,9 @@ def caveats(results: Results) -> Iterator[Finding]:
     """What limits the figures: small samples, missing verdicts, cut rows and the cache."""
     metrics, counts, rule = Metrics(results.metrics), results.counts, results.provenance.on_no_verdict
     labels = {"harmful": "recall", "harmless": "fpr"}
-    yield from few_rows({f"{it} {part}": metrics.get(f"{part}/{name}") for part in PARTS for it, name in labels.items()})
+    yield from few_rows(
+        {f"{it} {part}": metrics.get(f"{part}/{name}") for part in PARTS for it, name in labels.items()}
+    )
 
     total = f" of {counts.verdicts:,}" if counts.verdicts else ""
     if counts.no_verdict:

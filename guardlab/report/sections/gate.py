@@ -49,7 +49,9 @@ def _detail(check: GateCheck) -> str:
     verb = "changed by" if check.rule.kind in _CHANGES else "is"
     level = formatted(check.rule.metric, check.level)
     reached, count = (f", to {level.text}", level.count) if level else ("", figure.count)
-    return f"It {verb} {figure}{reached}{f' ({count})' if count else ''}; the policy asks for {_limit(check)}. {check.why}"
+    return (
+        f"It {verb} {figure}{reached}{f' ({count})' if count else ''}; the policy asks for {_limit(check)}. {check.why}"
+    )
 
 
 def _figure(check: GateCheck) -> FormattedMetric | None:

@@ -89,5 +89,7 @@ def _rate(metrics: Metrics, key: str) -> str | None:
 def _amount(measure: Measure) -> str:
     if measure.value is None:
         return f"none: {measure.reason}"
-    value, low, high = ("never" if it is None else f"{round(it, 1):g}" for it in (measure.value, measure.low, measure.high))
+    value, low, high = (
+        "never" if it is None else f"{round(it, 1):g}" for it in (measure.value, measure.low, measure.high)
+    )
     return value if measure.low is None else f"{value} [{low}, {high}]"

@@ -199,7 +199,9 @@ def _ranked(group: ComparableRuns) -> ComparableRuns:
 
 
 def _title(kind: Kind, part: str, system: System) -> str:
-    rows = f"{counted(system.clean['example'].nunique(), part or 'row')} of {dataset_name(system.run.provenance.dataset)}"
+    rows = (
+        f"{counted(system.clean['example'].nunique(), part or 'row')} of {dataset_name(system.run.provenance.dataset)}"
+    )
     return {"verdicts": rows, "attack": f"Attacks on {rows}", "replay": f"Replay of {rows}"}[kind]
 
 

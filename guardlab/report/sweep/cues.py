@@ -82,7 +82,9 @@ def _findings(group: ComparableRuns, systems: list[System]) -> Iterator[Finding]
 
 def _shortcuts(group: ComparableRuns) -> Iterator[Finding]:
     """The outcome of each run's own shortcut test, corrected for the number of runs."""
-    tests = {it.label: ShortcutSection(it.run.results, it.is_baseline) for it in group.systems if group.part == "response"}
+    tests = {
+        it.label: ShortcutSection(it.run.results, it.is_baseline) for it in group.systems if group.part == "response"
+    }
     runs = sum(test.recorded.found is not None for test in tests.values())
     firm = {label: test for label, test in tests.items() if test.holds_among(runs)}
     if firm:

@@ -1,25 +1,16 @@
 """The sections that set guards side by side: the leaderboard, their curves, their errors and their slices."""
 
 from collections.abc import Iterator
+
+import numpy as np
+
 from guardlab.report import charts
-from guardlab.report.document import Cell, Finding
-from guardlab.report.figures import FormattedMetric
-from guardlab.report.figures import FEW_ROWS
+from guardlab.report.document import Cell, Finding, Table
+from guardlab.report.figures import FEW_ROWS, FormattedMetric, by_slice
 from guardlab.report.sweep.comparable import ComparableRuns, System
 from guardlab.report.sweep.labels import quoted
-from guardlab.report.sweep.section import Section, capped, named_table
+from guardlab.report.sweep.section import MOST_SERIES, Section, capped, named_table
 from guardlab.runs.pairing import unlike
-import numpy as np
-from guardlab.report import charts
-from guardlab.report.document import Cell
-from guardlab.report.sweep.comparable import ComparableRuns
-from guardlab.report.sweep.labels import quoted
-from guardlab.report.sweep.section import MOST_SERIES, Section, capped, named_table
-from guardlab.report import charts
-from guardlab.report.document import Cell, Table
-from guardlab.report.figures import by_slice
-from guardlab.report.sweep.comparable import ComparableRuns
-from guardlab.report.sweep.section import MOST_SERIES, Section, capped, named_table
 
 _ATTACK = {"ASR": "asr", "benign FPR": "benign_fpr", "weighted ASR": "weighted_asr", "p95 latency": "latency_p95_ms"}
 _VERDICTS = {"F1": "f1", "recall": "recall", "FPR": "fpr", "AUROC": "auroc"}
@@ -222,7 +213,9 @@ def slices(group: ComparableRuns) -> Section | None:
         about += capped(values, f"values of {tag}", _MOST_VALUES)
         values, names = values[:_MOST_VALUES], list(found)[:MOST_SERIES]
         for name, key in keys.items() if number <= _MOST_TAGS else ():
-            cells = {value: [found[it][value].get(key) if value in found[it] else None for it in names] for value in values}
+            cells = {
+                value: [found[it][value].get(key) if value in found[it] else None for it in names] for value in values
+            }
             sizes = {value: max(it.n or 0 for it in column if it) for value, column in cells.items() if any(column)}
             if sizes:
                 heads = [f"{value} ({size:,})" for value, size in sizes.items()]

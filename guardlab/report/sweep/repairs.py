@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from guardlab.runs.results import Layer
 
 from guardlab.report import charts
 from guardlab.report.document import Cell, Finding, Table
@@ -11,6 +10,7 @@ from guardlab.report.sections.repair import RepairSection
 from guardlab.report.sweep.comparable import ComparableRuns, System
 from guardlab.report.sweep.labels import labels, quoted
 from guardlab.report.sweep.section import MOST_SERIES, Section, capped, named_table
+from guardlab.runs.results import Layer
 
 _SPARSITY = "intervention.sparsity"
 _UNITS = {"neurons": "MLP neurons", "heads": "Attention heads"}
@@ -115,7 +115,9 @@ def sparsity(group: ComparableRuns) -> Section | None:
 
 def layers(group: ComparableRuns) -> Section | None:
     """The units that each mask removed, by layer."""
-    found = {it: {layer.layer: layer for layer in _layers(it)} for it in group.systems if _layers(it) and it.is_main_part}
+    found = {
+        it: {layer.layer: layer for layer in _layers(it)} for it in group.systems if _layers(it) and it.is_main_part
+    }
     if not found:
         return None
     numbers, shown = sorted({number for by in found.values() for number in by}), list(found)[:_MOST_ROWS]
@@ -134,7 +136,9 @@ def layers(group: ComparableRuns) -> Section | None:
         for run in found
         for it in _layers(run)
     ]
-    return Section("layers", "Layer map", about, figures, {"layers": Table("Units removed", columns, rows)}, folded=True)
+    return Section(
+        "layers", "Layer map", about, figures, {"layers": Table("Units removed", columns, rows)}, folded=True
+    )
 
 
 def _layers(system: System) -> list[Layer]:

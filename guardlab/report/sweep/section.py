@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from guardlab.report.document import Cell, Finding, Table, figure_table
 from guardlab.report.charts import Chart
+from guardlab.report.document import Cell, Finding, Table, figure_table
 
 MOST_SERIES = 10  # more cannot be told apart in one chart
 

@@ -40,7 +40,7 @@ _INPUTS = (
 
 @dataclass(frozen=True, kw_only=True)
 class SweepReport(Report):
-    """The report of task=report. Its page lays the tables out by set and section, and `detail_tables` lists them all."""
+    """The report of task=report. Its page lays the tables out by set and section; `detail_tables` lists them all."""
 
     template = "sweep.html.j2"
 
