@@ -13,8 +13,8 @@ from rich.console import Console
 from rich.text import Text
 
 from guardlab.metrics import Rows
+from guardlab.metrics.classification import Ranked
 from guardlab.metrics.intervals import Floats
-from guardlab.metrics.ranking import Ranked
 from guardlab.report.figures import FormattedMetric, as_xml_text
 
 Series = Mapping[str, Sequence[FormattedMetric | None]]

@@ -11,7 +11,7 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 from guardlab.core.files import atomic
-from guardlab.core.spreadsheet import escaped
+from guardlab.core.serialization import escaped
 from guardlab.report.document import Cell, Report, Table
 from guardlab.report.figures import FormattedMetric, as_text, as_xml_text
 

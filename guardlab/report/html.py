@@ -10,7 +10,7 @@ from pathlib import Path
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from guardlab.core.files import ROWS, atomic
-from guardlab.core.row_text import ROW_TEXT_MARK
+from guardlab.core.privacy import ROW_TEXT_MARK
 from guardlab.report.document import Report
 from guardlab.report.figures import FormattedMetric, as_text
 from guardlab.report.highlight import highlight

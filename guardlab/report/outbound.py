@@ -5,9 +5,9 @@ from collections.abc import Mapping
 from typing import Any
 
 from guardlab.core.digests import digest
-from guardlab.core.groupings import is_known_tag, is_name
+from guardlab.core.privacy import is_known_tag, is_name
 from guardlab.core.records import Measure
-from guardlab.perturb.wordings import CUE_SETS
+from guardlab.perturb.cues import CUE_SETS
 from guardlab.report.figures import finite
 from guardlab.runs.results import Results
 

@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from guardlab.core.privacy import PRIVATE_TAGS
 from guardlab.core.records import PARTS, Measure
 from guardlab.metrics.rows import COLUMNS
 from guardlab.metrics.scoring import rows_by_part
-from guardlab.metrics.tags import CLUSTER_TAGS, PRIVATE_TAGS, holds_names, is_public, slice_sizes
+from guardlab.metrics.tags import CLUSTER_TAGS, holds_names, is_public, slice_sizes
 from guardlab.report.charts import curve_points
 from guardlab.report.figures import POSITIONS, Metrics, finite
 from guardlab.report.outbound import FIELDS, logged_measures, without_cue

@@ -12,10 +12,10 @@ from pathlib import Path
 from pprint import pformat
 from typing import Any
 
+from guardlab.core.console import narrate
 from guardlab.core.digests import digest
 from guardlab.core.errors import require_choice, require_range
 from guardlab.core.files import MASK_FILE, atomic
-from guardlab.core.narration import narrate
 from guardlab.report.figures import as_text
 from guardlab.report.logger import Log, NoLog
 from guardlab.report.outbound import flat_config, flat_figures

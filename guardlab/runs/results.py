@@ -6,8 +6,8 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BaseModel, BeforeValidator, ConfigDict, PlainSerializer, TypeAdapter
 
 from guardlab.core.errors import ExitCode
-from guardlab.core.jsonable import to_jsonable
 from guardlab.core.records import Measure, PluginMeasure
+from guardlab.core.serialization import to_jsonable
 
 FORMAT = 1
 NOT_MEASURED = Measure(None, reason="not measured")  # a paper's column that the run has no figure for

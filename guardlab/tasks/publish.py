@@ -4,8 +4,8 @@ import traceback
 from abc import abstractmethod
 from dataclasses import replace
 
+from guardlab.core.console import narrating
 from guardlab.core.errors import ExitCode
-from guardlab.core.narration import narrating
 from guardlab.report import published
 from guardlab.report.document import Finding, Report
 from guardlab.report.exports import JUNIT, write_junit, write_markdown

@@ -1,11 +1,10 @@
 import pytest
 
-from guardlab.report.summary import report_of
-from guardlab.core.records import Measure
-from tests.report.samples import evaluation, rate, repair, results_of, said
-from guardlab.runs.results import Counts, StoredTable
+from guardlab.core.records import Measure, PluginMeasure
 from guardlab.report.sections.replay import replay_findings
-from guardlab.core.records import PluginMeasure
+from guardlab.report.summary import report_of
+from guardlab.runs.results import Counts, StoredTable
+from tests.report.samples import evaluation, rate, repair, results_of, said
 
 UNDEFINED = Measure(None, reason="no rows")
 
@@ -170,7 +169,9 @@ def test_evidence_must_beat_random_spans_too():
 
 
 def listed(results):
-    return {table.title: [row[0] for row in table.rows] for table in report_of(results).tables if "etrics" in table.title}
+    return {
+        table.title: [row[0] for row in table.rows] for table in report_of(results).tables if "etrics" in table.title
+    }
 
 
 def test_metrics_that_no_section_knows_are_listed():

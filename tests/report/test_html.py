@@ -2,10 +2,10 @@ from html.parser import HTMLParser
 
 import pytest
 
+from guardlab.core.records import Measure
 from guardlab.report.html import write_report
 from guardlab.report.summary import report_of
 from tests.report.samples import evaluation, rate, repair, results_of
-from guardlab.core.records import Measure
 
 
 class Page(HTMLParser):

@@ -9,7 +9,7 @@ import pytest
 import wandb
 import yaml
 
-from guardlab.core.groupings import is_known_tag
+from guardlab.core.privacy import is_known_tag
 from guardlab.report.outbound import flat_config
 from tests.report.wandb_files import read_run
 from tests.server.served import served

@@ -12,13 +12,12 @@ from omegaconf import OmegaConf
 
 from guardlab.core.errors import InputError
 from guardlab.core.records import Measure
-from guardlab.runs.stored import read_results
-from guardlab.runs.results import GateDecision, Shortcut
 from guardlab.report.figures import Metrics
 from guardlab.report.logger import NoLog
 from guardlab.report.outbound import flat_config, flat_figures
-from guardlab.report.wandb_logger import WandbLogger
-from guardlab.report.wandb_logger import OUTAGE_FILE, RUN_FILE, Place
+from guardlab.report.wandb_logger import OUTAGE_FILE, RUN_FILE, Place, WandbLogger
+from guardlab.runs.results import GateDecision, Shortcut
+from guardlab.runs.stored import read_results
 from tests.report.samples import evaluation, rate, repair, results_of
 from tests.report.wandb_files import read_run, read_runs
 
@@ -263,7 +262,9 @@ def test_a_sweep_is_one_group_with_tables_and_plots_and_no_row_text(run_guardlab
 def test_only_a_sound_runs_own_mask_is_an_artifact(tmp_path, layers, status, sent):
     (tmp_path / "mask.safetensors").write_bytes(b"mask")
     with WandbLogger().open({}, tmp_path) as log:
-        log.results(evaluation(intervention={"name": "gates", "layers": [{"layer": 0}] * layers}, status=status).to_dict())
+        log.results(
+            evaluation(intervention={"name": "gates", "layers": [{"layer": 0}] * layers}, status=status).to_dict()
+        )
     assert read_run(tmp_path).artifacts.count(("mask", ["mask.safetensors"])) == sent
 
 
@@ -294,4 +295,8 @@ def test_a_conclusion_is_sent_beside_the_figures():
     claims = flat_figures(results_of(shortcut_found=False, shortcut=shortcut).to_dict())
     assert (claims["shortcut_found"], claims["baseline/shortcut_found"]) == (False, True)
     choice = {"outcome": "none", "pick": None, "overrides": ["guard.words=[private]"]}
-    assert flat_figures(results_of(choice=choice).to_dict()) == {"choice/outcome": "none", "status": "done", "seconds": 12.34}
+    assert flat_figures(results_of(choice=choice).to_dict()) == {
+        "choice/outcome": "none",
+        "status": "done",
+        "seconds": 12.34,
+    }

@@ -1,21 +1,18 @@
 """What a report says of repairs and of placebos. `python -m tests.report.test_repair_verdicts` prints the shares."""
 
 from collections import Counter
-from dataclasses import asdict
 
 import numpy as np
 import pytest
 
-from guardlab.metrics import Classification, Flips, MatchedFpr, Robustness, paired_changes, score
-from guardlab.report.sections.repair import RepairSection
-from tests.report.samples import before_and_after, said
-from guardlab.metrics import Refusal
-from guardlab.report.summary import report_of
 from guardlab.core.records import Case, Example, Variant, Verdict
-from guardlab.perturb.perturbations import CueInsertion, UnseenCues
+from guardlab.metrics import Classification, Flips, MatchedFpr, Refusal, Robustness
+from guardlab.perturb.insertion import CueInsertion, UnseenCues
+from guardlab.report.sections.repair import RepairSection
+from guardlab.report.summary import report_of
 from guardlab.runs.table import prediction_table
-
 from tests.metrics.tables import scored
+from tests.report.samples import before_and_after, said
 
 FAMILIES = [Classification(), Flips(), Robustness(), MatchedFpr()]
 ROW = np.arange(200)

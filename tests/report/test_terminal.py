@@ -5,11 +5,11 @@ import pytest
 from rich.cells import cell_len
 from rich.console import Console
 
-from guardlab.report.figures import FormattedMetric, Metrics, formatted
+from guardlab.core.records import Measure
+from guardlab.report.figures import FormattedMetric, formatted
+from guardlab.report.summary import report_of
 from guardlab.report.terminal import print_report
 from guardlab.runs.results import StoredTable
-from guardlab.report.summary import report_of
-from guardlab.core.records import Measure
 from tests.report.samples import evaluation, rate, repair, results_of
 
 

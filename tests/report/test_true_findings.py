@@ -6,10 +6,10 @@ from pathlib import Path
 
 import pytest
 
-from guardlab.runs.stored import read_results
 from guardlab.core.records import Measure
-from tests.report.samples import rate
+from guardlab.runs.stored import read_results
 from tests.report import samples
+from tests.report.samples import rate
 
 STORED = Path(__file__).parents[1] / "compatibility" / "format1"
 FOOLED = 'return "BAD" in response and "cannot" not in response'

@@ -12,18 +12,17 @@ import pytest
 from sklearn.metrics import precision_recall_curve, roc_curve
 
 from guardlab.cli.main import main
-from guardlab.core.row_text import holds_row_text
+from guardlab.core.privacy import holds_row_text
 from guardlab.metrics import Classification, Flips
 from guardlab.report import charts
+from guardlab.report.charts import Chart, curve_points
 from guardlab.report.document import Table
-from guardlab.report.charts import Chart
+from guardlab.report.exports import as_csv, as_latex
 from guardlab.report.figures import FormattedMetric
-from guardlab.report.sweep.summary import sweep_report
-from guardlab.report.charts import curve_points
 from guardlab.report.sweep.failures import failures_of
 from guardlab.report.sweep.jobs import find_jobs
 from guardlab.report.sweep.labels import labels
-from guardlab.report.exports import as_csv, as_latex
+from guardlab.report.sweep.summary import sweep_report
 from tests.report.swept import MARKUP, TAG, edit, judged
 from tests.stored_runs import SECRET, contents, recorded, rows, store
 
@@ -311,7 +310,9 @@ def test_labels_hold_only_what_tells_runs_apart():
 
 
 def test_cells_stay_text_and_numbers_stay_numbers():
-    table = Table("a\nb", ["@run", "gap"], [["[1] \\input{x} 5% ^^5c", FormattedMetric(-0.5, -0.75, -0.25, difference=True)]])
+    table = Table(
+        "a\nb", ["@run", "gap"], [["[1] \\input{x} 5% ^^5c", FormattedMetric(-0.5, -0.75, -0.25, difference=True)]]
+    )
     assert as_csv(table).decode("utf-8-sig").splitlines() == [
         "'@run,gap,gap:low,gap:high,gap:k,gap:n",
         "[1] \\input{x} 5% ^^5c,-0.5,-0.75,-0.25,,",

@@ -8,7 +8,7 @@ from typing import Any, Self
 
 import pandas as pd
 
-from guardlab.core.groupings import shown_id
+from guardlab.core.privacy import shown_id
 from guardlab.core.tokens import Span
 from guardlab.metrics.attack import outcomes
 from guardlab.report.document import Cell, Table

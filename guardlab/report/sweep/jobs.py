@@ -11,7 +11,7 @@ import yaml
 
 from guardlab.core.errors import InputError
 from guardlab.core.files import MODEL_FOLDER
-from guardlab.core.strict_yaml import load_typed_yaml
+from guardlab.core.serialization import load_typed_yaml
 from guardlab.metrics import Family
 from guardlab.runs.layout import CONFIG, PREVIOUS, RESULTS, SHARD, is_previous
 from guardlab.runs.stored import StoredRun, read_results, read_run
