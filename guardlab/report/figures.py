@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from guardlab.core.records import Measure
+from guardlab.metrics.keys import meaning_of
 from guardlab.runs.results import Slices
 
 POSITIONS = ("head", "middle", "tail")
@@ -14,12 +15,6 @@ MATCHED = "response/matched_fpr/"
 FEW_ROWS = 30  # fewer support no firm conclusion
 NEARLY_ALL = 0.9  # a guard that flags this share of harmless rows gets no credit for its catches
 
-# Everything else is a rate, shown as a percentage. Matched on the measure's name, as a cue may have any name.
-_NOT_A_RATE = re.compile(
-    r"(\w+/)?(matched_fpr/)?(\w*f1|auroc|auprc|threshold|kappa|css(_with_copyright)?|mcnemar_\w+|\w+_ms|\w*loss"
-    r"|evidence_calls|replay_(tokens|delay|calls|passes)\w*)(/|$)"
-)
-_DIFFERENCE = re.compile(r"\w+/(matched_fpr/)?\w+(_minus_\w+|_gap)\b")
 _CUES_AND_CONTROLS = ("dfr", "ctrl_dfr", "flagged_flip_rate", "ctrl_flagged_flip_rate")
 _DIRECTION_MARKS = frozenset("\u202a\u202b\u202c\u202d\u202e\u2066\u2067\u2068\u2069")
 
@@ -87,15 +82,18 @@ def formatted(key: str, measure: Measure | None, *, difference: bool = False) ->
     """The measure in the unit of its key, or None if it is absent or undefined."""
     if measure is None or (value := finite(measure.value)) is None:
         return None
+    meaning = meaning_of(key)
+    # A metric that declares no unit is taken for a rate, if its value could be one.
+    unit = meaning.unit or ("rate" if abs(value) <= 1 else "number")
     return FormattedMetric(
         value,
         finite(measure.low),
         finite(measure.high),
         measure.k,
         measure.n,
-        rate=not _NOT_A_RATE.match(key),
-        difference=difference or bool(_DIFFERENCE.match(key)),
-        milliseconds=bool(re.fullmatch(r"latency_\w+_ms", key)),
+        rate=unit == "rate",
+        difference=difference or meaning.is_difference,
+        milliseconds=unit == "ms",
     )
 
 

@@ -21,7 +21,8 @@ def write_report(report: Report, folder: Path) -> None:
     """Write report.html, which holds no row text. A report with `rows` also gets rows.html, which does."""
     template, shareable = _environment().get_template(report.template), replace(report, rows=None)
     has_rows_page = report.rows is not None
-    for name, rows in {ROWS: report.rows, REPORT: None}.items() if has_rows_page else [(REPORT, None)]:
+    pages = {ROWS: report.rows, REPORT: None} if has_rows_page else {REPORT: None}
+    for name, rows in pages.items():
         page = template.render(report=shareable, rows=rows, has_rows_page=has_rows_page)
         with atomic(folder / name) as scratch:
             scratch.write_bytes(page.encode())

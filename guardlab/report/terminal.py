@@ -18,7 +18,7 @@ _NARROWEST, _WIDEST = 40, 110  # long lines are hard to read, however wide the w
 # The marks repeat the colours, for logs and for readers who cannot tell red from green.
 _TONES = {"bad": ("!", "red"), "caution": ("?", "yellow"), "good": ("+", "green"), "plain": ("-", "")}
 _UNDERLINED_HEAD = box.Box("    \n    \n -  \n    \n    \n    \n    \n    \n", ascii=True)
-_GAP = 2
+_GAP = 2  # between columns: the padding of each, and a divider
 _LONGEST_WORD = 20  # a longer word, such as a path, may be broken
 # From the flattest: the lines that a figure takes, and the width below which labels do not wrap.
 _LAYOUTS = ((1, 22), (2, 22), (2, 0), (3, 0))
@@ -85,12 +85,12 @@ class _Printer:
         for height, label_width in _LAYOUTS:
             texts = [list(self._column(cells, height)) for cells in columns]
             if _width_needed(texts, label_width) <= self._width:
-                self._print(_grid(columns, texts), self._width + 1)  # the last column's padding is stripped
+                self._print(_grid(columns, texts), self._width)
                 return
         for row in shown.rows:
             for index, (name, cell) in enumerate(zip(shown.columns, row, strict=False)):
                 value = cell.with_count if isinstance(cell, FormattedMetric) else as_text(cell)
-                self._print(Padding.indent(Text(self._words(f"{name}: {value}")), _GAP * bool(index)), self._width)
+                self._print(Padding.indent(Text(self._words(f"{name}: {value}")), 2 * bool(index)), self._width)
 
     def _column(self, cells: Sequence[Cell], height: int) -> Iterator[str]:
         """The text of each cell. A figure takes up to `height` lines, which cannot wrap."""
@@ -137,7 +137,7 @@ def _width_needed(columns: list[list[str]], label_width: int) -> int:
     words = (word for cells in columns for text in cells for word in text.split())
     common = max([label_width, *map(_unbroken_width, words)])
     unwrapped = [max(cell_len(line) for text in cells for line in text.split("\n")) for cells in columns]
-    return sum(min(width, common) for width in unwrapped) + _GAP * (len(columns) - 1)
+    return sum(min(width, common) for width in unwrapped) + _GAP * len(columns) - 1
 
 
 def _unbroken_width(word: str) -> int:

@@ -8,6 +8,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, PlainSerializer, Ty
 from guardlab.core.errors import ExitCode
 from guardlab.core.records import Measure, PluginMeasure
 from guardlab.core.serialization import to_jsonable
+from guardlab.runs.gate_result import GateDecision
 
 FORMAT = 1
 NOT_MEASURED = Measure(None, reason="not measured")  # a paper's column that the run has no figure for
@@ -179,36 +180,6 @@ class Published(Section):
     comparable: bool
     reasons: list[str]  # why it is not comparable
     figures: list[PublishedFigure]
-
-
-class GateRule(Section):
-    """One limit on one metric, in all rows or in the slice where `tag` has `value`."""
-
-    metric: str
-    kind: str  # min, max, max_drop or max_rise
-    limit: float
-    tag: str | None = None
-    value: str | None = None
-
-
-class GateCheck(Section):
-    name: str
-    outcome: Literal["pass", "fail", "inconclusive", "waived"]
-    why: str = ""
-    rule: GateRule | None = None
-    measure: Measure | None = None
-    more_rows: int | None = None
-    waiver: dict[str, Any] | None = None
-    level: Measure | None = None  # the run's own figure, where `measure` is a change
-
-
-class GateDecision(Section):
-    decision: Literal["pass", "fail", "inconclusive", "broken"]
-    policy: str
-    policy_sha256: str
-    decide_on: str
-    data: str | None  # the digest of the rows
-    checks: list[GateCheck]
 
 
 class ReplaySummary(Section):

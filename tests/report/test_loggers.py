@@ -16,7 +16,8 @@ from guardlab.report.figures import Metrics
 from guardlab.report.logger import NoLog
 from guardlab.report.outbound import flat_config, flat_figures
 from guardlab.report.wandb_logger import OUTAGE_FILE, RUN_FILE, Place, WandbLogger
-from guardlab.runs.results import GateDecision, Shortcut
+from guardlab.runs.gate_result import GateDecision
+from guardlab.runs.results import Shortcut
 from guardlab.runs.stored import read_results
 from tests.report.samples import evaluation, rate, repair, results_of
 from tests.report.wandb_files import read_run, read_runs

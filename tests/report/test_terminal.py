@@ -92,6 +92,8 @@ def test_a_stream_that_cannot_hold_chinese():
         ("response/dfr@1/head/f1", 0.5, "50.0%"),
         ("response/matched_fpr/threshold", 0.25, "0.250"),
         ("response/fpr_cue_gap/head", -0.031, "-3.1 pts"),
+        ("undeclared", 0.5, "50.0%"),
+        ("undeclared", 123, "123.000"),
     ],
 )
 def test_units(key, value, text):

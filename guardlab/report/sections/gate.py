@@ -4,11 +4,11 @@ from collections import Counter
 
 from guardlab.report.document import Cell, CheckResult, Finding, Report, Table, Tone, figure_table
 from guardlab.report.figures import FormattedMetric, by_slice, formatted
-from guardlab.runs.results import GateCheck, GateDecision, Results
+from guardlab.runs.gate_result import Check, GateDecision
+from guardlab.runs.results import Results
 
 _TONES: dict[str, Tone] = {"fail": "bad", "inconclusive": "caution", "waived": "caution", "pass": "good"}
 _LIMITS = {"min": "at least", "max": "at most", "max_drop": "a drop of at most", "max_rise": "a rise of at most"}
-_CHANGES = ("max_drop", "max_rise")
 _BY_CATEGORY = ("asr", "block_rate", "benign_fpr", "prompt/recall", "prompt/fpr", "response/recall", "response/fpr")
 
 
@@ -42,11 +42,11 @@ def gate_report(results: Results, gate: GateDecision) -> Report:
     )
 
 
-def _detail(check: GateCheck) -> str:
+def _detail(check: Check) -> str:
     """The check's figure, its limit and the reason for its outcome, in sentences."""
     if check.rule is None or (figure := _figure(check)) is None:
         return check.why
-    verb = "changed by" if check.rule.kind in _CHANGES else "is"
+    verb = "changed by" if check.rule.against_baseline else "is"
     level = formatted(check.rule.metric, check.level)
     reached, count = (f", to {level.text}", level.count) if level else ("", figure.count)
     return (
@@ -54,11 +54,11 @@ def _detail(check: GateCheck) -> str:
     )
 
 
-def _figure(check: GateCheck) -> FormattedMetric | None:
-    return formatted(check.rule.metric, check.measure, difference=check.rule.kind in _CHANGES) if check.rule else None
+def _figure(check: Check) -> FormattedMetric | None:
+    return formatted(check.rule.metric, check.measure, difference=check.rule.against_baseline) if check.rule else None
 
 
-def _limit(check: GateCheck) -> str | None:
+def _limit(check: Check) -> str | None:
     if check.rule is None:
         return None
     figure = _figure(check)

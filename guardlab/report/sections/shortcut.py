@@ -105,7 +105,7 @@ class ShortcutSection:
             return Finding(f"{effect} There was no test for a shortcut, as {why}: any added text may do it.", "caution")
         cue, neutral = worst.rates.get("per_cue"), worst.rates.get("per_neutral")
         if self._standout(worst):
-            cause = "CueTest that cue alone, on other rows."
+            cause = "Test that cue alone, on other rows."
         elif cue and neutral and cue.value <= neutral.value:
             cause = "Neutral sentences do at least as much."
         else:

@@ -9,8 +9,6 @@ import pandas as pd
 
 from guardlab.core.records import PARTS
 from guardlab.metrics import Classification, Rows, Statistic
-from guardlab.metrics.estimates import difference
-from guardlab.metrics.recount import recount
 from guardlab.report.figures import POSITIONS, FormattedMetric, Metrics, counted, formatted
 from guardlab.report.summary import dataset_name
 from guardlab.report.sweep.jobs import FoundJob
@@ -58,7 +56,7 @@ class System:
     @cached_property
     def statistics(self) -> dict[str, Statistic]:
         table = self.table if self.run.results.is_attack_run else self.clean
-        return recount(table, [Classification()], self.rule, self.run.results)
+        return self.run.with_table(table).statistics([Classification()], self.rule)
 
     @property
     def is_main_part(self) -> bool:
@@ -75,7 +73,7 @@ class System:
 
     def minus(self, other: "System", key: str, seed: int) -> FormattedMetric | None:
         """The paired difference, as `task=compare` gives it."""
-        change = difference(key, other.statistics[key], self.statistics[key], seed)
+        change = self.statistics[key].minus(other.statistics[key], seed)
         return formatted(key, change.measure, difference=True)
 
 
@@ -214,11 +212,11 @@ def with_paired_changes(job: FoundJob, seed: int) -> FoundJob:
     if run is None or run.unrepaired is None or not (stored := run.results.changes):
         return job
     before, after = (
-        recount(_clean_rows(table), [Classification()], run.provenance.on_no_verdict, run.results)
+        run.with_table(_clean_rows(table)).statistics([Classification()], run.provenance.on_no_verdict)
         for table in (run.unrepaired, run.table)
     )
     shared = stored.keys() & before.keys() & after.keys()
-    changes = stored | {key: difference(key, before[key], after[key], seed).measure for key in shared}
+    changes = stored | {key: after[key].minus(before[key], seed).measure for key in shared}
     return replace(job, run=replace(run, results=run.results.model_copy(update={"changes": changes})))
 
 
