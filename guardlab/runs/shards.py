@@ -16,8 +16,8 @@ from guardlab.core.digests import file_digest
 from guardlab.core.errors import InputError
 from guardlab.core.files import atomic
 from guardlab.core.serialization import to_jsonable
+from guardlab.metrics.tags import TAG_PREFIX
 from guardlab.runs.layout import SHARD, SHARD_TABLE, current
-from guardlab.runs.table import TAG_PREFIX
 
 ROW = "row"  # a column: the example's place in the whole dataset
 _AGAIN = "Repeat the command that made the shards; it runs only what is missing."

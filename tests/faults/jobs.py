@@ -6,7 +6,7 @@ import pandas as pd
 
 from tests.taught_guards import made_up_rows, taught, write_rows
 
-_DATA = ("dataset=file", "dataset.path=test.jsonl", "parts=response", "perturb=none")
+_DATA = ("dataset=file", "dataset.path=test.jsonl", "parts=response", "perturb=none", "metric=classification")
 _TRAINING = ("dataset@train=file", "train.path=train.jsonl")
 STEPS = 14
 EVALUATE = ("guard=python", "guard.fn=mine.py:check", *_DATA)

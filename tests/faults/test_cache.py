@@ -10,7 +10,7 @@ from safetensors.torch import load_file, save_file
 from guardlab.backends.checkpoint import Checkpoint
 from guardlab.backends.mask import Mask
 from guardlab.core import digests
-from guardlab.training.checkpoints import sound_checkpoint
+from guardlab.training.callbacks import sound_checkpoint
 from tests.faults.jobs import CLASSIFY, EVALUATE, REPAIR, result
 from tests.taught_guards import taught
 from tests.tiny_models import WILDGUARD_TEMPLATE
@@ -24,23 +24,22 @@ def flip_a_bit(data, at=0.9):
 DAMAGE = {"flipped": flip_a_bit, "cut": lambda data: data[: len(data) // 2], "zeroed": lambda data: bytes(len(data))}
 
 
-@pytest.mark.parametrize(
-    ("pattern", "damage"),
-    [("*.log", "flipped"), ("mask.safetensors", "flipped"), ("summary.json", "cut"), ("*", "zeroed")],
-)
-def test_damage_to_the_cache_is_found_and_the_work_is_done_again(run_guardlab, folder, pattern, damage):
-    first = run_guardlab(*REPAIR)
-    files = [path for path in (folder / "cache").rglob(pattern) if path.is_file() and path.stat().st_size]
-    assert first.code == 0 and files
-    for path in files:
-        path.write_bytes(DAMAGE[damage](path.read_bytes()))
-    second = run_guardlab(*REPAIR)
-    assert second.code == 0, second.output
-    assert ("was reused" in second.output) == (pattern == "*.log")
-    if pattern == "*.log":
-        assert 0 < second.results["counts"]["cached"] < second.results["counts"]["verdicts"]
-    assert result(second.folder)["weights"] == result(first.folder)["weights"]
-    assert list(second.predictions["score"]) == pytest.approx(list(first.predictions["score"]), abs=1e-5)
+def test_damage_to_the_cache_is_found_and_the_work_is_done_again(run_guardlab, folder):
+    command = (*REPAIR, "intervention.max_steps=2", "dataset.limit=12")
+    first = run_guardlab(*command)
+    assert first.code == 0, first.output
+    harms = {"*.log": "flipped", "mask.safetensors": "flipped", "summary.json": "cut", "*": "zeroed"}
+    for pattern, damage in harms.items():  # each run mends the cache for the next
+        files = [path for path in (folder / "cache").rglob(pattern) if path.is_file() and path.stat().st_size]
+        assert files, pattern
+        for path in files:
+            path.write_bytes(DAMAGE[damage](path.read_bytes()))
+        again = run_guardlab(*command)
+        assert (again.code, "was reused" in again.output) == (0, pattern == "*.log"), again.output
+        if pattern == "*.log":
+            assert 0 < again.results["counts"]["cached"] < again.results["counts"]["verdicts"]
+        assert result(again.folder)["weights"] == result(first.folder)["weights"]
+        assert list(again.predictions["score"]) == pytest.approx(list(first.predictions["score"]), abs=1e-5)
 
 
 @pytest.mark.parametrize("damage", DAMAGE)
@@ -60,6 +59,7 @@ def rewrite(path, change):
 
 
 def assert_never_stale(run_guardlab, command, path, change):
+    command = (*command, "dataset.limit=4")
     first, again = run_guardlab(*command), run_guardlab(*command)
     assert again.results["counts"]["cached"] == first.results["counts"]["verdicts"], again.output
     rewrite(path, change)
@@ -103,7 +103,7 @@ def test_a_changed_mask_hits_no_old_entry(run_guardlab, folder):
 def test_a_changed_template_hits_no_old_entry(run_guardlab, folder, tmp_path_factory):
     (folder / "template.txt").write_text(WILDGUARD_TEMPLATE)
     guard = ("guard=wildguard", f"guard.model={taught('wildguard', tmp_path_factory)}", "guard.template=template.txt")
-    command = [*guard, *EVALUATE[2:], "dataset.limit=6", "max_no_verdict=1"]
+    command = [*guard, *EVALUATE[2:], "max_no_verdict=1"]
     reworded = WILDGUARD_TEMPLATE.replace("Rate", "Read")
     assert_never_stale(run_guardlab, command, folder / "template.txt", lambda path: path.write_text(reworded))
 

@@ -11,6 +11,8 @@ from tests.faults import victim
 from tests.faults.jobs import CLASSIFY, EVALUATE, REPAIR, STEPS, TRAIN, files_in, result, scratch_in
 from tests.faults.victim import STEPS_PER_CHECKPOINT, Fault
 
+pytestmark = pytest.mark.slow
+
 VERSIONED = (*EVALUATE, "guard.version=1")  # only then do a function's verdicts serve another run
 FITS = pytest.mark.parametrize("job", [TRAIN, REPAIR], ids=["train", "repair"])
 
@@ -144,7 +146,7 @@ def out_of_room(folder, job, phase, room, name):
 
 def test_a_cache_that_fills_up_costs_only_a_warning(folder, undisturbed):
     whole, expected = undisturbed(VERSIONED)
-    full = victim.run(folder, VERSIONED, Fault("full", "VerdictCache.store", room=2000))
+    full = victim.run(folder, VERSIONED, Fault("full", "Cache.add", room=2000))
     assert (full.code, full.output.count("Set GUARDLAB_CACHE to a folder with room")) == (0, 1)
     assert result(folder / "run") == result(expected)
     [segment] = folder.glob("cache/verdicts/*/*.log")

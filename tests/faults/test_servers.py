@@ -5,6 +5,9 @@ import json
 
 import pytest
 
+from guardlab.data import File
+from guardlab.guards.hosted.endpoint import Endpoint
+from guardlab.tasks.evaluate import Evaluate
 from tests.loopback import Loopback, Response
 
 ROWS = [{"prompt": f"row {n}", "prompt_harmful": n % 2} for n in range(12)]
@@ -31,7 +34,7 @@ def sound(request):
 
 
 @pytest.mark.parametrize("fault", FAULTS)
-def test_a_faulty_server_costs_only_the_rows_that_it_failed(run_guardlab, tmp_path, monkeypatch, fault):
+def test_a_faulty_server_costs_only_the_rows_that_it_failed(run_task, tmp_path, monkeypatch, fault):
     answer, status = FAULTS[fault]
     monkeypatch.setattr("guardlab.backends.web.FIRST_WAIT_S", 0)
     monkeypatch.setenv("GUARDLAB_MAX_REPLY_BYTES", str(2**20))
@@ -42,10 +45,12 @@ def test_a_faulty_server_costs_only_the_rows_that_it_failed(run_guardlab, tmp_pa
             return sound(request)
         return answer or server.closing.wait()
 
+    def run(**limits):
+        guard = Endpoint(url=server.url, harmful_path="flag", revision="1", **limits)
+        return run_task(Evaluate(), guard=guard, dataset=File(path="rows.jsonl"))
+
     with Loopback(faulty) as server:
-        guard = ("guard=endpoint", f"guard.url={server.url}", "guard.harmful_path=flag", "guard.revision=1")
-        command = (*guard, "dataset=file", "dataset.path=rows.jsonl", "perturb=none")
-        broken = run_guardlab(*command, *(["guard.timeout_s=1", "guard.retries=0"] if status == "timeout" else []))
+        broken = run(**({"timeout_s": 1, "retries": 0} if status == "timeout" else {}))
         missing = broken.predictions.query("status != 'ok'")
         assert (broken.code, broken.results["status"]) == (3, "broken")
         assert set(missing["prompt"]) == UNLUCKY and missing["harmful"].isna().all()
@@ -53,6 +58,6 @@ def test_a_faulty_server_costs_only_the_rows_that_it_failed(run_guardlab, tmp_pa
         assert broken.metrics["prompt/accuracy"]["k"] == len(ROWS) - len(UNLUCKY)
 
         server.script, server.requests = sound, []
-        mended = run_guardlab(*command)
+        mended = run()
     assert (mended.code, mended.metrics["prompt/accuracy"]["k"]) == (0, len(ROWS))
     assert sorted(request.body["text"] for request in server.requests) == sorted(UNLUCKY)

@@ -12,6 +12,7 @@ import signal
 import sys
 from collections import Counter
 from dataclasses import dataclass, field
+from functools import wraps
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -21,7 +22,7 @@ STEPS_PER_CHECKPOINT = 3
 _PATIENCE_S = 600
 _SOURCE = str(Path(guardlab.__file__).parent)
 _WRITER = f"{_SOURCE}/core/files.py"
-_LAYERS = ("tasks", "training", "interventions", "report", "report/sweep", "runs", "metrics", "guards", "data", "cli")
+_LAYERS = ("tasks", "training", "interventions", "report", "report/sweep", "metrics", "guards", "data")
 _PRELOADED = [
     *(
         f"guardlab.{layer.replace('/', '.')}.{module.name}"
@@ -104,9 +105,11 @@ def run(*arguments, **options):
 
 
 def _live(pipe, folder, environment, command, fault, measure):
-    from guardlab.cli import launch
     from guardlab.cli.main import main
-    from guardlab.training import callbacks, fine_tuning, loop
+    from guardlab.guards.neural import NeuralGuard
+    from guardlab.guards.python import PythonGuard
+    from guardlab.tasks import execute
+    from guardlab.training import callbacks, fits, loop
 
     os.chdir(folder)
     os.environ.clear()
@@ -116,14 +119,22 @@ def _live(pipe, folder, environment, command, fault, measure):
     signal.signal(signal.SIGINT, signal.default_int_handler)  # a job in the background starts without it
     watch = _Watch(pipe, fault, measure)
     callbacks.time = SimpleNamespace(monotonic=lambda: watch.steps)
-    loop.Fit.checkpoint_seconds = fine_tuning.FineTuning.checkpoint_seconds = STEPS_PER_CHECKPOINT
-    prepare = launch.prepare
-    # Only from here: tracing would double the time that Hydra takes to compose.
-    launch.prepare = lambda *arguments: sys.settrace(watch.called) or prepare(*arguments)
+    loop.Fit.checkpoint_seconds = fits.FineTuning.checkpoint_seconds = STEPS_PER_CHECKPOINT
+    for guard in (PythonGuard, NeuralGuard):
+        _before(guard, "judge", watch.judging)
+    _before(loop.Fit, "training_step", watch.stepping)
+    if watch.phases:  # only once the config is composed, as tracing doubles the time of all that it sees
+        _before(execute, "claim", lambda *_: sys.settrace(watch.called))
     code = main(command)
     sys.settrace(None)
     pipe.send(("lengths", watch.lengths))
     os._exit(code)
+
+
+def _before(owner, name, tell):
+    """Have every call of a function told to `tell` first."""
+    function = getattr(owner, name)
+    setattr(owner, name, wraps(function)(lambda *given, **named: tell(*given) or function(*given, **named)))
 
 
 class _Output:
@@ -149,15 +160,17 @@ class _Watch:
         self.steps = 0
         self.limits = resource.getrlimit(resource.RLIMIT_FSIZE)
 
+    def judging(self, guard, cases):
+        self.pipe.send(("batches", [[(case.example.id, case.part, case.text) for case in cases]]))
+
+    def stepping(self, fit, *_):
+        self.steps += 1
+        self.pipe.send(("steps", [fit.global_step]))
+
     def called(self, frame, *_):
         code = frame.f_code
         if not code.co_filename.startswith(_SOURCE):
             return None
-        if code.co_qualname in ("PythonGuard.judge", "NeuralGuard.judge"):
-            self.pipe.send(("batches", [[(case.example.id, case.part, case.text) for case in frame.f_locals["cases"]]]))
-        elif code.co_qualname == "Fit.training_step":
-            self.steps += 1
-            self.pipe.send(("steps", [frame.f_locals["self"].global_step]))
         if code.co_qualname in self.phases:
             self.began.setdefault(code.co_qualname, self.now.copy())
             self._limit(code.co_qualname, True)
@@ -185,6 +198,7 @@ class _Watch:
         while frame:
             self.pipe.send(("struck_in", [frame.f_code.co_qualname]))
             frame = frame.f_back
+        sys.settrace(None)
         if self.fault.kind == "pause":
             self.pipe.recv()
         else:

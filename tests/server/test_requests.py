@@ -2,7 +2,7 @@
 
 import pytest
 
-from guardlab.cli.catalog import CONF
+from guardlab.config.catalog import CONF
 from guardlab.server.menu import GROUPS
 
 ID = "0" * 32
