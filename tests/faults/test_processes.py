@@ -117,7 +117,8 @@ def test_kills_in_task_report_leave_whole_files_and_no_results(folder, undisturb
 
 def test_ctrl_c_in_evaluation_reports_what_was_judged_and_the_rerun_does_the_rest(folder, undisturbed):
     whole, expected = undisturbed(EVALUATE)
-    stopped = victim.run(folder, EVALUATE, Fault("ctrl-c", "_judge", whole.lengths["PythonGuard.judge", "lines"] // 2))
+    half_way = Fault("ctrl-c", "PythonGuard.judge", whole.lengths["PythonGuard.judge", "lines"] // 2)
+    stopped = victim.run(folder, EVALUATE, half_way)
     assert (stopped.code, "Interrupted" in stopped.output, "Traceback" in stopped.output) == (3, True, False)
     results = json.loads((folder / "run/results.json").read_bytes())
     assert results["status"] == "broken" and results["counts"]["verdicts"] > 0

@@ -8,6 +8,8 @@ import pytest
 
 from tests.server.served import TOKEN, served
 
+pytestmark = pytest.mark.slow
+
 # The guard catches 30 of the 40 harmful prompts, and none of the 40 others.
 ROWS = [("pineapple", True, True)] * 30 + [("mango", True, True)] * 4 + [("mango", True, False)] * 6
 ROWS += [("apple", False, False)] * 40
