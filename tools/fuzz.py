@@ -173,7 +173,7 @@ def insertion(data: bytes, file: Path) -> None:
 def overrides(data: bytes, file: Path) -> None:
     from hydra.core.override_parser.overrides_parser import OverridesParser
 
-    from guardlab.cli.quoting import quote_override
+    from guardlab.config.overrides import quote_override
 
     text = _text(data).replace("\0", "")  # which no shell can pass
     quoted = quote_override(f"key={text}")

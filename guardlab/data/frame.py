@@ -10,7 +10,7 @@ import pandas as pd
 from guardlab.core.digests import digest
 from guardlab.core.errors import InputError
 from guardlab.core.serialization import encodable
-from guardlab.data import File
+from guardlab.data.file import File
 from guardlab.data.table import Row, Table, as_text
 
 _SOURCE = "DataFrame"

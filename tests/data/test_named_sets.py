@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from guardlab import data
-from guardlab.cli.catalog import CONF
+from guardlab.config.catalog import CONF
 from guardlab.core import risks
 from guardlab.core.errors import InputError
 from guardlab.core.records import Example, Turn

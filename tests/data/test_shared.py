@@ -5,7 +5,7 @@ from collections import Counter
 import pytest
 
 from guardlab import data
-from guardlab.cli.catalog import CONF
+from guardlab.config.catalog import CONF
 from guardlab.core.digests import digest
 from guardlab.core.risks import RISKS
 
