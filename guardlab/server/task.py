@@ -73,11 +73,14 @@ class Serve(Task):
 def listen(host: str, port: int) -> socket.socket:
     address = "127.0.0.1" if host.lower() == "localhost" else host
     try:
-        return socket.create_server((address, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+        listener = socket.create_server((address, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
     except OSError as error:
         raise InputError(
             f"Cannot listen on {host}, port {port}: {error.strerror}. Choose another task.host or task.port."
         ) from error
+    # Connections inherit this. Without it, each answer on a kept connection waits 40 ms for an acknowledgement.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
 
 
 def _url_of(listener: socket.socket) -> str:

@@ -27,7 +27,7 @@ from guardlab.tasks.job import Task
 
 
 class Marking(Task):
-    def __init__(self, how: str, reads: str | None):
+    def __init__(self, how: str = "a", reads: str | None = None):
         self.how = how
 
     def run(self, job):
@@ -55,12 +55,11 @@ def sweep(run_guardlab, tmp_path, request, monkeypatch):
     monkeypatch.setattr(resume, "runs_own_code", lambda _: False)  # it stands in for one of guardlab's
     module = f"marking_{request.node.originalname}"
     (tmp_path / f"{module}.py").write_text(TASK)
-    (tmp_path / "mine/task").mkdir(parents=True)
-    (tmp_path / "mine/task/marking.yaml").write_text(f"_target_: {module}.Marking\nhow: a\nreads: null\n")
 
     def run(*overrides):
         (calls := tmp_path / "calls").write_text("")
-        given = ("--config-dir", "mine", "-m", "task=marking", "guard=none", "hydra.sweep.dir=sweep", *overrides)
+        added = (f"++{it}" if it.startswith("task.") else it for it in overrides)
+        given = ("-m", f"task._target_={module}.Marking", "guard=none", "hydra.sweep.dir=sweep", *added)
         done = run_guardlab(*given)
         done.calls = calls.read_text().split()
         return done
