@@ -24,6 +24,8 @@ from guardlab.core.records import Measure
 from guardlab.data.frame import Frame
 from guardlab.guards.python import FunctionGuard
 from guardlab.report.figures import as_text
+from guardlab.report.summary import report_of
+from guardlab.report.terminal import as_plain_text
 from guardlab.runs.folder import Inputs, inputs_of, withdraw_if_free
 from guardlab.runs.layout import PREDICTIONS, layout_of
 from guardlab.runs.results import Results
@@ -64,11 +66,8 @@ class _Finished:
     changes: pd.DataFrame
 
     def __repr__(self) -> str:
-        from guardlab.report.summary import report_of
-        from guardlab.report.terminal import as_plain_text
-
         report = report_of(Results.model_validate(self.results))
-        return f"{as_plain_text(report)}\nFolder: {as_text(str(self.folder))}"
+        return f"{as_plain_text(report)}\nFolder: {as_text(self.folder)}"
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
