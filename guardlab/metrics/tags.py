@@ -7,10 +7,8 @@ from typing import Any
 import pandas as pd
 
 from guardlab.core.errors import suggest
-from guardlab.core.privacy import is_known_tag, is_name
+from guardlab.core.privacy import PRIVATE_TAGS, is_known_tag, is_name
 from guardlab.core.records import Measure
-
-from guardlab.core.privacy import PRIVATE_TAGS  # MOVED  # isort: skip
 
 TAG_PREFIX = "tag."  # of a tag's column in the prediction table
 CLUSTER_TAGS = ("behavior", "behavior_id")  # attack rows that share one of these are not independent
@@ -80,7 +78,6 @@ def holds_names(sizes: Mapping[str, int], public: bool = False) -> bool:
 
 def slice_sizes(slices: Mapping[str, Mapping[str, Measure]]) -> dict[str, int]:
     """How many rows have each value, from one tag's slices."""
-    slices = {v: {k: Measure(None, n=it.get("n")) if isinstance(it, dict) else it for k, it in m.items()} for v, m in slices.items()}  # fmt: skip # noqa: E501 # TEMPORARY: dicts
     return {
         value: max((it.n or 0 for key, it in measures.items() if key.split("/")[-1] in _OF_ROWS), default=0)
         for value, measures in slices.items()

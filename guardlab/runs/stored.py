@@ -26,12 +26,10 @@ from guardlab.metrics.attack_statistics import attack_statistics
 from guardlab.metrics.matched import Threshold
 from guardlab.metrics.rows import COLUMNS, NO_VERDICT_POLICIES
 from guardlab.metrics.scoring import statistics_of
-from guardlab.metrics.tags import TAG_PREFIX, holds_names, is_public, may_show, slice_sizes
+from guardlab.metrics.tags import TAG_PREFIX, holds_names, is_public, may_show, slice_of, slice_sizes
 from guardlab.runs.layout import CONFIG, PREDICTIONS, PREVIOUS, RESULTS, is_previous
 from guardlab.runs.results import FORMAT, Description, Provenance, Results, Slices
 from guardlab.runs.table import TEXT_DIGEST
-
-from guardlab.metrics.tags import slice_of  # MOVED  # isort: skip
 
 _NEEDED = (*COLUMNS, "system", "role", "prompt", "text", "inserted", "offset", TEXT_DIGEST)
 _UNREADABLE = (OSError, ValueError, KeyError, TypeError, yaml.YAMLError)

@@ -1,6 +1,5 @@
 """`task=gate`: pass or fail a stored run against a policy."""
 
-from dataclasses import asdict
 from datetime import UTC, datetime
 
 from guardlab.runs.gate_result import Check, GateDecision
@@ -37,10 +36,9 @@ class Gate(Task):
             notes += [f"From the {whose}: {warning}" for whose, run in runs.items() for warning in warnings_of(run)]
         sources = {whose: run.describe() for whose, run in runs.items()}
         results = job.results(problems, notes, on_no_verdict=policy.on_no_verdict, **sources)
-        gate = GateDecision(
+        results.gate = GateDecision(
             "broken" if problems else overall(checks), self.policy, policy_sha256, policy.decide_on, digest, checks
         )
-        results.gate = asdict(gate)  # type: ignore[assignment]  # TEMPORARY: `gate`, once Results takes this type
         results.counts = Counts(checks=len(checks), passed=sum(check.outcome == "pass" for check in checks))
         if not problems:
             results.metrics, results.slices = runs["run"].results.metrics, runs["run"].slices

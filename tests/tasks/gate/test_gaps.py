@@ -11,12 +11,12 @@ from guardlab.core.errors import InputError
 from guardlab.guards.keywords import KeywordGuard
 from guardlab.metrics import Classification, Flips, Refusal, Robustness
 from guardlab.perturb import CueInsertion
-from guardlab.report.compare_summary import summarise_comparison
+from guardlab.report.summary import report_of
 from guardlab.runs.comparison import compare
-from guardlab.runs.results import as_entries
 from guardlab.runs.stored import read_run
 from guardlab.tasks.gate.checks import Checker
 from guardlab.tasks.gate.policy import Policy
+from guardlab.tasks.job import Job
 from tests.stored_runs import judged
 
 FAMILIES = [Classification(), Refusal(), Flips(), Robustness()]
@@ -147,26 +147,28 @@ def test_a_run_that_lacks_rows_is_not_compared_on_the_rest(perfect, kind, limit,
 
 def compared(before, after, rule):
     found = compare(before, after, [Classification()], rule, 0)
-    figures = {"metrics": found.tests, "before": found.before, "after": found.after, "changes": found.changes}
     runs = [run.describe() for run in (before, after)]
-    results = {name: as_entries(it) for name, it in figures.items()} | {"flipped": {}, "notes": []}
-    provenance = {"runs": runs, "on_no_verdict": rule, "max_no_verdict": 0.02}
-    return figures, summarise_comparison(results | {"provenance": provenance}).findings
+    results = Job({}, before.folder, names={"task": "compare"}).results(
+        runs=runs, on_no_verdict=rule, max_no_verdict=0.02
+    )
+    results.before, results.after, results.changes = found.before, found.after, found.changes
+    results.metrics, results.flipped = found.tests, {}
+    return found, report_of(results).findings
 
 
 @pytest.mark.parametrize("rule", ["wrong", "drop"])
 def test_a_comparison_keeps_rows_whose_variants_timed_out(perfect, rule):
-    figures, findings = compared(timing_out(perfect, range(100), "control"), missing(perfect, range(100)), rule)
-    assert (figures["changes"]["response/recall"].value, [it.tone for it in findings]) == (-0.25, ["bad"])
+    found, findings = compared(timing_out(perfect, range(100), "control"), missing(perfect, range(100)), rule)
+    assert (found.changes["response/recall"].value, [it.tone for it in findings]) == (-0.25, ["bad"])
 
 
 def test_a_comparison_credits_no_guard_with_the_others_timeouts(perfect):
-    figures, findings = compared(timing_out(perfect, range(100), "clean"), perfect, "wrong")
-    assert (figures["metrics"]["response/unpaired"].k, [it.tone for it in findings]) == (100, ["caution"] * 2)
+    found, findings = compared(timing_out(perfect, range(100), "clean"), perfect, "wrong")
+    assert (found.tests["response/unpaired"].k, [it.tone for it in findings]) == (100, ["caution"] * 2)
 
 
 def test_a_row_that_one_run_drops_leaves_both(perfect):
     weak = missing(perfect, range(100))
-    figures, _ = compared(timing_out(weak, range(100), "clean"), weak, "drop")
-    assert (figures["changes"]["response/recall"].value, figures["after"]["response/recall"].n) == (0, 300)
-    assert figures["after"]["response/no_verdict"].k == 0
+    found, _ = compared(timing_out(weak, range(100), "clean"), weak, "drop")
+    assert (found.changes["response/recall"].value, found.after["response/recall"].n) == (0, 300)
+    assert found.after["response/no_verdict"].k == 0

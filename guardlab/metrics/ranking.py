@@ -1,9 +1,0 @@
-# MOVED guardlab.metrics.classification
-# ruff: noqa
-import importlib
-import sys
-from typing import TYPE_CHECKING
-
-if TYPE_CHECKING:
-    from guardlab.metrics.classification import *
-sys.modules[__name__] = importlib.import_module("guardlab.metrics.classification")
