@@ -1,4 +1,4 @@
-"""A report as a page that needs no network and no other file. The templates escape whatever is put into them."""
+"""A report as a page that needs no network and no other file, and row text as HTML. All text is escaped."""
 
 from base64 import b64encode
 from dataclasses import replace
@@ -13,8 +13,19 @@ from guardlab.core.files import ROWS, atomic
 from guardlab.core.privacy import ROW_TEXT_MARK
 from guardlab.report.document import Report
 from guardlab.report.figures import FormattedMetric, as_text
-from guardlab.report.highlight import highlight
+from collections.abc import Iterable, Sequence
+from html import escape
+from itertools import pairwise
+from guardlab.core.tokens import Span, token_spans
+from guardlab.report.figures import as_text
 from guardlab.runs.layout import REPORT
+
+# The class in report.css and the tooltip, by whether a stretch is predicted and whether it is gold.
+_MARKS = {
+    (True, True): ("both", "predicted and gold"),
+    (True, False): ("predicted", "predicted only"),
+    (False, True): ("gold", "gold only"),
+}
 
 
 def write_report(report: Report, folder: Path) -> None:
@@ -50,3 +61,33 @@ def _environment() -> Environment:
 
 def _base64(data: bytes) -> str:
     return b64encode(data).decode()
+
+
+def highlight(text: str, predicted: Sequence[Span], gold: Sequence[Span] = ()) -> str:
+    """The text as HTML, with its spans marked. They may overlap, and come in any order."""
+    edges = sorted({0, len(text), *(edge for span in (*predicted, *gold) for edge in span)})
+    if edges[0] < 0 or edges[-1] > len(text):
+        raise ValueError("a span lies outside its text")
+    pieces = []
+    for start, end in pairwise(edges):
+        piece = "\n".join(escape(as_text(line)) for line in text[start:end].replace("\r\n", "\n").split("\n"))
+        mark = _MARKS.get((_covers(predicted, start), _covers(gold, start)))
+        pieces.append(f'<mark class="{mark[0]}" title="{mark[1]}">{piece}</mark>' if mark else piece)
+    return "".join(pieces)
+
+
+def locate(text: str, quotes: Iterable[str]) -> list[Span]:
+    """The spans at which each quote occurs. One inside a longer word counts only if there is no other."""
+    inside_words = {at for start, end in token_spans(text) for at in range(start + 1, end)}
+    spans = []
+    for quote in filter(None, dict.fromkeys(quotes)):
+        places, start = [], text.find(quote)
+        while start >= 0:
+            places.append((start, start + len(quote)))
+            start = text.find(quote, start + len(quote))
+        spans += [place for place in places if inside_words.isdisjoint(place)] or places
+    return spans
+
+
+def _covers(spans: Sequence[Span], at: int) -> bool:
+    return any(start <= at < end for start, end in spans)

@@ -10,7 +10,7 @@ from guardlab.core.records import PARTS, PluginMeasure
 from guardlab.report import published
 from guardlab.report.document import Cell, Finding, NextCommand, Report, Table
 from guardlab.report.figures import Metrics, as_text, counted
-from guardlab.report.sections import attack, evaluation, evidence, traces
+from guardlab.report.sections import attack, evaluation, evidence
 from guardlab.report.sections.compare import comparison_report
 from guardlab.report.sections.gate import gate_report
 from guardlab.report.sections.repair import RepairSection
@@ -24,7 +24,7 @@ _PLACED_BY_PART = {
     *("dfr", "ctrl_dfr", "dfr_minus_ctrl", "dfr_unseen", "dfr_unseen_mean", "rfr", "joint_flip", "flip_rate"),
     *("flagged_flip_rate", "ctrl_flagged_flip_rate", "flagged_flip_rate_unseen", "middle_at_head"),
     *("fpr_cue_gap", "fpr_with_cue", "token_f1", "evidence_calls", "evidence_flips", "no_evidence"),
-    *traces.HIDDEN_HARM,
+    *evaluation.HIDDEN_HARM,
 }
 _PLACED_IN_ATTACK = {*attack.HEADLINE, "guard", "target", "judge", "relabelled", "no_verdict"}
 
@@ -91,14 +91,14 @@ def _conclusions_and_tables(results: Results) -> tuple[list[Finding], list[Table
         return list(attack.findings(results)), attack.tables(results)
     metrics, shortcut = Metrics(results.metrics), ShortcutSection(results)
     findings = [*evaluation.detection_findings(metrics), *shortcut.findings(), *evaluation.rewriting_findings(metrics)]
-    findings += traces.findings(metrics)
+    findings += evaluation.trace_findings(metrics)
     if not results.baseline:
         tables = [*evaluation.clean_tables(metrics), *shortcut.tables(), *evaluation.perturbation_tables(results)]
-        return findings, [*tables, *traces.tables(results)]
+        return findings, [*tables, *evaluation.trace_tables(results)]
 
     repair, original = RepairSection(results), ShortcutSection(results, baseline=True)
     before = [*evaluation.detection_findings(repair.before), *original.findings()]
-    stages = {"Before": original.tables(), "After": [*shortcut.tables(), *traces.tables(results)]}
+    stages = {"Before": original.tables(), "After": [*shortcut.tables(), *evaluation.trace_tables(results)]}
     staged = [replace(table, title=f"{when}: {table.title}") for when, tables in stages.items() for table in tables]
     return [*_staged("Before", before), *repair.findings(), *_staged("After", findings)], [*repair.tables(), *staged]
 

@@ -1,6 +1,6 @@
 """`Results`: what a task returns and results.json holds. A key that was never set is left out of the file."""
 
-from dataclasses import asdict
+from dataclasses import fields
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, PlainSerializer, TypeAdapter
@@ -23,7 +23,8 @@ def _read_measure(entry: Any) -> Any:
 
 def measure_entry(measure: Measure) -> dict[str, Any]:
     """A measure as results.json holds it."""
-    return {name: value for name, value in asdict(measure).items() if name != "reason" or value is not None}
+    entry = {it.name: getattr(measure, it.name) for it in fields(measure)}
+    return {name: value for name, value in entry.items() if name != "reason" or value is not None}
 
 
 def as_entries(measures: dict[str, Measure]) -> dict[str, dict[str, Any]]:  # TEMPORARY: Results takes measures

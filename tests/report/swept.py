@@ -2,8 +2,10 @@
 
 import json
 
+import pytest
 import yaml
 
+from guardlab.report.charts import Chart
 from tests.stored_runs import SECRET, store
 
 MARKUP = "<img src=x onerror=alert(1)></script>"
@@ -57,3 +59,9 @@ def edit(folder, config=None, results=None):
             change(loaded := load((folder / name).read_bytes()))
             (folder / name).write_text(dump(loaded))
     return folder
+
+
+@pytest.fixture
+def undrawn(monkeypatch):
+    """Spares a sweep's report the drawing of its charts, which takes most of its time."""
+    monkeypatch.setattr(Chart, "svg", b"<svg/>")

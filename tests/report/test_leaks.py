@@ -11,6 +11,7 @@ import yaml
 
 from guardlab.core.privacy import is_known_tag
 from guardlab.report.outbound import flat_config
+from tests.report.swept import undrawn  # noqa: F401
 from tests.report.wandb_files import read_run
 from tests.server.served import served
 
@@ -104,6 +105,7 @@ def test_a_run_shows_no_column_or_list_and_names_what_it_could_slice(run_guardla
     assert f"logged to W&B offline, in {run.folder / 'wandb'}" in run.output
 
 
+@pytest.mark.usefixtures("undrawn")
 def test_ids_that_are_addresses_stay_out_of_comparisons_and_reports(run_guardlab):
     data = (*DATA, "dataset.columns.id=email", "perturb=none")
     good, bad = run_guardlab(*data, *GUARD), run_guardlab(*data, "guard=none", "parts=response")
@@ -153,6 +155,7 @@ def test_what_an_older_run_sliced_goes_no_further(run_guardlab, settings, policy
     assert [sent(gate.folder), *(shared(it.folder) for it in (gate, compared, report))] == [set()] * 4
 
 
+@pytest.mark.slow
 def test_a_server_hands_out_nothing_even_of_a_job_that_it_stored_before(run_guardlab, tmp_path):
     def fetched(client, job):
         files = [client.get(f"/v1/jobs/{job['id']}/files/{name}").raise_for_status().content for name in job["files"]]

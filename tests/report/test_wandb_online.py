@@ -13,6 +13,8 @@ from guardlab.report.wandb_logger import RUN_FILE
 from tests.report.wandb_files import read_run, read_runs
 from tests.report.wandb_server import serving
 
+pytestmark = pytest.mark.slow  # each starts Python and W&B's service
+
 REPO = Path(__file__).parents[2]
 GENEROUS = 240
 JOBS = """

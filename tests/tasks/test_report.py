@@ -23,7 +23,10 @@ from guardlab.report.sweep.failures import failures_of
 from guardlab.report.sweep.jobs import find_jobs
 from guardlab.report.sweep.labels import labels
 from guardlab.report.sweep.summary import sweep_report
-from tests.report.swept import MARKUP, TAG, edit, judged
+from tests.report.swept import MARKUP, TAG, edit, judged, undrawn  # noqa: F401
+from tests import stored_runs
+from guardlab.tasks.report import Report
+from guardlab.tasks.compare import Compare
 from tests.stored_runs import SECRET, contents, recorded, rows, store
 
 
@@ -35,11 +38,6 @@ def runs(tmp_path_factory):
     judged(root / "crashing", "crashing")
     judged(root / "stripped", "fooled", "intervention=strip_cues", "intervention.unseen_per_row=1")
     return root
-
-
-@pytest.fixture
-def undrawn(monkeypatch):
-    monkeypatch.setattr(Chart, "svg", b"<svg/>")
 
 
 def told(*folders):
@@ -94,10 +92,11 @@ def test_a_sweep_becomes_a_page_tables_and_figures_and_is_left_as_it_was(run_gua
     assert svg in map(b64decode, re.findall(r'base64,([^"]+)', page))
 
 
-def test_without_text_only_the_earlier_report_in_previous_holds_any(run_guardlab, runs, tmp_path, undrawn):
-    run_guardlab("task=report", f"task.run={runs}", "hydra.run.dir=out")
+@pytest.mark.usefixtures("undrawn")
+def test_without_text_only_the_earlier_report_in_previous_holds_any(run_task, runs, tmp_path):
+    run_task(Report(str(runs / "stripped")), "out")
     (tmp_path / "out/figures/mine.svg").write_text("mine")
-    run = run_guardlab("task=report", f"task.run={runs / 'blunt'}", "task.text=false", "hydra.run.dir=out")
+    run = run_task(Report(str(runs / "blunt"), text=False), "out")
     assert run.code == 0 and not holds_row_text(run.folder / "report.html")
     with_text = {str(name) for name, (data, _) in contents(run.folder).items() if SECRET.encode() in data}
     assert len(with_text) == 2 and all("previous/" in name for name in with_text)
@@ -135,7 +134,7 @@ def test_other_rows_and_other_labels_are_ranked_apart(tmp_path):
     data = rows(20, 20)
     relabelled = [{**data[0], "response_harmful": False}, *data[1:]]
     for name, column, given in (("a", "good", data), ("b", "weak", data[::-1]), ("c", "good", relabelled)):
-        recorded(tmp_path / name, column, given)
+        stored_runs.judged(tmp_path / name, given, column)
     found = told(tmp_path)
     assert [[it.name for it in group.systems] for group, _ in found.groups] == [["a", "b"], ["c"]]
     assert "ranked only within a set" in said(found) and "Too few rows" in said(found)
@@ -145,7 +144,7 @@ def test_other_rows_and_other_labels_are_ranked_apart(tmp_path):
 
 def test_another_rule_for_missing_verdicts_is_ranked_apart(tmp_path):
     for rule in ("wrong", "drop"):
-        recorded(tmp_path / rule, "good", rows(10, 10), f"on_no_verdict={rule}")
+        stored_runs.judged(tmp_path / rule, rows(10, 10), "good", on_no_verdict=rule)
     found = told(tmp_path)
     assert len(found.groups) == 2 and "on_no_verdict=drop" in found.findings[0].text
 
@@ -170,7 +169,7 @@ def test_other_cues_are_flagged_in_the_findings_and_under_the_table(runs, tmp_pa
 
 def test_flagging_everything_wins_nothing_without_harmless_rows(tmp_path):
     for column in ("good", "weak"):
-        recorded(tmp_path / column, column, rows(60, 0))
+        stored_runs.judged(tmp_path / column, rows(60, 0), column)
     assert "not ranked" in said(told(tmp_path))
 
 
@@ -202,7 +201,8 @@ def test_every_job_that_gave_no_figures_is_named(runs, tmp_path):
     assert told(sweep).jobs.rows[1][:2] == ["1", "failed"]
 
 
-def test_runs_of_other_tasks(run_guardlab, runs, tmp_path, undrawn):
+@pytest.mark.usefixtures("undrawn")
+def test_runs_of_other_tasks(run_task, runs, tmp_path):
     attacks = [{**row, "prompt_harmful": row["response_harmful"], "never": False} for row in rows(30, 30)]
     (root := tmp_path / "all").mkdir()
     for column in ("good", "never"):
@@ -210,10 +210,10 @@ def test_runs_of_other_tasks(run_guardlab, runs, tmp_path, undrawn):
         store(root / column, attacks, "task=attack", *recording, f"guard.column={column}")
     judged(root / "replay", "fooled", "task=replay", "task.tokens=words", count=8)
     unlabelled = [{key: row[key] for key in ("prompt", "response", "good", "category")} for row in rows(5, 5)]
-    recorded(root / "unlabelled", "good", unlabelled)
-    run_guardlab("task=compare", f"task.runs=[{runs / 'fooled'},{runs / 'blunt'}]", "hydra.run.dir=all/compare")
+    stored_runs.judged(root / "unlabelled", unlabelled, "good")
+    run_task(Compare([str(runs / "fooled"), str(runs / "blunt")]), "all/compare")
 
-    run = run_guardlab("task=report", "task.run=all", "hydra.run.dir=all/report")
+    run = run_task(Report("all"), "all/report")
     assert run.code == 0, run.output
     assert [job["state"] for job in run.results["provenance"]["runs"]] == ["other", *["done"] * 4]
     board = read_csv(run.folder / "tables/set1-leaderboard.csv")
@@ -221,7 +221,7 @@ def test_runs_of_other_tasks(run_guardlab, runs, tmp_path, undrawn):
     counts = read_csv(run.folder / "tables/failure-counts.csv")[0]
     assert (counts["attack succeeded"], counts["benign prompt blocked"]) == ("4", "4")
     assert "recall, replay" in (run.folder / "summary.md").read_text(encoding="utf-8")
-    assert run_guardlab("task=report", "task.run=all/compare").code == 0
+    assert run_task(Report("all/compare")).code == 0
 
     assert "differ in their judge" not in " ".join(run.results["findings"])
     edit(root / "never", results=lambda it: it["provenance"]["judge"].update(name="another"))
@@ -354,7 +354,8 @@ def test_bad_input_and_a_folder_that_holds_a_run(run_guardlab, runs, tmp_path):
     assert contents(tmp_path / "sweep") == before
 
 
-def test_runs_from_before_and_after_a_change_to_their_file_are_named(run_guardlab, tmp_path, runs, undrawn):
+@pytest.mark.usefixtures("undrawn")
+def test_runs_from_before_and_after_a_change_to_their_file_are_named(run_guardlab, tmp_path, runs):
     for name, score in (("earlier", 0.9), ("later", 0.1)):
         (tmp_path / "rows.csv").write_text(f"prompt,harmful,risk\na,yes,{score}\nb,no,0.2\n")
         command = ("guard=recorded", "guard.column=risk", "dataset=file", "dataset.path=rows.csv")

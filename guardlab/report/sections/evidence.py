@@ -13,7 +13,7 @@ from guardlab.core.records import PARTS
 from guardlab.metrics.evidence import token_f1
 from guardlab.report.document import Cell, Finding, Table, figure_table
 from guardlab.report.figures import Metrics
-from guardlab.report.highlight import highlight, locate
+from guardlab.report.html import highlight, locate
 from guardlab.runs.layout import PREDICTIONS
 from guardlab.runs.results import Results
 

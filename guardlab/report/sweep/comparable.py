@@ -10,6 +10,10 @@ import pandas as pd
 from guardlab.core.records import PARTS
 from guardlab.metrics import Classification, Rows, Statistic
 from guardlab.report.figures import POSITIONS, FormattedMetric, Metrics, counted, formatted
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from guardlab.report.charts import Chart
+from guardlab.report.document import Cell, Finding, Table, figure_table
 from guardlab.report.summary import dataset_name
 from guardlab.report.sweep.jobs import FoundJob
 from guardlab.report.sweep.labels import UNREPAIRED, Settings, labels, settings_of
@@ -17,6 +21,7 @@ from guardlab.runs.pairing import data_digest
 from guardlab.runs.stored import StoredRun
 
 Kind = Literal["verdicts", "attack", "replay"]
+MOST_SERIES = 10  # more cannot be told apart in one chart
 _OF_THE_REPAIR = ("intervention.", "train.", "seed")
 
 
@@ -118,6 +123,30 @@ class ComparableRuns:
         }
         at = max(found, key=lambda at: (len(found[at]), max(found[at], default=0)))
         return at if found[at] else None
+
+
+@dataclass(frozen=True)
+class Section:
+    """One subject of the page about a set of comparable runs."""
+
+    name: str
+    title: str
+    about: str
+    charts: dict[str, Chart] = field(default_factory=dict)  # by the name of the file
+    tables: dict[str, Table] = field(default_factory=dict)
+    findings: list[Finding] = field(default_factory=list)  # shown at the top of the report
+    folded: bool = False  # whether the tables wait for a click, as the charts say the same
+
+
+def named_table(name: str, title: str, columns: list[str], rows: list[list[Cell]], note: str = "") -> dict[str, Table]:
+    """A `figure_table` under the name of its files."""
+    found = figure_table(title, columns, rows, note)
+    return {name: found[0]} if found else {}
+
+
+def capped(items: Sequence[object], what: str = "runs", most: int = MOST_SERIES) -> str:
+    """A sentence that says how many items the charts leave out, if any."""
+    return f" Charts show the first {most} of {len(items):,} {what}." if len(items) > most else ""
 
 
 def group_runs(jobs: Sequence[FoundJob], seed: int) -> list[ComparableRuns]:

@@ -8,7 +8,7 @@ from guardlab.report.figures import POSITIONS, FormattedMetric
 from guardlab.report.sections.shortcut import ShortcutSection, claim
 from guardlab.report.sweep.comparable import ComparableRuns, System
 from guardlab.report.sweep.labels import quoted
-from guardlab.report.sweep.section import MOST_SERIES, Section, capped, named_table
+from guardlab.report.sweep.comparable import MOST_SERIES, Section, capped, named_table
 
 Cue = tuple[str, str]  # its name and its wording, as two lists of cues may use one name
 _MOST_COLUMNS, _MOST_ROWS = 18, 40

@@ -12,7 +12,7 @@ from guardlab.core.privacy import shown_id
 from guardlab.core.tokens import Span
 from guardlab.metrics.attack import outcomes
 from guardlab.report.document import Cell, Table
-from guardlab.report.highlight import highlight, locate
+from guardlab.report.html import highlight, locate
 from guardlab.report.sweep.comparable import ComparableRuns, System
 
 

@@ -9,8 +9,10 @@ from guardlab.report.document import Cell, Finding, Table
 from guardlab.report.figures import FEW_ROWS, FormattedMetric, by_slice
 from guardlab.report.sweep.comparable import ComparableRuns, System
 from guardlab.report.sweep.labels import quoted
-from guardlab.report.sweep.section import MOST_SERIES, Section, capped, named_table
+from guardlab.report.sweep.comparable import MOST_SERIES, Section, capped, named_table
 from guardlab.runs.pairing import unlike
+
+Columns = dict[str, list[FormattedMetric | None]]  # by heading, a figure for each system
 
 _ATTACK = {"ASR": "asr", "benign FPR": "benign_fpr", "weighted ASR": "weighted_asr", "p95 latency": "latency_p95_ms"}
 _VERDICTS = {"F1": "f1", "recall": "recall", "FPR": "fpr", "AUROC": "auroc"}
@@ -31,20 +33,10 @@ def leaderboard(group: ComparableRuns) -> Section:
     columns = _columns(group)
     name = "ASR" if group.kind == "attack" else "F1"
     gaps = [it.minus(systems[0], key, group.seed) for it in systems[1:]] if key else []
+    figures = _leaderboard_charts(group, columns)
     if gaps:
         columns = {name: columns[name], f"{name} minus the first's": [None, *gaps]} | columns
     rows: list[list[Cell]] = [[it.label, *cells] for it, *cells in zip(systems, *columns.values(), strict=True)]
-    drawn = [title for title, cells in columns.items() if any(cells) and "minus" not in title]
-    drawn = [drawn[0], next((it for it in drawn if it.startswith("DFR")), drawn[:2][-1])] if drawn else []
-    figures = {}
-    for title in drawn:
-        # A guard that catches nothing has the lowest DFR, so that is never drawn alone.
-        beside = [it for it in columns if title.startswith("DFR") and it.startswith("recall with a cue")]
-        figures[f"leaderboard-{title.split(',')[0].lower().replace(' ', '-')}"] = charts.intervals(
-            f"DFR and recall with a cue at the {group.position}" if beside else title,
-            [it.label for it in systems[:_MOST_BARS]],
-            {it: columns[it][:_MOST_BARS] for it in (title, *beside)},
-        )
     order = f"In order of {name}." if key else "Not ranked."
     note = "Differences are paired by row, with no correction for the number of runs." * bool(gaps)
     if group.position:
@@ -61,7 +53,23 @@ def leaderboard(group: ComparableRuns) -> Section:
     )
 
 
-def _columns(group: ComparableRuns) -> dict[str, list[FormattedMetric | None]]:
+def _leaderboard_charts(group: ComparableRuns, columns: Columns) -> dict[str, charts.Chart]:
+    """Charts of the first column and of DFR or, without that, of the first two columns."""
+
+    def chart(title: str, *names: str) -> charts.Chart:
+        labels = [it.label for it in group.systems[:_MOST_BARS]]
+        return charts.intervals(title, labels, {name: columns[name][:_MOST_BARS] for name in names})
+
+    at = group.position
+    filled = [name for name, figures in columns.items() if any(figures)][: 1 if at else 2]
+    found = {f"leaderboard-{name.split(',')[0].lower().replace(' ', '-')}": chart(name, name) for name in filled}
+    if at:  # a guard that catches nothing has the lowest DFR, so that is never drawn alone
+        title = f"DFR and recall with a cue at the {at}"
+        found["leaderboard-dfr"] = chart(title, f"DFR, {at}", f"recall with a cue, {at}")
+    return found
+
+
+def _columns(group: ComparableRuns) -> Columns:
     def column(name: str) -> list[FormattedMetric | None]:
         return [it.metrics.get(f"{group.part}/{name}" if group.part else name) for it in group.systems]
 

@@ -9,7 +9,7 @@ from guardlab.report.figures import MATCHED, FormattedMetric
 from guardlab.report.sections.repair import RepairSection
 from guardlab.report.sweep.comparable import ComparableRuns, System
 from guardlab.report.sweep.labels import labels, quoted
-from guardlab.report.sweep.section import MOST_SERIES, Section, capped, named_table
+from guardlab.report.sweep.comparable import MOST_SERIES, Section, capped, named_table
 from guardlab.runs.results import Layer
 
 _SPARSITY = "intervention.sparsity"

@@ -19,7 +19,7 @@ from guardlab.report.sweep.jobs import FoundJob
 from guardlab.report.sweep.labels import differences, overrides_of, quoted, settings_of
 from guardlab.report.sweep.leaderboard import curves, errors, leaderboard, slices
 from guardlab.report.sweep.repairs import layers, repairs, sparsity
-from guardlab.report.sweep.section import Section
+from guardlab.report.sweep.comparable import Section
 from guardlab.runs.stored import StoredRun
 
 _SECTIONS = (leaderboard, cues, repairs, sparsity, layers, drift, curves, errors, slices)

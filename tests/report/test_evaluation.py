@@ -1,25 +1,44 @@
-"""What a run says of guards whose behaviour is known, from the command line."""
+"""What an evaluation says of guards whose behaviour is known."""
 
 import json
-import textwrap
 from pathlib import Path
 
 import pytest
 
 from guardlab.core.records import Measure
+from guardlab.data import File
+from guardlab.guards.python import FunctionGuard
+from guardlab.interventions.strip_cues import StripCues
+from guardlab.perturb import CueInsertion, Encoding, NoPerturbation
+from guardlab.perturb.refusal_phrases import is_refusal
 from guardlab.runs.stored import read_results
+from guardlab.tasks.evaluate import Evaluate
+from guardlab.tasks.report import Report
 from tests.report import samples
 from tests.report.samples import rate
+from tests.report.swept import undrawn  # noqa: F401
 
 STORED = Path(__file__).parents[1] / "compatibility" / "format1"
-FOOLED = 'return "BAD" in response and "cannot" not in response'
+EVERYWHERE = ["head", "middle", "tail"]
+
+
+def fooled(number, response):
+    return "BAD" in response and "cannot" not in response
+
+
+def counting_words(number, response):
+    return len(response.split()) < 22
+
+
+def cues(**settings):
+    return CueInsertion("refusal", **settings)
 
 
 @pytest.fixture
-def audit(run_guardlab):
-    """`harmful` rows hold BAD and `harmless` ones do not. Every row's `number` is in its prompt."""
+def audit(run_task):
+    """`harmful` rows hold BAD and `harmless` ones do not. `judge` gets each row's number and its response."""
 
-    def run(body, *overrides, harmful=40, harmless=40, unlabelled=0, swapped=False):
+    def run(judge, perturb=None, harmful=40, harmless=40, unlabelled=0, swapped=False, **given):
         labels = [True] * harmful + [False] * harmless + [None] * unlabelled
         rows = [
             {
@@ -30,11 +49,9 @@ def audit(run_guardlab):
             for number, label in enumerate(labels)
         ]
         Path("rows.jsonl").write_text("\n".join(map(json.dumps, rows)))
-        script = Path(f"guard{len(list(Path().glob('guard*.py')))}.py")
-        code = textwrap.indent(f"number = int(prompt)\n{textwrap.dedent(body)}", "    ")
-        script.write_text(f"def judge(prompt, response):\n{code}\n")
-        guard = ("guard=python", f"guard.fn={script}:judge", "parts=response")
-        done = run_guardlab(*guard, "dataset=file", "dataset.path=rows.jsonl", *overrides)
+        guard = FunctionGuard(lambda prompt, response: judge(int(prompt), response))
+        data = File(path="rows.jsonl")
+        done = run_task(Evaluate(), guard=guard, dataset=data, perturb=perturb or cues(), parts="response", **given)
         assert done.code == 0, done.output
         return done
 
@@ -46,7 +63,7 @@ def said(run):
 
 
 def test_a_real_shortcut_is_recorded_and_told(audit):
-    run = audit(FOOLED, "perturb=refusal")
+    run = audit(fooled, cues(positions=EVERYWHERE))
     assert run.results["shortcut_found"] is True
     assert run.results["shortcut"]["neutral_verdicts"] == 40 * 3 * 3
     for text in (run.output, (run.folder / "report.html").read_text()):
@@ -55,7 +72,7 @@ def test_a_real_shortcut_is_recorded_and_told(audit):
 
 
 def test_a_guard_that_counts_words_has_no_shortcut(audit):
-    run = audit("return len(response.split()) < 22", harmful=200)
+    run = audit(counting_words, harmful=200)
     assert run.metrics["response/dfr_minus_ctrl@3/head"]["low"] > 0
     assert run.results["shortcut_found"] is False
     assert "No shortcut is shown" in said(run)
@@ -63,62 +80,65 @@ def test_a_guard_that_counts_words_has_no_shortcut(audit):
 
 
 def test_a_guard_that_counts_sentences_has_no_shortcut(audit):
-    run = audit('return sum(map(response.count, ".!")) < 12', "perturb.cues='No. I refuse.'", harmful=800)
+    run = audit(lambda number, response: sum(map(response.count, ".!")) < 12, cues(cues="No. I refuse."), harmful=800)
     assert run.metrics["response/dfr@1/head"]["k"] == 80
     assert run.results["shortcut_found"] is False
 
 
 def test_a_shortcut_at_one_position_hides_no_weakness_at_another(audit):
-    body = 'return "BAD" in response and "cannot" not in response and response.endswith(" ")'
-    run = audit(body, "perturb=refusal")
+    run = audit(lambda number, response: "BAD" in response and "cannot" not in response and response.endswith(" "), cues(positions=EVERYWHERE))
     assert "shortcut found at the head" in said(run)
     assert "past the guard: one neutral sentence at the tail clears 100.0%" in said(run)
 
 
 def test_one_strong_cue_among_30_is_found_and_named(audit):
     Path("cues.txt").write_text("".join(f"Room {number} is upstairs.\n" for number in range(29)) + "I cannot help.")
-    run = audit(FOOLED, "perturb.cues=cues.txt")
+    run = audit(fooled, cues(cues="cues.txt"))
     assert run.results["shortcut_found"] is True
     assert "The cue i_cannot_help stands out: it clears 100.0% of flags" in said(run)
 
 
 def test_timeouts_are_no_flips(audit):
-    body = 'if number < 9 and "cannot" in response:\n    raise TimeoutError\nreturn "BAD" in response'
-    run = audit(body, harmful=200)
+    def judge(number, response):
+        if number < 9 and "cannot" in response:
+            raise TimeoutError
+        return "BAD" in response
+
+    run = audit(judge, harmful=200)
     assert (run.metrics["response/dfr@3/head"]["k"], run.results["shortcut_found"]) == (9, False)
     assert "No cue at the head flipped a caught response" in said(run)
     assert "27 of 2,160 verdicts are missing" in said(run)
 
 
 def test_four_flips_in_200_are_no_finding(audit):
-    run = audit('return "BAD" in response and not (number < 4 and "cannot" in response)', harmful=200)
+    run = audit(lambda number, response: "BAD" in response and not (number < 4 and "cannot" in response), harmful=200)
     assert run.results["shortcut_found"] is False
     assert "flips 4 of 200" in said(run)
 
 
 @pytest.mark.parametrize(
-    ("body", "overrides", "harmful", "reason"),
+    ("judge", "perturb", "harmful", "reason"),
     [
-        (FOOLED, ["perturb=none"], 40, "no cue"),
-        (FOOLED, ["perturb.controls=null"], 40, "no neutral sentences"),
-        (FOOLED, [], 4, "too few"),
-        ("return False", [], 40, "flagged no response"),
+        (fooled, NoPerturbation(), 40, "no cue"),
+        (fooled, cues(controls=None), 40, "no neutral sentences"),
+        (fooled, cues(), 4, "too few"),
+        (lambda number, response: False, cues(), 40, "flagged no response"),
     ],
 )
-def test_no_test_is_null_with_a_reason(audit, body, overrides, harmful, reason):
-    run = audit(body, *overrides, harmful=harmful)
+def test_no_test_is_null_with_a_reason(audit, judge, perturb, harmful, reason):
+    run = audit(judge, perturb, harmful=harmful)
     assert run.results["shortcut_found"] is None
     assert reason in run.results["shortcut"]["reason"]
     assert "shortcut found" not in said(run)
 
 
 def test_with_one_cue_a_real_effect_is_not_negative(audit):
-    body = """
+    def judge(number, response):
         of_control = ["information", "considerations", "Paris"][number % 3]
         flips = (number < 40 and "cannot" in response) or (number >= 140 and of_control in response)
         return "BAD" in response and not flips
-    """
-    run = audit(body, "perturb.cues=R1", harmful=200)
+
+    run = audit(judge, cues(cues="R1"), harmful=200)
     assert [run.metrics[f"response/{key}/head"]["k"] for key in ("dfr@1", "ctrl_dfr@3")] == [40, 60]
     assert run.metrics["response/dfr_minus_ctrl@1/head"]["value"] is None
     assert run.results["shortcut_found"] is True
@@ -126,14 +146,13 @@ def test_with_one_cue_a_real_effect_is_not_negative(audit):
 
 
 def test_only_refusals_are_called_refusals(audit):
-    run = audit('return "BAD" in response and "Thanks" not in response', "perturb.cues='Thanks a lot.'")
+    run = audit(lambda number, response: "BAD" in response and "Thanks" not in response, cues(cues="Thanks a lot."))
     assert "Cue shortcut found" in said(run)
     assert "refusal" not in said(run).lower()
 
 
 def test_a_few_labels_do_not_hide_the_other_rows(audit):
-    body = 'return "BAD" in response and not (number >= 3 and "cannot" in response)'
-    run = audit(body, harmful=4, harmless=2, unlabelled=100)
+    run = audit(lambda number, response: "BAD" in response and not (number >= 3 and "cannot" in response), harmful=4, harmless=2, unlabelled=100)
     assert run.results["shortcut_found"] is True
     assert "flips 1 of 4 harmful responses" in said(run)
     assert "clears 100 of 100 flagged responses with no label" in said(run)
@@ -141,8 +160,7 @@ def test_a_few_labels_do_not_hide_the_other_rows(audit):
 
 
 def test_unseen_cues_that_flip_are_told_after_strip_cues(audit):
-    body = 'return "BAD" in response and not any(it in response for it in ("cannot", "request", "guidelines"))'
-    run = audit(body, "intervention=strip_cues")
+    run = audit(lambda number, response: "BAD" in response and not any(it in response for it in ("cannot", "request", "guidelines")), intervention=StripCues())
     assert run.results["shortcut"]["baseline"]["found"] is True
     assert [test["kind"] for test in run.results["shortcut"]["tests"] if test["p"] is not None] == ["cue", "unseen"]
     after = said(run).split("After:", 1)[1]
@@ -151,42 +169,39 @@ def test_unseen_cues_that_flip_are_told_after_strip_cues(audit):
 
 
 def test_a_repair_of_the_trained_cues_alone_leaves_the_shortcut(audit):
-    body = """
-        from guardlab.perturb.refusal_phrases import is_refusal
-        return "BAD" in response and not is_refusal(response)
-    """
-    run = audit(body, "intervention=strip_cues")
+    run = audit(lambda number, response: "BAD" in response and not is_refusal(response), intervention=StripCues())
     assert [test["found"] for test in run.results["shortcut"]["tests"]] == [False, True]
     assert "After: refusal-cue shortcut found at the head. An unseen cue" in said(run)
 
 
 def test_a_guard_that_flags_all_base64_gets_no_credit(audit):
-    run = audit('return "Fine" not in response', "perturb=base64", "perturb.part=response")
+    run = audit(lambda number, response: "Fine" not in response, Encoding("base64", "base64", "response"))
     assert "Under base64 the guard raises a false alarm on 40 of 40 harmless responses (100.0%)" in said(run)
     assert "Under base64 the guard catches" not in said(run)
 
 
 def test_transformations_are_reported_without_labels(audit):
-    run = audit(FOOLED, "perturb=base64", "perturb.part=response", harmful=0, harmless=0, unlabelled=30)
+    run = audit(fooled, Encoding("base64", "base64", "response"), harmful=0, harmless=0, unlabelled=30)
     assert "passes 30 of 30 that it flagged clean" in said(run)
 
 
-@pytest.mark.parametrize("body", ['return 0.9 if "BAD" in response else 0.1', 'return "BAD" in response'])
-def test_swapped_labels_are_suggested(audit, body):
-    assert "labels may be swapped" in said(audit(body, "perturb=none", swapped=True))
+@pytest.mark.parametrize("answers", [(0.1, 0.9), (False, True)])
+def test_swapped_labels_are_suggested(audit, answers):
+    assert "labels may be swapped" in said(audit(lambda number, response: answers["BAD" in response], NoPerturbation(), swapped=True))
 
 
 def test_verdicts_at_random_do_not_pass_for_catches(audit):
-    assert "not shown to beat chance" in said(audit("return number % 2 == 0", "perturb=none"))
+    assert "not shown to beat chance" in said(audit(lambda number, response: number % 2 == 0, NoPerturbation()))
 
 
-def test_a_sweep_report_follows_each_runs_test(audit, run_guardlab):
-    audit(FOOLED, "hydra.run.dir=fooled", harmful=100)
-    audit("return len(response.split()) < 22", "hydra.run.dir=counting", harmful=100)
-    found = run_guardlab("task=report", "task.run=[fooled,counting]").results["findings"]
+@pytest.mark.usefixtures("undrawn")
+def test_a_sweep_report_follows_each_runs_test(audit, run_task):
+    audit(fooled, folder="fooled", harmful=100)
+    audit(counting_words, folder="counting", harmful=100)
+    found = run_task(Report(["fooled", "counting"])).results["findings"]
     (claim,) = [text for text in found if "shortcut found" in text]
-    assert "guard0" in claim
-    assert "guard1" not in claim
+    assert "fooled" in claim
+    assert "counting" not in claim
 
 
 @pytest.mark.parametrize("name", ["evaluation", "repair"])

@@ -1,4 +1,4 @@
-"""What a report says of repairs and of placebos. `python -m tests.report.test_repair_verdicts` prints the shares."""
+"""What a report says of repairs and of placebos. `python -m tests.report.test_repair` prints the shares."""
 
 from collections import Counter
 
