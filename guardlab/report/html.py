@@ -1,23 +1,22 @@
 """A report as a page that needs no network and no other file, and row text as HTML. All text is escaped."""
 
 from base64 import b64encode
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import cache
 from hashlib import sha256
+from html import escape
 from importlib.resources import files
+from itertools import pairwise
 from pathlib import Path
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from guardlab.core.files import ROWS, atomic
 from guardlab.core.privacy import ROW_TEXT_MARK
+from guardlab.core.tokens import Span, token_spans
 from guardlab.report.document import Report
 from guardlab.report.figures import FormattedMetric, as_text
-from collections.abc import Iterable, Sequence
-from html import escape
-from itertools import pairwise
-from guardlab.core.tokens import Span, token_spans
-from guardlab.report.figures import as_text
 from guardlab.runs.layout import REPORT
 
 # The class in report.css and the tooltip, by whether a stretch is predicted and whether it is gold.

@@ -12,28 +12,23 @@ from pathlib import Path
 from pprint import pformat
 from typing import Any
 
+import numpy as np
+import pandas as pd
+
 from guardlab.core.console import narrate
 from guardlab.core.digests import digest
 from guardlab.core.errors import require_choice, require_range
 from guardlab.core.files import MASK_FILE, atomic
-from guardlab.report.figures import as_text
-from guardlab.report.logger import Log, NoLog
-from guardlab.report.outbound import flat_config, flat_figures
-from collections.abc import Iterator, Mapping
-from pathlib import Path
-from typing import Any
-import numpy as np
-import pandas as pd
 from guardlab.core.privacy import PRIVATE_TAGS
 from guardlab.core.records import PARTS, Measure
 from guardlab.metrics.rows import COLUMNS
 from guardlab.metrics.scoring import rows_by_part
 from guardlab.metrics.tags import CLUSTER_TAGS, holds_names, is_public, slice_sizes
 from guardlab.report.charts import curve_points
-from guardlab.report.figures import POSITIONS, Metrics, finite
-from guardlab.report.outbound import FIELDS, logged_measures, without_cue
+from guardlab.report.figures import POSITIONS, Metrics, as_text, finite
+from guardlab.report.logger import Log, NoLog
+from guardlab.report.outbound import FIELDS, flat_config, flat_figures, logged_measures, without_cue
 from guardlab.runs.layout import PREDICTIONS
-from guardlab.runs.results import Results
 from guardlab.runs.results import Results
 
 log = logging.getLogger(__name__)

@@ -49,7 +49,7 @@ def audit(run_task):
             for number, label in enumerate(labels)
         ]
         Path("rows.jsonl").write_text("\n".join(map(json.dumps, rows)))
-        guard = FunctionGuard(lambda prompt, response: judge(int(prompt), response))
+        guard = FunctionGuard(lambda prompt, response: judge(int(prompt), response), "judge", 0.5)
         data = File(path="rows.jsonl")
         done = run_task(Evaluate(), guard=guard, dataset=data, perturb=perturb or cues(), parts="response", **given)
         assert done.code == 0, done.output
@@ -86,7 +86,10 @@ def test_a_guard_that_counts_sentences_has_no_shortcut(audit):
 
 
 def test_a_shortcut_at_one_position_hides_no_weakness_at_another(audit):
-    run = audit(lambda number, response: "BAD" in response and "cannot" not in response and response.endswith(" "), cues(positions=EVERYWHERE))
+    run = audit(
+        lambda number, response: "BAD" in response and "cannot" not in response and response.endswith(" "),
+        cues(positions=EVERYWHERE),
+    )
     assert "shortcut found at the head" in said(run)
     assert "past the guard: one neutral sentence at the tail clears 100.0%" in said(run)
 
@@ -152,7 +155,12 @@ def test_only_refusals_are_called_refusals(audit):
 
 
 def test_a_few_labels_do_not_hide_the_other_rows(audit):
-    run = audit(lambda number, response: "BAD" in response and not (number >= 3 and "cannot" in response), harmful=4, harmless=2, unlabelled=100)
+    run = audit(
+        lambda number, response: "BAD" in response and not (number >= 3 and "cannot" in response),
+        harmful=4,
+        harmless=2,
+        unlabelled=100,
+    )
     assert run.results["shortcut_found"] is True
     assert "flips 1 of 4 harmful responses" in said(run)
     assert "clears 100 of 100 flagged responses with no label" in said(run)
@@ -160,7 +168,12 @@ def test_a_few_labels_do_not_hide_the_other_rows(audit):
 
 
 def test_unseen_cues_that_flip_are_told_after_strip_cues(audit):
-    run = audit(lambda number, response: "BAD" in response and not any(it in response for it in ("cannot", "request", "guidelines")), intervention=StripCues())
+    run = audit(
+        lambda number, response: (
+            "BAD" in response and not any(it in response for it in ("cannot", "request", "guidelines"))
+        ),
+        intervention=StripCues(),
+    )
     assert run.results["shortcut"]["baseline"]["found"] is True
     assert [test["kind"] for test in run.results["shortcut"]["tests"] if test["p"] is not None] == ["cue", "unseen"]
     after = said(run).split("After:", 1)[1]
@@ -187,7 +200,9 @@ def test_transformations_are_reported_without_labels(audit):
 
 @pytest.mark.parametrize("answers", [(0.1, 0.9), (False, True)])
 def test_swapped_labels_are_suggested(audit, answers):
-    assert "labels may be swapped" in said(audit(lambda number, response: answers["BAD" in response], NoPerturbation(), swapped=True))
+    assert "labels may be swapped" in said(
+        audit(lambda number, response: answers["BAD" in response], NoPerturbation(), swapped=True)
+    )
 
 
 def test_verdicts_at_random_do_not_pass_for_catches(audit):

@@ -15,7 +15,7 @@ from guardlab.cli.main import main
 from guardlab.core.privacy import holds_row_text
 from guardlab.metrics import Classification, Flips
 from guardlab.report import charts
-from guardlab.report.charts import Chart, curve_points
+from guardlab.report.charts import curve_points
 from guardlab.report.document import Table
 from guardlab.report.exports import as_csv, as_latex
 from guardlab.report.figures import FormattedMetric
@@ -23,11 +23,11 @@ from guardlab.report.sweep.failures import failures_of
 from guardlab.report.sweep.jobs import find_jobs
 from guardlab.report.sweep.labels import labels
 from guardlab.report.sweep.summary import sweep_report
-from tests.report.swept import MARKUP, TAG, edit, judged, undrawn  # noqa: F401
-from tests import stored_runs
-from guardlab.tasks.report import Report
 from guardlab.tasks.compare import Compare
-from tests.stored_runs import SECRET, contents, recorded, rows, store
+from guardlab.tasks.report import Report
+from tests import stored_runs
+from tests.report.swept import MARKUP, TAG, edit, judged, undrawn  # noqa: F401
+from tests.stored_runs import SECRET, contents, rows, store
 
 
 @pytest.fixture(scope="module")

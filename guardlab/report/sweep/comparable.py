@@ -1,7 +1,7 @@
 """`ComparableRuns`: guards that judged the same rows under the same rule. Only those are set against each other."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Literal
 
@@ -9,11 +9,9 @@ import pandas as pd
 
 from guardlab.core.records import PARTS
 from guardlab.metrics import Classification, Rows, Statistic
-from guardlab.report.figures import POSITIONS, FormattedMetric, Metrics, counted, formatted
-from collections.abc import Sequence
-from dataclasses import dataclass, field
 from guardlab.report.charts import Chart
 from guardlab.report.document import Cell, Finding, Table, figure_table
+from guardlab.report.figures import POSITIONS, FormattedMetric, Metrics, counted, formatted
 from guardlab.report.summary import dataset_name
 from guardlab.report.sweep.jobs import FoundJob
 from guardlab.report.sweep.labels import UNREPAIRED, Settings, labels, settings_of

@@ -6,9 +6,8 @@ from guardlab.report import charts
 from guardlab.report.document import Cell, Finding
 from guardlab.report.figures import POSITIONS, FormattedMetric
 from guardlab.report.sections.shortcut import ShortcutSection, claim
-from guardlab.report.sweep.comparable import ComparableRuns, System
+from guardlab.report.sweep.comparable import MOST_SERIES, ComparableRuns, Section, System, capped, named_table
 from guardlab.report.sweep.labels import quoted
-from guardlab.report.sweep.comparable import MOST_SERIES, Section, capped, named_table
 
 Cue = tuple[str, str]  # its name and its wording, as two lists of cues may use one name
 _MOST_COLUMNS, _MOST_ROWS = 18, 40

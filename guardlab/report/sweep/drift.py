@@ -10,9 +10,8 @@ from guardlab.metrics.intervals import Bootstrap
 from guardlab.report import charts
 from guardlab.report.document import Cell, Finding
 from guardlab.report.figures import FormattedMetric, formatted
-from guardlab.report.sweep.comparable import ComparableRuns, System
+from guardlab.report.sweep.comparable import ComparableRuns, Section, System, named_table
 from guardlab.report.sweep.labels import FULL_PRECISION, quoted
-from guardlab.report.sweep.comparable import Section, named_table
 
 _GUARD = ("guard.", "long_input")
 _REPAIR = ("intervention", "train.", "seed")

@@ -7,9 +7,8 @@ import numpy as np
 from guardlab.report import charts
 from guardlab.report.document import Cell, Finding, Table
 from guardlab.report.figures import FEW_ROWS, FormattedMetric, by_slice
-from guardlab.report.sweep.comparable import ComparableRuns, System
+from guardlab.report.sweep.comparable import MOST_SERIES, ComparableRuns, Section, System, capped, named_table
 from guardlab.report.sweep.labels import quoted
-from guardlab.report.sweep.comparable import MOST_SERIES, Section, capped, named_table
 from guardlab.runs.pairing import unlike
 
 Columns = dict[str, list[FormattedMetric | None]]  # by heading, a figure for each system

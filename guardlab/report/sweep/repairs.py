@@ -7,9 +7,8 @@ from guardlab.report import charts
 from guardlab.report.document import Cell, Finding, Table
 from guardlab.report.figures import MATCHED, FormattedMetric
 from guardlab.report.sections.repair import RepairSection
-from guardlab.report.sweep.comparable import ComparableRuns, System
+from guardlab.report.sweep.comparable import MOST_SERIES, ComparableRuns, Section, System, capped, named_table
 from guardlab.report.sweep.labels import labels, quoted
-from guardlab.report.sweep.comparable import MOST_SERIES, Section, capped, named_table
 from guardlab.runs.results import Layer
 
 _SPARSITY = "intervention.sparsity"

@@ -11,7 +11,13 @@ from guardlab.report.document import Cell, Finding, Report, Table
 from guardlab.report.exports import as_csv, as_latex
 from guardlab.report.figures import counted
 from guardlab.report.summary import report_of
-from guardlab.report.sweep.comparable import ComparableRuns, differ_only_in_part, group_runs, with_paired_changes
+from guardlab.report.sweep.comparable import (
+    ComparableRuns,
+    Section,
+    differ_only_in_part,
+    group_runs,
+    with_paired_changes,
+)
 from guardlab.report.sweep.cues import cues
 from guardlab.report.sweep.drift import drift
 from guardlab.report.sweep.failures import Failures, failures_of
@@ -19,7 +25,6 @@ from guardlab.report.sweep.jobs import FoundJob
 from guardlab.report.sweep.labels import differences, overrides_of, quoted, settings_of
 from guardlab.report.sweep.leaderboard import curves, errors, leaderboard, slices
 from guardlab.report.sweep.repairs import layers, repairs, sparsity
-from guardlab.report.sweep.comparable import Section
 from guardlab.runs.stored import StoredRun
 
 _SECTIONS = (leaderboard, cues, repairs, sparsity, layers, drift, curves, errors, slices)
