@@ -178,10 +178,3 @@ def _flattened(tree: Mapping[str, Any], prefix: str = "") -> Iterator[list[Cell]
             yield [f"{prefix}{key}", ", ".join(map(as_text, value))]
         else:
             yield [f"{prefix}{key}", None if value is None else str(value)]
-
-
-Summary = Report  # TEMPORARY
-
-
-def summarise(results: Mapping[str, Any]) -> Report:  # TEMPORARY: use report_of
-    return report_of(Results.model_validate(results))

@@ -230,7 +230,8 @@ def _sentence_table(metrics: Metrics, perturb: Description) -> list[Table]:
 def slice_tables(results: Results) -> list[Table]:
     tables, whole = [], Metrics(results.metrics)
     for tag in results.slices:
-        slices, keys = by_slice(results.slices, tag), {}
+        slices = by_slice(results.slices, tag)
+        keys: dict[str, str] = {}
         for part in PARTS:
             keys |= {f"{part} recall": f"{part}/recall", f"{part} FPR": f"{part}/fpr"}
             if any(metrics.unlabelled(part) for metrics in slices.values()):
