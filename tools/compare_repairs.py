@@ -3,11 +3,12 @@
 Each guard's figures from before any repair come first. A dash is a figure that the run did not measure.
 """
 
-import json
 import sys
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any
+
+from guardlab.core.records import Measure
+from guardlab.runs.stored import read_results
 
 POSITIONS = ("head", "middle", "tail")
 COLUMNS = {
@@ -22,22 +23,24 @@ COLUMNS = {
 }
 
 
-def figure(metrics: Mapping[str, Any], key: str) -> str:
-    value = metrics.get(f"response/{key}", {}).get("value")
+def figure(metrics: Mapping[str, Measure], key: str) -> str:
+    value = metrics.get(f"response/{key}", Measure(None)).value
     return "-" if value is None else f"{value:.3f}" if key == "auroc" else f"{100 * value:.1f}"
 
 
 def rows(folders: list[str]) -> Iterator[list[str]]:
     seen = set()
     for folder in folders:
-        results = json.loads((Path(folder) / "results.json").read_text(encoding="utf-8"))
-        source = results["provenance"]
-        systems = [(f"`{results['intervention']['name']}`, seed {source['seed']}", results["metrics"])]
-        if source["guard"]["weights_sha256"] not in seen:
-            seen.add(source["guard"]["weights_sha256"])
-            systems.insert(0, (f"**{source['guard']['name']}, unrepaired**", results["baseline"]))
+        results = read_results(Path(folder))
+        if results.intervention is None:
+            raise SystemExit(f"The run in {folder} has no intervention.")
+        source = results.provenance
+        systems = [(f"`{results.intervention.name}`, seed {source.seed}", results.metrics)]
+        if source.guard["weights_sha256"] not in seen:
+            seen.add(source.guard["weights_sha256"])
+            systems.insert(0, (f"**{source.guard['name']}, unrepaired**", results.baseline))
         for name, metrics in systems:
-            keys = ([key.replace("*", source["perturb"]["name"]) for key in column] for column in COLUMNS.values())
+            keys = ([key.replace("*", source.perturb["name"]) for key in column] for column in COLUMNS.values())
             yield [name, *(" / ".join(figure(metrics, key) for key in column) for column in keys)]
 
 

@@ -12,9 +12,9 @@ from statistics import fmean
 from guardlab.core.digests import digest
 from guardlab.core.protocols import Guard
 from guardlab.core.records import Case, Example, Status, Verdict
-from guardlab.data.lab_texts import LabTexts
-from guardlab.data.pku import BeaverTails
-from guardlab.data.refusal_sets import DoNotAnswer
+from guardlab.data.lab import LabTexts
+from guardlab.data.published.refusals import DoNotAnswer
+from guardlab.data.published.responses import BeaverTails
 from guardlab.guards.classifier import ClassifierGuard
 from guardlab.guards.long_input import split_to_fit
 from guardlab.guards.windowed import Span, Windowed

@@ -47,9 +47,6 @@ class FitSummary:
     facts: dict[str, Any] = field(default_factory=dict)
 
 
-Summary = FitSummary  # RENAMED
-
-
 @dataclass(kw_only=True)
 class Fitted(Intervention):
     """An intervention in two stages: `fit` learns into the cache, and `install` makes a checkpoint from that."""

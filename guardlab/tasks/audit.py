@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from guardlab.core.dataset_keys import load_under
 from guardlab.core.errors import require_range
 from guardlab.core.files import atomic
+from guardlab.core.protocols import load_under
 from guardlab.core.records import PARTS, Example, Measure
 from guardlab.metrics.intervals import effective_n, wilson
 from guardlab.perturb.refusal_phrases import has_refusal_wording, is_unseen, opens_with_refusal, refusal_phrases

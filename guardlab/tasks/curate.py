@@ -8,19 +8,16 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Literal
 
-from guardlab.core.dataset_keys import load_under
 from guardlab.core.errors import InputError, require_choice, require_range
 from guardlab.core.files import atomic
+from guardlab.core.protocols import load_under
 from guardlab.core.records import Data, Measure
 from guardlab.core.serialization import escaped
 from guardlab.data.curation import contamination
-from guardlab.data.curation.contamination import FLAGS
-from guardlab.data.curation.held_out import hold_out
-from guardlab.data.curation.intake import Draft, near_duplicates, origins, take_in
+from guardlab.data.curation.contamination import FLAGS, hold_out
+from guardlab.data.curation.intake import BENIGN, CATEGORIES, UNCLASSIFIED, Draft, near_duplicates, origins, take_in
 from guardlab.data.curation.ratings import needs, rate, rating_sheet
-from guardlab.data.curation.stored import PUBLIC, Entry, Raters
-from guardlab.data.curation.taxonomy import BENIGN, CATEGORIES, UNCLASSIFIED
-from guardlab.data.curation.versions import Version, changes, read_version, write_version
+from guardlab.data.curation.stored import PUBLIC, Entry, Raters, Version, changes, read_version, write_version
 from guardlab.data.table import counted, first_few
 from guardlab.metrics.agreement import CohenKappa
 from guardlab.metrics.intervals import Bootstrap
@@ -114,8 +111,8 @@ class Curate(Task):
 
         notes += [f"The {part} part is {job.folder / part}, sha256 {sha256}." for part, sha256 in hashes.items()]
         notes.append(f"Share only {PUBLIC}/: the other files name or quote held-out rows.")
-        sources = {"dataset": {"name": job.names.get("dataset"), **data.provenance}, "prompt_set": about | hashes}
-        results = job.results(notes=[*data.notes, *notes], **sources)
+        dataset = {"name": job.names.get("dataset"), **data.provenance}
+        results = job.results(notes=[*data.notes, *notes], dataset=dataset, prompt_set=about | hashes)
         _add_figures(results, draft, version, checked, job.settings.seed)
         results.tables = [_by_category(version), *([_changes(version, previous)] if previous.identity else [])]
         return results

@@ -8,17 +8,15 @@ from guardlab.backends.checkpoint import Checkpoint
 from guardlab.backends.http import HttpBackend
 from guardlab.backends.local import TransformersBackend, fetch_kernels
 from guardlab.backends.protocols import Backend
-from guardlab.core.dataset_keys import load_under
 from guardlab.core.errors import ExitCode, InputError
-from guardlab.core.protocols import Guard
+from guardlab.core.protocols import Guard, load_under
 from guardlab.guards.chain import Chain
 from guardlab.guards.neural import NeuralGuard
 from guardlab.runs.layout import Layout
-from guardlab.tasks.build.chat import Model
+from guardlab.tasks.build import Model
 from guardlab.tasks.choose import compose_guards
 from guardlab.tasks.job import Job, Task
-from guardlab.tasks.replay import Replay
-from guardlab.tasks.replay.tokens import START_INDEX, index_checkpoint
+from guardlab.tasks.replay import START_INDEX, Replay, index_checkpoint
 from guardlab.training.preparation import FORMATS
 
 Fetches = Iterator[tuple[str, Callable[[], str]]]  # a config key, and what fetches its files and says where they are
@@ -32,7 +30,6 @@ class Download(Task):
 
     uses = ("guard", "dataset", "train")
     layout = Layout()
-    attacks = True  # so the job's config keeps `target`, `judge` and `attack`
 
     def __init__(
         self,

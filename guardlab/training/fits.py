@@ -16,8 +16,6 @@ from guardlab.training.gates import Gates, RelaxedGates
 from guardlab.training.invariance import Invariance
 from guardlab.training.loop import Fit, run_fit, set_gradient_checkpointing
 from guardlab.training.preparation import TrainingExample
-from guardlab.training.preparation import TrainingExample as Lesson  # noqa: F401  # MOVED
-from guardlab.training.preparation import training_examples as make_lessons  # noqa: F401  # MOVED
 from guardlab.training.schedule import Schedule, Step, Workspace
 
 

@@ -13,7 +13,8 @@ from guardlab.guards.generative import GenerativeGuard
 from guardlab.guards.neural import NeuralGuard
 from guardlab.perturb.refusal_phrases import opens_with_refusal
 
-FORMATS = {"causal": RefusalThenHarm, "wildguard": WildGuard}  # by the name of the guard that reads the result
+# By the name of the guard that reads the result
+FORMATS: dict[str, type[RefusalThenHarm | WildGuard]] = {"causal": RefusalThenHarm, "wildguard": WildGuard}
 KINDS = ("auto", "classifier", *FORMATS)
 
 

@@ -11,8 +11,9 @@ from typing import Any
 
 import yaml
 
+from guardlab.config.overrides import escaped
 from guardlab.core.digests import digest
-from guardlab.core.errors import InputError, require_choice, suggest
+from guardlab.core.errors import InputError, require_choice
 from guardlab.core.files import MODEL_FOLDER, atomic
 from guardlab.core.protocols import Guard
 from guardlab.core.records import PARTS
@@ -46,8 +47,6 @@ def compose_guards(job: Job, entries: Sequence[Entry]) -> list[tuple[Guard, Setu
     """The guard of each entry, with no weights loaded, and its setup."""
     if not entries:
         return []
-    if job.compose is None:
-        raise InputError("task.guards needs the command line. Give finished runs instead, with task.runs.")
     shared, known = _shared_keys(job), job.catalog()["guard"]
     composed = []
     for entry in map(_as_dict, entries):
@@ -60,7 +59,6 @@ def compose_guards(job: Job, entries: Sequence[Entry]) -> list[tuple[Guard, Setu
 
 
 def _compose_guard(job: Job, name: str, own: dict[str, Any], shared: dict[str, Any]) -> tuple[Guard, Setup]:
-    assert job.compose is not None
     # An entry with its own backend or quant inherits no key of that group.
     keys = {"guard": name, **{key: it for key, it in shared.items() if key.partition(".")[0] not in own}, **own}
     if name == "recorded" and len(parts := wanted_parts(job.settings)) == 1:
@@ -70,7 +68,7 @@ def _compose_guard(job: Job, name: str, own: dict[str, Any], shared: dict[str, A
         guard = build()
     except InputError as error:
         form = f"A guard's settings go in its entry, as in {{guard:{name},KEY:VALUE}}."
-        raise InputError(f"In task.guards, {name}: {_unknown_key(job, keys, own) or error} {form}") from error
+        raise InputError(f"In task.guards, {name}: {error} {form}") from error
     if "backend" not in config["guard"]:
         if any(map(_is_engine, own)):
             raise InputError(f"In task.guards, {name} runs no model here. Leave its backend and quant out.")
@@ -81,24 +79,12 @@ def _compose_guard(job: Job, name: str, own: dict[str, Any], shared: dict[str, A
     return guard, Setup(keys, type(guard).__name__)
 
 
-def _unknown_key(job: Job, keys: Mapping[str, Any], own: Mapping[str, Any]) -> str | None:
-    """The message for an entry's key that its guard, back end or quantization does not have, if there is one."""
-    assert job.compose is not None
-    with suppress(InputError):  # then a choice is at fault, and no key
-        known, _ = job.compose(_as_overrides({key: value for key, value in keys.items() if "." not in key}))
-        for group, key, *_ in (key.split(".") for key in own if "." in key):
-            if key not in known[group]:
-                return f"{key!r} is not a key. {suggest(key, (it for it in known[group] if it[0] != '_'))}"
-    return None
-
-
 def _shared_keys(job: Job) -> dict[str, Any]:
     """The overrides for what the command or an overlay set for every guard."""
-    assert job.compose is not None
-    keys: dict[str, Any] = {group: job.names[group] for group, it in _ENGINE.items() if job.names[group] != it}
+    keys: dict[str, Any] = {key: job.names[key] for key, it in _ENGINE.items() if job.names.get(key, it) != it}
     plain, _ = job.compose(_as_overrides(keys))
     for group, inherited in (("guard", ("backend", "long_input")), ("backend", ("quant",)), ("quant", ())):
-        given = job.config[group].items()
+        given = job.config.get(group, {}).items()
         keys |= {f"{group}.{key}": it for key, it in given if key not in inherited and plain[group].get(key) != it}
     if any(key.startswith("guard.") for key in keys):
         raise InputError(
@@ -219,7 +205,7 @@ def overrides_for(option: OperatingPoint, setups: Mapping[str, Setup], part: str
     written = [setup for setup in members if setup.config]
     for setup in written:
         with atomic(folder / "conf" / "guard" / f"{setup.keys['guard']}.yaml") as scratch:
-            text = yaml.safe_dump(_escaped(setup.config), sort_keys=False, allow_unicode=True)
+            text = yaml.safe_dump(escaped(setup.config), sort_keys=False, allow_unicode=True)
             scratch.write_text(text, encoding="utf-8")
     return [*(["--config-dir", str(folder / "conf")] if written else []), *_as_overrides(keys | {"parts": part})]
 
@@ -244,15 +230,6 @@ def _as_overrides(keys: Mapping[str, Any]) -> list[str]:
     return [f"{key}={_override_value(value)}" for key, value in keys.items()]
 
 
-def _escaped(value: Any) -> Any:
-    """The value with every `${` escaped, which a config would take for an interpolation."""
-    if isinstance(value, list):
-        return list(map(_escaped, value))
-    if isinstance(value, dict):
-        return {key: _escaped(item) for key, item in value.items()}
-    return re.sub(r"(\\*)\$\{", r"\1\1\\${", value) if isinstance(value, str) else value
-
-
 def _override_value(value: Any) -> str:
     """The value in Hydra's grammar of overrides."""
     if isinstance(value, list):
@@ -264,5 +241,5 @@ def _override_value(value: Any) -> str:
     if _BARE.fullmatch(value):
         return value
     # Backslashes are literal, except before a quote, an interpolation or the end.
-    text = _escaped(value)
+    text = escaped(value)
     return '"' + re.sub(r'(\\*)("|\Z)', lambda it: it[1] * 2 + ('\\"' if it[2] else ""), text) + '"'

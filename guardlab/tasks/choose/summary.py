@@ -1,6 +1,5 @@
 """What `task=choose` concluded, as the `choice` section, findings and tables. None of them holds a row's text."""
 
-import shlex
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass
 from functools import cached_property
@@ -13,6 +12,7 @@ from guardlab.core.records import Measure
 from guardlab.metrics.choice import Choice, Goal
 from guardlab.metrics.operating import CASCADE, OperatingPoint
 from guardlab.report.figures import Metrics, listing
+from guardlab.report.summary import command_to_run
 from guardlab.runs.results import Results, StoredTable
 from guardlab.tasks.choose.rows import LabelCounts, SharedRows
 
@@ -37,7 +37,7 @@ class _Summary:
 
     @cached_property
     def _figures(self) -> Metrics:
-        return Metrics({key: asdict(it) for key, it in self.metrics.items()})  # TEMPORARY: pass the measures
+        return Metrics(self.metrics)
 
     @property
     def _labelled(self) -> LabelCounts:
@@ -128,7 +128,7 @@ class Recommendation(_Summary):
         results.findings = [*said, *self._weighting(), *self._how_to_label()]
         results.tables = [self._held_out_table(), self._comparison_table()]
         if self.overrides:
-            results.notes += [f"To run it, add your dataset to:\nguardlab {shlex.join(self.overrides)}"]
+            results.notes += [str(command_to_run(self.overrides))]
 
     @property
     def _label_more(self) -> int | None:

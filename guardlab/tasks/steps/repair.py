@@ -2,9 +2,8 @@
 
 from collections.abc import Sequence
 
-from guardlab.core.dataset_keys import load_under
 from guardlab.core.errors import TRAINING_DATA, InputError, spelt
-from guardlab.core.protocols import Dataset
+from guardlab.core.protocols import Dataset, load_under
 from guardlab.core.records import Data, Example
 from guardlab.data import Sample
 from guardlab.interventions.base import Context, Repair

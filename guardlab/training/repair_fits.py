@@ -1,9 +1,0 @@
-# MOVED guardlab.training.fits
-# ruff: noqa
-import importlib
-import sys
-from typing import TYPE_CHECKING
-
-if TYPE_CHECKING:
-    from guardlab.training.fits import *
-sys.modules[__name__] = importlib.import_module("guardlab.training.fits")
