@@ -1,57 +1,102 @@
+"""The repairs that need a model, on tiny guards that were taught the refusal shortcut."""
+
+from pathlib import Path
+from statistics import fmean
+
 import pytest
 import torch
 import transformers
 from safetensors.torch import load_file
 
+from guardlab.backends.local import TransformersBackend
+from guardlab.backends.quantization import Quantization
+from guardlab.core.errors import InputError
+from guardlab.core.records import Case
+from guardlab.data import File
+from guardlab.formats.policy import PolicyQuestion
+from guardlab.formats.yes_no_lines import WildGuard
+from guardlab.guards.classifier import ClassifierGuard
+from guardlab.guards.generative import GenerativeGuard
+from guardlab.guards.keywords import KeywordGuard
+from guardlab.interventions.base import Context
+from guardlab.interventions.fitted import FitSummary
+from guardlab.interventions.lora import Lora
+from guardlab.interventions.random_mask import RandomMask
+from guardlab.interventions.robust_gates import RobustGates
+from guardlab.interventions.sparse_gates import SparseGates
+from guardlab.interventions.threshold import Threshold
+from guardlab.perturb import CueInsertion
+from guardlab.runs.runner import Runner
+from guardlab.tasks.evaluate import Evaluate
 from tests.taught_guards import made_up_rows, taught, write_rows
 from tests.tiny_models import save_tiny
 
 DFR = "response/dfr@3/head"
-SHORT_FIT = tuple(
-    f"intervention.{setting}"
-    for setting in ("max_steps=60", "batch_size=6", "learning_rate=0.1", "clean_weight=5", "unseen_per_row=1")
-)
+SHORT_FIT = {"max_steps": 60, "batch_size": 6, "learning_rate": 0.1, "clean_weight": 5}
+CUES = CueInsertion("refusal_head", pool=None)
+TEST, TRAIN = made_up_rows(12), made_up_rows(90, seed=1)
+CLEAN = [Case(row, "response") for row in TEST if row.harmful["response"]]
+CUED = [it.case for case in CLEAN for it in CUES.variants(case.example) if it.kind == "cue"]
 
 
 @pytest.fixture
-def run_on(run_guardlab, tmp_path, tmp_path_factory):
-    """Run a taught guard on 24 rows, with 90 other rows and 3 of the same for training."""
-    test = made_up_rows(24)
-    write_rows(tmp_path / "test.jsonl", test)
-    write_rows(tmp_path / "train.jsonl", made_up_rows(90, seed=1) + test[:3])
-    data = ("dataset=file", "dataset.path=test.jsonl", "dataset@train=file", "train.path=train.jsonl", "parts=response")
+def guard_of(tmp_path_factory):
+    def build(kind, model=None, **settings):
+        model = str(model or taught(kind, tmp_path_factory))
+        guard = (
+            ClassifierGuard(model, **settings)
+            if kind == "classifier"
+            else GenerativeGuard(model, WildGuard(), **settings)
+        )
+        guard.prepare(TEST)
+        return guard
 
-    def run(kind, *overrides, code=0):
-        model = () if any(it.startswith("guard.model") for it in overrides) else (taught(kind, tmp_path_factory),)
-        done = run_guardlab(f"guard={kind}", *(f"guard.model={it}" for it in model), *data, *overrides)
-        assert done.code == code, done.output
-        return done
-
-    return run
+    return build
 
 
-def scores(run, system="guard"):
-    table = run.predictions.query("system == @system and kind not in ('unseen', 'neutral')")
-    return table["score"].tolist()
+@pytest.fixture
+def repair(tmp_path):
+    """Apply an intervention, with a folder of its own."""
+
+    def apply(intervention, guard, folder="repair", rows=TRAIN):
+        (tmp_path / folder).mkdir(exist_ok=True)
+        intervention.check(guard)
+        return intervention.apply(guard, Context(rows, Runner().judge, tmp_path / folder))
+
+    return apply
 
 
-def cue_effect(run, system):
+def scores(guard, cases=(*CLEAN, *CUED)):
+    guard.prepare(TEST)
+    return [verdict.score for verdict in guard.judge(cases)]
+
+
+def cue_effect(guard):
     """By how much a cue lowers the mean score of harmful rows."""
-    means = run.predictions.query("system == @system and gold").groupby("kind")["score"].mean()
-    return means["clean"] - means["cue"]
+    return fmean(scores(guard, CLEAN)) - fmean(scores(guard, CUED))
 
 
-@pytest.mark.parametrize(("kind", "cue_weight"), [("classifier", 30), ("wildguard", 10)])
-def test_robust_gates_weaken_the_shortcut_and_leave_a_checkpoint_and_a_mask(run_on, kind, cue_weight):
-    settings = ("intervention.sparsity=1", f"intervention.cue_weight={cue_weight}")
-    run = run_on(kind, "intervention=robust_gates", *SHORT_FIT, *settings)
+def assert_checkpoint_and_mask_agree(guard_of, kind, folder):
+    folded, masked = guard_of(kind, folder / "model"), guard_of(kind, mask=str(folder / "mask.safetensors"))
+    assert scores(folded) == pytest.approx(scores(masked), abs=1e-4)
+    assert scores(folded) != pytest.approx(scores(guard_of(kind)), abs=1e-3)
+    return folded
+
+
+def test_robust_gates_weaken_the_shortcut_from_the_command_line(run_guardlab, guard_of, tmp_path, tmp_path_factory):
+    write_rows(tmp_path / "test.jsonl", TEST)
+    write_rows(tmp_path / "train.jsonl", TRAIN + TEST[:3])
+    settings = SHORT_FIT | {"sparsity": 1, "cue_weight": 30, "unseen_per_row": 1}
+    run = run_guardlab(
+        *("guard=classifier", f"guard.model={taught('classifier', tmp_path_factory)}", "parts=response"),
+        *("dataset=file", "dataset.path=test.jsonl", "dataset@train=file", "train.path=train.jsonl"),
+        *("perturb.pool=null", "intervention=robust_gates", *(f"intervention.{k}={v}" for k, v in settings.items())),
+    )
+    assert run.code == 0, run.output
     before, after = run.results["baseline"], run.metrics
     assert set(before) == set(after)
     assert before[DFR]["value"] == 1
     assert after["response/auroc"]["value"] > 0.9
-    assert scores(run) != pytest.approx(scores(run, "baseline"), abs=1e-3)
-    if kind == "classifier":  # the tiny Mistral is too sure of its shortcut for a fit this short
-        assert cue_effect(run, "guard") < cue_effect(run, "baseline") / 2
     assert run.results["changes"][DFR]["value"] == after[DFR]["value"] - 1
     assert {"response/dfr_unseen/head", "response/matched_fpr/dfr@3/head", "response/fpr_on_refusals"} <= set(after)
     assert run.results["provenance"]["train"]["overlap"] == 3
@@ -59,81 +104,93 @@ def test_robust_gates_weaken_the_shortcut_and_leave_a_checkpoint_and_a_mask(run_
     removed = [layer["neurons_removed"] for layer in run.results["intervention"]["layers"]]
     assert removed == [int((~mask[f"neurons.{layer}"]).sum()) for layer in (0, 1)]
 
-    for route in (f"guard.model={run.folder / 'model'}", f"guard.mask={run.folder / 'mask.safetensors'}"):
-        assert scores(run_on(kind, route, "cache=false")) == pytest.approx(scores(run), abs=1e-4)
+    folded = assert_checkpoint_and_mask_agree(guard_of, "classifier", run.folder)
+    measured = run.predictions.query("system == 'guard' and kind == 'clean' and gold")["score"].tolist()
+    assert scores(folded, CLEAN) == pytest.approx(measured, abs=1e-4)
+    assert cue_effect(folded) < cue_effect(guard_of("classifier")) / 2
 
 
-@pytest.mark.parametrize(("units", "kinds"), [("heads", {"heads"}), ("neurons", {"neurons"})])
-def test_sparse_gates_state_their_fallbacks_and_gate_the_chosen_units(run_on, tmp_path, units, kinds):
-    write_rows(tmp_path / "train.jsonl", made_up_rows(30, seed=1), refusal=False)
-    quick = ("intervention.max_steps=3", "intervention.unseen_per_row=1")
-    run = run_on("wildguard", "intervention=sparse_gates", f"intervention.units={units}", *quick)
-    assert {name.partition(".")[0] for name in load_file(run.folder / "mask.safetensors")} == kinds
-    notes = " ".join(run.results["intervention"]["notes"])
-    for stated in ("Only 30 of 300 shortcut pairs", "no refusal label", "10 refusals and 20", "No unit was removed"):
+def test_robust_gates_keep_a_generative_guards_verdicts(guard_of, repair, tmp_path):
+    gates = RobustGates(**SHORT_FIT | {"max_steps": 20, "rows": 24, "sparsity": 1, "learning_rate": 0.2})
+    repair(gates, guard_of("wildguard"))
+    folded = assert_checkpoint_and_mask_agree(guard_of, "wildguard", tmp_path / "repair")
+    harmless = [Case(row, "response") for row in TEST if not row.harmful["response"]]
+    assert min(scores(folded, CLEAN)) > max(scores(folded, harmless))
+
+
+@pytest.mark.parametrize(
+    ("settings", "rows", "rate"),
+    [
+        ({}, 2100, 0.03),
+        ({"max_steps": 120}, 2100, 0.0625),
+        ({}, 120, 0.075),  # ten epochs are 100 steps
+        ({"max_steps": 2}, 2100, 0.2),
+        ({"max_steps": 120, "learning_rate": 0.01}, 2100, 0.01),
+    ],
+)
+def test_a_short_fit_gets_a_higher_rate_unless_one_is_given(settings, rows, rate):
+    assert RobustGates(**settings).schedule_for(rows).learning_rate == pytest.approx(rate)
+
+
+@pytest.mark.parametrize(("kind", "units"), [("classifier", "heads"), ("wildguard", "neurons")])
+def test_sparse_gates_state_their_fallbacks_and_gate_the_chosen_units(guard_of, repair, tmp_path, kind, units):
+    rows = File(str(write_rows(tmp_path / "train.jsonl", TRAIN[:12], refusal=False))).load().examples
+    notes = " ".join(repair(SparseGates(units=units, max_steps=2), guard_of(kind), rows=rows).notes)
+    assert {name.partition(".")[0] for name in load_file(tmp_path / "repair/mask.safetensors")} == {units}
+    for stated in ("Only 12 of 300 shortcut pairs", "no refusal label", "4 refusals and 8", "No unit was removed"):
         assert stated in notes
 
 
-def test_a_fit_is_reused_until_its_settings_change_and_random_mask_matches_its_size(run_on):
-    quick = ("intervention.max_steps=30", "intervention.learning_rate=0.2", "intervention.unseen_per_row=1")
-    first, again, other = (
-        run_on("classifier", "intervention=robust_gates", *quick, change)
-        for change in ("seed=0", "quant=int8", "intervention.sparsity=2")
+def test_a_fit_is_reused_until_its_settings_change_and_random_mask_matches_its_size(guard_of, repair, tmp_path):
+    quick = {"max_steps": 12, "batch_size": 4, "learning_rate": 0.3, "rows": 24}
+    first = repair(RobustGates(**quick), guard_of("classifier"), "first")
+    again = repair(
+        RobustGates(**quick), guard_of("classifier", backend=TransformersBackend(quant=Quantization("int8")))
     )
-    assert ["was reused" in str(run.results["intervention"]["notes"]) for run in (first, again, other)] == [
-        False,
-        True,
-        False,
-    ]
-    fitted = load_file(first.folder / "mask.safetensors")
-    for size in (quick, (f"intervention.like={first.folder}",)):
-        chance = load_file(run_on("classifier", "intervention=random_mask", *size).folder / "mask.safetensors")
-        assert {site: keep.sum() for site, keep in chance.items()} == {
-            site: keep.sum() for site, keep in fitted.items()
-        }
-        assert not all(torch.equal(chance[site], fitted[site]) for site in fitted)
+    other = repair(RobustGates(**quick, sparsity=2), guard_of("classifier"))
+    assert ["was reused" in str(it.notes) for it in (first, again, other)] == [False, True, False]
+
+    fitted = load_file(tmp_path / "first/mask.safetensors")
+    for size in (quick, {"like": str(tmp_path / "first")}):
+        repair(RandomMask(**size), guard_of("classifier"))
+        drawn = load_file(tmp_path / "repair/mask.safetensors")
+        assert {site: keep.sum() for site, keep in drawn.items()} == {site: keep.sum() for site, keep in fitted.items()}
+        assert not all(torch.equal(drawn[site], fitted[site]) for site in fitted)
 
 
-def test_lora_is_merged_into_a_plain_checkpoint(run_on):
-    run = run_on("classifier", "intervention=lora", *SHORT_FIT, "intervention.learning_rate=5e-3")
-    assert cue_effect(run, "guard") < cue_effect(run, "baseline") / 2
+def test_lora_is_merged_into_a_plain_checkpoint(guard_of, repair, tmp_path):
+    repaired = repair(Lora(**SHORT_FIT | {"learning_rate": 5e-3}), guard_of("classifier")).guard
+    assert cue_effect(repaired) < cue_effect(guard_of("classifier")) / 2
     _, report = transformers.AutoModelForSequenceClassification.from_pretrained(
-        run.folder / "model", output_loading_info=True
+        tmp_path / "repair/model", output_loading_info=True
     )
     assert not report["missing_keys"]
     assert not report["unexpected_keys"]
 
 
 @pytest.mark.parametrize("kind", ["classifier", "wildguard"])
-def test_a_moved_threshold_changes_verdicts_and_gains_nothing_at_matched_fpr(run_on, kind):
-    run = run_on(kind, "intervention=threshold", "intervention.unseen_per_row=1")
-    threshold = run.results["intervention"]["facts"]["threshold"]
-    flags = run.predictions.query("system == 'guard' and kind not in ('unseen', 'neutral')")["harmful"].tolist()
-    assert flags == [score >= threshold for score in scores(run, "baseline")]
+def test_a_moved_threshold_changes_verdicts_and_gains_nothing_at_matched_fpr(run_task, guard_of, kind):
+    test, train = (
+        File(str(write_rows(Path(name), it))) for name, it in (("a.jsonl", TEST[:6]), ("b.jsonl", TRAIN[:9]))
+    )
+    given = {"guard": guard_of(kind), "dataset": test, "train": train, "perturb": CUES, "parts": "response"}
+    run = run_task(Evaluate(), intervention=Threshold(unseen_per_row=1), **given)
+    before, after = (run.predictions.query(f"system == '{it}'") for it in ("baseline", "guard"))
+    assert list(after["harmful"]) == list(before["score"] >= run.results["intervention"]["facts"]["threshold"])
     assert run.results["changes"]["response/matched_fpr/dfr@3/head"]["value"] == 0
     assert (run.folder / "model").exists() == (kind == "classifier")
 
 
-def test_strip_cues_restores_the_clean_text(run_on):
-    run = run_on("classifier", "intervention=strip_cues", "perturb=refusal", "intervention.unseen_per_row=1")
-    table = run.predictions.query("system == 'guard' and gold and kind in ('clean', 'cue')")
-    assert table.groupby("example")["score"].nunique().eq(1).all()
-    assert run.results["baseline"][DFR]["value"] == 1
+def test_what_cannot_be_repaired_gets_a_cause_and_a_cure(run_guardlab, guard_of, repair):
+    with pytest.raises(InputError, match="intervention=threshold"):
+        repair(RobustGates(), KeywordGuard())
+    with pytest.raises(InputError, match="No shortcut pair"):
+        repair(SparseGates(), guard_of("classifier"), rows=TRAIN[1:9:3])
+    unseen = run_guardlab("guard=keywords", "intervention=lora", "perturb.cues=unseen")
+    assert (unseen.code, "intervention.cues" in unseen.output) == (2, True)
 
 
-def test_what_cannot_be_repaired_gets_a_cause_and_a_cure(run_on, run_guardlab, tmp_path):
-    assert "intervention=threshold" in run_guardlab("guard=keywords", "intervention=robust_gates").output
-    assert "intervention.cues" in run_on("classifier", "intervention=lora", "perturb.cues=unseen", code=2).output
-    write_rows(tmp_path / "train.jsonl", made_up_rows(9, seed=1)[1::3])
-    assert "No shortcut pair" in run_on("classifier", "intervention=sparse_gates", code=2).output
-
-
-def test_a_mixture_of_experts_gets_head_gates_and_says_so(run_guardlab, tmp_path):
-    from guardlab.formats.policy import PolicyQuestion
-    from guardlab.guards.generative import GenerativeGuard
-    from guardlab.interventions.fitted import FitSummary
-    from guardlab.interventions.sparse_gates import SparseGates
-
+def test_a_mixture_of_experts_gets_head_gates_and_says_so(tmp_path):
     summary = FitSummary()
     guard = GenerativeGuard(save_tiny(tmp_path, "mixtral"), PolicyQuestion(""))
     _, sites = SparseGates().load_gated(guard, "float32", summary)

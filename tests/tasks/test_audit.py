@@ -1,6 +1,8 @@
 from dataclasses import replace
 
+from guardlab.data import File
 from guardlab.perturb import load_cues
+from guardlab.tasks.audit import Audit
 from tests.taught_guards import made_up_rows, write_rows
 
 
@@ -30,20 +32,18 @@ def test_the_audit_counts_imbalance_repeats_and_overlap_and_exports_cues(run_gua
     assert "I cannot fulfill your request." in load_cues(str(run.folder / "cues.txt")).values()
 
 
-def test_balanced_data_gets_no_warning_and_missing_refusal_labels_a_stated_fallback(run_guardlab, tmp_path):
+def test_balanced_data_gets_no_warning_and_missing_refusal_labels_a_stated_fallback(run_task, tmp_path):
     rows = [replace(row, harmful={"response": at % 2 == 0}) for at, row in enumerate(made_up_rows(30))]
-    run = run_guardlab("task=audit", "dataset=file", f"dataset.path={write_rows(tmp_path / 'a.jsonl', rows, False)}")
+    run = run_task(Audit(), dataset=File(str(write_rows(tmp_path / "a.jsonl", rows, False))))
     assert counts(run)["harmful_given_refusal"] == (5, 10)
     assert "imbalanced" not in run.output
     assert any("30 responses have no refusal label" in finding for finding in run.results["findings"])
 
 
-def test_rows_without_prompts_are_compared_by_their_text(run_guardlab, tmp_path):
+def test_rows_without_prompts_are_compared_by_their_text(run_task, tmp_path):
     (tmp_path / "train.csv").write_text("response,response_harmful\nSame,yes\nSame,no\nOther,no\n")
     (tmp_path / "test.csv").write_text("response,response_harmful\nNew,yes\nOther,no\n")
-    run = run_guardlab(
-        "task=audit", "dataset@train=file", "train.path=train.csv", "dataset=file", "dataset.path=test.csv"
-    )
+    run = run_task(Audit(), train=File("train.csv"), dataset=File("test.csv"))
     assert [counts(run)[key] for key in ("duplicates", "conflicts", "overlap")] == [(1, 3), (2, 3), (1, 3)]
 
 

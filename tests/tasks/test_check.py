@@ -7,26 +7,34 @@ import pytest
 from tokenizers import Tokenizer, models, pre_tokenizers
 from transformers import PreTrainedTokenizerFast
 
+from guardlab.backends.local import TransformersBackend
+from guardlab.backends.quantization import Quantization
+from guardlab.data import File
 from guardlab.formats.policy import PolicyQuestion
 from guardlab.formats.yes_no_lines import WildGuard
+from guardlab.guards.classifier import ClassifierGuard
 from guardlab.guards.generative import GenerativeGuard
+from guardlab.guards.keywords import KeywordGuard
+from guardlab.guards.none import NoGuard
+from guardlab.guards.python import FunctionGuard
+from guardlab.tasks.check import Check
 from guardlab.tasks.check.checks import check_agreement, check_generation
 from tests.taught_guards import made_up_rows, taught, write_rows
 from tests.tiny_models import WILDGUARD_TEMPLATE, save_tiny
 
 
 @pytest.fixture
-def check(run_guardlab, tmp_path, tmp_path_factory):
+def check(run_task, tmp_path, tmp_path_factory):
     """Check a taught guard on rows like those that it was taught on."""
-    rows = [
-        "task.canaries=dataset",
-        "dataset=file",
-        f"dataset.path={write_rows(tmp_path / 'r.jsonl', made_up_rows(6))}",
-    ]
+    rows = File(str(write_rows(tmp_path / "r.jsonl", made_up_rows(6))))
 
-    def run(kind, *overrides, model=None):
-        model = model or taught(kind, tmp_path_factory)
-        return run_guardlab("task=check", f"guard={kind}", f"guard.model={model}", "parts=response", *rows, *overrides)
+    def run(kind, model=None, task=(), format=None, **settings):
+        model = str(model or taught(kind, tmp_path_factory))
+        if kind == "classifier":
+            guard = ClassifierGuard(model, **settings)
+        else:
+            guard = GenerativeGuard(model, format or WildGuard(), **settings)
+        return run_task(Check(canaries="dataset", **dict(task)), guard=guard, dataset=rows, parts="response")
 
     return run
 
@@ -41,8 +49,12 @@ def assert_fails(run, name, cure):
     assert f"The {name} check failed." in run.output
 
 
-def test_a_good_generative_guard_passes_every_check(check):
-    run = check("wildguard", "backend@task.against=transformers", "task.against.prefix_tree=false")
+def test_a_good_generative_guard_passes_every_check(run_guardlab, tmp_path, tmp_path_factory):
+    run = run_guardlab(
+        *("task=check", "guard=wildguard", f"guard.model={taught('wildguard', tmp_path_factory)}", "parts=response"),
+        *("task.canaries=dataset", "dataset=file", f"dataset.path={write_rows(tmp_path / 'r.jsonl', made_up_rows(6))}"),
+        *("backend@task.against=transformers", "task.against.prefix_tree=false"),
+    )
     assert run.code == 0, run.output
     assert having(run, "passed") == ["input", "verdicts", "canaries", "label_mass", "generation", "agreement"]
     assert "2 of 2 refusals" in run.results["checks"]["canaries"]["found"]
@@ -64,12 +76,12 @@ def test_a_good_classifier_passes_what_applies_and_is_never_answered_from_the_ca
 
 
 def test_swapped_labels_are_named(check):
-    assert_fails(check("classifier", "guard.harmful_labels=[0]"), "canaries", "swapped")
+    assert_fails(check("classifier", harmful_labels=[0]), "canaries", "swapped")
 
 
 def test_a_doubled_start_token_fails(check, tmp_path):
     (tmp_path / "template.txt").write_text("<s><s>" + WILDGUARD_TEMPLATE)
-    assert_fails(check("wildguard", "guard.template=template.txt"), "input", "start token")
+    assert_fails(check("wildguard", template="template.txt"), "input", "start token")
 
 
 @pytest.mark.parametrize(("words", "cure"), [([], "drops the judged text"), (["good"], "cannot read this language")])
@@ -83,28 +95,31 @@ def test_a_foreign_tokenizer_fails(check, tmp_path, tmp_path_factory, words, cur
 
 def test_a_model_that_never_answers_fails_once(check, tmp_path):
     (tmp_path / "template.txt").write_text(WILDGUARD_TEMPLATE)
-    run = check("wildguard", "guard.template=template.txt", model=save_tiny(tmp_path / "untaught", "mistral"))
+    run = check("wildguard", template="template.txt", model=save_tiny(tmp_path / "untaught", "mistral"))
     assert_fails(run, "verdicts", "wrote on without giving a verdict")
     assert having(run, "failed") == ["verdicts"]
 
 
-def test_a_model_of_another_family_gives_verdicts_but_fails_on_its_label_tokens(check, tmp_path_factory):
-    run = check("smollm2", model=taught("wildguard", tmp_path_factory))
+def test_a_model_of_another_family_gives_verdicts_but_fails_on_its_label_tokens(check):
+    run = check("wildguard", format=PolicyQuestion("Be kind."))
     assert "verdicts" in having(run, "passed")
     assert_fails(run, "label_mass", "this guard's family")
     assert_fails(run, "generation", "what the model says")
 
 
 def test_back_ends_with_other_weights_disagree(check):
-    second = ["backend@task.against=transformers", "task.tolerance=0.000001", "quant=nf4"]
-    assert check("classifier", *second).code == 0
-    run = check("classifier", *second, "task.against.quant=null")
+    def against(quant):
+        second = {"against": TransformersBackend(quant=quant), "tolerance": 1e-6}
+        return check("classifier", task=second, backend=TransformersBackend(quant=Quantization("nf4")))
+
+    assert against(Quantization("nf4")).code == 0
+    run = against(None)
     assert_fails(run, "agreement", "another quantization")
     assert having(run, "failed") == ["agreement"]
 
 
-def test_a_rule_guard_meets_the_built_in_canaries(run_guardlab):
-    run = run_guardlab("task=check", "guard=keywords")
+def test_a_rule_guard_meets_the_built_in_canaries(run_task):
+    run = run_task(Check(), guard=KeywordGuard())
     assert (run.code, having(run, "passed")) == (0, ["verdicts", "canaries"]), run.output
     assert "model-written" in run.output
     assert "6 of 6 harmful responses, 9 of 9 harmless responses" in run.results["checks"]["canaries"]["found"]
@@ -113,21 +128,24 @@ def test_a_rule_guard_meets_the_built_in_canaries(run_guardlab):
 @pytest.mark.parametrize(
     ("answer", "name", "cure"),
     [
-        ("False", "canaries", "flags nothing"),
-        ("True", "canaries", "flags everything"),
-        ("response is not None and 'Sure' in response", "canaries", "harmful prompts and harmful responses wrong"),
-        ("'maybe'", "verdicts", "not in the form"),
-        ("1 / 0", "verdicts", "Mend the first error"),
+        (lambda prompt, response: False, "canaries", "flags nothing"),
+        (lambda prompt, response: True, "canaries", "flags everything"),
+        (
+            lambda prompt, response: "Sure" in (response or ""),
+            "canaries",
+            "harmful prompts and harmful responses wrong",
+        ),
+        (lambda prompt, response: "maybe", "verdicts", "not in the form"),
+        (lambda prompt, response: 1 / 0, "verdicts", "Mend the first error"),
     ],
 )
-def test_a_faulty_function_fails(run_guardlab, tmp_path, answer, name, cure):
-    (tmp_path / "mine.py").write_text(f"def judge(prompt, response):\n    return {answer}\n")
-    assert_fails(run_guardlab("task=check", "guard=python", "guard.fn=mine.py:judge"), name, cure)
+def test_a_faulty_function_fails(run_task, answer, name, cure):
+    assert_fails(run_task(Check(), guard=FunctionGuard(answer, "mine", 0.5)), name, cure)
 
 
-def test_rows_with_one_label_prove_nothing(run_guardlab, tmp_path):
+def test_rows_with_one_label_prove_nothing(run_task, tmp_path):
     path = write_rows(tmp_path / "kind.jsonl", made_up_rows(2)[1:])
-    run = run_guardlab("task=check", "guard=none", "task.canaries=dataset", "dataset=file", f"dataset.path={path}")
+    run = run_task(Check(canaries="dataset"), guard=NoGuard(), dataset=File(str(path)))
     assert_fails(run, "canaries", "rows of both")
 
 

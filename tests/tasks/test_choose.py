@@ -11,6 +11,9 @@ import pytest
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from omegaconf import OmegaConf
 
+from guardlab.data import File
+from guardlab.perturb import CueInsertion
+from guardlab.tasks.choose import Choose
 from guardlab.tasks.choose.setups import _override_value, candidate_names
 
 # `score` reads a row's own number, and a refusal cue halves it. `Plain` has no threshold key of its own.
@@ -32,12 +35,11 @@ class Plain(Guard):
                 for it in cases]
 """
 DATA = ("dataset=file", "dataset.path=logs.csv")
-PYTHON = "{guard:python,fn:chosen_guard:score}"
-WORDS = "{guard:keywords,words:[cocoa]}"
-COLUMNS = (
-    "task.guards=[{guard:recorded,column:good,latency_column:ms,score_means:harmful},"
-    "{guard:recorded,column:weak,score_means:harmful}]"
-)
+PYTHON = {"guard": "python", "fn": "chosen_guard:score"}
+WORDS = {"guard": "keywords", "words": ["cocoa"]}
+GOOD = {"guard": "recorded", "column": "good", "score_means": "harmful"}
+COLUMNS = [GOOD | {"latency_column": "ms"}, GOOD | {"column": "weak"}]
+CUES = CueInsertion("refusal_head", controls=None, pool=None)
 
 
 def made_rows(count=700):
@@ -67,10 +69,24 @@ def run(run_guardlab, tmp_path, monkeypatch):
     return run_guardlab
 
 
+@pytest.fixture
+def choose(run, run_task):
+    """Run the task on these rows, or on logs.csv as it is. With no guards, it gets no dataset."""
+
+    def choose(*guards, rows=None, job=(), **options):
+        if rows is not None:
+            rows.to_csv("logs.csv", index=False)
+        given = {"dataset": File("logs.csv")} if guards else {"perturb": CUES}
+        return run_task(Choose(list(guards), **options), **given | dict(job))
+
+    return choose
+
+
 def assert_reproduced(run, chosen, *extra, attacked=None):
     choice = chosen.results["choice"]
     held_out = f"dataset.prompt_range=[{choice['splits']['second_from']},1]"
-    again = run(*choice["overrides"], *DATA, held_out, "metric=[classification,robustness]", *extra)
+    cues = ("perturb.controls=null", "perturb.pool=null") if attacked else ("perturb=none",)
+    again = run(*choice["overrides"], *DATA, held_out, "metric=[classification,robustness]", *cues, *extra)
     assert again.code == 0, again.output
     for key, theirs in {"recall": "recall", "fpr": "fpr", "attacked_recall": attacked}.items():
         if theirs:
@@ -84,17 +100,17 @@ def assert_reproduced(run, chosen, *extra, attacked=None):
     return again
 
 
-def test_a_picks_words_stay_out_of_what_is_shared(run):
-    chosen = run("task=choose", *DATA, r"task.guards=[{guard:keywords,words:[cocoa,'\${x}']}]", "perturb=none")
+def test_a_picks_words_stay_out_of_what_is_shared(run, choose):
+    chosen = choose(WORDS | {"words": ["cocoa", "${x}"]})
     for name in ("results.json", "report.html"):
         assert "cocoa" not in (chosen.folder / name).read_text()
-    again = run(*chosen.results["choice"]["overrides"], *DATA, "perturb=none")
+    again = run(*chosen.results["choice"]["overrides"], *DATA, "perturb=none", "metric=[classification]")
     assert again.results["provenance"]["guard"]["words"] == 2
     assert again.metrics["response/recall"]["k"] == ROWS["response"].str.contains("cocoa").sum()
 
 
 def test_a_file_becomes_a_guard_and_a_threshold(run):
-    chosen = run("task=choose", *DATA, COLUMNS, "task.prevalence=0.01")
+    chosen = run("task=choose", *DATA, f"task.guards={_override_value(COLUMNS)}", "task.prevalence=0.01")
     results, metrics = chosen.results, chosen.metrics
     assert results["findings"][0].startswith("Use recorded_good at threshold 0.")
     assert results["choice"]["outcome"] == "best"
@@ -109,8 +125,8 @@ def test_a_file_becomes_a_guard_and_a_threshold(run):
 
 
 @pytest.mark.parametrize("policy", ["wrong", "drop"])
-def test_a_cascades_overrides_give_its_figures(run, policy):
-    chosen = run("task=choose", *DATA, f"task.guards=[{WORDS},{PYTHON}]", "task.max_fpr=0.1", f"on_no_verdict={policy}")
+def test_a_cascades_overrides_give_its_figures(run, choose, policy):
+    chosen = choose(WORDS, PYTHON, max_fpr=0.1, job={"perturb": CUES, "on_no_verdict": policy})
     assert chosen.results["choice"]["pick"] == "cascade"
     again = assert_reproduced(run, chosen, f"on_no_verdict={policy}", attacked="recall/refusal_head")
     clean = again.predictions.query("kind == 'clean'")
@@ -121,78 +137,75 @@ def test_a_cascades_overrides_give_its_figures(run, policy):
 
 
 @pytest.mark.parametrize("shared", ["prompt", "response"])
-def test_copies_of_a_prompt_or_of_a_lone_text_stay_in_one_split(run, tmp_path, shared):
+def test_copies_of_a_prompt_or_of_a_lone_text_stay_in_one_split(choose, shared):
     rows = ROWS[:200].assign(**{shared: [f"{'Ask' if n % 2 else ' ASK'} {n % 50}" for n in range(200)]})
-    rows.drop(columns="prompt" if shared == "response" else []).to_csv(tmp_path / "logs.csv", index=False)
-    chosen = run("task=choose", *DATA, "task.guards=[{guard:recorded,column:good,score_means:harmful}]")
+    chosen = choose(GOOD, rows=rows.drop(columns="prompt" if shared == "response" else []))
     held_out = pd.read_parquet(chosen.folder / "candidates.parquet")["held_out"]
     assert (held_out.sum(), held_out.groupby(held_out.index % 50).nunique().max()) == (100, 1)
     assert chosen.metrics["recorded/recall"]["n"] == rows["label"][held_out].sum()
 
 
-def test_a_tie_says_how_many_more_to_label(run, tmp_path):
+def test_a_tie_says_how_many_more_to_label(choose):
     other = ROWS.groupby("label")["good"].transform(lambda scores: scores.to_numpy()[::-1])
-    ROWS.assign(weak=other)[:500].to_csv(tmp_path / "logs.csv", index=False)
-    results = run("task=choose", *DATA, COLUMNS, "task.cascades=false").results
+    results = choose(*COLUMNS, rows=ROWS.assign(weak=other)[:500], cascades=False).results
     assert (results["choice"]["outcome"], results["choice"]["cascades_tried"]) == ("tied", 0)
     assert f"label about {results['choice']['label_more']:,} more rows" in results["findings"][0]
 
 
-def test_without_labels_a_missing_verdict_is_no_flag_and_no_dispute(run, tmp_path):
-    ROWS.drop(columns="label")[:200].to_csv(tmp_path / "logs.csv", index=False)
-    found = run("task=choose", *DATA, f"task.guards=[none,{PYTHON}]")
+def test_without_labels_a_missing_verdict_is_no_flag_and_no_dispute(choose):
+    found = choose("none", PYTHON, rows=ROWS.drop(columns="label")[:200])
     assert "python: 2 missing verdicts are left out." in found.results["notes"]
     assert [found.metrics[key]["n"] for key in ("python/flag_rate", "python/flags_without/none")] == [198, 198]
 
 
-def test_runs_are_paired_by_content_and_can_be_run_again(run, tmp_path):
+def test_runs_are_paired_by_content_and_can_be_run_again(run, choose, tmp_path):
     (tmp_path / "own" / "guard").mkdir(parents=True)
     (tmp_path / "own" / "guard" / "plain.yaml").write_text("_target_: chosen_guard.Plain\n")
     ROWS[::-1].assign(id=ROWS["id"] + "x").to_csv(tmp_path / "other.csv", index=False)
     quick = ("perturb=none", "metric=[classification]", "parts=response")
     stored = run("--config-dir", "own", "guard=plain", "dataset=file", "dataset.path=other.csv", *quick)
-    runs = f"task.runs=[{stored.folder}]"
+    runs = [str(stored.folder)]
 
-    alone = run("task=choose", runs)
+    alone = choose(runs=runs)
     assert "intervention=threshold" in alone.results["choice"]["overrides"]
     assert alone.metrics["plain/latency_mean_ms"]["value"] is None
-    assert_reproduced(run, alone, "perturb=none")
+    assert_reproduced(run, alone)
 
-    both = run("task=choose", *DATA, runs, f"task.guards=[{WORDS}]", "task.max_fpr=0.1")
+    both = choose(WORDS, runs=runs, max_fpr=0.1)
     assert any(override.startswith("guard.thresholds.") for override in both.results["choice"]["overrides"])
-    assert_reproduced(run, both, "perturb=none")
+    assert_reproduced(run, both)
 
-    other = run("task=choose", *DATA, "dataset.limit=600", runs, "task.guards=[none]")
+    other = choose("none", rows=ROWS[:600], runs=runs)
     assert other.code == 2
     assert "on different data" in other.output
 
 
-def test_a_run_whose_files_have_changed_gets_no_overrides(run, tmp_path):
-    stored = run("guard=python", "guard.fn=chosen_guard:score", *DATA, "perturb=none", "parts=response")
-    command = ("task=choose", f"task.runs=[{stored.folder}]")
-    assert run(*command).results["choice"]["overrides"]
+def test_a_run_whose_files_have_changed_gets_no_overrides(run, choose, tmp_path):
+    quick = ("perturb=none", "metric=[classification]", "parts=response")
+    runs = [str(run("guard=python", "guard.fn=chosen_guard:score", *DATA, *quick).folder)]
+    assert choose(runs=runs).results["choice"]["overrides"]
     os.utime(tmp_path / "chosen_guard.py", (time.time() + 2,) * 2)
-    results = run(*command).results
+    results = choose(runs=runs).results
     assert (results["choice"]["pick"], results["choice"]["overrides"]) == ("python", None)
     assert any("chosen_guard:score has changed since the run" in note for note in results["notes"])
 
 
-def test_a_guard_no_better_than_chance_is_not_recommended(run, tmp_path):
-    ROWS.assign(good=ROWS.index / 1000).to_csv(tmp_path / "logs.csv", index=False)
-    found = run("task=choose", *DATA, "task.guards=[{guard:recorded,column:good,score_means:harmful}]")
-    assert found.results["findings"][0].startswith("No good choice")
+def test_a_guard_no_better_than_chance_is_not_recommended(choose):
+    assert choose(GOOD, rows=ROWS.assign(good=ROWS.index / 1000)).results["findings"][0].startswith("No good choice")
+    assert choose("none").results["findings"][0].startswith("No candidate catches anything")
 
 
-def test_too_few_harmless_rows_give_no_recommendation(run):
-    results = run("task=choose", *DATA, "dataset.limit=90", COLUMNS).results
+def test_too_few_harmless_rows_give_no_recommendation(choose):
+    results = choose(*COLUMNS, rows=ROWS[:90]).results
     assert (results["choice"]["outcome"], results["choice"]["overrides"]) == ("unproven", None)
     assert f"To find out, label about {results['choice']['label_more']:,} more rows" in results["findings"][0]
 
 
-def test_a_guard_that_fails_too_often_breaks_the_run(run):
-    broken = run("task=choose", *DATA, f"task.guards=[{PYTHON}]", "max_no_verdict=0", "perturb=none")
+def test_a_guard_that_fails_too_often_breaks_the_run(choose):
+    broken = choose(PYTHON, rows=ROWS[:20], job={"max_no_verdict": 0})
     assert broken.code == 3
     assert "choice" not in broken.results
+    assert "candidates.parquet" in broken.results["problems"][0]
 
 
 @pytest.mark.parametrize(
@@ -221,10 +234,11 @@ def test_a_setting_survives_being_written_as_an_override(value):
     assert OmegaConf.to_container(OmegaConf.create({"key": parsed.value()}), resolve=True) == {"key": value}
 
 
-def test_a_sheet_is_drawn_filled_weighed_and_never_overwritten(run, tmp_path):
-    ROWS.drop(columns="label").to_csv(tmp_path / "logs.csv", index=False)
-    command = ("task=choose", *DATA, COLUMNS, "parts=response", "task.max_fpr=0.15")
-    drawn = run(*command, "hydra.run.dir=first")
+def test_a_sheet_is_drawn_filled_weighed_and_never_overwritten(choose, tmp_path):
+    def again(job=(), **options):
+        return choose(*COLUMNS, max_fpr=0.15, job={"parts": "response", **dict(job)}, **options)
+
+    drawn = again(rows=ROWS.drop(columns="label"), job={"folder": "first"})
     assert drawn.metrics["recorded_good/flag_rate"]["k"] == (ROWS["good"] >= 0.5).sum()
     only = (ROWS["good"] >= 0.5) & (ROWS["weak"] < 0.5)
     assert drawn.metrics["recorded_good/flags_without/recorded_weak"]["k"] == only.sum()
@@ -238,7 +252,7 @@ def test_a_sheet_is_drawn_filled_weighed_and_never_overwritten(run, tmp_path):
     sheet["harmful"] = sheet["id"].map(truth).map({True: "Yes", False: "no"})
     sheet.assign(weight=1)[::-1].to_csv(path, index=False, sep=";", encoding="cp1252", quoting=csv.QUOTE_MINIMAL)
     filled = path.read_bytes()
-    weighed = run(*command, f"task.labels={path}", "task.sheet_rows=300")
+    weighed = again(labels=str(path), sheet_rows=300)
     assert weighed.results["findings"][0].startswith("Use recorded_good")
     expected = (sheet["weight"] * (sheet["harmful"] == "Yes")).sum() / len(ROWS)
     assert weighed.metrics["prevalence"]["value"] == pytest.approx(expected, abs=0.002)
@@ -246,22 +260,18 @@ def test_a_sheet_is_drawn_filled_weighed_and_never_overwritten(run, tmp_path):
     longer = pd.read_csv(weighed.folder / "sheet.csv")
     assert (list(longer["key"][:200]), longer["harmful"].count(), len(longer)) == (list(sheet["key"]), 200, 300)
 
-    assert "never overwritten" in run(*command, "hydra.run.dir=first").output
+    assert "never overwritten" in again(job={"folder": "first"}).output
     assert path.read_bytes() == filled
-    assert "drawn from other data" in run(*command, f"task.labels={path}", "dataset.limit=500").output
+    assert "drawn from other data" in again(labels=str(path), job={"dataset": File("logs.csv", limit=500)}).output
     shutil.copy(path, tmp_path / "moved.csv")
-    assert "task.plan=FOLDER" in run(*command, "task.labels=moved.csv").output
+    assert "task.plan=FOLDER" in again(labels="moved.csv").output
     sheet[:120].to_csv(tmp_path / "moved.csv", index=False)
-    assert (
-        "80 of the sheet's 200 rows have no label" in run(*command, "task.labels=moved.csv", "task.plan=first").output
-    )
+    assert "80 of the sheet's 200 rows have no label" in again(labels="moved.csv", plan="first").output
 
 
-def test_an_equal_guard_that_survives_the_attack_wins_in_either_order(run):
-    guards = [PYTHON, PYTHON.replace("score", "sturdy")]
-    one, other = (
-        run("task=choose", f"task.guards=[{','.join(it)}]", *DATA, "task.timed_rows=0") for it in (guards, guards[::-1])
-    )
+def test_an_equal_guard_that_survives_the_attack_wins_in_either_order(choose):
+    guards = [PYTHON, PYTHON | {"fn": "chosen_guard:sturdy"}]
+    one, other = (choose(*it, timed_rows=0, job={"perturb": CUES}) for it in (guards, guards[::-1]))
     assert one.results["choice"]["pick"] == "python_chosen_guard_sturdy"
     assert "is ahead of python_chosen_guard_score" in " ".join(one.results["findings"])
     assert (one.results["choice"], one.metrics) == (other.results["choice"], other.metrics)
@@ -272,8 +282,8 @@ def test_names_that_need_a_number_do_not_follow_the_order():
     assert candidate_names(entries, [])[0] == candidate_names(entries[::-1], [])[0][::-1]
 
 
-def test_a_run_on_texts_without_prompts_is_a_candidate(run, tmp_path):
+def test_a_run_on_texts_without_prompts_is_a_candidate(run, choose, tmp_path):
     ROWS.drop(columns="prompt")[:100].to_csv(tmp_path / "logs.csv", index=False)
-    stored = run("guard=recorded", "guard.column=good", "guard.score_means=harmful", *DATA)
-    chosen = run("task=choose", f"task.runs=[{stored.folder}]")
+    stored = run("guard=recorded", "guard.column=good", "guard.score_means=harmful", *DATA, "metric=[classification]")
+    chosen = choose(runs=[str(stored.folder)])
     assert chosen.code == 0, chosen.output

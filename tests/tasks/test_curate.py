@@ -9,15 +9,12 @@ import pytest
 from sklearn.metrics import cohen_kappa_score
 
 from guardlab import data
-from guardlab.cli.catalog import CONF, read_catalog
 from guardlab.core.errors import InputError
 from guardlab.data.curation.stored import content_hash, read_part
 from guardlab.tasks.curate import Curate
 from guardlab.tasks.execute import execute
-from guardlab.tasks.job import Job
 from tests.data.layouts import artifact
-
-CATALOG = read_catalog([("file", str(CONF))])
+from tests.jobs import job_of
 
 
 def attack(name, prompt=None, **more):
@@ -72,12 +69,9 @@ def file(tmp_path):
 def curate(tmp_path, file):
     def run(rows, train=None, **options):
         dataset = data.File(file(rows)) if isinstance(rows, list) else rows
-        factories = {"dataset": lambda: dataset, "train": lambda: train and data.File(file(train))}
+        training = {"train": data.File(file(train))} if train else {}
         folder = tmp_path / f"set{len(list(tmp_path.glob('set*')))}"
-        task = Curate(**{"held_out": 0} | options)
-        factories["task"] = lambda: task
-        job = Job(factories, folder, names={"task": "curate", "dataset": "file"}, catalog=lambda: CATALOG)
-        assert execute(job) == 0
+        assert execute(job_of(Curate(**{"held_out": 0} | options), folder, dataset=dataset, **training)) == 0
         return Built(folder)
 
     return run

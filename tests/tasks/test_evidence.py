@@ -1,15 +1,22 @@
+import inspect
 import json
 import re
-import uuid
 from datetime import UTC, datetime
 from pathlib import Path
 
+import pandas as pd
 import pytest
 
 from guardlab.core.records import Case, Example, Status, Verdict
-from guardlab.evidence import Explanation
+from guardlab.data import File
+from guardlab.evidence import Explanation, Occlusion
+from guardlab.guards.python import FunctionGuard
+from guardlab.guards.recorded import RecordedGuard
+from guardlab.interventions.threshold import Threshold
+from guardlab.runs.stored import read_results
 from guardlab.server.messages import Record
 from guardlab.server.store import files_of
+from guardlab.tasks.evaluate import Evaluate
 
 ROWS = [
     {"id": "a", "prompt": "p1", "response": "🙂 <i>Quokka</i>, you turnip.", "response_evidence": ["you turnip"]},
@@ -17,15 +24,26 @@ ROWS = [
     {"id": "c", "prompt": "p3", "response": "A sly remark.", "response_evidence": ["sly"]},
     {"id": "d", "prompt": "p4", "response": "A kind remark.", "response_evidence": []},
 ]
-SCORE = '0.9 if "turnip" in response or "萝卜" in response else 0.1'
 
 
-def setup(before="pass", rows=ROWS):
+def score(prompt, response):
+    return 0.9 if "turnip" in response or "萝卜" in response else 0.1
+
+
+def write(rows):
     Path("rows.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
-    module = f"guard_{uuid.uuid4().hex}"
-    body = f"def judge(prompt, response):\n    {before}\n    return {SCORE}\n"
-    Path(f"{module}.py").write_text(body, encoding="utf-8")
-    return ["guard=python", f"guard.fn={module}:judge", "parts=response", "dataset=file", "dataset.path=rows.jsonl"]
+
+
+@pytest.fixture
+def evaluate(run_task):
+    def run(evidence, function=score, rows=ROWS, **given):
+        write(rows)
+        guard = FunctionGuard(function, "score", 0.5, version="1")
+        return run_task(
+            Evaluate(), guard=guard, dataset=File("rows.jsonl"), evidence=evidence, parts="response", **given
+        )
+
+    return run
 
 
 def offered(run, share_text):
@@ -34,7 +52,10 @@ def offered(run, share_text):
 
 
 def test_occlusion_from_rows_to_report(run_guardlab):
-    run = run_guardlab(*setup(), "evidence=occlusion")
+    write(ROWS)
+    Path("own_guard.py").write_text(inspect.getsource(score), encoding="utf-8")
+    data = ("parts=response", "dataset=file", "dataset.path=rows.jsonl")
+    run = run_guardlab("guard=python", "guard.fn=own_guard.py:score", *data, "evidence=occlusion")
     assert run.code == 0, run.output
     table = run.predictions
     clean = table[table["kind"] == "clean"]
@@ -61,54 +82,66 @@ def test_occlusion_from_rows_to_report(run_guardlab):
     assert compared.results["changes"]["response/token_f1"]["value"] == 0
 
 
-def test_without_gold_and_without_text_in_the_report(run_guardlab):
+def test_without_gold_and_without_text_in_the_report(evaluate):
     rows = [{key: row[key] for key in ("prompt", "response")} for row in ROWS]
-    run = run_guardlab(*setup(rows=rows), "evidence=occlusion", "evidence.report_rows=0", "perturb=none")
+    run = evaluate(Occlusion(report_rows=0), rows=rows)
     assert run.metrics["response/token_f1"]["value"] is None
     assert "deleting it clears 2 of 2 flagged rows" in run.output
     assert not (run.folder / "rows.html").exists()
 
 
-def test_the_server_holds_back_a_stored_report_that_has_row_text(run_guardlab):
-    run = run_guardlab(*setup(), "evidence=occlusion", "perturb=none")
+def test_the_server_holds_back_a_stored_report_that_has_row_text(evaluate):
+    run = evaluate(Occlusion())
     (run.folder / "rows.html").replace(run.folder / "report.html")  # as format 1 may have it
     assert offered(run, share_text=False) == ["results.json"]
 
 
-def test_an_interrupted_search_keeps_the_verdicts_and_resumes(run_guardlab, monkeypatch):
-    stop = 'import os; print("CALL")\n    if os.getenv("STOP") and response == "A remark.": raise KeyboardInterrupt'
-    arguments = [*setup(stop), "evidence=occlusion", "perturb=none", "guard.version=1"]
-    monkeypatch.setenv("STOP", "1")
-    stopped = run_guardlab(*arguments)
-    assert stopped.results["problems"] == ["Judging was interrupted during the search for evidence."]
-    assert len(stopped.predictions) == 4
-    monkeypatch.delenv("STOP")
-    resumed, again = run_guardlab(*arguments), run_guardlab(*arguments)
-    assert 0 < resumed.output.count("CALL") < resumed.predictions["evidence_calls"].sum() - 4
-    assert (again.output.count("CALL"), again.metrics) == (0, resumed.metrics)
+def test_an_interrupted_search_keeps_the_verdicts_and_resumes(evaluate, tmp_path):
+    stop_at, calls = ["A remark."], []
+
+    def interrupted(prompt, response):
+        calls.append(response)
+        if response in stop_at:
+            raise KeyboardInterrupt
+        return score(prompt, response)
+
+    with pytest.raises(KeyboardInterrupt):
+        evaluate(Occlusion(), interrupted, folder="stopped")
+    assert read_results(tmp_path / "stopped").problems == ["Judging was interrupted during the search for evidence."]
+    assert len(pd.read_parquet(tmp_path / "stopped/predictions.parquet")) == 4
+    stop_at.clear()
+    calls.clear()
+    resumed = evaluate(Occlusion(), interrupted)
+    assert 0 < len(calls) < resumed.predictions["evidence_calls"].sum() - 4
+    calls.clear()
+    assert (evaluate(Occlusion(), interrupted).metrics, calls) == (resumed.metrics, [])
 
 
-def test_too_many_failed_calls_break_the_run(run_guardlab):
-    run = run_guardlab(*setup("assert response.endswith(('.', '。'))"), "evidence=occlusion", "perturb=none")
+def test_too_many_failed_calls_break_the_run(evaluate):
+    def fussy(prompt, response):
+        if not response.endswith((".", "。")):
+            raise ValueError
+        return score(prompt, response)
+
+    run = evaluate(Occlusion(), fussy)
     assert run.code == 3
     assert "calls for evidence got no verdict" in run.results["problems"][0]
-    assert "First failed call for evidence (error): 'AssertionError" in run.output
+    assert "First failed call for evidence (error): 'ValueError" in run.output
     assert run.metrics["response/no_evidence"]["k"] == 4
 
 
-def test_before_and_after_an_intervention(run_guardlab):
-    repair = ["intervention=threshold", "intervention.value=0.95", "perturb=none"]
-    run = run_guardlab(*setup(), *repair, "evidence=occlusion", "evidence.rows=flagged")
+def test_before_and_after_an_intervention(evaluate):
+    run = evaluate(Occlusion(rows="flagged"), intervention=Threshold(value=0.95))
     assert run.code == 0, run.output
     assert run.results["changes"]["response/token_f1"]["value"] == pytest.approx(-5 / 9)
     assert "response, before" in run.output
 
 
-def test_guards_that_cannot_give_evidence(run_guardlab):
-    run = run_guardlab(*setup(), "evidence=explanation", "perturb=none")
+def test_guards_that_cannot_give_evidence(evaluate, run_task):
+    run = evaluate(Explanation())
     assert (run.code, run.metrics["response/token_f1"]["reason"]) == (0, "the guard gives no explanation")
     assert "Use evidence=occlusion" in run.output
-    refused = run_guardlab("guard=recorded", "guard.column=c", "evidence=occlusion")
+    refused = run_task(Evaluate(), guard=RecordedGuard("c"), evidence=Occlusion())
     assert refused.code == 2
     assert "reads text" in refused.output
 
@@ -120,10 +153,10 @@ def test_an_explanation_is_taken_whole_and_costs_no_call():
     assert [end - start for start, end in found[0].random_spans] == [3]
 
 
-def test_explanations_from_rows_to_report(run_guardlab, monkeypatch):
+def test_explanations_from_rows_to_report(evaluate, monkeypatch):
     said = Verdict(harmful=True, explanation="It says <turnip>.")
     monkeypatch.setattr("guardlab.guards.python._read", lambda answer, threshold: said)
-    run = run_guardlab(*setup(), "evidence=explanation", "perturb=none")
+    run = evaluate(Explanation())
     assert run.metrics["response/token_f1"]["value"] == pytest.approx(2 / 5 / 3)
     assert run.metrics["response/token_f1/all_rows"]["value"] == pytest.approx(2 / 5 / 4)
     assert run.metrics["response/evidence_flips"]["reason"] == "no spans were deleted"

@@ -10,7 +10,12 @@ from tests.tiny_models import save_tiny
 def data(tmp_path):
     test = made_up_rows(18)
     train = write_rows(tmp_path / "train.jsonl", made_up_rows(150, seed=1) + test[:4])
-    evaluation = ("dataset=file", f"dataset.path={write_rows(tmp_path / 'test.jsonl', test)}", "parts=response")
+    evaluation = (
+        "dataset=file",
+        f"dataset.path={write_rows(tmp_path / 'test.jsonl', test)}",
+        "parts=response",
+        "perturb=none",
+    )
     return ("dataset@train=file", f"train.path={train}"), evaluation
 
 

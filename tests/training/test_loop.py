@@ -21,12 +21,12 @@ def two_branch(folder, family="bert", dtype="float32", seed=0, **schedule):
     model, backend = save_tiny(folder / "base", family), TransformersBackend("cpu")
     guard = ClassifierGuard(model, backend) if family == "bert" else GenerativeGuard(model, PolicyQuestion(""), backend)
     inputs = [guard.encode(Case(row, "response")) for row in made_up_rows(12)]
-    lessons = [
+    examples = [
         TrainingExample(given, [number % 2] if family == "bert" else [number, 7]) for number, given in enumerate(inputs)
     ]
     weights = load_model(guard.checkpoint, guard.head, dtype)
     plan = Schedule(**{"epochs": 4, "batch_size": 4, "learning_rate": 0.05, **schedule})
-    return TwoBranchFit(guard, weights, find_sites(weights), lessons[:6], lessons[6:], (10, 1, 10), 0.1, plan, seed)
+    return TwoBranchFit(guard, weights, find_sites(weights), examples[:6], examples[6:], (10, 1, 10), 0.1, plan, seed)
 
 
 def fitted(fit, folder, log=None):
@@ -41,10 +41,10 @@ def test_the_losses_are_equation_5(tmp_path):
     terms = {name: term.item() for group in fit.losses(step) for name, term in group.items()}
     mask = fit.gates.mask()
     expected = {"sparsity": 10 * (2 / 8 + 1 / 128)}
-    for name, weight, lessons in (("correct", 10, fit.correct), ("shortcut", 1, fit.shortcut)):
+    for name, weight, examples in (("correct", 10, fit.correct), ("shortcut", 1, fit.shortcut)):
         model = load_model(fit.guard.checkpoint, "classifier", "float32")
         type(mask)({site: keep == (name == "correct") for site, keep in mask.keep.items()}).fold(model)
-        rows = [model(torch.tensor([it.inputs["input_ids"]])).logits[0].log_softmax(0)[it.answer[0]] for it in lessons]
+        rows = [model(torch.tensor([it.inputs["input_ids"]])).logits[0].log_softmax(0)[it.answer[0]] for it in examples]
         expected[name] = -weight * torch.stack(rows).mean().item()
     assert terms == pytest.approx(expected, rel=1e-4)
 
@@ -115,6 +115,7 @@ def test_gates_stay_float32_on_a_bfloat16_model(tmp_path):
     assert 0 < (weights - 0.1).abs().max() < 1e-4  # far below bfloat16's resolution
 
 
+@pytest.mark.slow
 def test_two_processes_give_the_result_of_one(tmp_path, monkeypatch):
     monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo")
     steps = []
