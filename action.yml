@@ -18,7 +18,9 @@ inputs:
     description: The folder for results.json, junit.xml, summary.md and report.html.
     default: guardlab-gate
   python:
-    description: The Python (3.11 to 3.14) to use. If it lacks guardlab, this action's own copy is installed into it.
+    description: >-
+      The Python (3.11 to 3.14) to use. If it lacks guardlab, this action's own copy is installed into it, with only the
+      libraries that a gate needs.
     default: python
 
 outputs:
@@ -45,7 +47,9 @@ runs:
         GATE_PYTHON: ${{ inputs.python }}
       run: |
         if ! "$GATE_PYTHON" -P -c 'import guardlab' 2>/dev/null; then
-          "$GATE_PYTHON" -P -m pip install --constraint "$GITHUB_ACTION_PATH/constraints.txt" "$GITHUB_ACTION_PATH"
+          "$GATE_PYTHON" -P -m pip install --constraint "$GITHUB_ACTION_PATH/constraints.txt" \
+            --requirement "$GITHUB_ACTION_PATH/action-requirements.txt"
+          "$GATE_PYTHON" -P -m pip install --no-deps "$GITHUB_ACTION_PATH"
         fi
 
     - name: Gate the run
