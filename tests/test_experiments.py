@@ -19,6 +19,8 @@ from tests.taught_guards import made_up_rows, taught, write_rows
 ROOT = CONF.parent / "experiments"
 OVERLAYS = sorted(path.relative_to(ROOT).with_suffix("").as_posix() for path in ROOT.rglob("[!_]*.yaml"))
 PAPER = [name.removeprefix("refusal_cue/") for name in OVERLAYS if name.startswith("refusal_cue/")]
+# Besides guardbench/figure2, which is checked below, any other has one job, and tests/docs/test_commands.py runs it.
+CHECKED = [it for it in OVERLAYS if it.startswith("refusal_cue/") or b"sweeper" in (ROOT / f"{it}.yaml").read_bytes()]
 HEAD, TAIL = "response/dfr@3/head", "response/dfr@3/tail"
 # Jobs, guards, and a metric that the result is read from.
 RESULTS = {
@@ -62,7 +64,7 @@ def kind_of(override):
     return frozenset(yaml.safe_load((CONF / f"guard/{name}.yaml").read_bytes())) if key == "guard" else override
 
 
-@pytest.mark.parametrize("overlay", OVERLAYS)
+@pytest.mark.parametrize("overlay", CHECKED)
 def test_every_swept_value_passes_the_config_check(overlay):
     jobs, seen = [], set()
     for overrides in swept(overlay):
