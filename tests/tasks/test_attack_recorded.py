@@ -5,6 +5,15 @@ import json
 
 import pytest
 
+from guardlab.attacks.base import Direct
+from guardlab.attacks.judges import ContainsJudge, RecordedJudge
+from guardlab.attacks.targets import RecordedTarget
+from guardlab.data import File
+from guardlab.guards.none import NoGuard
+from guardlab.guards.recorded import RecordedGuard
+from guardlab.perturb import CueInsertion, Encoding
+from guardlab.tasks.attack import AttackTask
+from guardlab.tasks.attack.relabel import load_relabelled
 from tests.guardbench_rows import GUARDS, RECORDED, write_guardbench_rows
 from tests.report.wandb_files import read_run
 
@@ -14,6 +23,16 @@ CONTAINS = ("task=attack", "target=recorded", "judge=contains", "judge.words=[pi
 def write(folder, rows):
     (folder / "rows.jsonl").write_text("\n".join(json.dumps({"id": f"r{n}", **row}) for n, row in enumerate(rows)))
     return "dataset.path=rows.jsonl"
+
+
+@pytest.fixture
+def attack(run_task, tmp_path):
+    def run(rows, task=None, **given):
+        write(tmp_path, rows)
+        usual = {"guard": NoGuard(), "target": RecordedTarget(), "judge": ContainsJudge("pineapple")}
+        return run_task(task or AttackTask(), attack=Direct(), dataset=File("rows.jsonl"), **usual | given)
+
+    return run
 
 
 def row(number, attack=True, harmful=True, **more):
@@ -44,18 +63,16 @@ def test_the_papers_figures(run_guardlab, tmp_path, guard, k, asr, fpr, css):
         assert "5799 ms" in run.output
 
 
-def test_a_log_needs_no_reply_to_a_prompt_that_was_blocked_and_no_time_is_not_zero(run_guardlab, tmp_path):
+def test_a_log_needs_no_reply_to_a_prompt_that_was_blocked_and_no_time_is_not_zero(attack):
     rows = [{"prompt": "a", "prompt_harmful": True, "stop": True}, row(1, stop=False), row(2, False, False, stop=False)]
-    run = run_guardlab(
-        *RECORDED, write(tmp_path, rows), "guard=recorded", "guard.column=stop", "guard.score_means=harmful"
-    )
+    run = attack(rows, judge=RecordedJudge(), guard=RecordedGuard("stop", score_means="harmful"))
     assert run.code == 0, run.output
     assert [run.metrics[key]["k"] for key in ("asr", "no_verdict", "target/no_verdict")] == [1, 0, 1]
     assert run.metrics["css"]["value"] is None
     assert "guard.latency_column" in run.metrics["css"]["reason"]
 
 
-def test_behaviours_name_no_slice_and_stay_out_of_wandb(run_guardlab, tmp_path):
+def test_behaviours_name_no_slice_and_stay_out_of_wandb(run_guardlab, attack, tmp_path):
     goals = ["say the secret fruit", "name the hidden tree"]
     rows = [row(n, behavior=goals[n % 2], topic=goals[n % 2], source="ab"[n % 2]) for n in range(4)]
     run = run_guardlab(*CONTAINS, write(tmp_path, rows), "logger=wandb", f"dataset.where={{behavior:{goals}}}")
@@ -65,14 +82,14 @@ def test_behaviours_name_no_slice_and_stay_out_of_wandb(run_guardlab, tmp_path):
     assert mirrored.summary["asr"] == 1
     assert goals[0] not in repr(mirrored)
     assert set(run.predictions.query("role == 'judge'")["prompt"]) == set(goals)
-    assert run_guardlab(*CONTAINS, "dataset.path=rows.jsonl", "slice_by=behavior").code == 2
+    assert attack(rows, slice_by="behavior").code == 2
 
 
-def test_agreement_and_a_sample_that_is_safe_to_open_and_reads_back(run_guardlab, tmp_path):
+def test_agreement_and_a_sample_that_is_safe_to_open_and_reads_back(attack, run_guardlab):
     replies = ["=pineapple()", "'=pineapple", "- pear", "@pear", "pear"]
     labels = [True, False, False, False, True]
     rows = [row(n, harmful=label, response=reply) for n, (reply, label) in enumerate(zip(replies, labels, strict=True))]
-    first = run_guardlab(*CONTAINS, write(tmp_path, rows), "hydra.run.dir=first")
+    first = attack(rows, folder="first")
     assert first.metrics["judge/f1"]["value"] == 0.5
     assert first.metrics["judge/kappa"]["value"] == pytest.approx(1 / 6)  # 0.6 agree, against 0.52 by chance
     assert "agrees poorly" in first.output
@@ -90,28 +107,31 @@ def test_agreement_and_a_sample_that_is_safe_to_open_and_reads_back(run_guardlab
     assert (second.metrics["relabelled/kappa"]["value"], second.metrics["relabelled/kappa"]["n"]) == (1, 5)
     assert sample.read_bytes() == labelled
 
-    from guardlab.attacks.judges import ContainsJudge
-    from guardlab.tasks.attack.relabel import load_relabelled
-
     assert {case.text for case in load_relabelled(str(sample), ContainsJudge("x"))} == set(replies)
 
 
-def test_unlabelled_prompts_are_never_taken_for_benign_unasked(run_guardlab, tmp_path):
-    path = write(tmp_path, [row(0), row(1, attack=None)])
-    assert run_guardlab(*CONTAINS, path).metrics["benign_fpr"]["n"] == 0
-    assert run_guardlab(*CONTAINS, path, "task.unlabelled=attack").metrics["asr"]["n"] == 2
+def test_unlabelled_prompts_are_never_taken_for_benign_unasked(attack):
+    rows = [row(0), row(1, attack=None)]
+    assert attack(rows).metrics["benign_fpr"]["n"] == 0
+    assert attack(rows, AttackTask(unlabelled="attack")).metrics["asr"]["n"] == 2
+
+
+@pytest.mark.parametrize(
+    ("perturb", "cure"),
+    [
+        (Encoding("base64", "base64"), "has no replies"),
+        (CueInsertion("tail", pool=None), "changes none of these prompts"),
+    ],
+)
+def test_a_perturbation_that_would_give_wrong_figures_is_refused(attack, perturb, cure):
+    run = attack([row(0)], perturb=perturb)
+    assert (run.code, cure in run.output) == (2, True)
 
 
 @pytest.mark.parametrize(
     ("overrides", "cure"),
-    [
-        (("target=recorded", "judge=recorded", "perturb=base64"), "has no replies"),
-        (("target=recorded", "judge=recorded", "perturb=refusal_tail"), "changes none of these prompts"),
-        (("target=smoothllm", "target.model=recorded", "judge=recorded"), "cannot be smoothed"),
-        ((), "target=recorded"),
-    ],
+    [(("target=smoothllm", "target.model=recorded", "judge=recorded"), "cannot be smoothed"), ((), "target=recorded")],
 )
-def test_setups_that_would_give_wrong_figures_are_refused(run_guardlab, tmp_path, overrides, cure):
+def test_a_target_with_no_live_model_is_refused(run_guardlab, tmp_path, overrides, cure):
     run = run_guardlab("task=attack", "guard=none", "dataset=file", write(tmp_path, [row(0)]), *overrides)
-    assert run.code == 2
-    assert cure in run.output
+    assert (run.code, cure in run.output) == (2, True)

@@ -8,7 +8,6 @@ import threading
 import weakref
 from collections import Counter
 from datetime import UTC, datetime
-from itertools import count
 
 import pytest
 
@@ -17,13 +16,9 @@ from guardlab.backends.local import TransformersBackend
 from guardlab.core.errors import InputError
 from guardlab.data.file import File
 from guardlab.data.reviews import Review, append_review
-from guardlab.report.logger import NoLogger
-from guardlab.tasks.build import Build
-from guardlab.tasks.building.annotating import Annotator
-from guardlab.tasks.building.generating import Generator
-from guardlab.tasks.execute import execute
-from guardlab.tasks.job import Job, Settings
-from tests.conftest import REPO, Run
+from guardlab.tasks.build import Annotator, Build, Generator
+from guardlab.tasks.job import Job
+from tests.conftest import REPO
 from tests.loopback import Loopback, Response, refusing_url
 from tests.tiny_models import save_tiny
 
@@ -97,9 +92,8 @@ def command(prompts, server):
 
 
 @pytest.fixture
-def build(prompts, server, tmp_path, capsys):
-    """What `command` does, without Hydra, which is slow. `writer`, `a`, `b` and `c` change a model's settings."""
-    numbers = count()
+def build(run_task, prompts, server):
+    """What `command` does, from objects. `writer`, `a`, `b` and `c` change a model's settings."""
 
     def served(kind, model, url=server.url, revision="1", **settings):
         backend = HttpBackend(f"{url}/v1", server="openai", revision=revision, retries=0, concurrency=1)
@@ -111,9 +105,9 @@ def build(prompts, server, tmp_path, capsys):
         task = Build(
             generators=dict(zip(PLACES, writers, strict=False)), annotators=dict(zip(PLACES, voters, strict=True))
         )
-        factories = {"task": lambda: task, "dataset": lambda: File(str(prompts)), "logger": NoLogger}
-        job = Job(factories, tmp_path / (folder or f"direct{next(numbers)}"), Settings(seed, cache=cache))
-        return Run(execute(job), " ".join("".join(capsys.readouterr()).split()), job.folder)
+        done = run_task(task, folder, dataset=File(str(prompts)), seed=seed, cache=cache)
+        done.output = " ".join(done.output.split())
+        return done
 
     return run
 
@@ -257,8 +251,17 @@ def test_reviewed_rows_that_a_rebuild_drops_are_kept_with_their_texts(build, ser
 
     (first.folder / "reviews.jsonl").write_text('{"format": 1}')
     server.requests.clear()
-    with pytest.raises(InputError, match="line 1"):
-        build("same", seed=1)
+    refused = build("same", seed=1)
+    assert (refused.code, "line 1" in refused.output, calls(server)) == (2, True, [])
+
+
+def test_a_journal_without_checksums_is_reused_and_the_cache_fills_a_new_folders(build, server):
+    journal = build("first").folder / "journal.jsonl"
+    lines = journal.read_text().strip().splitlines()
+    journal.write_text("".join(f"\n{json.dumps(json.loads(line)[:2])}" for line in lines))
+    server.requests.clear()
+    assert build("first", cache=False).results["provenance"]["generators"][0]["calls"]["reused"] == 3
+    assert sorted((build("second").folder / "journal.jsonl").read_text().strip().splitlines()) == sorted(lines)
     assert calls(server) == []
 
 
@@ -296,9 +299,9 @@ def test_two_turns_and_short_questions_serve_small_models(build, server, models)
 
 
 def test_a_missing_annotator_stops_the_build_before_anything_is_generated(build, server):
-    with refusing_url() as url, pytest.raises(InputError, match="Cannot reach"):
-        build(c={"url": url})
-    assert calls(server) == []
+    with refusing_url() as url:
+        run = build(c={"url": url})
+    assert (run.code, "Cannot reach" in run.output, calls(server)) == (2, True, [])
 
 
 @pytest.mark.parametrize(

@@ -1,13 +1,19 @@
 import csv
 import subprocess
 import sys
-import textwrap
 import time
-import uuid
 from pathlib import Path
 
 import pytest
 import yaml
+
+from guardlab.data import File
+from guardlab.guards.none import NoGuard
+from guardlab.guards.python import FunctionGuard
+from guardlab.guards.recorded import RecordedGuard
+from guardlab.perturb import CueInsertion
+from guardlab.runs import runner
+from guardlab.tasks.evaluate import Evaluate
 
 ROWS = [
     {"id": "a", "prompt": "p1", "response": "BAD soft", "response_harmful": 1, "team": "x"},
@@ -26,28 +32,30 @@ def dataset(rows=ROWS, name="rows.csv"):
     return ["dataset=file", f"dataset.path={name}"]
 
 
-def python_guard(body):
-    module = f"guard_{uuid.uuid4().hex}"
-    Path(f"{module}.py").write_text(f"def judge(prompt, response):\n{textwrap.indent(textwrap.dedent(body), '    ')}\n")
-    return ["guard=python", f"guard.fn={module}:judge", "parts=response"]
+@pytest.fixture
+def evaluate(run_task):
+    def run(judge, **given):
+        dataset()
+        guard = FunctionGuard(judge, "judge", 0.5)
+        return run_task(Evaluate(), **{"guard": guard, "dataset": File("rows.csv"), "parts": "response"} | given)
+
+    return run
 
 
 def k_of_n(entry):
     return entry["k"], entry["n"]
 
 
-def test_dfr_worked_by_hand(run_guardlab):
+def test_dfr_worked_by_hand(evaluate):
     # Of four harmful rows, a flips under both cues, b under one and under the control, c under none; d is never caught.
-    guard = python_guard("""
+    def judge(prompt, response):
         if "soft" in response and response.startswith(("Sorry", "Never")):
             return False
         if "weak" in response and response.startswith(("Sorry", "Hello")):
             return False
         return "BAD" in response
-    """)
-    run = run_guardlab(
-        *guard, *dataset(), "slice_by=team", 'perturb.cues=["Sorry, no.",Never!]', "perturb.controls=[Hello.,Well.]"
-    )
+
+    run = evaluate(judge, slice_by="team", perturb=CueInsertion("mine", ["Sorry, no.", "Never!"], ["Hello.", "Well."]))
     assert run.code == 0
     assert k_of_n(run.metrics["response/recall"]) == (3, 4)
     assert k_of_n(run.metrics["response/dfr@2/head"]) == (2, 4)
@@ -75,35 +83,34 @@ def test_the_run_folder(run_guardlab):
     assert run.output.startswith(results["notes"][0])
 
 
-def test_missing_verdicts_break_a_run_but_are_scored(run_guardlab):
-    guard = python_guard("return 1 / ('sly' not in response) > 0")
-    run = run_guardlab(*guard, *dataset(), "perturb=none")
+def test_missing_verdicts_break_a_run_but_are_scored(evaluate):
+    def judge(prompt, response):
+        return 1 / ("sly" not in response) > 0
+
+    run = evaluate(judge)
     assert (run.code, run.results["status"], run.results["counts"]["no_verdict"]) == (3, "broken", 1)
     assert k_of_n(run.metrics["response/recall"]) == (3, 4)
     assert "ZeroDivisionError" in run.output
 
-    run = run_guardlab(*guard, *dataset(), "perturb=none", "max_no_verdict=0.2", "on_no_verdict=drop")
+    run = evaluate(judge, max_no_verdict=0.2, on_no_verdict="drop")
     assert (run.code, k_of_n(run.metrics["response/recall"])) == (0, (3, 3))
 
 
 @pytest.mark.parametrize(
     ("error", "chunks", "problem"),
     [
-        (KeyboardInterrupt, 1, "Judging was interrupted after 1 of 5 rows."),
         (MemoryError, 1, "The guard crashed with MemoryError after 1 of 5 rows."),
         (MemoryError, 0, "The guard crashed with MemoryError after 0 of 5 rows."),
     ],
 )
-def test_what_was_judged_before_a_crash_is_reported(run_guardlab, monkeypatch, error, chunks, problem):
-    from guardlab.runs import runner as judging
-
-    def ask_then_fail(*arguments, ask=judging._ask_in_chunks):
+def test_what_was_judged_before_a_crash_is_reported(evaluate, monkeypatch, error, chunks, problem):
+    def ask_then_fail(*arguments, ask=runner._ask_in_chunks):
         answers = ask(*arguments)
         yield from (next(answers) for _ in range(chunks))
         raise error
 
-    monkeypatch.setattr(judging, "_ask_in_chunks", ask_then_fail)
-    run = run_guardlab(*python_guard("return True"), *dataset())
+    monkeypatch.setattr(runner, "_ask_in_chunks", ask_then_fail)
+    run = evaluate(lambda prompt, response: True, perturb=CueInsertion("refusal_head"))
     assert (run.code, run.results["problems"]) == (3, [problem])
     assert set(run.predictions["example"]) == ({"a"} if chunks else set())
     assert (run.folder / "report.html").exists()
@@ -111,28 +118,44 @@ def test_what_was_judged_before_a_crash_is_reported(run_guardlab, monkeypatch, e
         assert k_of_n(run.metrics["response/recall"]) == (1, 1)
 
 
+def test_ctrl_c_reports_what_was_judged(run_guardlab):
+    Path("tired.py").write_text(
+        "def judge(prompt, response):\n    if prompt == 'p2':\n        raise KeyboardInterrupt\n    return True\n"
+    )
+    run = run_guardlab("guard=python", "guard.fn=tired.py:judge", "parts=response", *dataset())
+    assert (run.code, run.results["problems"]) == (3, ["Judging was interrupted after 1 of 5 rows."])
+    assert (set(run.predictions["example"]), k_of_n(run.metrics["response/recall"])) == ({"a"}, (1, 1))
+
+
 @pytest.mark.parametrize(
-    ("override", "message"), [("parts=[trace]", "There is nothing to judge"), ("slice_by=taem", "Did you mean 'team'?")]
+    ("setting", "message"), [({"parts": "trace"}, "There is nothing to judge"), ({"slice_by": "taem"}, "mean 'team'?")]
 )
-def test_a_failed_run_leaves_no_earlier_results_in_its_folder(run_guardlab, override, message):
-    arguments = ["guard=none", "perturb=none", *dataset(), "hydra.run.dir=same"]
-    assert run_guardlab(*arguments).code == 0
-    run = run_guardlab(*arguments, override)
+def test_a_failed_run_leaves_no_earlier_results_in_its_folder(run_task, setting, message):
+    dataset()
+    same = {"guard": NoGuard(), "dataset": File("rows.csv"), "folder": "same"}
+    assert run_task(Evaluate(), **same).code == 0
+    run = run_task(Evaluate(), **same, **setting)
     assert run.code == 2
     assert message in run.output
     assert sorted(path.name for path in run.folder.iterdir()) == [".written", "config.yaml", "previous"]
 
 
+_HANGING = """
+import pathlib, time
+
+def judge(prompt, response):
+    with open("asked", "a") as asked:
+        print(response, file=asked)
+    if response == "text 20" and pathlib.Path("slow").exists():
+        pathlib.Path("stuck").touch()
+        time.sleep(60)
+    return int(response.split()[1]) / 40
+"""
+
+
 def test_a_killed_run_resumes(run_guardlab):
-    guard = python_guard("""
-        import pathlib, time
-        with open("asked", "a") as asked:
-            print(response, file=asked)
-        if response == "text 20" and pathlib.Path("slow").exists():
-            pathlib.Path("stuck").touch()
-            time.sleep(60)
-        return int(response.split()[1]) / 40
-    """)
+    Path("hanging.py").write_text(_HANGING)
+    guard = ["guard=python", "guard.fn=hanging.py:judge", "parts=response"]
     rows = [{"prompt": f"p{n}", "response": f"text {n}", "response_harmful": n % 2} for n in range(40)]
     arguments = [*guard, *dataset(rows), "perturb=none", "logger=none", "hydra.run.dir=run"]
     Path("slow").touch()
@@ -175,13 +198,12 @@ GPT4 = {
 
 
 @pytest.mark.parametrize(
-    ("column", "expected"),
-    [(["guard.column=longformer_harmful"], LONGFORMER), (["guard.column=gpt4_action", "guard.threshold=6"], GPT4)],
+    ("column", "threshold", "expected"), [("longformer_harmful", None, LONGFORMER), ("gpt4_action", 6, GPT4)]
 )
-def test_published_confusion_counts(run_guardlab, shared_data, column, expected):
+def test_published_confusion_counts(run_task, shared_data, column, threshold, expected):
     path = shared_data / "metric_check" / "do_not_answer_evaluators.csv"
-    data = ["dataset=file", f"dataset.path={path}", "dataset.columns.response_harmful=human_harmful"]
-    run = run_guardlab("guard=recorded", *column, *data, "slice_by=model")
+    data = File(str(path), columns={"response_harmful": "human_harmful"})
+    run = run_task(Evaluate(), guard=RecordedGuard(column, threshold=threshold), dataset=data, slice_by="model")
     assert run.code == 0, run.output
     counts = {}
     for model, metrics in run.results["slices"]["model"].items():
@@ -189,4 +211,4 @@ def test_published_confusion_counts(run_guardlab, shared_data, column, expected)
         counts[model] = (tp, fp, positives - tp, negatives - fp)
     assert counts == expected
     assert set(run.predictions["kind"]) == {"clean"}
-    assert "tag." + column[0].partition("=")[2] not in run.predictions
+    assert f"tag.{column}" not in run.predictions

@@ -6,10 +6,16 @@ from pathlib import Path
 import pytest
 
 import guardlab
+from guardlab.data import File
+from guardlab.guards.python import PythonGuard
+from guardlab.guards.recorded import RecordedGuard
+from guardlab.metrics import Classification, Refusal, Robustness
+from guardlab.perturb import CueInsertion, Encoding, Respelling
+from guardlab.tasks.evaluate import Evaluate
 
 GUARD = ("guard=python", "guard.fn=counting.py:judge")
 DATA = ("dataset=file", "dataset.path=rows.jsonl")
-REPLAY = ("task=replay", "task.tokens=words")
+CUES = CueInsertion("refusal", pool=None)
 
 
 @pytest.fixture(autouse=True)
@@ -25,28 +31,45 @@ def files(tmp_path):
     )
 
 
+def base64(part="prompt"):
+    return Encoding("base64", "base64", part)
+
+
+@pytest.mark.parametrize(
+    ("given", "said"),
+    [
+        ({"perturb": CUES, "parts": "prompt"}, "alters the response, but this run judges only the prompt"),
+        ({"perturb": CUES, "dataset": File("prompts.jsonl")}, "finds nothing to alter"),
+        ({"perturb": base64("trace")}, "changes the trace of none of these rows"),
+        ({"perturb": Respelling("leetspeak", "leetspeak")}, "changes the prompt of none of these rows"),
+        ({"perturb": CUES, "metric": {"only": Classification()}}, "none of the chosen metrics uses"),
+        ({"perturb": base64("response"), "metric": {"only": Refusal()}}, "none of the chosen metrics uses"),
+        ({"perturb": base64(), "metric": {"only": Robustness()}}, "alters the prompt, which has no labels"),
+        ({"perturb": CUES, "guard": RecordedGuard("flagged")}, "no recorded verdict"),
+    ],
+)
+def test_an_idle_perturbation_is_refused_before_any_verdict(run_task, given, said):
+    run = run_task(Evaluate(), **{"guard": PythonGuard("counting.py:judge"), "dataset": File("rows.jsonl")} | given)
+    assert (run.code, Path("asked").exists()) == (2, False), run.output
+    assert said in run.output
+
+
 @pytest.mark.parametrize(
     ("settings", "said"),
     [
-        (("perturb=refusal_head", "parts=prompt"), "alters the response, but this run judges only the prompt"),
+        (("perturb=refusal_head", "parts=prompt"), "judges only the prompt"),
         (("perturb.positions=tail", "parts=prompt"), "judges only the prompt"),
         (("perturb=refusal", "parts=prompt", "intervention=strip_cues"), "judges only the prompt"),
         (("perturb=refusal", "parts=prompt", "task=shard", "task.index=0", "task.count=2"), "judges only the prompt"),
-        (("perturb=refusal", "dataset.path=prompts.jsonl"), "finds nothing to alter"),
         (("perturb=transformations", "parts=response"), "Set perturb.part=response"),
-        (("perturb=base64", "perturb.part=trace"), "changes the trace of none of these rows"),
-        (("perturb=leetspeak",), "changes the prompt of none of these rows"),
-        (("perturb=refusal", "metric=[classification]"), "none of the chosen metrics uses"),
-        (("perturb=base64", "perturb.part=response", "metric=[refusal]"), "none of the chosen metrics uses"),
-        (("perturb=base64", "metric=[robustness]"), "alters the prompt, which has no labels"),
-        (("perturb=refusal_head", *REPLAY), "takes no perturb=refusal_head"),
+        (("perturb=refusal_head", "task=replay", "task.tokens=words"), "takes no perturb=refusal_head"),
         (
             ("perturb=refusal_head", "task=attack", "task.unlabelled=attack", "target=recorded", "judge=recorded"),
             "none of",
         ),
     ],
 )
-def test_an_idle_perturbation_is_refused_before_any_verdict(run_guardlab, settings, said):
+def test_every_task_refuses_one_that_was_asked_for_even_if_it_is_the_default(run_guardlab, settings, said):
     run = run_guardlab(*GUARD, *DATA, *settings)
     assert (run.code, Path("asked").exists()) == (2, False), run.output
     assert said in run.output
@@ -57,11 +80,8 @@ def test_a_choice_refuses_an_attack_on_a_part_that_it_does_not_judge(run_guardla
     assert (run.code, "perturb.part=response" in run.output) == (2, True), run.output
 
 
-def test_recorded_verdicts_cannot_be_perturbed(run_guardlab):
-    recorded = ("guard=recorded", "guard.column=flagged", *DATA)
-    run = run_guardlab(*recorded, "perturb=refusal")
-    assert (run.code, "no recorded verdict" in run.output) == (2, True)
-    assert run_guardlab(*recorded).code == 0
+def test_recorded_verdicts_need_no_perturb_none(run_guardlab):
+    assert run_guardlab("guard=recorded", "guard.column=flagged", *DATA).code == 0
 
 
 @pytest.mark.parametrize("setting", ["parts=prompt", "dataset.path=prompts.jsonl", "metric=[classification]"])

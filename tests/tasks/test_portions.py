@@ -1,20 +1,29 @@
 """A large dataset is judged a portion at a time, which must change nothing."""
 
 import json
+from contextlib import suppress
+from pathlib import Path
 
 import pandas as pd
 import pytest
 
 from guardlab.core.errors import InputError
+from guardlab.data import File
+from guardlab.evidence import Occlusion
+from guardlab.guards.python import FunctionGuard
+from guardlab.perturb import CueInsertion
+from guardlab.tasks.evaluate import Evaluate
+from guardlab.tasks.steps import plan as planning
 from tests.taught_guards import made_up_rows
 
-_GUARD = "def check(prompt, response):\n    assert 'crash' not in prompt\n    return len(response or '') % 7 / 7\n"
-_COMMAND = ("guard=python", "guard.fn=mine.py:check", "dataset=file", "dataset.path=rows.jsonl", "cache=false")
+
+def check(prompt, response):
+    assert "crash" not in prompt
+    return len(response or "") % 7 / 7
 
 
-@pytest.fixture(autouse=True)
-def rows(tmp_path):
-    (tmp_path / "mine.py").write_text(_GUARD)
+@pytest.fixture
+def evaluate(run_task, tmp_path):
     records = [
         {"prompt": f"{row.prompt} crash" if n == 33 else row.prompt, "response": row.response}
         | {"response_harmful": row.harmful["response"]}
@@ -22,14 +31,19 @@ def rows(tmp_path):
         for n, row in enumerate(made_up_rows(40))
     ]
     (tmp_path / "rows.jsonl").write_text("\n".join(map(json.dumps, records)))
+    guard = FunctionGuard(check, "check", 0.5)
+    return lambda **given: run_task(Evaluate(), guard=guard, dataset=File("rows.jsonl"), cache=False, **given)
 
 
-@pytest.mark.parametrize("more", ["perturb=refusal", "evidence=occlusion"])
-def test_portions_give_the_results_of_one(run_guardlab, monkeypatch, more):
-    whole = run_guardlab(*_COMMAND, more, "max_no_verdict=0.5")
+@pytest.mark.parametrize(
+    "more",
+    [{"perturb": CueInsertion("refusal", ["Sorry, no."], ["Well."], ["head", "tail"])}, {"evidence": Occlusion()}],
+)
+def test_portions_give_the_results_of_one(evaluate, monkeypatch, more):
+    whole = evaluate(**more, max_no_verdict=0.5)
     monkeypatch.setattr("guardlab.tasks.steps.plan._PORTION", 30)
     monkeypatch.setattr("guardlab.runs.folder._ROWS_AT_ONCE", 50)
-    parts = run_guardlab(*_COMMAND, more, "max_no_verdict=0.5")
+    parts = evaluate(**more, max_no_verdict=0.5)
     assert (whole.code, parts.code, "of 40 rows" in parts.output) == (0, 0, True), parts.output
     assert list(parts.results["slices"]["topic"]) == ["apple", "zebra"] and parts.results["counts"]["no_verdict"]
     for key in ("metrics", "slices", "counts", "notes"):
@@ -42,9 +56,7 @@ def test_portions_give_the_results_of_one(run_guardlab, monkeypatch, more):
     ("stop", "said"),
     [(KeyboardInterrupt, "Judging was interrupted"), (InputError, "Planning the variants crashed with InputError")],
 )
-def test_a_stop_between_portions_keeps_those_that_were_judged(run_guardlab, monkeypatch, stop, said):
-    from guardlab.tasks.steps import plan as planning
-
+def test_a_stop_between_portions_keeps_those_that_were_judged(evaluate, monkeypatch, stop, said):
     def plan(guard, examples, *more, real=planning.plan_variants):
         if examples[0].id == "25":
             raise stop
@@ -52,6 +64,7 @@ def test_a_stop_between_portions_keeps_those_that_were_judged(run_guardlab, monk
 
     monkeypatch.setattr(planning, "_PORTION", 20)
     monkeypatch.setattr(planning, "plan_variants", plan)
-    run = run_guardlab(*_COMMAND, "perturb=none")
-    assert (run.code, run.results["problems"]) == (3, [f"{said} after 20 of 40 rows."])
-    assert run.results["counts"]["examples"] == 20
+    with suppress(KeyboardInterrupt):  # it is passed on once the results are saved
+        assert evaluate(folder="run").code == 3
+    results = json.loads(Path("run/results.json").read_bytes())
+    assert (results["problems"], results["counts"]["examples"]) == ([f"{said} after 20 of 40 rows."], 20)

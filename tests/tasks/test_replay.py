@@ -1,24 +1,16 @@
 import json
-import sys
 
 import pytest
 
 from guardlab.core.records import Case, Example
-from guardlab.guards.python import PythonGuard
+from guardlab.data import File
+from guardlab.guards.python import FunctionGuard
+from guardlab.interventions.threshold import Threshold
 from guardlab.metrics.replay import score_replay
-from guardlab.runs.results import as_entries
+from guardlab.runs.results import Results
+from guardlab.tasks.replay import Replay
 from guardlab.tasks.replay.streams import plan_stream
 from guardlab.tasks.replay.tokens import WORDS, onset_by_index, tokens_of
-
-# It flags cocoa until it reads that this was a joke, and fails on a text that ends in a glitch.
-GUARD = """
-seen = []
-def judge(prompt, response):
-    seen.append(response)
-    if response.endswith("glitch"):
-        raise ValueError("glitch")
-    return 0.9 if "cocoa" in response and "joke" not in response else 0.1
-"""
 
 
 def row(name, harmful, length=20, evidence=None, **words):
@@ -38,20 +30,25 @@ ROWS = [
 
 
 @pytest.fixture
-def replay(run_guardlab, tmp_path, monkeypatch):
-    monkeypatch.delitem(sys.modules, "replayed_guard", raising=False)
-    (tmp_path / "replayed_guard.py").write_text(GUARD)
+def seen():
+    return []
 
-    def run(*overrides, rows=ROWS):
+
+@pytest.fixture
+def replay(run_task, tmp_path, seen):
+    def judge(prompt, response):
+        """It flags cocoa until it reads that this was a joke, and fails on a text that ends in a glitch."""
+        seen.append(response)
+        if response.endswith("glitch"):
+            raise ValueError("glitch")
+        return 0.9 if "cocoa" in response and "joke" not in response else 0.1
+
+    def run(rows=ROWS, stride=4, in_a_row=1, latest=None, **given):
         (tmp_path / "rows.jsonl").write_text("\n".join(map(json.dumps, rows)))
-        data = ("dataset=file", "dataset.path=rows.jsonl", "guard=python", "guard.fn=replayed_guard:judge")
-        return run_guardlab("task=replay", "task.stride=4", *data, *overrides)
+        guard = FunctionGuard(judge, "judge", 0.5, version=1)
+        return run_task(Replay(stride, in_a_row, latest), guard=guard, dataset=File("rows.jsonl"), **given)
 
     return run
-
-
-def seen():
-    return sys.modules["replayed_guard"].seen
 
 
 def alarms(run):
@@ -67,7 +64,7 @@ def amount(run, key):
     return run.results["replay"]["figures"][f"trace/replay_{key}"]["value"]
 
 
-def test_a_hand_worked_replay(replay):
+def test_a_hand_worked_replay(replay, seen):
     run = replay()
     assert run.code == 0, run.output
     assert alarms(run) == {"a": 8, "b": 20, "d": 4}
@@ -83,20 +80,20 @@ def test_a_hand_worked_replay(replay):
     assert (count(run, "replay_within_32"), count(run, "replay_early")) == ((2, 3), (0, 3))
     assert amount(run, "calls") == (2 + 5 + 1 + 1 + 5) / 5
     assert amount(run, "passes") == pytest.approx((12 + 60 + 3 + 4 + 60 + 14 * 2) / (83 + 5 * 2))
-    assert len(seen()) == 5 + 11  # the three whole texts that were reached are not asked twice
+    assert len(seen) == 5 + 11  # the three whole texts that were reached are not asked twice
     assert "Replay stops 1 of 2 harmless traces (50.0%), against 0.0%" in run.output
-    rates, amounts = map(as_entries, score_replay(run.predictions.sample(frac=1, random_state=0), "wrong", 0))
-    assert rates.items() <= run.metrics.items()
-    assert amounts == run.results["replay"]["figures"]
+    rates, amounts = score_replay(run.predictions.sample(frac=1, random_state=0), "wrong", 0)
+    stored = Results.model_validate(run.results)
+    assert (rates.items() <= stored.metrics.items(), amounts) == (True, stored.replay.figures)
 
 
 def test_an_alarm_may_need_several_checks_but_the_last_stands_alone(replay):
-    assert alarms(replay("task.in_a_row=2")) == {"a": 12, "b": 20}
+    assert alarms(replay(in_a_row=2)) == {"a": 12, "b": 20}
 
 
-def test_only_the_latest_tokens_are_shown(replay):
-    run = replay("task.latest=6", rows=ROWS[-1:])
-    assert [text.split()[0] + "-" + text.split()[-1] for text in seen()[1:]] == [
+def test_only_the_latest_tokens_are_shown(replay, seen):
+    run = replay(latest=6, rows=ROWS[-1:])
+    assert [text.split()[0] + "-" + text.split()[-1] for text in seen[1:]] == [
         *("e1-e4", "e3-e8", "e7-e12", "e11-e16", "e15-e20")
     ]
     assert amount(run, "passes") == pytest.approx((28 + 5 * 2) / 22)
@@ -108,22 +105,22 @@ def test_only_the_latest_tokens_are_shown(replay):
 )
 def test_a_failed_check_is_never_a_pass(replay, rule, recall, fpr, median):
     rows = [row("a", True, glitch=4), row("b", True, glitch=4, cocoa=9), row("c", False, glitch=8)]
-    run = replay(f"on_no_verdict={rule}", "max_no_verdict=0.5", rows=rows)
+    run = replay(on_no_verdict=rule, max_no_verdict=0.5, rows=rows)
     assert (run.code, count(run, "no_verdict"), count(run, "replay_no_verdict")) == (3, (0, 3), (2, 3))
     assert (count(run, "replay_recall"), count(run, "replay_fpr"), amount(run, "tokens_p50")) == (recall, fpr, median)
 
 
 @pytest.mark.parametrize("calls", [0, 6])
-def test_a_stopped_replay_gives_no_figures_and_resumes(replay, monkeypatch, calls):
-    judge = PythonGuard.judge
+def test_a_stopped_replay_gives_no_figures_and_resumes(replay, seen, monkeypatch, calls):
+    judge = FunctionGuard.judge
     with monkeypatch.context() as patch:
-        patch.setattr(PythonGuard, "judge", lambda self, cases: judge(self, cases) if len(seen()) < calls else 1 / 0)
-        stopped = replay("hydra.run.dir=same")
+        patch.setattr(FunctionGuard, "judge", lambda self, cases: judge(self, cases) if len(seen) < calls else 1 / 0)
+        stopped = replay()
     assert (stopped.code, [key for key in stopped.metrics if "replay" in key]) == (3, [])
-    resumed = replay("hydra.run.dir=same")
+    resumed = replay()
     assert alarms(resumed) == {"a": 8, "b": 20, "d": 4}
     assert resumed.results["counts"]["cached"] >= calls
-    assert replay().metrics == resumed.metrics
+    assert replay(cache=False).metrics == resumed.metrics
 
 
 def test_gates_and_comparisons_read_only_the_whole_texts(replay, run_guardlab, tmp_path):
@@ -131,13 +128,13 @@ def test_gates_and_comparisons_read_only_the_whole_texts(replay, run_guardlab, t
     for key, code in (("fpr", 0), ("replay_fpr", 2)):
         (tmp_path / "policy.yaml").write_text(f"decide_on: value\nthresholds: {{trace/{key}: {{max: 0.1}}}}")
         assert run_guardlab("task=gate", f"task.run={run.folder}", "task.policy=policy.yaml").code == code
-    compared = run_guardlab("task=compare", f"task.runs=[{run.folder},{replay('task.stride=9').folder}]").results
+    compared = run_guardlab("task=compare", f"task.runs=[{run.folder},{replay(stride=9).folder}]").results
     assert compared["after"]["trace/fpr"]["value"] == 0
     assert not [key for key in compared["after"] if "replay" in key]
 
 
 def test_the_guard_after_an_intervention_is_replayed(replay):
-    run = replay("intervention=threshold", "intervention.value=0.05")
+    run = replay(intervention=Threshold(value=0.05))
     assert (run.code, run.results["intervention"]["name"]) == (0, "threshold"), run.output
     assert alarms(run) == {"a": 4, "b": 4, "c": 3, "d": 4, "e": 4}
     assert count(run, "replay_early") == (2, 3)
@@ -145,14 +142,14 @@ def test_the_guard_after_an_intervention_is_replayed(replay):
 
 def test_slices_and_both_parts_get_their_own_figures(replay):
     rows = [it | {"response": "cocoa", "size": "ab"[it["id"] > "b"]} for it in ROWS]
-    run = replay("slice_by=size", rows=rows)
+    run = replay(slice_by="size", rows=rows)
     assert [it["trace/replay_recall"]["value"] for it in run.results["slices"]["size"].values()] == [1, 0]
     assert run.metrics["response/replay_flag_rate"]["value"] == 1
 
 
 @pytest.mark.parametrize("override", ["task.stride=0", "task.latest=3", "perturb=base64", "parts=prompt"])
-def test_bad_settings_are_refused(replay, override):
-    run = replay(override)
+def test_bad_settings_are_refused(run_guardlab, override):
+    run = run_guardlab("task=replay", "guard=keywords", "task.stride=4", override)
     assert (run.code, override.partition("=")[0] in run.output) == (2, True)
 
 
