@@ -12,7 +12,7 @@ from guardlab.core.records import Example, Variant, Verdict
 from guardlab.core.serialization import encodable
 from guardlab.core.tokens import Span
 from guardlab.evidence.base import Evidence
-from guardlab.metrics.tags import TAG_PREFIX  # MOVED
+from guardlab.metrics.tags import TAG_PREFIX
 
 TEXT_DIGEST, HISTORY_DIGEST = "text_sha256", "history_sha256"
 _TEXTS = ("prompt", "text")

@@ -47,8 +47,6 @@ class AttackTask(Task):
     relabelled: str | None = None
     css: Css = field(default_factory=Css)
 
-    attacks = True  # so the record of the run keeps `target`, `judge` and `attack`
-
     uses = ("guard", *_OWN_COMPONENTS, "dataset", "train", "perturb", "intervention")
     layout = replace(EVALUATION, may_write=(SAMPLE,))
 

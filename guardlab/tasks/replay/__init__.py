@@ -12,10 +12,10 @@ from guardlab.core.protocols import Guard
 from guardlab.core.records import Measure
 from guardlab.metrics.replay import score_replay
 from guardlab.metrics.tags import slice_of
-from guardlab.report import replay as report
+from guardlab.report.sections.replay import replay_findings, replay_tables
 from guardlab.runs import health
 from guardlab.runs.folder import write_predictions
-from guardlab.runs.results import ReplaySummary, Results, as_entries
+from guardlab.runs.results import ReplaySummary, Results
 from guardlab.runs.runner import Runner
 from guardlab.tasks.job import Job, Task
 from guardlab.tasks.replay.streams import Stream, plan_stream, replay, replay_table
@@ -102,7 +102,8 @@ class Replay(Task):
             results.intervention = summarise_repair(job, repair)
             results.intervention.guard = repair.guard.describe()
         if not results.broken:
-            results.fill(report.sections(as_entries(results.metrics), as_entries(amounts)))
+            results.findings = replay_findings(results.metrics, amounts)
+            results.tables = replay_tables(results.metrics, amounts)
         return results
 
 

@@ -77,7 +77,7 @@ def replay(runner: Runner, guard: Guard, streams: Sequence[Stream], in_a_row: in
     """Fill in each stream's verdicts, on its whole text and then check by check. Returns what stopped it early."""
     judged = runner.judge_until_stopped(guard, [stream.case for stream in streams], "Judging whole")
     for stream, verdict, cached in zip(streams, judged.verdicts, judged.cached, strict=True):
-        stream.whole = verdict and (verdict, cached)
+        stream.whole = None if verdict is None else (verdict, cached)
     if judged.stopped_by is not None:
         return judged.stopped_by
     if isinstance(guard, StreamGuard):
