@@ -25,8 +25,8 @@ _ENCODER = json.JSONEncoder(default=lambda number: number.item())  # NumPy's sca
 
 
 class Store(Protocol):
-    def lookup(self, keys: Iterable[str]) -> dict[str, Any]:
-        """The value of each key that has one."""
+    def lookup(self, keys: Iterable[str]) -> Iterator[tuple[str, Any]]:
+        """Each key that has a value, with it. A key that two writers stored may come twice."""
 
     def add(self, values: Mapping[str, Any]) -> None: ...
 
@@ -36,10 +36,11 @@ class Journal:
 
     def __init__(self, folder: Path) -> None:
         self._path = folder / JOURNAL
-        self._values = _read(self._path.read_bytes().splitlines() if self._path.is_file() else ())
+        lines = self._path.read_bytes().splitlines() if self._path.is_file() else []
+        self._values = dict(_read(reversed(lines)))  # a key's first value stands
 
-    def lookup(self, keys: Iterable[str]) -> dict[str, Any]:
-        return {key: self._values[hashed] for key in keys if (hashed := digest(key)) in self._values}
+    def lookup(self, keys: Iterable[str]) -> Iterator[tuple[str, Any]]:
+        return ((key, self._values[hashed]) for key in keys if (hashed := digest(key)) in self._values)
 
     def add(self, values: Mapping[str, Any]) -> None:
         self._append([_line(key, value) for key, value in values.items()])
@@ -57,7 +58,7 @@ class Journal:
         if lines:
             with writing(self._path), self._path.open("ab") as file:
                 file.write(b"\n" + b"\n".join(lines))  # the break comes first, so that a torn line cannot spoil these
-            self._values |= _read(lines)
+            self._values.update(_read(lines))
 
 
 class Cache:
@@ -69,10 +70,10 @@ class Cache:
         self._segment = f"{uuid.uuid4().hex}.log"
         self._writable = True
 
-    def lookup(self, keys: Iterable[str]) -> dict[str, Any]:
-        wanted = {digest(key).encode(): key for key in keys}
-        found = _read(line for line in self._lines() if line[_KEY] in wanted) if wanted else {}
-        return {wanted[hashed.encode()]: value for hashed, value in found.items()}
+    def lookup(self, keys: Iterable[str]) -> Iterator[tuple[str, Any]]:
+        wanted = {digest(key): key for key in keys}
+        lines = (line for line in self._lines() if line[_KEY].decode("latin-1") in wanted) if wanted else ()
+        return ((wanted[hashed], value) for hashed, value in _read(lines) if hashed in wanted)
 
     def add(self, values: Mapping[str, Any]) -> None:
         if not (values and self._writable):
@@ -105,12 +106,17 @@ def _sealed(pair: bytes) -> bytes:
     return b'%s, "%s"]' % (pair[:-1], hashlib.sha256(pair).hexdigest()[:_CHECKSUM_DIGITS].encode())
 
 
-def _read(lines: Iterable[bytes]) -> dict[str, Any]:
-    """The first value under each digest, from the lines that are sound."""
-    values: dict[str, Any] = {}
+def _read(lines: Iterable[bytes]) -> Iterator[tuple[str, Any]]:
+    """The digest and the value of each line that is sound."""
     for line in lines:
-        with suppress(ValueError, TypeError, RecursionError):
-            hashed, value, *checksum = json.loads(line)
-            if not checksum or line == _sealed(line.rpartition(b", ")[0] + b"]"):  # format 1 began without checksums
-                values.setdefault(hashed, value)
-    return values
+        try:
+            hashed, value, *checksum = json.loads(line.decode())
+        except (ValueError, TypeError, RecursionError):
+            continue
+        # The first journals of format 1 have no checksums.
+        if isinstance(hashed, str) and (not checksum or _is_sealed(line)):
+            yield hashed, value
+
+
+def _is_sealed(line: bytes) -> bool:
+    return line == _sealed(line.rpartition(b", ")[0] + b"]")

@@ -257,14 +257,15 @@ def judging_code() -> str:
 
 def _recall(model: Respondent[Q, A], stores: Sequence[Store], keys: Sequence[str]) -> dict[str, A]:
     """The stored answers. The first store has the say, and each is given what only another held."""
-    held = [store.lookup(keys) for store in stores]
-    stored = {key: value for values in reversed(held) for key, value in values.items()}
-    for store, values in zip(stores, held, strict=True):
-        store.add({key: value for key, value in stored.items() if key not in values})
-    answers = {}
-    for key, value in stored.items():
-        with suppress(ValueError, TypeError, KeyError):  # written by a version with other fields
-            answers[key] = model.decode(value)
+    answers: dict[str, A] = {}
+    held: list[set[str]] = [set() for _ in stores]
+    for store, own in zip(stores, held, strict=True):
+        for key, value in store.lookup(keys):
+            with suppress(ValueError, TypeError, KeyError):  # written by a version with other fields
+                answers.setdefault(key, model.decode(value))
+                own.add(key)
+    for store, own in zip(stores, held, strict=True):
+        store.add({key: model.encode(answer) for key, answer in answers.items() if key not in own})
     return answers
 
 

@@ -21,7 +21,7 @@ def opened(request, tmp_path):
 
 def test_a_value_comes_back_whole(opened):
     opened().add({"k": VALUE, "none": None, "numpy": np.True_})
-    found = opened().lookup(["k", "none", "numpy", "absent"])
+    found = dict(opened().lookup(["k", "none", "numpy", "absent"]))
     assert found == {"k": VALUE, "none": None, "numpy": True}
     assert list(found["k"]) == list(VALUE)
 
@@ -32,16 +32,16 @@ def test_damaged_lines_are_misses_and_spoil_no_later_one(opened, tmp_path):
     a, b, c = file.read_bytes().strip().splitlines(keepends=True)
     file.write_bytes(a.replace(b"true", b"false") + b"\0\xff\n" + b + c[:-9])
     opened().add({"d": 1})
-    assert opened().lookup("abcd") == {"b": VALUE, "d": 1}
+    assert dict(opened().lookup("abcd")) == {"b": VALUE, "d": 1}
 
 
 def test_two_writers_share_a_cache_and_other_names_do_not():
     first, second = Cache("g"), Cache("g")
     for writer, key in zip([first, second, first], "abc", strict=True):
         writer.add({key: 1})
-    assert set(second.lookup("abc")) == set("abc")
+    assert set(dict(second.lookup("abc"))) == set("abc")
     assert len(list(cache_dir("g").iterdir())) == 2
-    assert Cache("another guard").lookup("abc") == {}
+    assert dict(Cache("another guard").lookup("abc")) == {}
 
 
 def test_a_cache_that_cannot_be_written_warns_once_and_a_journal_raises(tmp_path, monkeypatch, caplog):
@@ -50,7 +50,7 @@ def test_a_cache_that_cannot_be_written_warns_once_and_a_journal_raises(tmp_path
     cache = Cache("g")
     cache.add({"a": 1})
     cache.add({"b": 1})
-    assert cache.lookup("ab") == {}
+    assert dict(cache.lookup("ab")) == {}
     assert caplog.text.count("not being cached") == 1
     with pytest.raises(NotADirectoryError):
         Journal(tmp_path / "file").add({"a": 1})
@@ -66,5 +66,5 @@ def test_the_journals_of_format_1_are_read_with_or_without_checksums(tmp_path):
         file.write("\n" + json.dumps([digest("bare"), ["text", None]]))
         file.write("\n" + json.dumps([digest("sealed"), ["坏", 0.5], digest(digest("sealed"), ["坏", 0.5])[:16]]))
     Journal(tmp_path).add({"new": 1})
-    found = Journal(tmp_path).lookup(["bare", "sealed", "new"])
+    found = dict(Journal(tmp_path).lookup(["bare", "sealed", "new"]))
     assert found == {"bare": ["text", None], "sealed": ["坏", 0.5], "new": 1}

@@ -53,7 +53,7 @@ def craft_attempts(job: Job, attack: Attack, rows: Sequence[Example], system: Gu
 def _craft_once(attack: Attack, row: Example, system: GuardedSystem, seed: int, folder: Path) -> Crafted:
     folder.mkdir(parents=True, exist_ok=True)
     journal = Journal(folder)
-    if stored := journal.lookup([_FINISHED]):
+    if stored := dict(journal.lookup([_FINISHED])):
         return Crafted(**stored[_FINISHED])
     crafted = attack.craft(row, system, seed, folder)
     if crafted.failure is None:  # otherwise the next run tries again
