@@ -108,7 +108,7 @@ class Metrics:
     """Measures by key, any of which may be absent or undefined. In a key, `@K` stands for any size of cue set."""
 
     def __init__(self, measures: Mapping[str, Measure], *, differences: bool = False) -> None:
-        self.measures = {key: _typed(it) for key, it in measures.items()}
+        self.measures = measures
         self._differences = differences
 
     def key(self, pattern: str) -> str | None:
@@ -165,10 +165,6 @@ class Metrics:
         """The key of recall with a cue at this position, which holds the perturbation's name."""
         keys = self.matching(rf"response/recall/(?!unseen/)[^/]+/{position}")
         return next(iter(keys), f"response/recall/cues/{position}")
-
-
-def _typed(entry: Measure) -> Measure:  # TEMPORARY: for callers that still pass the entries of results.json
-    return Measure(**{k: v for k, v in entry.items() if k != "plugin"}) if isinstance(entry, dict) else entry
 
 
 def by_slice(slices: Slices, tag: str) -> dict[str, Metrics]:
