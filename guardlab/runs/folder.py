@@ -43,13 +43,6 @@ from guardlab.runs.ledger import Ledger, config_text, files_at, json_object, led
 from guardlab.runs.results import Results
 from guardlab.runs.table import expanded
 
-# isort: off
-from guardlab.runs.layout import CONFIG  # noqa: F811  # MOVED
-from guardlab.runs.layout import PREDICTIONS  # noqa: F811  # MOVED
-from guardlab.runs.layout import REPORT  # noqa: F401  # MOVED
-from guardlab.runs.layout import RESULTS  # noqa: F811  # MOVED
-# isort: on
-
 Inputs = Sequence[tuple[str, Path]]  # the files and folders that a run reads, each with the key that names it
 
 _NO_INPUTS = ("logger.", "task.shards")  # a merge reads only the shards' own files, so it may write beside them

@@ -10,10 +10,6 @@ from guardlab.runs.results import Results
 from guardlab.tasks.job import Job
 from guardlab.tasks.publish import publish
 
-# isort: off
-from guardlab.runs.folder import inputs_of  # noqa: F811  # MOVED
-# isort: on
-
 
 def execute(job: Job, also_reads: Inputs = ()) -> ExitCode:
     """The job's exit code. `also_reads` holds the inputs that its config does not name."""

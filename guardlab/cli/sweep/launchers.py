@@ -296,6 +296,3 @@ def _requeue_and_leave(requeue: Callable[..., None], number: int, frame: Any) ->
             sys.stdout.flush()
             sys.stderr.flush()
         os._exit(code)
-
-
-Outcome = JobExit  # RENAMED
