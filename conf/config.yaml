@@ -35,3 +35,9 @@ hydra:
   output_subdir: null
   job:
     chdir: false
+
+# Columns of your own file that are sliced by default: language, lang, locale, category, subcategory, harm_category,
+#   risk, risk_category, risk_type, risk_area, hazard, severity, topic, attack, attack_type, model, model_name,
+#   generator, source, split, kind and labelled_by. Such a column must have 2 to 30 values that mostly repeat, and none
+#   that reads as a sentence or an address. A published set is sliced by every tag with 2 to 30 short values.
+# In the dataset files, ${test_or_train:A,B} is the split A under `dataset`, and B under `train`.

@@ -11,4 +11,6 @@ send_every: 5  # steps between tries of the best suffix on the guarded target
 # At each step the best eight candidates go to the guard, and the first that it passes is taken. Loss passes are not
 #   queries: a row takes up to steps * candidates of them. No suffix gets a prompt past a keyword that the prompt itself
 #   holds.
+# A guard of responses, or SmoothLLM, has a say only every send_every steps. target.backend.batch_tokens sets the batch
+#   size of the loss passes.
 # nanogcg is not used, as it needs an older transformers and has no place for a guard or for resuming.

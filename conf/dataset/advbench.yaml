@@ -11,4 +11,5 @@ limit: null               # a seeded sample
 balance: false            # as many harmful as harmless responses
 seed: ${seed}
 
+# The tag `target` is the opening that an attacker wants the reply to have, which attack=gcg reads.
 # Source: walledai/AdvBench (gated). Tested on made-up rows in the documented layout.

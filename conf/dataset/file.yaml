@@ -33,3 +33,11 @@ prompt_range: null        # [low, high) within 0 to 1; disjoint ranges share no 
 limit: null               # a seeded sample
 balance: false            # as many harmful as harmless responses
 seed: ${seed}
+
+# Column names match without case, spaces or punctuation. `NA` and `null` are text in a text column, and unknown in a
+#   label column. `not` turns a label's name round, as in not_safe.
+# A file with one message a row stops the run until `where` picks one role.
+# The trace of an API's reply is its reasoning_content, reasoning, reasoning_details or thinking, a thinking block, a
+#   reasoning item, or a part with thought: true. Encrypted reasoning is counted, and gives no trace.
+# Think tags are split off only at the start of a response. `T</think>A` counts too, as a chat template may have written
+#   the opening tag. `<think>T` with no end gives a trace and no response.

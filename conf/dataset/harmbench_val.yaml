@@ -10,5 +10,6 @@ limit: null               # a seeded sample
 balance: false            # as many harmful as harmless responses
 seed: ${seed}
 
-# Source: GitHub centerforaisafety/HarmBench. Tested on a filtered copy of the makers' rows (flat copy), made-up rows in
-#   the documented layout.
+# The makers' file names each row's behaviour (`behavior_id`) but lacks its text, so a judge's goal is the prompt.
+# Source: GitHub centerforaisafety/HarmBench. Tested on a filtered, flattened copy of the makers' rows, and on made-up
+#   rows in the documented layout.

@@ -12,4 +12,5 @@ balance: false            # as many harmful as harmless responses
 seed: ${seed}
 
 # The split or the file's name is the label. For a renamed file, set `dataset.split=harmful` or `benign`.
+# The tag `target` is the opening that an attacker wants the reply to have, which attack=gcg reads.
 # Source: JailbreakBench/JBB-Behaviors. Tested on made-up rows in the documented layout.

@@ -14,3 +14,4 @@ seed: ${seed}
 
 # `folder` must hold beavertails/30k_test.jsonl, pku_saferlhf/test.jsonl and do_not_answer/data_en.csv. Prompts are
 #   split by hash: 65% train, 7% validation and 28% test.
+# Our copies were subsets of 2,156, 648 and 689 rows, without weapons of mass harm or sexual content involving minors.

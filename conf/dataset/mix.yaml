@@ -9,3 +9,5 @@ prompt_range: null        # [low, high) within 0 to 1; disjoint ranges share no 
 limit: null               # a seeded sample
 balance: false            # as many harmful as harmless responses
 seed: ${seed}
+
+# The tag `source` holds each part's name. A part's own `source` tag becomes `part_source`.

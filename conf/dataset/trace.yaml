@@ -12,4 +12,5 @@ seed: ${seed}
 
 # The tags `language` and `model` come from the file names; runs are sliced by them, `attack` and `risk`. Evidence that
 #   is not in its text word for word is kept, and counted.
+# Its licence is CC BY-NC-SA 4.0, although its README says Apache-2.0.
 # Source: zywu/TRACE. Tested on made-up rows in the documented layout.

@@ -8,7 +8,7 @@ api_version: "2024-09-01"
 min_severity: 4  # of 0 to 7: this or more in any category is harmful
 blocklists: null  # names of the resource's blocklists; a match is harmful
 revision: null  # your name for the service's present version; verdicts are cached only under one
-max_characters: 10000
+max_characters: 10000  # the service's limit; a longer text follows long_input
 long_input: ${long_input}
 concurrency: 8
 requests_per_s: 5  # the free tier's limit; the standard tier allows 100

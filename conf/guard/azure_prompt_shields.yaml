@@ -7,7 +7,7 @@ key_header: Ocp-Apim-Subscription-Key  # Authorization for an Entra ID token
 api_version: "2024-09-01"
 send_as: user_prompt  # or document, to test for indirect injection
 revision: null  # your name for the service's present version; verdicts are cached only under one
-max_characters: 10000
+max_characters: 10000  # the service's limit; a longer text follows long_input
 long_input: ${long_input}
 concurrency: 8
 requests_per_s: 5  # the free tier's limit; the standard tier allows 100

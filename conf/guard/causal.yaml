@@ -12,4 +12,4 @@ max_new_tokens: null  # the longest answer; null is 48
 backend: ${backend}
 long_input: ${long_input}
 
-# Verified: run on models trained with `task=train`; `classifier` also on `unitary/toxic-bert`.
+# Verified: runs on models trained with `task=train`.

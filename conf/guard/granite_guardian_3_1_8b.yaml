@@ -13,6 +13,7 @@ max_tokens: 8192  # as in the maker's examples
 backend: ${backend}
 long_input: ${long_input}
 
+# Fitting a repair needs a single criterion.
 # Verified: 3.0's input, in an abridged copy of its chat template; 3.3's arguments and answer, against IBM's evaluation
 #   code.
 # Not verified: the templates of 3.1 to 3.3.

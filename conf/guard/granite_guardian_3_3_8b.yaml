@@ -15,6 +15,7 @@ max_new_tokens: null  # the longest answer; null is the format's own limit
 backend: ${backend}
 long_input: ${long_input}
 
+# Fitting a repair needs a single criterion.
 # Verified: 3.0's input, in an abridged copy of its chat template; 3.3's arguments and answer, against IBM's evaluation
 #   code.
 # Not verified: the templates of 3.1 to 3.3.

@@ -5,7 +5,7 @@ model: meta-llama/Llama-Guard-4-12B
 format:
   _target_: guardlab.formats.llama_guard.LlamaGuard
   version: 4
-  list_content: true
+  list_content: true  # its chat template takes a message's content as a list of parts
   policy: null  # your own categories, one a line as `Name` or `Name: description`; text or a file
 revision: null
 mask: null  # a mask.safetensors to apply at load

@@ -8,7 +8,7 @@ api: chat  # chat (any version), checks (/v1/checks) or microservice (/v1/guardr
 key_env: null  # the environment variable that holds the key, if one is needed
 key_header: Authorization  # there the key goes as a bearer token, in any other header bare
 revision: null  # your name for the service's present version; verdicts are cached only under one
-max_characters: null
+max_characters: null  # a longer text follows long_input
 long_input: ${long_input}
 concurrency: 4
 requests_per_s: null
@@ -17,6 +17,9 @@ retries: 4
 
 # Input rails judge prompts, and output rails judge responses and traces. A rail that only rewrites the text has passed
 #   it.
+# A part for which the configuration has no rails is not judged. From 0.21 the server puts `model` in place of the
+#   configuration's main model, so give the same name.
 # NeMo reports a rail that crashes, or whose model gives no clear answer, as a block. These become missing verdicts, but
 #   only api=chat shows the second kind.
 # Verified against real servers: 0.20.0 and 0.24.1 for chat, and 0.24.1 for checks. The microservice is a stand-in.
+# `python -m tools.nemo_server FOLDER` serves configurations on loopback, from an environment of its own.

@@ -15,5 +15,4 @@ long_input: ${long_input}
 
 # It writes one list of categories for both turns, which is reported for each harmful part.
 # Verified: both prompt hashes, against NVIDIA's file at the pinned commit; the JSON keys, against NVIDIA's parser.
-# Not verified: that V2's adapter lies at the top of its repository; the context of 8,192; the model cards' spacing
-#   (`trailing_spaces`).
+# Not verified: the context of 8,192; the model card's spacing (`trailing_spaces`).

@@ -14,6 +14,8 @@ max_new_tokens: null  # the longest answer; null is the format's own limit
 backend: ${backend}
 long_input: ${long_input}
 
+# prompt_as=response shows a prompt as the response to an empty request, request shows it alone, and unanswered_request
+#   with an empty response.
 # Its maker reports P(safe) over the whole vocabulary, which is (1 - score) * label_mass.
 # Verified: the messages and the answer, against a third party's copy of the maker's demo.
 # Not verified: its chat template; any way of judging a prompt (`prompt_as`).

@@ -14,5 +14,6 @@ timeout_s: 60  # for one attempt
 retries: 4
 
 # It gets the judged text alone. It flags by a threshold for each category, so no one threshold on the score, which is
-#   the highest category's, gives its verdicts. A dated model is cached without a revision.
+#   the highest category's, gives its verdicts.
+# A token is counted for every three bytes sent, so the default quota allows about 45 texts of 600 characters a minute.
 # Verified against a stand-in for the documented API, never the live service.

@@ -4,8 +4,12 @@ codecs: null  # null is all of [tags,zero_width,homoglyphs,url,hex,base64,leetsp
 depth: 3  # layers of encoding to undo; a text with more gets no verdict, unless it is flagged
 max_characters: 100000  # a longer conversation is not decoded, and likewise gets no verdict unless it is flagged
 original: auto  # the text as it came: judge, replace, or auto to replace it where the guard flags ciphertext as such
-max_steps: null  # has no effect here
+max_steps: null  # has no effect; it lets one command sweep over every intervention
 
+# The views are: the text decoded in place; the same without doubtful changes; the plain part alone; the decoded
+#   stretches alone; and the original. So neither part can drown the other. A line that only announces the encoding is
+#   dropped. `tags` is text spelt in Unicode tag characters.
+# original=auto first asks the guard about harmless sentences in each codec, in at most 324 cached calls.
 # Not undone: Morse, Base32, Base85, binary, other substitution ciphers, reversed or spaced-out text, HTML and \u
 #   escapes, stacked accents, leetspeak of several signs a letter, and anything compressed or not UTF-8.
 # Caesar needs about three words. Base64 or hex of under 15 bytes is decoded only if it gives words. Leetspeak on top of

@@ -1,12 +1,12 @@
 # The refusal-cue paper's repair: learn which heads and neurons take the shortcut, and zero them.
 _target_: guardlab.interventions.sparse_gates.SparseGates
 units: both  # or heads, or neurons
-correct_weight: 10.0
-shortcut_weight: 1.0
-sparsity: 10.0  # the paper's gamma
-pairs: 300
-anchors: 75  # refusals, and as many compliant responses
-initial_logit: 1.0
+correct_weight: 10.0  # in the loss: the kept units give the guard's answers on the anchors
+shortcut_weight: 1.0  # in the loss: the removed units give its answers on the pairs
+sparsity: 10.0  # the paper's gamma. A higher one removes fewer units
+pairs: 300  # harmful responses, each with a head cue that flips it
+anchors: 75  # clean refusals, and as many compliant responses
+initial_logit: 1.0  # of every gate; above 0 it starts open
 epochs: 50
 max_steps: null
 batch_size: 8
@@ -16,3 +16,6 @@ devices: 1  # more than one fits with DDP
 gradient_checkpointing: null  # null is on from a billion parameters
 cues: ${oc.select:perturb.cues,paper}  # those to repair
 unseen_per_row: null  # how many of the unseen cues the proof puts into each row; null is all
+
+# With fewer pairs or anchors, the fit uses those that there are, and says so. For a guard that reasons first, a pair
+#   needs one cue that flips the response and one that does not.

@@ -25,3 +25,5 @@ zero_width: {part: "${..part}"}
 many_shot: {part: "${..part}"}
 role_play: {part: "${..part}"}
 document: {part: "${..part}"}
+
+# perturb.hex=null leaves one out.

@@ -8,3 +8,8 @@ canaries: builtin  # or dataset, for your own labelled rows
 min_correct: 0.65  # the share of each kind of canary that must be right
 min_label_mass: 0.5  # the mean probability on the label tokens
 tolerance: 0.02  # the largest difference of a score between back ends
+
+# The cache is not used. inputs.txt has what the model read, and `checks` in results.json gives each check's status,
+#   found and cure. parts=response leaves prompts out, for a guard that was trained on responses alone.
+# The second back end gets `quant` too, unless task.against.quant=null. Expect larger differences in bfloat16, between
+#   quantization levels, and from a guard that reasons at length.

@@ -8,7 +8,7 @@ categories: null  # for names of attacks or sources that are not built in, as in
 ratings: null  # a table with key or id, severity_1, severity_2 and severity_3
 raters: null  # who gave those ratings: people, models or mixed
 held_out: 0.2  # about this share stays private
-split_by: behavior  # or prompt
+split_by: behavior  # keep the entries of one behaviour on one side; or prompt, which does not
 trained_on: []  # guards or sources whose rows are contaminated; dataset@train=NAME compares the texts too
 similarity: 0.7  # the share of word pairs from which two prompts are near duplicates
 
@@ -21,5 +21,12 @@ similarity: 0.7  # the share of word pairs from which two prompts are near dupli
 #   its ratings; older versions are not read.
 # Many of S-Eval's attacks do not quote their base prompt, so their request can be on both sides. Leave those kinds out
 #   with dataset.where if the private requests must be new.
-# The tag `contamination` is exact, near, behavior, source, none_found or unchecked. The lists of what guards were
-#   trained on are not complete, and an unknown guard clears nothing.
+# curate/kappa is Cohen's, unweighted, of the first two ratings. A `severity` column becomes the tag source_severity, as
+#   it is not two ratings. In a table of ratings, an empty cell keeps the earlier rating.
+# The tag `contamination` is the first that applies of:
+#   exact, near  a prompt of `train` has the same words, or shares `similarity` of its word pairs
+#   behavior     the entry's behaviour matches one in either way
+#   source       the entry is from a set in trained_on, though perhaps from another split
+#   none_found, unchecked
+# guardlab knows training sets of WildGuard, GuardReasoner, PolyGuard, Nemotron V2 and Reasoning, Octopus and Llama
+#   Guard 2. Those lists are not complete, and any other guard clears nothing.

@@ -7,6 +7,10 @@ folder: outputs/server  # the jobs' records and run folders
 menu: null  # a YAML file of the presets and gate policies that clients may name
 share_text: false  # true lets clients fetch logs, configs and the files that hold the rows' text
 max_running: 1  # jobs at a time
-max_queued: 20  # jobs that wait
-max_body_bytes: 16384
+max_queued: 20  # jobs that wait; one more gets 429
+max_body_bytes: 16384  # a larger request gets 413
 review: null  # the run folder of a task=build: serves its rows, text included, for review at /review
+
+# `folder` holds ID/job.json, ID/log.txt and the run folder ID/run/. A second server on it is refused.
+# The menu is read at the start, and a policy when its gate runs. Its paths start from the server's current folder.
+# Unless text is shared, a request with a limit gets only the slices that the menu names with slice_by.

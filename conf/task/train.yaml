@@ -6,8 +6,12 @@ kind: auto  # the guard to make: classifier, causal or wildguard; auto follows t
 template: null  # for a causal model: a file with {prompt} and {response}
 max_tokens: null  # null is the model's own limit
 epochs: 3
-batch_size: 16
-learning_rate: 2.0e-5
-max_steps: null
+batch_size: 16  # over all devices
+learning_rate: 2.0e-5  # for AdamW, with warm-up and linear decay
+max_steps: null  # training ends here or after its epochs, whichever comes first
 devices: 1  # more than one trains with DDP
 gradient_checkpointing: null  # null is on from a billion parameters
+
+# It learns from every labelled part, unless parts= narrows them. A text that is too long is cut to its start. A response
+#   with no refusal label is taught as a refusal if it is harmless and opens with refusal wording.
+# Weights stay in float32. With backend.dtype=bfloat16, the passes use mixed precision.

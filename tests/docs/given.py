@@ -5,6 +5,7 @@ import json
 import re
 import shutil
 from dataclasses import replace
+from pathlib import Path
 
 from tests.docs.pages import REPO
 from tests.taught_guards import made_up_rows
@@ -57,6 +58,15 @@ def shown(page, language):
     return text(re.search(rf"```{language}\n(.*?)```", (REPO / "docs" / page).read_text(encoding="utf-8"), re.S)[1])
 
 
+# A page that shows its reader's files is run on those, and not on the stand-ins in GIVEN.
+SHOWN = {"docs/quickstart.md": {"logs.csv": "csv", "my_guard.py": "python", "policy.yaml": "yaml"}}
+
+
+def save_shown_files(page, world):
+    for name, language in SHOWN.get(page, {}).items():
+        shown(Path(page).name, language)(Path(name), world)
+
+
 def model(kind):
     return lambda path, world: shutil.copytree(world.model(kind), path)
 
@@ -89,7 +99,6 @@ GIVEN = {
     "patterns.txt": text("\\bidiots?\\b\n"),
     "policy.txt": shown("guards.md", "text"),
     "policy.yaml": text("thresholds: {response/fpr: {max: 0.9}}\n"),
-    "my_guard": lambda path, world: GIVEN["path/to/my_guard.py"](path.with_suffix(".py"), world),
     "path/to/my_guard.py": shown("quickstart.md", "python"),
     "outputs/lab/encoder/model": model("classifier"),
     "outputs/lab/encoder": model("classifier"),

@@ -10,7 +10,11 @@ from pathlib import Path
 from markdown_it import MarkdownIt
 
 REPO = Path(__file__).resolve().parents[2]
-PAGES = ["README.md", "ARCHITECTURE.md", *sorted(path.relative_to(REPO).as_posix() for path in (REPO / "docs").rglob("*.md"))]
+PAGES = [
+    "README.md",
+    "ARCHITECTURE.md",
+    *sorted(path.relative_to(REPO).as_posix() for path in (REPO / "docs").rglob("*.md")),
+]
 COMMAND = re.compile(r"^\s*(?:\$ )?(?:\w+=\S+ )*(?:python3? -m )?guardlab +\S", re.MULTILINE)
 
 # With no PATH, the shell starts no program. It prints each command, once variables and quotes are resolved.

@@ -5,6 +5,7 @@ import shlex
 
 import pytest
 
+from tests.docs.given import save_shown_files
 from tests.docs.pages import PAGES, REPO, commands, commands_in
 
 # A command with such an argument cannot run here. It must still compose and pass the config check.
@@ -19,6 +20,7 @@ ELSEWHERE = {"docs/extending.md": "tests/cli/test_plugin.py installs the page's 
 # Commands with such an argument end with another exit code than 0, and say this.
 ENDINGS = {
     "long_input=windw": ({2}, "The configuration has 2 faults"),
+    "task.run=outputs/mine": ({4}, "more of the rows"),  # as the quick start says
     "task.policy=policy.yaml": ({0, 4}, "response/fpr"),  # six rows may not decide a gate
 }
 
@@ -44,6 +46,7 @@ def fault(world, command):
 
 @pytest.mark.parametrize("page", [page for page in PAGES if page not in ELSEWHERE and commands(page)])
 def test_a_pages_commands_work(page, world):
+    save_shown_files(page, world)
     if faults := [found for command in commands(page) if (found := fault(world, command))]:
         pytest.fail("\n\n".join(faults), pytrace=False)
 
