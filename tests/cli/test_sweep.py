@@ -27,7 +27,7 @@ from guardlab.tasks.job import Task
 
 
 class Marking(Task):
-    def __init__(self, how: str = "a", reads: str | None = None):
+    def __init__(self, how: str, reads: str | None = None):
         self.how = how
 
     def run(self, job):
@@ -58,7 +58,7 @@ def sweep(run_guardlab, tmp_path, request, monkeypatch):
 
     def run(*overrides):
         (calls := tmp_path / "calls").write_text("")
-        added = (f"++{it}" if it.startswith("task.") else it for it in overrides)
+        added = (f"++{it}" if it.startswith("task.") else it for it in ("task.how=a", *overrides))
         given = ("-m", f"task._target_={module}.Marking", "guard=none", "hydra.sweep.dir=sweep", *added)
         done = run_guardlab(*given)
         done.calls = calls.read_text().split()
