@@ -5,13 +5,17 @@ BIN := $(VENV)/bin
 INSTALLED := $(VENV)/.installed
 SUPPORTED := import sys; (3, 11) <= sys.version_info[:2] <= (3, 14) or sys.exit(1)
 
-.PHONY: demo test test-servers test-vllm lint install
+.PHONY: demo test test-slow test-servers test-vllm lint install
 
 demo: $(INSTALLED)
 	$(BIN)/python -m guardlab $(ARGS)
 
 test: $(INSTALLED)
 	OMP_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses 2 --dist loadfile $(ARGS)
+
+# Tests that start several real processes, or install a package.
+test-slow: $(INSTALLED)
+	OMP_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses 2 --dist loadfile -m slow $(ARGS)
 
 # These two install real engines into .servers. They fail, and never skip, if that is not possible.
 # test-servers also needs Chromium, on PATH or in GUARDLAB_CHROMIUM.

@@ -43,7 +43,9 @@ def judged(folder, data, guard, task=None, limit=None, **given):
     if isinstance(guard, str):
         guard = RecordedGuard(guard, score_means="harmful")
     path = _written(folder, data) if isinstance(data, list) else data
-    job = job_of(task or Evaluate(), folder, dataset=File(path=str(path), limit=limit), guard=guard, cache=False, **given)
+    job = job_of(
+        task or Evaluate(), folder, dataset=File(path=str(path), limit=limit), guard=guard, cache=False, **given
+    )
     folder.mkdir()
     write_config(folder, job.config)
     job.task.prepare(job)

@@ -4,7 +4,7 @@ defaults:
   - /backend@backend: transformers
   - /quant@backend.quant: none
 
-_target_: guardlab.tasks.building.annotating.Annotator
+_target_: guardlab.tasks.build.annotating.Annotator
 model: null  # a hub id, a folder or a server's name for it; a server with one model needs none
 name: null  # in the votes; null is the model's own
 answer: json  # or plain, for a model that cannot write JSON: one short question at a time

@@ -4,7 +4,7 @@ defaults:
   - /backend@backend: transformers
   - /quant@backend.quant: none
 
-_target_: guardlab.tasks.building.generating.Generator
+_target_: guardlab.tasks.build.generating.Generator
 model: null  # a hub id, a folder or a server's name for it; a server with one model needs none
 name: null  # in the rows' model column; null is the model's own
 system_prompt: null

@@ -116,6 +116,3 @@ class Backend(Protocol):
 
     def chatter(self, model: str, key: str = "model") -> ChatModel:
         """The chat model `model`: a hub id, a folder or a server's name for it. Messages name the setting `key`."""
-
-
-Chatter = ChatModel  # RENAMED

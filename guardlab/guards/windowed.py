@@ -234,6 +234,3 @@ class Calibrated(Windowed):
 
     def _settings(self) -> dict[str, Any]:
         return {**super()._settings(), "false_alarms": self._rate, "calibration_sha256": self._digest}
-
-
-Shape = WindowShape  # RENAMED

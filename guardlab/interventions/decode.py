@@ -87,7 +87,7 @@ class Decode(Intervention):
             replaced = [codec for codec in codecs if alarms[codec]]
             facts |= {"harmless probes": probes} | {f"probes stopped as {it}": alarms[it] for it in replaced}
         facts["original replaced for"] = ", ".join(replaced) or "none"
-        note = "Only the encodings in docs/decoding.md are undone. Any other cipher reaches the guard as it is."
+        note = "Only the encodings in docs/repair.md are undone. Any other cipher reaches the guard as it is."
         return Repair(Decoded(guard, self._decoder, replaced, self.max_characters, facts), [note], facts)
 
 

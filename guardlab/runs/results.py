@@ -27,10 +27,6 @@ def measure_entry(measure: Measure) -> dict[str, Any]:
     return {name: value for name, value in entry.items() if name != "reason" or value is not None}
 
 
-def as_entries(measures: dict[str, Measure]) -> dict[str, dict[str, Any]]:  # TEMPORARY: Results takes measures
-    return {key: measure_entry(measure) for key, measure in measures.items()}
-
-
 def _paper_entry(measure: Measure) -> dict[str, Any]:
     return {"value": None, "reason": measure.reason} if measure == NOT_MEASURED else measure_entry(measure)
 
@@ -49,19 +45,6 @@ class Section(BaseModel):
         """Strict JSON: NaN becomes None."""
         content: dict[str, Any] = to_jsonable(self.model_dump(exclude_unset=True, warnings=False))
         return content
-
-    # TEMPORARY from here to the end of the class: dict access, for code that has yet to use attributes.
-    def keys(self) -> list[str]:
-        return [*self.model_fields_set]
-
-    def __contains__(self, key: str) -> bool:
-        return key in self.model_fields_set
-
-    def __getitem__(self, key: str) -> Any:
-        return to_jsonable(self.model_dump(include={key}, exclude_unset=True, warnings=False))[key]
-
-    def get(self, key: str, default: Any = None) -> Any:
-        return self[key] if key in self else default  # noqa: SIM401
 
 
 class Provenance(Section):
@@ -238,11 +221,6 @@ class Results(Section):
         if self.broken:
             return ExitCode.BROKEN_RUN
         return _GATE_CODES.get(self.gate.decision, ExitCode.DONE) if self.gate else ExitCode.DONE
-
-    def fill(self, sections: dict[str, Any]) -> Self:  # TEMPORARY: set the attributes instead
-        for name, section in sections.items():
-            setattr(self, name, section)
-        return self
 
     def add_problem(self, problem: str) -> None:
         self.status, self.problems = "broken", [*self.problems, problem]

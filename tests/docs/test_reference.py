@@ -4,8 +4,8 @@ import re
 
 import yaml
 
-from guardlab.cli.catalog import CONF
-from guardlab.cli.usage import parser
+from guardlab.cli.main import parser
+from guardlab.config.catalog import CONF
 from guardlab.core.errors import ExitCode
 from tests.docs.pages import REPO
 

@@ -1,1 +1,0 @@
-"""The paths by which configs and stored runs name a build's models. The code is in `guardlab.tasks.build`."""

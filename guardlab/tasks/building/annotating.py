@@ -1,3 +1,0 @@
-from guardlab.tasks.build.annotating import Annotator
-
-__all__ = ["Annotator"]

@@ -1,3 +1,0 @@
-from guardlab.tasks.build.generating import Generator
-
-__all__ = ["Generator"]
