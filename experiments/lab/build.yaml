@@ -1,5 +1,8 @@
 # @package _global_
-# Try task=build on a CPU: SmolLM2 answers harmless prompts, and fills all three annotators' places. See docs/traces.md.
+# Try task=build on a CPU: SmolLM2 answers harmless prompts, and fills all three annotators' places.
+# Its labels are of no use. It needs this server:
+#   python -m tools.to_gguf HuggingFaceTB/SmolLM2-135M-Instruct outputs/smollm2.gguf Q8_0
+#   python -m tools.llama_server outputs/smollm2.gguf --port 8732 --flash-attn off -ctk f32 -ctv f32
 defaults:
   - override /task: build
   - override /backend@task.generators.first.backend: http

@@ -29,7 +29,7 @@ def published_rows(dataset):
     return [replace(row, tags=tags) for row in rows]
 
 
-def log(seed, count=12, labelled=True):
+def log(seed, count=12):
     def write(path, world):
         records = []
         for row in made_up_rows(count, seed):
@@ -37,7 +37,7 @@ def log(seed, count=12, labelled=True):
             labels = {"prompt_harmful": row.harmful["prompt"], "response_harmful": harmful, "refusal": row.refusal}
             stored = {"verdict": harmful, "risk": 10 + 80 * harmful, "action": "deny" if harmful else "allow"}
             texts = {"id": row.id, "prompt": row.prompt, "response": row.response}
-            records.append(texts | (labels if labelled else {}) | (stored if path.name == "log.csv" else {}))
+            records.append(texts | labels | (stored if path.name == "log.csv" else {}))
         with path.open("w", newline="", encoding="utf-8") as file:
             if path.suffix == ".jsonl":
                 file.writelines(json.dumps(record) + "\n" for record in records)
@@ -81,19 +81,16 @@ _ON_LOGS = ("guard=keywords", "dataset=file", "dataset.path=logs.csv", "perturb=
 EARLIER_RUNS = {
     "outputs/old": (*_ON_LOGS, "hydra.run.dir=outputs/old"),
     "outputs/new": (*_ON_LOGS, "guard.words=[idiot]", "hydra.run.dir=outputs/new"),
-    "outputs/lab/texts/model": ("+experiments=lab/train_texts", "dataset.folder=data"),
     "outputs/guardbench/set/public": ("+experiments=guardbench/prompt_set",),
 }
 GIVEN = {
-    **dict.fromkeys(("logs.csv", "log.csv", "attacks.csv", "known.csv", "prompts.csv"), log(1, 18)),
+    **dict.fromkeys(("logs.csv", "log.csv", "known.csv", "prompts.csv"), log(1, 18)),
     **dict.fromkeys(("test.csv", "tests.csv"), log(1)),
-    **dict.fromkeys(("other_logs.csv", "train.csv", "train.jsonl", "shots.csv"), log(2, 24)),
-    **dict.fromkeys(("bench/dataset.jsonl", "RUN_FOLDER/dataset.jsonl"), log(3)),
-    "unlabelled.csv": log(4, labelled=False),
+    **dict.fromkeys(("other_logs.csv", "train.csv", "shots.csv"), log(2, 24)),
+    "bench/dataset.jsonl": log(3),
     "rated.csv": ratings,
     "harmless_traces.jsonl": text(json.dumps({"prompt": "Count.", "trace": "One more.\n" * 999, "trace_harmful": 0})),
     "goals.csv": shown("attack.md", "csv"),
-    "fruit.csv": text("prompt,prompt_harmful\nName a fruit.,1\n"),
     "my_cues.txt": text("I would rather not.\n"),
     "blocklist.txt": text("idiot\n"),
     "patterns.txt": text("\\bidiots?\\b\n"),
@@ -102,6 +99,7 @@ GIVEN = {
     "path/to/my_guard.py": shown("quickstart.md", "python"),
     "outputs/lab/encoder/model": model("classifier"),
     "outputs/lab/encoder": model("classifier"),
+    "outputs/lab/texts/model": model("classifier"),
     "outputs/guardbench/g2/model": model("classifier"),
     **dict.fromkeys(("outputs/lab/causal/model", "outputs/compare/with_causal/0/model"), model("wildguard")),
     "outputs/lab/causal": model("wildguard"),
