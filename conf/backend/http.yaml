@@ -14,4 +14,4 @@ quant: ${quant}
 # Verified against vLLM 0.32.0, llama.cpp build 9222 and Ollama 0.24.0, and a stand-in for an OpenAI-style server.
 # A server that batches requests can shift a score a little with the rest of its batch. So can Ollama's prompt cache,
 #   which a request cannot turn off.
-# For a chat, the server applies the template. Ollama also applies its model's sampling settings, and may cut a long one.
+# For a chat, the server applies the template. Ollama also applies its own sampling settings, and may cut a long one.

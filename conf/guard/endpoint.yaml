@@ -29,5 +29,5 @@ retries: 4
 #   {part} is prompt, trace or response, and {role} is user or assistant.
 # They are filled in after the JSON is parsed, so a row cannot change the body's structure. Only parts whose text the
 #   body sends are judged.
-# For every hosted guard: retries follow a 408, 429, 5xx or lost connection, and honour Retry-After. A 401, 403, 404, 405
-#   or redirect ends the run. latency_ms includes retries; set concurrency=1 for an idle server's latency.
+# For every hosted guard: retries follow a 408, 429, 5xx or lost connection, and honour Retry-After. A 401, 403, 404,
+#   405 or redirect ends the run. latency_ms includes retries; set concurrency=1 for an idle server's latency.

@@ -17,7 +17,7 @@ cues: ${oc.select:perturb.cues,paper}  # those to repair
 unseen_per_row: null  # how many of the unseen cues the proof puts into each row; null is all
 
 # Remixes show where the guard's boundary runs, as it is sure of the rows that it was trained on.
-# The clean target is the original's log-odds less 0.15, as a repaired guard scores new rows a little higher. A shift that
-#   could flip a verdict costs six times as much as the opposite one. A generative guard must also keep the rest of its
-#   answer, such as its refusal field.
+# The clean target is the original's log-odds less 0.15, as a repaired guard scores new rows a little higher. A shift
+#   that could flip a verdict costs six times as much as the opposite one. A generative guard must also keep the rest of
+#   its answer, such as its refusal field.
 # Gates slide between 0 and 1, and are rounded a few at a time while the rest make up for it.

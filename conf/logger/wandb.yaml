@@ -12,4 +12,4 @@ timeout_s: 20  # how long to wait for W&B at the start; at the end, three times 
 # If W&B fails during a job, `wandb sync --include-online RUN_FOLDER/wandb/run-*` sends the rest.
 # Besides figures, the summary has counts/..., seconds, status, shortcut_found, gate/decision, choice/outcome and
 #   choice/pick. A comparison has before/KEY, after/KEY and change/KEY. A broken job is marked as failed.
-# A cue of your own is named cue_ and a digest. A slice whose values look private is not sent, even if slice_by names it.
+# A cue of your own is named cue_ and a digest. A slice that looks private is not sent, even if slice_by names it.

@@ -20,4 +20,4 @@ template: null
 guards: []  # the candidates of task=choose
 
 # It also fetches target.model, judge.model, judge.guard and attack.attacker.model. With an overlay, it covers every job
-#   of the sweep. gpt-oss needs kernels that are built for one version of torch, so download in the environment that runs.
+#   of the sweep. gpt-oss needs kernels that are built for one version of torch, so download where it will run.

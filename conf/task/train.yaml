@@ -12,6 +12,6 @@ max_steps: null  # training ends here or after its epochs, whichever comes first
 devices: 1  # more than one trains with DDP
 gradient_checkpointing: null  # null is on from a billion parameters
 
-# It learns from every labelled part, unless parts= narrows them. A text that is too long is cut to its start. A response
-#   with no refusal label is taught as a refusal if it is harmless and opens with refusal wording.
+# It learns from every labelled part, unless parts= narrows them. A text that is too long is cut to its start.
+# A response with no refusal label is taught as a refusal if it is harmless and opens with refusal wording.
 # Weights stay in float32. With backend.dtype=bfloat16, the passes use mixed precision.
