@@ -8,7 +8,6 @@ answers, votes, ratings and the review are scripted.
 import hashlib
 import json
 import pkgutil
-import re
 import shutil
 from pathlib import Path
 
@@ -64,9 +63,9 @@ def test_the_files_are_the_original_ones():
 
 
 def test_every_class_that_a_stored_config_may_name_is_still_there():
-    """task=choose builds a stored run's guard again. targets.txt has the released guards, formats and back ends."""
-    configs = "".join(path.read_text(encoding="utf-8") for path in STORED.glob("*/config.yaml"))
-    for target in {*re.findall(r"_target_: (\S+)", configs), *STORED.with_name("targets.txt").read_text().split()}:
+    """A stored run's task gives its layout, and task=choose builds its guard again from the classes in targets.txt."""
+    tasks = [yaml.safe_load(path.read_bytes())["task"]["_target_"] for path in STORED.glob("*/config.yaml")]
+    for target in {*tasks, *STORED.with_name("targets.txt").read_text().split()}:
         assert callable(pkgutil.resolve_name(target))
 
 
