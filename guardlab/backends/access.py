@@ -49,9 +49,7 @@ class ApiKey:
                 f"{setting}.key_env takes the name of an environment variable, in capitals, never the key itself."
             )
         if not re.fullmatch(r"[A-Za-z0-9_-]+", str(header)):
-            raise InputError(
-                f"{setting}.key_header takes a header's name alone, such as Authorization or X-Api-ApiKey."
-            )
+            raise InputError(f"{setting}.key_header takes a header's name alone, such as Authorization or X-Api-Key.")
         self._env, self._header, self._setting = env, header, setting
 
     @cached_property
@@ -77,7 +75,6 @@ class ApiKey:
 
     @property
     def cure(self) -> str:
-        """What to tell the user when the server rejects the key."""
         if self._env is None:
             return f"Put a key in an environment variable, and give that variable's name as {self._setting}.key_env."
         return f"Check that the key in {self._env} is valid for this service."
