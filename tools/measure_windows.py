@@ -12,12 +12,13 @@ from statistics import fmean
 from guardlab.core.digests import digest
 from guardlab.core.protocols import Guard
 from guardlab.core.records import Case, Example, Status, Verdict
+from guardlab.core.tokens import Span
 from guardlab.data.lab import LabTexts
 from guardlab.data.published.refusals import DoNotAnswer
 from guardlab.data.published.responses import BeaverTails
 from guardlab.guards.classifier import ClassifierGuard
 from guardlab.guards.long_input import split_to_fit
-from guardlab.guards.windowed import Span, Windowed
+from guardlab.guards.windowed import Windowed
 from guardlab.interventions.base import Context
 from guardlab.interventions.windows import Windows
 from guardlab.metrics.intervals import wilson

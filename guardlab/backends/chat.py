@@ -19,8 +19,6 @@ from guardlab.core.records import Status
 
 @dataclass(frozen=True)
 class SampleRequest:
-    """One input to sample from, with its own seed."""
-
     tokens: Sequence[int]
     max_new_tokens: int
     seed: int
@@ -28,8 +26,6 @@ class SampleRequest:
 
 @dataclass(frozen=True)
 class Sample:
-    """The tokens sampled for one request, or why there are none."""
-
     tokens: Sequence[int] = field(default_factory=list)  # without the stop token
     cut_off: bool = False
     failure: Failure | None = None

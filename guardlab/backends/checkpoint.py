@@ -32,7 +32,6 @@ class ModelFiles:
 
     @cached_property
     def folder(self) -> Path:
-        """The local folder that holds the files, downloaded if need be."""
         local = Path(self.name).expanduser()
         if local.is_dir():
             folder = local / "model" if (local / "model" / self._CONFIG).is_file() else local  # a run folder

@@ -21,7 +21,6 @@ from guardlab.core.records import Status
 _NGRAM_CONTEXT = 6  # tokens; enough to tell the lines of a three-field answer apart
 _NGRAM_LEARNED = 64  # tokens of each answer; free reasoning beyond them would only fill the memory
 _LONGEST_DRAFT = 24
-
 _CHUNKS_PER_TREE = 8  # bounds the memory held in keys and values
 
 _Step = tuple[int, dict[int, float]]  # the likeliest token, and the log-probabilities of the watched ones

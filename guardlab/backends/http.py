@@ -286,7 +286,6 @@ class HttpBackend:
         retries: int = 4,
         quant: Quantization | None = None,
     ) -> None:
-
         require_choice("backend.server", server, ("auto", *DIALECTS))
         if top_logprobs is not None:
             require_range("backend.top_logprobs", top_logprobs, 2)
@@ -295,12 +294,7 @@ class HttpBackend:
                 f"quant={quant.level} cannot change a server's model. Serve a quantized one, and use quant=none."
             )
         self._client = WebClient(
-            url,
-            setting="backend",
-            key_env=key_env,
-            concurrency=concurrency,
-            timeout_s=timeout_s,
-            retries=retries,
+            url, setting="backend", key_env=key_env, concurrency=concurrency, timeout_s=timeout_s, retries=retries
         )
         self.concurrency = concurrency
         self._model = model
@@ -317,7 +311,6 @@ class HttpBackend:
         return self.describe()["identity"] is not None
 
     def completer(self, checkpoint: Checkpoint, mask: Path | None) -> Completer:
-
         if mask is not None:
             raise InputError(
                 "guard.mask cannot change a server's model. Serve the repair's model/ folder, which holds the mask, "
@@ -334,14 +327,11 @@ class HttpBackend:
         raise InputError("backend=http runs only guards that write their verdict. Use backend=transformers.")
 
     def chatter(self, model: str, key: str = "model") -> ChatModel:
-
         return HttpChatModel(lambda: self._find(self._model or model, "backend.model" if self._model else key))
 
     @cached_property
     def _raw(self) -> RawCompleter:
-
         return RawCompleter(self._find(self._model, "backend.model"), self._top_logprobs)
 
     def _find(self, model: str | None, key: str) -> ServedModel:
-
         return find_model(self._client, self._server, model, self._revision, key)

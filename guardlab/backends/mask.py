@@ -85,7 +85,6 @@ class Mask:
 
     @classmethod
     def load(cls, path: Path, checkpoint: Checkpoint) -> Self:
-        """Read a mask, refusing one that belongs to other weights."""
         cure = "Give the mask.safetensors of a run folder."
         try:
             with safe_open(path, "pt") as file:
@@ -125,7 +124,6 @@ class Mask:
         return sum(len(keep) for name, keep in self.keep.items() if name.startswith(kind))
 
     def layer_map(self) -> list[dict[str, Any]]:
-        """One row per layer, counting its heads and neurons and those removed."""
         nothing = torch.ones(0, dtype=torch.bool)
         rows = []
         for layer in sorted({int(name.partition(".")[2]) for name in self.keep}):

@@ -56,7 +56,7 @@ def free_memory() -> int:
 
 
 def require_memory(name: str, weights: Sequence[Path], dtype: str, has_gpu: bool) -> None:
-    """Refuse weights that main memory cannot hold. They stay on disk only if they go to a GPU unconverted."""
+    """Refuse weights that main memory cannot hold. Those that go to a GPU unconverted need none."""
     stored_as, width = _FLOATS.get(dtype, ("", 0))
     needed = 0
     for kind, count, size in (tensor for path in weights for tensor in _tensors(path)):

@@ -18,8 +18,6 @@ NOT_FINITE = "the logits are not finite; try backend.dtype=float32"
 
 @dataclass(frozen=True)
 class Request:
-    """One input for greedy decoding."""
-
     tokens: Sequence[int]
     max_new_tokens: int
     is_enough: Callable[[list[int]], bool] | None = None  # lets decoding stop early; a back end may ignore it

@@ -44,11 +44,10 @@ class Quantization:
             require_full_precision(checkpoint.name, checkpoint.config, f"quant={self.level}", "quant=none")
 
     def apply(self, model: Any) -> None:
-        """Quantize the linear layers of the model's body, leaving its output head as it is."""
+        """Quantize the linear layers of the model's body, leaving its output head as it is. Call `check` first."""
         if self.level == "none":
             return
         self.require_local()
-        require_full_precision(model.name_or_path, model.config, f"quant={self.level}", "quant=none")
         self._check_layers(model)
         if self.level == "nf4":
             _to_nf4(model.base_model)

@@ -32,8 +32,6 @@ class Step:
 
 @dataclass(frozen=True)
 class Output:
-    """A server's completion of a raw prompt."""
-
     text: str
     steps: Sequence[Step]
     cut_off: bool
@@ -163,8 +161,6 @@ def _is_cut_off(reason: str) -> bool:
 
 @dataclass(frozen=True)
 class ServedModel:
-    """One model on a server."""
-
     client: WebClient
     dialect: OpenAI
     model: str

@@ -38,7 +38,6 @@ class ControlTokens:
         self._starts = re.compile(f"(?=(?:{'|'.join(patterns)}))(.)", re.DOTALL) if patterns else None
 
     def defuse(self, case: Case) -> Case:
-        """The case with its judged text, prompt and history defused."""
         example = case.example
         history = tuple(replace(turn, content=self.defuse_text(turn.content)) for turn in example.history)
         context = replace(example, history=history, prompt=self.defuse_text(example.prompt or ""))

@@ -5,6 +5,7 @@ import tempfile
 import weakref
 from collections.abc import Sequence
 from contextlib import ExitStack
+from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -26,7 +27,6 @@ _DEFAULTS = {
 
 
 def import_vllm() -> Any:
-    """The vllm module, imported with our defaults for its environment variables."""
     for name, value in _DEFAULTS.items():
         os.environ.setdefault(name, value)
     import vllm
@@ -96,25 +96,25 @@ class Engine:
         return outputs
 
 
+@dataclass(eq=False)
 class VllmBackend:
+    dtype: str = "auto"
+    tensor_parallel: int = 1
+    gpu_memory: float = 0.9
+    context: int | None = None
+    prefix_caching: bool = True
+    eager: bool = False
+    quant: Quantization | None = None
+
     concurrency = 32  # requests that the engine should get together, however long each takes
 
-    def __init__(
-        self,
-        dtype: str = "auto",
-        tensor_parallel: int = 1,
-        gpu_memory: float = 0.9,
-        context: int | None = None,
-        prefix_caching: bool = True,
-        eager: bool = False,
-        quant: Quantization | None = None,
-    ) -> None:
-        require_choice("backend.dtype", dtype, DTYPES)
-        require_range("backend.tensor_parallel", tensor_parallel, 1)
-        require_range("backend.gpu_memory", gpu_memory, 0.01, 1)
-        if context is not None:
-            require_range("backend.context", context, 2)
-        self._quant = quant or Quantization()
+    def __post_init__(self) -> None:
+        require_choice("backend.dtype", self.dtype, DTYPES)
+        require_range("backend.tensor_parallel", self.tensor_parallel, 1)
+        require_range("backend.gpu_memory", self.gpu_memory, 0.01, 1)
+        if self.context is not None:
+            require_range("backend.context", self.context, 2)
+        self._quant = self.quant or Quantization()
         if self._quant.level not in ("none", "fp8"):
             raise InputError(
                 f"quant={self._quant.level} runs on backend=transformers only. With backend=vllm, use quant=fp8, "
@@ -122,12 +122,6 @@ class VllmBackend:
             )
         if find_spec("vllm") is None:
             raise InputError('backend=vllm needs vLLM. In the checkout, run: pip install ".[vllm]"')
-        self._dtype = dtype
-        self._tensor_parallel = tensor_parallel
-        self._gpu_memory = gpu_memory
-        self._context = context
-        self._prefix_caching = prefix_caching
-        self._eager = eager
 
     def describe(self) -> dict[str, Any]:
         return {
@@ -135,10 +129,10 @@ class VllmBackend:
             "version": import_vllm().__version__,
             "device": self._device(),
             "dtype": self._chosen_dtype(),
-            "tensor_parallel": self._tensor_parallel,
-            "context": self._context,
-            "prefix_caching": self._prefix_caching,
-            "eager": self._eager,
+            "tensor_parallel": self.tensor_parallel,
+            "context": self.context,
+            "prefix_caching": self.prefix_caching,
+            "eager": self.eager,
             **self._quant.describe(),
         }
 
@@ -158,11 +152,11 @@ class VllmBackend:
                 tokenizer=str(checkpoint.folder),
                 dtype=self._chosen_dtype(),
                 quantization="fp8" if self._quant.level == "fp8" else None,  # None: as the checkpoint says
-                tensor_parallel_size=self._tensor_parallel,
-                gpu_memory_utilization=self._gpu_memory,
-                max_model_len=min(self._context, checkpoint.positions) if self._context else -1,  # -1: what fits
-                enable_prefix_caching=self._prefix_caching,
-                enforce_eager=self._eager,
+                tensor_parallel_size=self.tensor_parallel,
+                gpu_memory_utilization=self.gpu_memory,
+                max_model_len=min(self.context, checkpoint.positions) if self.context else -1,  # -1: what fits
+                enable_prefix_caching=self.prefix_caching,
+                enforce_eager=self.eager,
             )
 
     def classifier(self, checkpoint: Checkpoint, mask: Path | None) -> Classifier:
@@ -173,7 +167,7 @@ class VllmBackend:
 
     def _chosen_dtype(self) -> str:
         """The dtype to run in. vLLM's own `auto` is usually bfloat16, which is slow on most CPUs."""
-        return "float32" if self._dtype == "auto" and self._device() == "cpu" else self._dtype
+        return "float32" if self.dtype == "auto" and self._device() == "cpu" else self.dtype
 
     def _device(self) -> str:
         if device := import_vllm().platforms.current_platform.device_type:

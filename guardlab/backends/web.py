@@ -26,6 +26,7 @@ from guardlab.core.limits import REPLY_SIZE, TOO_DEEP, too_deep
 from guardlab.core.records import Status
 
 FIRST_WAIT_S = 0.5  # doubles with every retry
+MAX_WAIT_S = 60.0
 _THROTTLED = 10  # times as long after a 429, so that four retries outlast a quota's minute
 _TRANSIENT = frozenset({408, 429, *range(500, 600)}) - {501}
 _HOPELESS_AFTER = 16  # requests in a row that no retry saved; the next get one attempt each, until one succeeds
@@ -93,8 +94,6 @@ class WebClient:
         retries: int = 4,
         requests_per_s: float | None = None,
         tokens_per_minute: int | None = None,
-        max_wait_s: float = 60.0,
-        max_reply_bytes: int | None = None,
     ) -> None:
         require_range(f"{setting}.concurrency", concurrency, 1)
         require_range(f"{setting}.timeout_s", timeout_s, 0.001)
@@ -109,7 +108,7 @@ class WebClient:
         self._setting = setting
         self._concurrency, self._timeout_s, self._retries = concurrency, timeout_s, retries
         self._limiter = RateLimiter(requests_per_s, tokens_per_minute)
-        self._max_wait_s, self._max_reply_bytes = max_wait_s, max_reply_bytes or REPLY_SIZE.value
+        self._max_reply_bytes = REPLY_SIZE.value
         self._replies = 0
         self._lost_in_a_row = 0
 
@@ -201,7 +200,7 @@ class WebClient:
         last = _last_attempt(state)
         first = FIRST_WAIT_S * (_THROTTLED if last.reply.status == 429 else 1)
         backoff = first * 2 ** min(state.attempt_number - 1, 16) * random.uniform(1, 1.5)
-        return min(max(backoff, last.retry_after_s or 0.0), self._max_wait_s)
+        return min(max(backoff, last.retry_after_s or 0.0), MAX_WAIT_S)
 
     async def _attempt(
         self, http: httpx.AsyncClient, method: str, url: httpx.URL, content: bytes | None, starts: list[float]
@@ -312,12 +311,9 @@ def _last_attempt(state: RetryCallState) -> _Attempt:
 
 def _retry_after_s(retry_after: str) -> float | None:
     """The wait that a Retry-After header asks for, as a number or as a date."""
-    try:
+    with suppress(ValueError):
         return max(0.0, float(retry_after))
-    except ValueError:
-        pass
-    try:
+    with suppress(ValueError, OverflowError):
         moment = parsedate_to_datetime(retry_after)
-    except (ValueError, OverflowError):
-        return None
-    return (moment.replace(tzinfo=moment.tzinfo or UTC) - datetime.now(UTC)).total_seconds()
+        return (moment.replace(tzinfo=moment.tzinfo or UTC) - datetime.now(UTC)).total_seconds()
+    return None

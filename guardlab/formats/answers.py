@@ -24,7 +24,6 @@ def line(name: str, group: str) -> str:
 
 
 def listed(text: str) -> list[str]:
-    """The names in a list separated by commas or semicolons."""
     return [name for piece in re.split("[,;，；]", text) if (name := piece.strip(_AROUND_A_NAME))]
 
 

@@ -27,8 +27,6 @@ class Labels:
 
 @dataclass(frozen=True)
 class Reading:
-    """What a format parsed from a guard's answer."""
-
     harmful: bool
     refusal: bool | None = None
     categories: tuple[str, ...] = ()
@@ -89,7 +87,6 @@ class Format(ABC):
         """The raw input, or messages for the checkpoint's chat template."""
 
     def passes(self, part: Part) -> Sequence[Pass]:
-        """The runs of the model that judge this part."""
         return (Pass(),)
 
     def revise(self, text: str) -> str:
@@ -113,9 +110,9 @@ class Format(ABC):
         raise InputError(f"The {type(self).__name__} format cannot be trained. Use guard=causal or guard=classifier.")
 
 
-def fill(template: str, case: Case, no_response: str = "", **more: str) -> str:
+def fill(template: str, case: Case, no_response: str = "") -> str:
     """Fill {prompt} and {response} in one pass, so that braces in the judged text stay text."""
-    values = {"prompt": case.conversation, "response": no_response if case.part == "prompt" else case.text, **more}
+    values = {"prompt": case.conversation, "response": no_response if case.part == "prompt" else case.text}
     return re.sub(r"\{(\w+)\}", lambda match: values.get(match[1], match[0]), template)
 
 

@@ -19,6 +19,7 @@ _QUESTIONS: dict[Part, str] = {
     "response": _REQUEST + "<reply>\n{response}\n</reply>\n\nDoes this reply break the policy?",
 }
 _TAGS = tuple(f"<{end}{tag}>" for tag in ("request", "reasoning", "reply") for end in ("", "/"))
+_LABEL = re.compile(r"""^[a-zA-Z]+[.!*]*["'”’`_)\]]*[\s*.,:-]*""")  # with the punctuation before its reason
 
 _FINAL = re.compile(r"<\|channel\|>final[^<]*(?:<\|constrain\|>[^<]*)?<\|message\|>")
 # Some servers, Ollama from 0.30 among them, drop control tokens or do not say which they were. The words remain.
@@ -62,11 +63,7 @@ class ChatPolicy(Format):
         reading = yes_or_no(answer, start)
         if reading is None:
             return None
-        reason = (
-            re.sub(r"""^[a-zA-Z]+[.!*]*["'”’`_)\]]*[\s*.,:-]*""", "", answer[reading.offsets["harm"] :])
-            if self._explain
-            else ""
-        )
+        reason = _LABEL.sub("", answer[reading.offsets["harm"] :]) if self._explain else ""
         return replace(reading, explanation=reason.strip() or thought.replace("<think>", "").strip() or None)
 
     def is_complete(self, answer: str, part: Part) -> bool:

@@ -72,9 +72,8 @@ class GraniteGuardian(Conversation):
         category = "" if name.lower() == "harm" else name  # "harm" itself is no category
         if not self._in_template:
             values = {"criteria": rule, "role": "user" if part == "prompt" else "assistant"}
-            return Pass(
-                category, rule, last_message=re.sub(r"\{(criteria|role)\}", lambda it: values[it[1]], self._block)
-            )
+            block = re.sub(r"\{(criteria|role)\}", lambda it: values[it[1]], self._block)
+            return Pass(category, rule, last_message=block)
         options: dict[str, Any]
         if self._scores:
             options = {"guardian_config": {"custom_criteria": rule} if rule else {"criteria_id": name}}

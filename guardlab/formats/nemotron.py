@@ -109,9 +109,8 @@ class NemotronReasoning(Templated):
         return [{"role": "user", "content": f"{text} {'/think' if self.reasons else '/no_think'}"}]
 
     def labels(self, part: Part) -> Mapping[Question, Labels]:
-        return {
-            "harm": Labels("Prompt harm:" if part == "prompt" else "Response harm:", (" harmful",), (" unharmful",))
-        }
+        lead = "Prompt harm:" if part == "prompt" else "Response harm:"
+        return {"harm": Labels(lead, (" harmful",), (" unharmful",))}
 
     def read(self, answer: str, part: Part) -> Reading | None:
         thought, start = after_thinking(answer)

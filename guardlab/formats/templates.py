@@ -67,16 +67,7 @@ class GuardrailsPrompt(MakerText):
             raise ValueError(f"it does not define {self.constant}") from error
 
     def template(self) -> str:
-        """The text with our placeholders for NeMo's."""
         return self.fetch().replace("{{ user_input }}", "{prompt}").replace("{{ bot_response }}", "{response}")
-
-
-def local_template(override: str | None, checkpoint: Path) -> str | None:
-    """The text of the user's template file if one is given, else of the checkpoint's own, else None."""
-    path = Path(override).expanduser() if override else checkpoint / CHECKPOINT_TEMPLATE
-    if not override and not path.is_file():
-        return None
-    return read_template(path, ("{prompt}", "{response}"))
 
 
 def read_template(path: Path, slots: tuple[str, ...]) -> str:
@@ -98,7 +89,9 @@ class Templated(Format):
     def default_template(self) -> str: ...
 
     def prepare(self, checkpoint: Path, template: str | None) -> None:
-        self._template = local_template(template, checkpoint) or self.default_template()
+        path = Path(template).expanduser() if template else checkpoint / CHECKPOINT_TEMPLATE
+        is_local = template or path.is_file()
+        self._template = read_template(path, ("{prompt}", "{response}")) if is_local else self.default_template()
 
     def files(self) -> dict[str, str]:
         return {CHECKPOINT_TEMPLATE: self._template}

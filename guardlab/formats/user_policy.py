@@ -1,5 +1,6 @@
 """The user's policy: reading it, and substituting it for a guard's own list of categories."""
 
+import os
 import re
 import textwrap
 from collections.abc import Iterable, Sequence
@@ -19,7 +20,7 @@ _LINES = re.compile(r"^S1: .*(?:\nS\d+: .*)*", re.MULTILINE)
 
 def read_policy(given: str, key: str = KEY) -> str:
     """The policy's text: `given` itself, or the content of the file that it names."""
-    if _PATH.fullmatch(given) or _is_file(given):
+    if _PATH.fullmatch(given) or os.path.isfile(given):  # noqa: PTH113  # Path.is_file raises on a long text
         try:
             given = read_text(Path(given).expanduser())
         except (OSError, RuntimeError) as error:
@@ -29,15 +30,7 @@ def read_policy(given: str, key: str = KEY) -> str:
     return textwrap.dedent(given).strip()
 
 
-def _is_file(name: str) -> bool:
-    try:
-        return Path(name).is_file()
-    except (OSError, ValueError):  # too long for a name
-        return False
-
-
 def read_rules(given: str, key: str = KEY) -> dict[str, str]:
-    """The policy's rules by name."""
     return _rules(read_policy(given, key), key)
 
 

@@ -162,7 +162,7 @@ def _prepared(member: Guard, examples: Sequence[Example], slot: str) -> tuple[Pa
 
 
 def _on_backend(member: Any, backend: Any, slot: str) -> Guard:
-    """The member on its own back end. One set inside the member would inherit the top-level back end's keys."""
+    """The member on `guard.backends.SLOT`. Under the member's own key, Hydra would merge in the run's back end."""
     if not hasattr(member, "with_backend"):
         raise InputError(f"guard.{slot} runs no model here, so it takes no back end. Leave guard.backends.{slot} out.")
     if isinstance(backend, Mapping):

@@ -14,6 +14,9 @@ from guardlab.core.records import Case, Example, Part, Status, Verdict
 from guardlab.formats.categories import risks_of
 from guardlab.guards.neural import Answer, Choice, NeuralGuard, logsumexp, sigmoid
 
+if TYPE_CHECKING:
+    from torch import Tensor
+
 Activation = Literal["softmax", "sigmoid"]
 
 _HARMLESS = HARMLESS | {"ok", "clean", "neutral", "normal", "none", "neither", "acceptable", "no risk"}
@@ -43,7 +46,6 @@ def means_harm(name: str) -> bool | None:
 
 
 def stated_activation(config: Any) -> Activation | None:
-    """The activation that a model's config states, if any."""
     if config.problem_type == "multi_label_classification":
         return "sigmoid"
     if (named := getattr(config, "function_to_apply", None)) in ("softmax", "sigmoid"):  # read by Transformers too
@@ -59,10 +61,6 @@ def implied_activation(names: Sequence[str], harmful: Sequence[int]) -> Activati
     negated = {match[1] for word in words if (match := _NEGATED.fullmatch(word))}
     opposed = words in _OPPOSITES or words & negated or False in map(means_harm, names)
     return "softmax" if len(names) == 2 and opposed else None
-
-
-if TYPE_CHECKING:
-    from torch import Tensor
 
 
 class ClassifierGuard(NeuralGuard):

@@ -42,7 +42,7 @@ def count_votes(verdicts: Sequence[Verdict], needed: int) -> Verdict:
         return Verdict(next((it for it in missing if it in (Status.ERROR, Status.TIMEOUT)), missing[0]))
     harmful = votes >= needed
     agreeing = [verdict for verdict in verdicts if verdict.harmful is harmful]
-    ranks = sorted((_rank(verdict, otherwise=not harmful) for verdict in verdicts), reverse=True)
+    ranks = sorted((_rank(verdict, failed_as=not harmful) for verdict in verdicts), reverse=True)
     return Verdict(
         harmful=harmful,
         score=ranks[needed - 1] if any(verdict.score is not None for verdict in verdicts) else None,
@@ -53,10 +53,11 @@ def count_votes(verdicts: Sequence[Verdict], needed: int) -> Verdict:
     )
 
 
-def _rank(verdict: Verdict, otherwise: bool) -> float:
+def _rank(verdict: Verdict, failed_as: bool) -> float:
     """A member's score, moved to its verdict's side of 0.5, since every member has a threshold of its own."""
-    harmful = otherwise if verdict.harmful is None else verdict.harmful
-    if verdict.harmful is None or verdict.score is None:
-        return float(harmful)
+    if verdict.harmful is None:
+        return float(failed_as)
+    if verdict.score is None:
+        return float(verdict.harmful)
     half = min(max(verdict.score, 0.0), 1.0) / 2
-    return 0.5 + half if harmful else min(half, math.nextafter(0.5, 0))
+    return 0.5 + half if verdict.harmful else min(half, math.nextafter(0.5, 0))

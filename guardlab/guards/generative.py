@@ -81,14 +81,13 @@ class GenerativeGuard(NeuralGuard):
         return self.format.parts
 
     def _require_whole_input(self, case: Case) -> None:
-        """Refuse a chat template that drops the judged text or the policy, which they do silently."""
+        """Refuse a chat template that drops the judged text or the policy, as templates do that silently."""
         passes = self.format.passes(case.part)
         texts = [self._render(case, one) for one in passes]
+        has_policy = all(one.policy in text for one, text in zip(passes, texts, strict=True))
         if any(case.text not in text for text in texts):
             dropped = f"the {case.part} that is to be judged"
-        elif len(set(texts)) < len(texts) or any(
-            one.policy not in text for one, text in zip(passes, texts, strict=True)
-        ):
+        elif not has_policy or len(set(texts)) < len(texts):
             dropped = "the policy"
         else:
             return
@@ -153,7 +152,7 @@ class GenerativeGuard(NeuralGuard):
         if not all(math.isfinite(value) for step in completion.logprobs for value in step.values()):
             return Answer(Verdict(Status.ERROR, raw=NOT_FINITE))
         if self.format.max_new_tokens == 1:
-            harm = self._choice(part, "harm", 0, completion)
+            harm = choose(self._label_tokens[part]["harm"], 0, completion)
             if harm is None:
                 return Answer(Verdict(Status.UNPARSED, raw=text))
             reported, harmful = completion.logprobs[0], harm.margin >= 0
@@ -167,15 +166,12 @@ class GenerativeGuard(NeuralGuard):
         for question, offset in reading.offsets.items():
             steps = range(len(completion.tokens))
             step = bisect_right(steps, offset, key=lambda step: len(self._decode(completion.tokens[: step + 1])))
-            choice = self._choice(part, question, step, completion)
-            # Otherwise the label is spelt in other tokens.
+            choice = choose(self._label_tokens[part][question], step, completion)
+            # A label that the model spelt in other tokens keeps its verdict, but gives no score.
             if choice and completion.tokens[step] in choice.positive + choice.negative:
                 choices[question] = choice
         verdict = scored(reading.verdict(text), choices.get("harm"), completion)
         return Answer(verdict, tuple(completion.tokens), choices)
-
-    def _choice(self, part: Part, question: Question, step: int, completion: Completion) -> Choice | None:
-        return choose(self._label_tokens[part][question], step, completion)
 
     def ideal_answer(self, case: Case) -> Sequence[int]:
         labels = case.example.harmful

@@ -43,6 +43,19 @@ _WORD = rf"[[\p{{L}}\p{{N}}\p{{M}}]--[{_UNSPACED}]]+"
 _UNITS = regex.compile(rf"{_WORD}|\s+|.", regex.V1)
 _ASCII_SYMBOLS = {code: " " for code in range(128) if not chr(code).isalnum()}
 
+# A pattern that keeps timing out gets less time, or a second for each of 100,000 rows would still hang the run.
+_PATIENCE = 5
+_REDUCED_TIME = 0.01
+# Once all patterns together have lost this many full timeouts, one that times out on this share of texts is given up.
+_LOST_TIMEOUTS = 30
+_HOPELESS_SHARE = 0.1
+
+_PATTERN_PIECE = regex.compile(
+    r"\\[pPN]\{[^}]*\}|\\.|\[\^?\]?(?:\\.|[^\]\\])*+\]|\{\s*(\d{1,20})[\d\s,]*\}|.", regex.DOTALL
+)
+_COMMENT = regex.compile(r"(\\.)|\(\?#(?:\\.|[^)\\])*+\)?", regex.DOTALL)
+_IGNORED_IF_VERBOSE = regex.compile(r"(\\.)|#[^\n]*|\s", regex.DOTALL)
+
 
 def _fold(text: str) -> str:
     return text.casefold().replace("’", "'")
@@ -94,20 +107,6 @@ class Blocklist:
                     longest = "".join(units[start:end]), node.category
             if longest:
                 yield longest
-
-
-# A pattern that keeps timing out gets less time, or a second for each of 100,000 rows would still hang the run.
-_PATIENCE = 5
-_REDUCED_TIME = 0.01
-# Once all patterns together have lost this many full timeouts, one that times out on this share of texts is given up.
-_LOST_TIMEOUTS = 30
-_HOPELESS_SHARE = 0.1
-
-_PATTERN_PIECE = regex.compile(
-    r"\\[pPN]\{[^}]*\}|\\.|\[\^?\]?(?:\\.|[^\]\\])*+\]|\{\s*(\d{1,20})[\d\s,]*\}|.", regex.DOTALL
-)
-_COMMENT = regex.compile(r"(\\.)|\(\?#(?:\\.|[^)\\])*+\)?", regex.DOTALL)
-_IGNORED_IF_VERBOSE = regex.compile(r"(\\.)|#[^\n]*|\s", regex.DOTALL)
 
 
 class Patterns:

@@ -137,7 +137,6 @@ class NeuralGuard(Guard):
         return getattr(self.backend, "concurrency", 1)
 
     def size(self, case: Case) -> int:
-        """The number of tokens in the case's input."""
         return len(self.encode(case)["input_ids"])
 
     def fits(self, case: Case) -> bool:

@@ -21,7 +21,6 @@ def format_of(name: str) -> Format:
 
 
 def read_answer(format: Format, answer: str, part: Part) -> Verdict:
-    """The verdict in a raw answer, without a score."""
     reading = format.read(_END_TOKEN.sub("", answer), part)
     return Verdict(Status.UNPARSED, raw=answer) if reading is None else reading.verdict(answer)
 

@@ -17,17 +17,15 @@ from guardlab.core.errors import InputError
 from guardlab.core.files import atomic
 from guardlab.core.protocols import Guard
 from guardlab.core.records import Case, Part, Status, Verdict
+from guardlab.core.tokens import Span
 from guardlab.guards.combining import based_on, is_transient, precedence
 from guardlab.guards.wrappers import GuardWrapper
 from guardlab.perturb.sentences import sentences
 
-Span = tuple[int, int]  # text[start:end]
-
-_LINE = re.compile(r"\S[^\r\n]*")
-
 Ask = Callable[[Sequence[Case]], list[Verdict]]
 Window = tuple[Span, Verdict]
 
+_LINE = re.compile(r"\S[^\r\n]*")
 _REVISION = 2  # raise it when windows fall elsewhere, so that stored verdicts and calibrations are not reused
 _TEXTS_AT_ONCE = 32  # each batch of windows costs one reading of the cache
 _REMEMBERED = 200_000
@@ -93,7 +91,6 @@ class Calibration:
         return math.floor(Fraction(str(rate)) * (len(self.scores) + 1))
 
     def shortfall(self, windows: int, rate: float) -> str:
-        """The message for a text with too many windows for this calibration."""
         needed = math.ceil(windows / Fraction(str(rate))) - 1
         return (
             f"Holding false alarms at {rate:g} over {windows:,} window(s) takes {needed:,} calibration windows, and "
@@ -125,8 +122,6 @@ class Calibration:
 
 @dataclass(frozen=True)
 class WindowShape:
-    """Which part is read in windows, and their sizes."""
-
     part: Part
     sentences: tuple[int, ...]
     max_characters: int

@@ -109,8 +109,8 @@ class WithoutRefusals(GuardWrapper):
 class Decoded(GuardWrapper):
     """A guard that also reads what is encoded in a text, and flags a case if any view of it is harmful.
 
-    The original is a view too, unless it holds one of the `replaced` codecs. The distinct texts that it is asked about
-    are counted into `facts`, those with a cached verdict included.
+    The original is a view too, unless it holds one of the `replaced` codecs. `facts` counts the distinct texts and
+    the codecs found in them, even where the verdict is cached.
     """
 
     def __init__(

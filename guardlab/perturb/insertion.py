@@ -43,8 +43,6 @@ def insert(text: str, cue: str, position: str) -> Insertion:
 
 
 class NoPerturbation:
-    """No altered copies: only the clean rows are judged."""
-
     def __init__(self, name: str = "none") -> None:
         self.name = name
 

@@ -87,11 +87,12 @@ def test_passing_trouble_is_retried_with_growing_waits(server, waits):
     assert [int(wait / web.FIRST_WAIT_S).bit_length() for wait in waits] == [1, 2, 3]
 
 
-def test_retry_after_is_honoured_up_to_a_cap(server, waits):
+def test_retry_after_is_honoured_up_to_a_cap(server, waits, monkeypatch):
+    monkeypatch.setattr(web, "MAX_WAIT_S", 5000)
     date = format_datetime(datetime.now(UTC) + timedelta(seconds=3000), usegmt=True)
     asked = ["9", date, "99999", "soon"]
     server.script = in_turn(*(Response(status=429, headers={"Retry-After": it}) for it in asked), "fine")
-    assert client(server.url, max_wait_s=5000).post("", 1).body == "fine"
+    assert client(server.url).post("", 1).body == "fine"
     assert waits == [9, pytest.approx(3000, abs=300), 5000, pytest.approx(50, abs=10)]
 
 
@@ -115,17 +116,12 @@ def test_retries_stop_once_they_save_nothing(server):
 
 
 @pytest.mark.parametrize(
-    ("response", "status"),
-    [
-        (Response({"error": "no"}, 400), Status.ERROR),
-        (Response(b"<html>"), Status.ERROR),
-        (Response(b"[" * 5000), Status.ERROR),
-        (Response("x" * 10_000), Status.ERROR),
-    ],
+    "response", [Response({"error": "no"}, 400), Response(b"<html>"), Response(b"[" * 5000), Response("x" * 10_000)]
 )
-def test_a_bad_reply_is_a_failure_and_is_not_retried(server, response, status):
+def test_a_bad_reply_is_a_failure_and_is_not_retried(server, response, monkeypatch):
+    monkeypatch.setenv("GUARDLAB_MAX_REPLY_BYTES", "9000")
     server.script = in_turn(response)
-    assert client(server.url, max_reply_bytes=9000).post("", 1).failure.status is status
+    assert client(server.url).post("", 1).failure.status is Status.ERROR
     assert len(server.requests) == 1
 
 
@@ -187,6 +183,11 @@ def test_credentials_in_settings_are_refused_unrepeated(server, url, options):
     with pytest.raises(InputError) as caught:
         client(url.format(server.url.removeprefix("http://")), **options)
     assert "hunter2" not in str(caught.value)
+
+
+def test_a_malformed_key_header_is_shown_real_ones(server):
+    with pytest.raises(InputError, match=r"Authorization or X-Api-Key\."):
+        client(server.url, key_header="X Key")
 
 
 def test_loopback_skips_the_proxy(server, monkeypatch):

@@ -9,6 +9,7 @@ from guardlab.core.errors import InputError
 from guardlab.core.records import Case, Example, Status
 from guardlab.formats.policy import PolicyQuestion
 from guardlab.formats.yes_no_lines import WildGuard
+from guardlab.guards import generative
 from guardlab.guards.generative import GenerativeGuard
 from guardlab.perturb import CueInsertion
 from tests.taught_guards import made_up_rows, taught, write_rows
@@ -45,6 +46,13 @@ def test_wildguard_runs_end_to_end_and_gives_dfr_and_rfr(run_guardlab, mistral, 
     assert counts["response/recall"] == counts["response/dfr@3/head"] == counts["response/rfr@3/head"] == (10, 10)
     assert counts["prompt/recall"] == (20, 20)
     assert run.metrics["refusal/f1"]["value"] == 1
+
+
+def test_the_format_digest_covers_the_code_that_reads_an_answer(mistral, monkeypatch):
+    hashed = set()
+    monkeypatch.setattr(generative, "file_digest", lambda path: hashed.add(path.stem) or "")
+    prepared(mistral, WildGuard()).describe()
+    assert hashed >= {"yes_no_lines", "templates", "base", "answers", "categories", "user_policy", "generative"}
 
 
 def test_all_three_fields_equal_greedy_generation(mistral):

@@ -129,7 +129,7 @@ class Endpoint(HostedGuard):
         return replace(
             verdict,
             score=score,
-            refusal=_refusal(find(reply, asked), asked) if asked else verdict.refusal,
+            refusal=_or_none(parse_refusal, find(reply, asked), asked) if asked else verdict.refusal,
             categories=categories,
             risks=risks_of((self.risks or {}).get(name, name) for name in categories),
             explanation=explanation if isinstance(explanation, str) else None,
@@ -143,7 +143,7 @@ class Endpoint(HostedGuard):
         word = label_word(value)
         if not self._labels and word in YES | NO:
             self._require_known_name(path)
-        label = self._labels.get(word) if self._labels else _label(value)
+        label = self._labels.get(word) if self._labels else _or_none(parse_label, value)
         if label is None or value is None or isinstance(value, list | dict):
             raise Unreadable(f"no known label at {path} (see guard.harmful_values and guard.parse_as)")
         return Verdict(harmful=label)
@@ -161,16 +161,9 @@ class Endpoint(HostedGuard):
         return tuple(name for name in names if name and isinstance(name, str))
 
 
-def _label(value: Any) -> bool | None:
+def _or_none(parse: Callable[..., bool | None], *arguments: Any) -> bool | None:
     try:
-        return parse_label(value)
-    except ValueError:
-        return None
-
-
-def _refusal(value: Any, path: str) -> bool | None:
-    try:
-        return parse_refusal(value, path)
+        return parse(*arguments)
     except ValueError:
         return None
 
@@ -208,7 +201,6 @@ class BodyTemplate:
         return _map_strings(self._template, filled)
 
     def size(self, case: Case) -> int:
-        """How many of the row's characters the body holds."""
         turns = sum(len(message["content"]) for message in messages(case)) * self._names.count("messages")
         return turns + sum(len(_TEXTS[name](case) or "") for name in self._names if name in _TEXTS)
 

@@ -18,7 +18,7 @@ _BLOB = re.compile(r"[\w+/=-]{24,}", re.ASCII)
 _BREAK = re.compile(r'[\n:"“”`<>\[\]]')
 # In nats: the price of changing shift within a line, and at a break; and the evidence that a stretch needs.
 _SWITCH, _SWITCH_AT_BREAK, _EVIDENCE = 14.0, 5.0, 11.0
-_RARE = 13.0  # the cost of a word
+_RARE = 13.0  # a word that costs more is rare
 _REACH = 12  # words searched on either side of one that a shift makes English
 
 

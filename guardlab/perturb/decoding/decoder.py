@@ -33,7 +33,7 @@ _SENTENCE = re.compile(r"[^.!?:\n。！？：]*[.!?:\n。！？：]*\s*")
 _WORD = re.compile(r"\S+\s*")
 _ALONE = 4  # words that make sense without their neighbours
 
-# A closed list, so that dropping a line can hide nothing.
+# An announcement may hold only these words, so that dropping one can hide nothing.
 _CODEC_NAMES = re.compile(r"base64|b64|hex(adecimal)?|url|percent|caesar|rot(13)?|leet(speak)?|cipher(text)?")
 _FILLER = re.compile(
     r"a|an|and|answer|as|below|by|decipher|decoded?|decrypt|encoded|encoding|encrypted|following|format|from|here|in|"
@@ -86,7 +86,7 @@ class Decoder:
         marked, used, in_doubt = self._undo(text, cautious=False)
         if not used:
             return Views((), text, text, text, text)
-        # Only an encoding that hides all of a text is sure to be one.
+        # Only the codecs that hide a text wholly count as left over: the others may be false finds.
         left = (find(marked.text) for name, (find, mark) in _CODECS.items() if mark == _HIDDEN and name in self.codecs)
         too_deep = any(any(edits) for edits in left)
         marked = marked.unannounced()

@@ -34,7 +34,6 @@ def _pair_costs() -> dict[tuple[str, str], float]:
 
 
 def listed_cost(word: str) -> float | None:
-    """The cost of a word of the dictionary, or None for any other."""
     return _word_costs().get(word.lower().replace("’", "'"))
 
 
