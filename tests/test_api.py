@@ -15,7 +15,7 @@ from hydra.core.config_store import ConfigStore
 
 import guardlab
 from guardlab import BrokenRunError, InputError, Verdict
-from guardlab.config.compose import built_in_composer
+from guardlab.config.compose import _reused_composer
 
 PAGE = Path(__file__).parents[1] / "docs" / "library.md"
 FILES = {".written", "config.yaml", "predictions.parquet", "report.html", "results.json"}
@@ -155,7 +155,7 @@ def test_it_works_inside_a_hydra_app_whose_configs_have_our_names(logs, monkeypa
     monkeypatch.setattr(store, "repo", dict(store.repo))
     store.store("config", Theirs)
     store.store("none", Theirs, group="logger")
-    built_in_composer.cache_clear()
+    _reused_composer.cache_clear()
     with initialize(version_base="1.3"):
         assert guardlab.evaluate("none", logs, perturb="none", settings=LIGHT).metrics.loc["response/recall", "k"] == 0
         assert compose("config", ["rate=0.5"]) == {"rate": 0.5}
@@ -166,7 +166,7 @@ def test_calls_from_threads_keep_their_own_settings(logs):
         run = guardlab.evaluate("keywords", logs, perturb="none", settings=LIGHT | {"seed": seed}, folder=f"run{seed}")
         return run.results["provenance"]["seed"]
 
-    built_in_composer.cache_clear()
+    _reused_composer.cache_clear()
     with ThreadPoolExecutor(4) as pool:
         assert list(pool.map(seed_of, range(4))) == [0, 1, 2, 3]
 

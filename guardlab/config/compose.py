@@ -1,17 +1,15 @@
 """`Composer`: turns overrides into a config, for the command line, the library and task=choose alike."""
 
 import copy
-import re
-import threading
+import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import cache, cached_property, lru_cache
-from pathlib import Path
+from functools import cached_property, lru_cache
 from typing import Any, cast
 
 import yaml
 from hydra import version
-from hydra._internal.config_loader_impl import ConfigLoaderImpl, get_overrides_dirname
+from hydra._internal.config_loader_impl import ConfigLoaderImpl
 from hydra._internal.config_search_path_impl import ConfigSearchPathImpl
 from hydra.conf import HydraConf
 from hydra.core.config_store import ConfigStore
@@ -32,23 +30,17 @@ from guardlab.config.catalog import (
     read_catalog,
     search_path,
 )
-from guardlab.config.overrides import (
-    is_well_formed,
-    malformed,
-    parse,
-    refuse_several_values,
-    unknown_choice,
-    unknown_keys,
-)
+from guardlab.config.loader import LOCK, ReusingLoader
+from guardlab.config.overrides import is_well_formed, malformed, refuse_several_values, unknown_choice, unknown_keys
 from guardlab.config.schema import ConfigFaults, check_and_build
+from guardlab.core.config_tree import CONF
 from guardlab.core.errors import InputError
 from guardlab.core.protocols import Guard
 
 CONFIG_NAME = "config"
 
-_LOCK = threading.RLock()  # Hydra's singletons and OmegaConf's copying are not thread-safe
 _OWN_PROVIDERS = {"hydra", "main", "overlays", "schema"}
-_CHANGES_LOADING = re.compile(r"hydra($|\.(job|searchpath|runtime|overrides)\b)")  # keys that the loader itself uses
+_OWN_STORED = {"hydra", "_dummy_empty_config_.yaml"}  # what Hydra itself puts in its ConfigStore
 
 
 def _test_or_train(test: str, train: str, *, _node_: Node) -> str:
@@ -68,9 +60,10 @@ class Composer:
     An `isolated` one ignores the structured configs that such an app has stored, which may have the names of ours.
     """
 
-    def __init__(self, sources: tuple[Source, ...], *, isolated: bool = False) -> None:
+    def __init__(self, sources: tuple[Source, ...], *, isolated: bool = False, reuse: bool = False) -> None:
         self._sources = sources
         self._isolated = isolated
+        self._reuse = reuse
 
     @cached_property
     def catalog(self) -> Catalog:
@@ -81,19 +74,18 @@ class Composer:
         path = ConfigSearchPathImpl()
         for source in self._sources:
             path.append(source.provider, f"{source.scheme}://{source.path}")
-        with _LOCK:
+        with LOCK:
             Plugins.instance().register(OverlaySource)
-            loader = _Loader(path)
+            loader = ReusingLoader(path) if self._reuse else ConfigLoaderImpl(path)
             if self._isolated:
                 store = copy.copy(ConfigStore.instance())
                 store.repo = {"hydra": store.repo["hydra"]}
                 cast(Any, loader.get_sources()[-1]).store = store
         return loader
 
-    def compose(self, overrides: Sequence[str]) -> DictConfig:
+    def compose(self, overrides: Sequence[str], mode: RunMode = RunMode.MULTIRUN) -> DictConfig:
         """The config, without the overrides that sweep. Put it inside `explaining` if a person typed them."""
         try:
-            mode = RunMode.MULTIRUN
             return self.loader.load_configuration(CONFIG_NAME, list(overrides), mode, validate_sweep_overrides=False)
         except (ValueError, yaml.YAMLError) as error:  # such as guard=null, or a config file that is not YAML
             raise InputError(f"Cannot compose the config: {error}. task=list shows the choices.") from error
@@ -102,7 +94,7 @@ class Composer:
         """The resolved `guard`, `backend` and `quant`, and a function that checks and builds that guard."""
         with as_input_errors(), self.explaining(overrides):
             refuse_several_values(overrides)
-            config = self.compose(overrides)
+            config = self.compose(overrides, RunMode.RUN)
             values = {key: OmegaConf.to_container(config[key], resolve=True) for key in ("guard", "backend", "quant")}
         return values, lambda: check_and_build("guard", values["guard"])
 
@@ -129,10 +121,9 @@ class Composer:
             raise
 
 
-@cache
 def built_in_composer() -> Composer:
     """The composer of guardlab's own configs alone, which the library uses."""
-    return Composer(BUILT_IN, isolated=True)
+    return _reused_composer(BUILT_IN, True, _shipped_files())
 
 
 def command_line_composer(config_dir: str | None = None) -> Composer:
@@ -148,12 +139,23 @@ def composer_of(hydra: HydraConf) -> Composer:
 
 
 def _composer_for(sources: tuple[Source, ...]) -> Composer:
-    """A composer remembers the files that it has read, so it is reused only if none of them is the user's."""
-    is_ours = all(source.provider in _OWN_PROVIDERS for source in sources)
-    return _reused_composer(sources) if is_ours else Composer(sources)
+    """A composer that reuses its work, unless a user or a plugin has added configs. Those are read every time."""
+    if {it.provider for it in sources} <= _OWN_PROVIDERS and set(ConfigStore.instance().list("")) <= _OWN_STORED:
+        return _reused_composer(sources, False, _shipped_files())
+    return Composer(sources)
 
 
-_reused_composer = cache(Composer)
+@lru_cache(maxsize=4)
+def _reused_composer(sources: tuple[Source, ...], isolated: bool, _files: object) -> Composer:
+    return Composer(sources, isolated=isolated, reuse=True)
+
+
+def _shipped_files() -> frozenset[tuple[str, int, int]]:
+    """The path, time and size of each of our configs. In a checkout they may be edited while a notebook runs."""
+    roots = (CONF, *(OVERLAY_ROOT / name for name in OVERLAYS))
+    paths = (f"{folder}/{name}" for root in roots for folder, _, names in os.walk(root) for name in names)
+    stats = ((path, os.lstat(path)) for path in paths if path.endswith(".yaml"))
+    return frozenset((path, it.st_mtime_ns, it.st_size) for path, it in stats)
 
 
 def without_hydra(config: DictConfig) -> DictConfig:
@@ -193,43 +195,3 @@ def error_message(error: BaseException) -> str:
         cause = error_message(error.__cause__) if isinstance(error.__cause__, OmegaConfBaseException) else ""
         return "\n".join(filter(None, (own, cause)))
     return str(error)
-
-
-class _Loader(ConfigLoaderImpl):
-    """Hydra's loader, except that it merges the files of one set of choices only once.
-
-    Merging takes ten times as long as setting values, and the jobs of a sweep often differ in values alone.
-    """
-
-    def load_configuration(
-        self,
-        config_name: str | None,
-        overrides: list[str],
-        run_mode: RunMode,
-        from_shell: bool = True,
-        validate_sweep_overrides: bool = True,
-    ) -> DictConfig:
-        with _LOCK:
-            parsed = parse(overrides)
-            if validate_sweep_overrides:
-                self.validate_sweep_overrides_legal(parsed, run_mode, from_shell)
-            if any(_CHANGES_LOADING.match(it.key_or_group) for it in parsed):
-                return super().load_configuration(config_name, overrides, run_mode, validate_sweep_overrides=False)
-            single = [it for it in parsed if not it.is_sweep_override()]
-            is_group = self.repository.group_exists
-            choices = [it for it in single if is_group(it.key_or_group) and not isinstance(it.value(), dict)]
-            config = copy.deepcopy(_merged(self, config_name, run_mode, *(it.input_line for it in choices)))
-        self._apply_overrides_to_config([it for it in single if it not in choices], config)
-
-        # What Hydra records of the command
-        hydra, of_task = config.hydra, [it for it in parsed if not it.is_hydra_override()]
-        hydra.overrides.task = [it.input_line for it in of_task]
-        hydra.overrides.hydra = [it.input_line for it in parsed if it.is_hydra_override()]
-        hydra.job.override_dirname = get_overrides_dirname(of_task, **hydra.job.config.override_dirname)
-        hydra.runtime.cwd = str(Path.cwd())
-        return config
-
-
-@lru_cache(maxsize=32)
-def _merged(loader: _Loader, config_name: str | None, run_mode: RunMode, *choices: str) -> DictConfig:
-    return ConfigLoaderImpl.load_configuration(loader, config_name, list(choices), run_mode)

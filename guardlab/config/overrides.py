@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Callable, Sequence
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,7 @@ from omegaconf.errors import OmegaConfBaseException
 from guardlab.config.catalog import OVERLAYS, Catalog
 from guardlab.core.errors import InputError, suggest
 
+_PARSER = OverridesParser.create()
 _WINDOWS_PATH = re.compile(r"[A-Za-z]:\\|\\\\|\.\.?\\")
 # A quoted item ends at a quote before a delimiter, so an apostrophe inside it, or in a bare word, is only text.
 _QUOTED_ITEM = re.compile(r"""(?:^|(?<=[,\[{(:]))\s*(['"]).*?(?<!\\)\1(?=\s*(?:[,\]})]|$))""", re.DOTALL)
@@ -23,7 +25,12 @@ _NAMES_A_VERSION, _NUMBER = ("version", "revision"), re.compile(r"\d[\d_]*[._eE]
 
 
 def parse(overrides: Sequence[str]) -> list[Override]:
-    return OverridesParser.create().parse_overrides(list(overrides))
+    return [_parsed(override) for override in overrides]
+
+
+@lru_cache(maxsize=1024)  # a command's overrides are parsed several times, and again for each job of a sweep
+def _parsed(override: str) -> Override:
+    return _PARSER.parse_overrides([override])[0]
 
 
 def place_of(key: str) -> str:
