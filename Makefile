@@ -5,6 +5,9 @@ BIN := $(VENV)/bin
 INSTALLED := $(VENV)/.installed
 SUPPORTED := import sys; (3, 11) <= sys.version_info[:2] <= (3, 14) or sys.exit(1)
 
+# Otherwise each process that a test starts compiles its imports again.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: demo test test-slow test-servers test-vllm lint install
 
 demo: $(INSTALLED)

@@ -1,6 +1,7 @@
 import gc
 import json
 import sys
+import tempfile
 from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
@@ -15,15 +16,24 @@ REPO = Path(__file__).resolve().parents[1]
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
+gc.set_threshold(50_000)  # imports and Hydra make objects by the million, and collecting every 700 is slow
+
 
 def pytest_collection_finish():
     gc.freeze()  # or every full collection walks all that torch and transformers have imported
 
 
+@pytest.fixture(scope="session")
+def homes(tmp_path_factory):
+    """One parent for thousands of folders, as pytest lists all of its own to number the next."""
+    return tmp_path_factory.mktemp("homes")
+
+
 @pytest.fixture(autouse=True)
-def isolated(tmp_path_factory, monkeypatch):
-    """No test touches the user's cache or W&B account, or reports home."""
-    home = tmp_path_factory.mktemp("isolated")
+def isolated(homes, monkeypatch):
+    """No test touches the user's cache or W&B account, reports home, or waits for the disk."""
+    home = Path(tempfile.mkdtemp(dir=homes))
+    monkeypatch.setattr("os.fsync", lambda _: None)
     monkeypatch.setenv("GUARDLAB_CACHE", str(home / "cache"))
     for name in ("WANDB_CACHE_DIR", "WANDB_CONFIG_DIR", "WANDB_DATA_DIR"):
         monkeypatch.setenv(name, str(home / "wandb"))
