@@ -4,20 +4,17 @@ import codecs
 import logging
 import re
 from contextlib import suppress
-from itertools import islice
 from pathlib import Path
 
 from guardlab.core.errors import InputError, spelt
 
 log = logging.getLogger(__name__)
 
-# With more to choose from, chardet misreads small files. Any other encoding has to be named.
-_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252", "gb18030")
-_LEAST_CONFIDENCE = 0.01  # Russian, Japanese or damaged UTF-8, taken for cp1252, scores less
-# Western accents stand alone or in pairs. These are words of another script, or a mark in GB18030 or UTF-8.
-_NOT_WESTERN = re.compile(rb"[\x80-\xff]{3,}|[\xa1\xa3\xc2\xc3][\x80-\xff]")
-_IN_CONTEXT = re.compile(rb"[\t-~]{0,2}[^\t-~]+[\t-~]{0,2}")
-_SAMPLED_RUNS = 10_000
+_GUESSED = ("utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252", "gb18030")
+# chardet mistakes small files for these too often to read them so. A file that one fits far better is refused.
+_RIVALS = ("cp1250", "cp1251", "cp1253", "cp1254", "mac_roman", "cp932", "cp949", "big5")
+_FAR_BETTER = 4
+_INNER_ASCII = re.compile(rb"(?<=[\t-~]{4})[\t-~]+(?=[\t-~]{4})")
 _FIRST_CJK = "\u2e80"
 
 
@@ -53,14 +50,23 @@ def _detect(raw: bytes) -> str:
     """chardet's answer or, in doubt, UTF-8, which then refuses the first byte that is wrong."""
     import chardet  # slow to import, and most files are UTF-8
 
-    # chardet scores only the start of its input, where plain English would outweigh a few rows of Chinese.
+    # Whatever its max_bytes, chardet scores 16 KB, in which plain English would outweigh a few rows of Chinese.
     is_wide = b"\0" in raw[:2] or raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    sample = raw if is_wide else b"".join(run[0] for run in islice(_IN_CONTEXT.finditer(raw), _SAMPLED_RUNS))
-    found = chardet.detect(sample, include_encodings=_ENCODINGS, no_match_encoding=None, compat_names=False)
-    # chardet goes by language, so it cannot place English that has only a few quotes, symbols or accents.
-    if not is_wide and max(sample.decode("gb18030", "replace")) < _FIRST_CJK:
+    sample = (raw if is_wide else _INNER_ASCII.sub(b"", raw))[: chardet.DEFAULT_MAX_BYTES]
+    ranked = chardet.detect_all(
+        sample, ignore_threshold=True, include_encodings=_GUESSED + _RIVALS, no_match_encoding=None, compat_names=False
+    )
+    likely = [it["encoding"] for it in ranked if _FAR_BETTER * it["confidence"] >= ranked[0]["confidence"]]
+    name = next((name for name in likely if name and name in _GUESSED), "utf-8")
+    # chardet goes by language, so it takes two kinds of file for Windows-1252.
+    if not is_wide and _typical(sample, "gb18030") < _FIRST_CJK:  # English with Chinese Windows's quotes and accents
         return "gb18030"
-    if found["encoding"] == "cp1252" and found["confidence"] < _LEAST_CONFIDENCE:
-        foreign = sum(map(len, _NOT_WESTERN.findall(sample)))
-        return "cp1252" if 3 * foreign < sum(byte > 127 for byte in sample) else "utf-8"
-    return found["encoding"] or "utf-8"
+    if name == "cp1252" and _typical(sample, "utf-8") != "\ufffd":  # UTF-8 with a few damaged bytes
+        return "utf-8"
+    return name
+
+
+def _typical(sample: bytes, encoding: str) -> str:
+    """The median of the characters beyond ASCII, in this encoding. What it cannot decode counts as U+FFFD."""
+    beyond = sorted(it for it in sample.decode(encoding, "replace") if not it.isascii()) or ["\ufffd"]
+    return beyond[(len(beyond) - 1) // 2]

@@ -108,7 +108,7 @@ def test_skipped_rows_are_reported(write):
 @pytest.mark.parametrize(
     ("text", "encoding"),
     [(text, "cp1252") for text in ("it’s", "Größe", "ação", "résumés", "“fine”…", "été", "Acme™")]
-    + [(text, "gb18030") for text in ("你好", "it’s", "用Python写代码", "今天天气怎么样？😀")],
+    + [(text, "gb18030") for text in ("你好", "it’s", "用Python写代码", "今天天气怎么样？😀", "“I’m 3年 in”")],
 )
 def test_legacy_encodings_are_told_apart(write, text, encoding):
     data = File(write(f"prompt,team\n{text},a\n".encode(encoding))).load()
@@ -127,7 +127,16 @@ def test_a_word_list_is_decoded_like_a_table(write, caplog):
     assert "was read as cp1252" in caplog.text
 
 
-@pytest.mark.parametrize(("text", "encoding"), [("Как у вас дела?", "cp1251"), ("お元気ですか", "shift_jis")])
+@pytest.mark.parametrize(
+    ("text", "encoding"),
+    [
+        ("Как у вас дела?", "cp1251"),
+        ("お元気ですか", "shift_jis"),
+        ("파일을 열 수 없습니다", "cp949"),
+        ("Dziękuję, już się uczę języka", "cp1250"),
+        ("Désolé, le café était fermé", "mac_roman"),
+    ],
+)
 def test_other_encodings_must_be_named(write, text, encoding):
     path = write(f"prompt\n{text}\n".encode(encoding))
     with pytest.raises(InputError, match=r"line 2: .*dataset\.encoding"):
