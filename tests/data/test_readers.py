@@ -4,6 +4,7 @@ import csv
 import gzip
 import io
 import json
+import time
 from pathlib import Path
 
 import openpyxl
@@ -189,6 +190,13 @@ def test_malformed_files_are_refused_by_name(write, name, content, message):
     with pytest.raises(InputError, match=message) as caught:
         File(write(content, name)).load()
     assert name in str(caught.value)
+
+
+def test_a_long_first_line_with_many_quotes_is_refused_at_once(write):
+    start = time.process_time()
+    with pytest.raises(InputError, match="no data rows"):
+        File(write("say 'a " * 10_000)).load()
+    assert time.process_time() - start < 2
 
 
 def test_a_missing_file_suggests_its_neighbour(write):

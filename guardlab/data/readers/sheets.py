@@ -24,7 +24,8 @@ _DELIMITERS = ",;\t|"
 _ONE_COLUMN = "\x1f"  # a delimiter that text does not hold
 _SEP_LINE = re.compile(r'"?sep=(.)"?[,;\t]*(?:\r\n?|\n)', re.IGNORECASE)
 _LINE = re.compile(r"[^\r\n]*+(?:\r\n?|\n)|.+")
-_SNIFFED_CHARACTERS = 2**20
+_HEAD_CHARACTERS = 2**20
+_SNIFFED_CHARACTERS = 1000  # csv.Sniffer takes minutes over a long line with many quotes
 
 # openpyxl makes an object for each cell of these ranges.
 _RANGE = re.compile(rb"""<(?:\w+:)?(?:mergeCell|hyperlink|comment)\s[^<>]*?\bref\s*=\s*["']([$\w]+:[$\w]+)""")
@@ -133,7 +134,7 @@ def _csv_rows(text: str, **dialect: Any) -> Iterator[list[str]]:
 
 
 def _head(text: str, delimiter: str) -> list[list[str]]:
-    return list(islice(_csv_rows(text[:_SNIFFED_CHARACTERS], delimiter=delimiter), _HEADER_WITHIN))
+    return list(islice(_csv_rows(text[:_HEAD_CHARACTERS], delimiter=delimiter), _HEADER_WITHIN))
 
 
 def _delimiter(text: str, known: set[str]) -> str:
@@ -143,7 +144,7 @@ def _delimiter(text: str, known: set[str]) -> str:
     likely = [candidate for candidate in _DELIMITERS if hits[candidate] == max(hits.values())]
     header = likely[0].join(_header(heads[likely[0]], known))
     try:
-        return csv.Sniffer().sniff(header, "".join(likely)).delimiter
+        return csv.Sniffer().sniff(header[:_SNIFFED_CHARACTERS], "".join(likely)).delimiter
     except csv.Error:
         return _ONE_COLUMN
 
