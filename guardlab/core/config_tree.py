@@ -1,8 +1,9 @@
-"""The path of the config tree."""
+# MOVED guardlab.core.files
+# ruff: noqa
+import importlib
+import sys
+from typing import TYPE_CHECKING
 
-from pathlib import Path
-
-# The wheel holds conf/ inside the package. A checkout holds it at its top.
-_PACKAGE = Path(__file__).resolve().parents[1]
-INSTALLED = (_PACKAGE / "conf").is_dir()
-CONF = (_PACKAGE if INSTALLED else _PACKAGE.parent) / "conf"
+if TYPE_CHECKING:
+    from guardlab.core.files import *
+sys.modules[__name__] = importlib.import_module("guardlab.core.files")

@@ -1,4 +1,4 @@
-"""Files: the cache folder, atomic writes, a full disk, downloads, and the paths that a config names."""
+"""Files: the config tree, the cache folder, atomic writes, a full disk, downloads, and paths that a config names."""
 
 import errno
 import os
@@ -13,6 +13,11 @@ from typing import Any
 from platformdirs import user_cache_path
 
 from guardlab.core.errors import InputError
+
+# The wheel holds conf/ inside the package. A checkout holds it at its top.
+_PACKAGE = Path(__file__).resolve().parents[1]
+INSTALLED = (_PACKAGE / "conf").is_dir()
+CONF = (_PACKAGE if INSTALLED else _PACKAGE.parent) / "conf"
 
 # In a run folder that trained or changed weights.
 MODEL_FOLDER, MASK_FILE = "model", "mask.safetensors"
@@ -50,13 +55,13 @@ def atomic(path: Path) -> Iterator[Path]:
             holder.mkdir(parents=True)
             yield scratch
             for written in (*scratch.rglob("*"), scratch):
-                _sync(written)
+                sync(written)
             if admit := before_placing.get():
                 admit(path, scratch)
             if path.is_dir() and scratch.is_dir():  # no rename replaces a folder, and deleting one takes many steps
                 path.rename(holder / f"{path.name}{_SET_ASIDE}")
             scratch.replace(path)
-            _sync(path.parent)
+            sync(path.parent)
     finally:
         _discard(holder)
 
@@ -75,7 +80,7 @@ def _discard(holder: Path) -> None:
     shutil.rmtree(holder, ignore_errors=True)
 
 
-def _sync(path: Path) -> None:
+def sync(path: Path) -> None:
     """Flush to disk. Otherwise a power cut may keep a file's new name and lose its content."""
     try:
         descriptor = os.open(path, os.O_RDONLY)

@@ -1,7 +1,10 @@
 """What a component must offer. Constructors are cheap: they check arguments and load nothing."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass
 from typing import Any, Protocol
 
 from guardlab.core.errors import spelling
@@ -54,3 +57,31 @@ class Guard(ABC):
 
     def close(self) -> None:  # noqa: B027
         """Free the weights. They load again if the guard is used again."""
+
+
+@dataclass
+class Keying:
+    lasting: bool = True  # otherwise none of these keys may go to the shared cache
+
+
+_KEYING: ContextVar[Keying | None] = ContextVar("keying", default=None)
+
+
+@contextmanager
+def making_keys() -> Iterator[Keying]:
+    """Spans the making of cache keys, so that a guard can limit them through any chain or wrapper around it."""
+    before = _KEYING.set(keying := Keying())
+    try:
+        yield keying
+    finally:
+        _KEYING.reset(before)
+
+
+def limit_key_to_this_run() -> bool:
+    """Ask that the keys being made last only for this run, during which a user's code is taken not to change.
+
+    If that returns False, the guard must give no key.
+    """
+    if keying := _KEYING.get():
+        keying.lasting = False
+    return keying is not None

@@ -114,9 +114,5 @@ def _read(lines: Iterable[bytes]) -> Iterator[tuple[str, Any]]:
         except (ValueError, TypeError, RecursionError):
             continue
         # The first journals of format 1 have no checksums.
-        if isinstance(hashed, str) and (not checksum or _is_sealed(line)):
+        if isinstance(hashed, str) and (not checksum or line == _sealed(line.rpartition(b", ")[0] + b"]")):
             yield hashed, value
-
-
-def _is_sealed(line: bytes) -> bool:
-    return line == _sealed(line.rpartition(b", ")[0] + b"]")
