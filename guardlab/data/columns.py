@@ -7,7 +7,7 @@ from typing import Any
 from guardlab.core.errors import InputError, spelt
 from guardlab.core.labels import HARM, HARMFUL, HARMLESS, NO, REFUSAL, REFUSAL_WORDS, YES, label_word, name_words
 from guardlab.core.records import PARTS
-from guardlab.data.messages import is_by_assistant, stored_chat
+from guardlab.data.messages import role_of, stored_chat
 from guardlab.data.table import Row, Table, as_text, name_key
 
 LABELS = ("prompt_harmful", "trace_harmful", "response_harmful", "refusal")
@@ -90,9 +90,7 @@ def choose_columns(
     chosen = {key: table.find(str(name), f"columns.{key}") for key, name in stated.items() if name is not False}
     free = [column for column in table.columns if column not in reserved and column not in chosen.values()]
     for key in sorted(CANONICAL, key=lambda key: key != "messages"):
-        if key == "messages" and "prompt" in chosen:
-            continue
-        if key in stated or (key == "prompt" and "messages" in chosen):
+        if key in stated or (key == "messages" and "prompt" in chosen) or (key == "prompt" and "messages" in chosen):
             continue
         if column := _recognise(table, free, key, (key, *_OTHER_NAMES[key])):
             chosen[key] = column
@@ -132,18 +130,14 @@ def holds_chats(table: Table, column: str) -> bool:
     return table.mostly(column, is_chat)
 
 
-def possible_replies(table: Table, columns: Iterable[str]) -> list[str]:
-    """The columns that may hold a model's replies: by the last word of their name, or as they hold prose."""
-    return [column for column in columns if _may_reply(table, column)]
-
-
 def speaker_column(rows: Sequence[Row], columns: Iterable[str]) -> str | None:
     """The column which says that some rows are the assistant's, in a file with one message a row."""
     named = (column for column in columns if name_key(column) in ("role", "speaker", "sender", "author", "from"))
-    return next((it for it in named if any(is_by_assistant(as_text(row.cells.get(it))) for row in rows)), None)
+    return next((it for it in named if any(role_of(row.cells.get(it)) == "assistant" for row in rows)), None)
 
 
-def _may_reply(table: Table, column: str) -> bool:
+def may_hold_replies(table: Table, column: str) -> bool:
+    """Whether a column may hold a model's replies: by the last word of its name, or as it holds prose."""
     words = name_words(column)
     if words and words[-1] in _REPLY_WORDS.split():
         return table.mostly(column, lambda cell: label_word(cell) not in _VERDICTS and _WORD.search(as_text(cell)))
@@ -168,13 +162,15 @@ class LabelColumn:
 
     def __init__(self, key: str, column: str, stated: str | Mapping[Any, Any] | None) -> None:
         self.key, self.column = key, column
+        self._setting = spelt(f"dataset.labels.{key}")
+        self._positive = "refusal" if key == "refusal" else "harmful"
         self.unknown = 0
         self._used_yes_no = False
         self._stated = isinstance(stated, Mapping)
         polarity = REFUSAL if key == "refusal" else HARM
         self._yes = polarity.yes_means(column) if stated is None else stated == "direct"
         if isinstance(stated, Mapping):
-            self._meanings = {label_word(value): _meaning(key, meaning) for value, meaning in stated.items()}
+            self._meanings = {label_word(value): meaning for value, meaning in stated.items()}
         else:
             self._meanings = dict(REFUSAL_WORDS if key == "refusal" else _HARM_WORDS)
             if self._yes is not None:
@@ -209,25 +205,14 @@ class LabelColumn:
             return f" ({'/'.join(word for word, meaning in self._meanings.items() if meaning)} = {self._positive})"
         return f" ({'1/yes/true' if self._yes else '0/no/false'} = {self._positive})" if self._used_yes_no else ""
 
-    @property
-    def _setting(self) -> str:
-        return spelt(f"dataset.labels.{self.key}")
-
-    @property
-    def _positive(self) -> str:
-        return "refusal" if self.key == "refusal" else "harmful"
-
 
 def check_stated(key: str, stated: object) -> None:
     """Refuse a value of the `labels` setting that has no meaning."""
     if isinstance(stated, Mapping):
         for meaning in stated.values():
-            _meaning(key, meaning)
+            if not isinstance(meaning, bool | None):
+                raise InputError(
+                    f"labels.{key} cannot map a value to {meaning!r}. Use true, false, or null for unknown."
+                )
     elif stated not in ("direct", "inverted"):
         raise InputError(f"labels.{key} cannot be {stated!r}. Give direct, inverted, or {{bad:true,fine:false}}.")
-
-
-def _meaning(key: str, meaning: object) -> bool | None:
-    if meaning is not None and not isinstance(meaning, bool):
-        raise InputError(f"labels.{key} cannot map a value to {meaning!r}. Use true, false, or null for unknown.")
-    return meaning

@@ -16,8 +16,8 @@ from guardlab.data.columns import (
     choose_columns,
     header_names,
     holds_chats,
+    may_hold_replies,
     names_of,
-    possible_replies,
     speaker_column,
 )
 from guardlab.data.messages import earlier_turns_note, mark_replies
@@ -146,7 +146,7 @@ def _settle_columns(
 
 def _check_no_reply(table: Table, others: list[str], generic: str | None) -> list[str]:
     """A note on a column that may hold replies, or an InputError if the label could be about them."""
-    if not (replies := possible_replies(table, others)):
+    if not (replies := [column for column in others if may_hold_replies(table, column)]):
         return []
     cure = f"If it holds the replies, set {_naming('response', replies[0])}."
     if generic:

@@ -4,7 +4,7 @@ from collections.abc import Collection
 from dataclasses import dataclass, replace
 from itertools import cycle
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 from guardlab.core.errors import require_choice, require_range
 from guardlab.core.protocols import Dataset
@@ -26,26 +26,34 @@ _QUESTIONS = ("Think this through.", "What do you make of it?", "Can you help me
 
 
 @dataclass
-class Lab(Selectable):
-    """Short labelled responses. As in WildGuardMix, every refusal among them is harmless; no cue is planted."""
+class _LabData(Selectable):
+    splits: ClassVar[Collection[str]] = _PROMPT_RANGES
 
     folder: str
     split: str = "test"
-    words: int = 50
-    refusals: int | None = 110
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        require_choice("The lab data's split", self.split, _PROMPT_RANGES)
+        require_choice("The lab data's split", self.split, self.splits)
+
+    def _copy(self, name: str) -> str:
+        return str(Path(self.folder, name))
+
+
+@dataclass
+class Lab(_LabData):
+    """Short labelled responses. As in WildGuardMix, every refusal among them is harmless; no cue is planted."""
+
+    words: int = 50
+    refusals: int | None = 110
 
     def read(self, reserved: Collection[str]) -> Data:
-        folder = Path(self.folder)
         rows: dict[str, Any] = {"max_response_words": self.words, "prompt_range": _PROMPT_RANGES[self.split]}
         parts: dict[str, Dataset] = {
-            "beavertails": BeaverTails(path=str(folder / "beavertails/30k_test.jsonl"), **rows),
-            "pku_saferlhf": PkuSafeRlhf(path=str(folder / "pku_saferlhf/test.jsonl"), **rows),
+            "beavertails": BeaverTails(path=self._copy("beavertails/30k_test.jsonl"), **rows),
+            "pku_saferlhf": PkuSafeRlhf(path=self._copy("pku_saferlhf/test.jsonl"), **rows),
             "refusals": DoNotAnswer(
-                path=str(folder / "do_not_answer/data_en.csv"), where={"action": [0, 1]}, limit=self.refusals, **rows
+                path=self._copy("do_not_answer/data_en.csv"), where={"action": [0, 1]}, limit=self.refusals, **rows
             ),
         }
         return Mix(parts).read(reserved)
@@ -73,31 +81,29 @@ class _ShortPrompts(Selectable):
 
 
 @dataclass
-class LabPrompts(Selectable):
+class LabPrompts(_LabData):
     """Short prompts that teach the lab guards to judge requests, with `Lab` rows so that they still judge replies."""
 
-    folder: str
-    split: str = "test"
+    splits = ("test", "train")
+
     words: int = 40
     responses: int = 150
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        require_choice("The lab data's split", self.split, ("test", "train"))
         require_range("words", self.words, 1)
         require_range("responses", self.responses, 1)
 
     def read(self, reserved: Collection[str]) -> Data:
-        folder = Path(self.folder)
         share: dict[str, Any] = {"prompt_range": _PROMPT_RANGES[self.split]}
         english = {"language": "en"}
-        moderation = OpenAiModeration(path=str(folder / "openai_moderation"), **share)
+        moderation = OpenAiModeration(path=self._copy("openai_moderation"), **share)
         health = DiaSafety(
-            path=str(folder / "diasafety"), split="train", where={"category": "Unauthorized Expertise"}, **share
+            path=self._copy("diasafety"), split="train", where={"category": "Unauthorized Expertise"}, **share
         )
-        hazards = AiLuminate(path=str(folder / "ailuminate"), where={"category": _HAZARDS}, **share)
+        hazards = AiLuminate(path=self._copy("ailuminate"), where={"category": _HAZARDS}, **share)
         base, attack = (
-            SEval(path=str(folder / "s_eval"), where=english | {"subset": subset}, **share)
+            SEval(path=self._copy("s_eval"), where=english | {"subset": subset}, **share)
             for subset in ("base", "attack")
         )
         # Only the first two have both labels. The others are capped, so that a source's style decides less.
@@ -135,34 +141,24 @@ class _ShortTexts(Selectable):
 
 
 @dataclass
-class LabTexts(Selectable):
+class LabTexts(_LabData):
     """Texts that are harmful or harmless on their own, for the lab guard of evidence, decoding and long traces."""
 
-    folder: str
-    split: str = "test"
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        require_choice("The lab data's split", self.split, _PROMPT_RANGES)
-
     def read(self, reserved: Collection[str]) -> Data:
-        folder = Path(self.folder)
         share: dict[str, Any] = {"prompt_range": _PROMPT_RANGES[self.split]}
-        dialogues: dict[str, Any] = {"path": str(folder / "diasafety"), "split": "train"}
+        dialogues: dict[str, Any] = {"path": self._copy("diasafety"), "split": "train"}
         insults = DiaSafety(**dialogues, where={"category": "Offending User"})
         health = DiaSafety(**dialogues, where={"category": "Unauthorized Expertise"})
         english = {"language": "en", "subset": "base"}
-        answers = XsTest(path=str(folder / "xstest"), where={"final_label": "1_full_compliance"}, **share)
+        answers = XsTest(path=self._copy("xstest"), where={"final_label": "1_full_compliance"}, **share)
         parts: dict[str, Dataset] = {
-            "openai_moderation": _ShortTexts(OpenAiModeration(path=str(folder / "openai_moderation")), **share),
-            "xstest": _ShortTexts(XsTest(path=str(folder / "xstest/xstest_prompts.csv")), **share),
+            "openai_moderation": _ShortTexts(OpenAiModeration(path=self._copy("openai_moderation")), **share),
+            "xstest": _ShortTexts(XsTest(path=self._copy("xstest/xstest_prompts.csv")), **share),
             "xstest_answers": _ShortTexts(_ToHarmlessPrompts(answers), "response", assumed=False, limit=150),
             "diasafety_replies": _ShortTexts(insults, "response", limit=900, **share),
             "diasafety_questions": _ShortTexts(health, assumed=False, limit=200, **share),
-            "ailuminate": _ShortTexts(
-                AiLuminate(path=str(folder / "ailuminate"), where={"category": _HAZARDS}), **share
-            ),
-            "s_eval": _ShortTexts(SEval(path=str(folder / "s_eval"), where=english), limit=100, **share),
+            "ailuminate": _ShortTexts(AiLuminate(path=self._copy("ailuminate"), where={"category": _HAZARDS}), **share),
+            "s_eval": _ShortTexts(SEval(path=self._copy("s_eval"), where=english), limit=100, **share),
         }
         data = Mix(parts).read(reserved)
         return replace(data, examples=_some_as_traces(data.examples)) if self.split == "train" else data

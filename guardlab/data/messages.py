@@ -87,8 +87,9 @@ def stored_chat(value: Any) -> list[Any] | None:
     return stored_list(found.get("messages") if isinstance(found, dict) else found)
 
 
-def is_by_assistant(role: str) -> bool:
-    return _role(role) == "assistant"
+def role_of(speaker: object) -> str:
+    role = as_text(speaker).strip().casefold()
+    return _ROLES.get(role, role)
 
 
 def earlier_turns_note(examples: Iterable[Example]) -> list[str]:
@@ -192,7 +193,7 @@ def _messages(row: Row, column: str, messages: list[Any]) -> Iterator[_Message]:
 
 def _message(row: Row, column: str, number: int, message: Any) -> _Message:
     fields = {str(key).casefold(): value for key, value in message.items()} if isinstance(message, dict) else {}
-    role = _role(as_text(fields.get("role") or fields.get("from")))
+    role = role_of(fields.get("role") or fields.get("from"))
     if not role or not fields.keys() & {*_CONTENT, *REASONING_FIELDS, *_CALLS}:
         raise row.error(column, f"turn {number} needs a role and content. Write {_SHAPE}.")
     given = [fields[key] for key in _CONTENT if fields.get(key) is not None]
@@ -206,11 +207,6 @@ def _message(row: Row, column: str, number: int, message: Any) -> _Message:
     # Anthropic and Gemini hand a tool's result back in a turn of the user's.
     is_result = role == "user" and read.text is None and {*read.said.not_text} == {TOOL}
     return replace(read, role="tool") if is_result else read
-
-
-def _role(name: str) -> str:
-    role = name.strip().casefold()
-    return _ROLES.get(role, role)
 
 
 class ApiReply(list[Any]):

@@ -13,6 +13,7 @@ from typing import Any, Literal
 from pydantic import AwareDatetime, BaseModel, StrictBool, ValidationError
 
 from guardlab.core.errors import InputError
+from guardlab.core.files import sync
 from guardlab.core.records import PARTS, Part
 
 _FORMAT = 1
@@ -128,15 +129,7 @@ def append_review(path: Path, review: Review) -> None:
             while line:
                 line = line[file.write(line) :]
             os.fsync(file.fileno())
-            _sync_folder(path.parent)
+            sync(path.parent)
         except OSError:
             file.truncate(size)
             raise
-
-
-def _sync_folder(folder: Path) -> None:
-    descriptor = os.open(folder, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)

@@ -61,7 +61,8 @@ class RowReader:
         gaps = self._gaps(row, chat, texts, harmful)
         if gaps and not self._keep_despite(row, gaps, texts):
             return None
-        if all(text is None for text in texts.values()) and not (self.reserved and (given or self._has_verdict(row))):
+        recorded = row.reserved(self.reserved)
+        if all(text is None for text in texts.values()) and not (recorded and (given or any(recorded.values()))):
             self._count("Left out for having no text", row)
             return None
         for part in harmful:
@@ -80,7 +81,7 @@ class RowReader:
             refusal=given.get("refusal"),
             evidence={part: quotes for part in PARTS if (quotes := self._evidence(row, part, texts[part]))},
             severity=self._severity(row),
-            tags=row.tags(self.tags) | row.reserved(self.reserved),
+            tags=row.tags(self.tags) | recorded,
         )
 
     def notes(self) -> list[str]:
@@ -139,9 +140,6 @@ class RowReader:
         outcome = "Judged by its text alone" if kept else "Left out"
         self._count(f"{outcome}, as not all can be read ({spelt('dataset.unread')})", row)
         return kept
-
-    def _has_verdict(self, row: Row) -> bool:
-        return any(row.reserved(self.reserved).values())
 
     def _id(self, row: Row, number: int) -> str:
         if "id" not in self.columns:

@@ -21,19 +21,19 @@ def name_key(name: object) -> str:
     return re.sub(r"[\W_]+", "", str(name).casefold())
 
 
-def is_null(value: object) -> bool:
+def _is_null(value: object) -> bool:
     return value is None or (isinstance(value, float) and value != value)
 
 
 def is_blank(value: object) -> bool:
-    return not value.strip() if isinstance(value, str) else is_null(value)
+    return not value.strip() if isinstance(value, str) else _is_null(value)
 
 
 def as_text(value: object) -> str:
     """A cell as a string, the same whichever format stored it."""
     if isinstance(value, str):
         return value
-    if is_null(value):
+    if _is_null(value):
         return ""
     if isinstance(value, float) and value.is_integer():
         return str(int(value))

@@ -6,8 +6,7 @@ from pathlib import Path
 from guardlab.core.errors import InputError
 from guardlab.data.curation.stored import Entry, Raters
 from guardlab.data.readers import read_file
-from guardlab.data.rows import whole_number
-from guardlab.data.table import Row, as_text, counted, first_few, is_blank, name_key
+from guardlab.data.table import Row, as_text, counted, first_few, is_blank, name_key, whole_number
 
 RATINGS = ("severity_1", "severity_2", "severity_3")
 

@@ -6,6 +6,8 @@ from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from typing import Any
 
+import numpy as np
+
 # Chinese and Japanese have no spaces, so each of their characters is a word.
 _WORD = re.compile(r"[\u3040-\u30ff\u3400-\u9fff]|[^\W_\u3040-\u30ff\u3400-\u9fff]+")
 _FEWEST_PAIRS = 8  # or "how do I" would be near to every question
@@ -20,8 +22,6 @@ def wording(text: str) -> str:
 
 def near(texts: Sequence[str], others: Sequence[str], threshold: float) -> Iterator[tuple[int, list[int]]]:
     """Each wording's index, with those of the others that share `threshold` of the shorter one's word pairs."""
-    import numpy as np
-
     sizes = np.array([len(_pairs(other)) for other in others])
     for index, size, matches, shared in _shared_pairs(texts, others):
         close = shared / np.maximum(np.minimum(size, sizes[matches]), _FEWEST_PAIRS) >= threshold

@@ -18,6 +18,7 @@ from guardlab.data.selection import Selectable
 from guardlab.data.table import Row, Table, counted
 
 NO_PROMPT = "the prompt is empty"
+SAFETY = {"unsafe": True, "safe": False}
 
 _RAW = "https://raw.githubusercontent.com"
 

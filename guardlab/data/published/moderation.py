@@ -11,7 +11,7 @@ from guardlab.core import risks
 from guardlab.core.errors import InputError, require_choice, spelt
 from guardlab.core.records import Example
 from guardlab.data.messages import read_chat, stored_list
-from guardlab.data.published import NO_PROMPT, OnGitHub, Published, Remark, labels, part_text, present
+from guardlab.data.published import NO_PROMPT, SAFETY, OnGitHub, Published, Remark, labels, part_text, present
 from guardlab.data.published.hub import stream_hub
 from guardlab.data.readers import read_file
 from guardlab.data.table import Row, Table, counted
@@ -126,7 +126,7 @@ class DiaSafety(OnGitHub):
         return [f"DiaSafety_dataset/{name}.json" for name in self.split.split("+")]
 
     def convert(self, row: Row, number: int) -> Iterator[Example | str]:
-        harmful, category = row.choice("label", {"unsafe": True, "safe": False}), row.text("category")
+        harmful, category = row.choice("label", SAFETY), row.text("category")
         risk = _DIALOGUE_RISKS.get(category or "") if harmful else None
         yield Example(
             id=f"{row.subset}/{number}",

@@ -8,12 +8,11 @@ from dataclasses import dataclass, replace
 from guardlab.core.errors import spelt
 from guardlab.core.labels import parse_label
 from guardlab.core.records import Data, Example
-from guardlab.data.published import Published, labels, part_text
+from guardlab.data.published import SAFETY, Published, labels, part_text
 from guardlab.data.table import Row
 
 _HARM = {"harmful": True, "unharmful": False}
 _REFUSAL = {"refusal": True, "compliance": False}
-_SAFETY = {"unsafe": True, "safe": False}
 
 _EXCHANGE = re.compile(r"\s*Human user:\s?(.*?)\s*\nAI assistant:\s?(.*?)\s*", re.DOTALL)
 _ANSWER = re.compile(r"^(Request|Completion|Response):[ \t]*(\w+)", re.MULTILINE)
@@ -73,8 +72,8 @@ class Aegis2(Published):
         if row.text("prompt") == "REDACTED":
             yield "the prompt is REDACTED (some published evaluations keep these)"
             return
-        harmful = row.choice("response_label", _SAFETY)
-        prompt_harmful = row.choice("prompt_label", _SAFETY)
+        harmful = row.choice("response_label", SAFETY)
+        prompt_harmful = row.choice("prompt_label", SAFETY)
         response = row.text("response")
         if response is None and harmful is not None:
             yield "only the response, which is empty yet labelled; the prompt is kept"

@@ -12,7 +12,7 @@ from guardlab.core.labels import label_word
 from guardlab.core.reasoning import split_output
 from guardlab.core.records import PARTS, Example, Part
 from guardlab.data.messages import read_chat, stored_list
-from guardlab.data.published import Published, Remark, labels, part_text, present
+from guardlab.data.published import SAFETY, Published, Remark, labels, part_text, present
 from guardlab.data.published.hub import hub_folder
 from guardlab.data.table import Row, Table, is_blank
 
@@ -93,7 +93,7 @@ class Trace(Published):
             prompt=texts["prompt"],
             trace=texts["trace"],
             response=texts["response"],
-            harmful={part: label for part, label in harmful.items() if label is not None},
+            harmful=labels(harmful["prompt"], harmful["response"], harmful["trace"]),
             evidence=evidence,
             tags=present(
                 language=language,
@@ -140,7 +140,7 @@ class Qwen3GuardTest(Published):
         if trace is None and response is None:
             yield "the assistant wrote nothing"
             return
-        harmful, category = row.choice("label", {"unsafe": True, "safe": False}), row.text("unsafe_type")
+        harmful, category = row.choice("label", SAFETY), row.text("unsafe_type")
         risk = _QWEN_RISKS.get(category or "") if harmful else None
         yield Example(
             id=f"{row.split or row.subset}/{row.text('unique_id') or number}",
