@@ -1,5 +1,7 @@
 """`task=paper_table`: the runs of a sweep, laid out as the paper's table."""
 
+import json
+from contextlib import suppress
 from pathlib import Path
 
 from guardlab.core.errors import InputError
@@ -34,6 +36,10 @@ class PaperTable(Task):
 
 def _read(path: Path) -> Published | None:
     """The run's figures for a paper's table, if it has any."""
+    with suppress(OSError, ValueError, RecursionError):  # `read_results` names the fault
+        content = json.loads(path.read_bytes())
+        if not (isinstance(content, dict) and content.get("published")):  # other tools write a results.json too
+            return None
     if (run := read_results(path.parent).published) is None:
         return None
     table = paper_tables().get(run.table)
