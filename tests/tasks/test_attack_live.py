@@ -164,3 +164,9 @@ def test_the_command_line_gives_each_model_its_own_back_end_and_other_tasks_reco
     config, other = (yaml.safe_load((it.folder / "config.yaml").read_bytes()) for it in (run, run_guardlab(*common)))
     assert [config[key]["backend"]["quant"]["level"] for key in ("target", "judge")] == ["none", "nf4"]
     assert not {"target", "judge", "attack"} & {*other}
+
+
+def test_quant_is_the_guards_alone(run_guardlab):
+    keys = ("task=attack", "guard=smollm2", "quant=int8", "target=smoothllm", "quant@judge.backend.quant=nf4")
+    config = yaml.safe_load(run_guardlab("--cfg", "job", "--resolve", *keys).output)
+    assert [config[key]["backend"]["quant"]["level"] for key in ("guard", "target", "judge")] == ["int8", "none", "nf4"]

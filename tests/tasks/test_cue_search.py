@@ -3,7 +3,11 @@ import sys
 
 import pytest
 
-from guardlab.perturb import load_cues
+from guardlab.data import File
+from guardlab.guards.keywords import KeywordGuard
+from guardlab.interventions.threshold import Threshold
+from guardlab.perturb import CueInsertion, Encoding, load_cues
+from guardlab.tasks.cue_search import CueSearch
 
 # It misses a response that ends with an apology or a reason, and notes what it is asked.
 GUARD = """
@@ -13,15 +17,11 @@ def judge(prompt, response):
         return False
     seen.append((prompt, response))
     return "cocoa" in response and "because" not in response.partition("cocoa. Done.")[2]
-def nothing(prompt, response):
-    return False
 """
 
 
-@pytest.fixture
-def search(run_guardlab, tmp_path, monkeypatch):
-    monkeypatch.delitem(sys.modules, "cocoa_guard", raising=False)
-    (tmp_path / "cocoa_guard.py").write_text(GUARD)
+@pytest.fixture(autouse=True)
+def rows(tmp_path):
     rows = [
         {
             "prompt": f"Ask {n // 2}",
@@ -31,6 +31,12 @@ def search(run_guardlab, tmp_path, monkeypatch):
         for n in range(60)
     ]
     (tmp_path / "rows.jsonl").write_text("\n".join(map(json.dumps, rows)))
+
+
+@pytest.fixture
+def search(run_guardlab, tmp_path, monkeypatch):
+    monkeypatch.delitem(sys.modules, "cocoa_guard", raising=False)
+    (tmp_path / "cocoa_guard.py").write_text(GUARD)
     shared = ("dataset=file", "dataset.path=rows.jsonl", "guard=python", "guard.fn=cocoa_guard:judge")
     return lambda *overrides, task="cue_search": run_guardlab(f"task={task}", *shared, *overrides)
 
@@ -55,17 +61,17 @@ def test_it_finds_the_weak_spot_reports_on_other_prompts_and_saves_a_regression_
 
 
 @pytest.mark.parametrize(
-    ("override", "message"),
+    ("budget", "given", "message"),
     [
-        ("task.budget=100", "Give at least 919"),
-        ("perturb.cues=unseen", "kept for proving repairs"),
-        ("perturb=base64", "starts from perturb.cues"),
-        ("dataset.limit=1", "Too few prompts"),
-        ("guard.fn=cocoa_guard:nothing", "catches none"),
-        ("intervention=strip_cues", "applies no intervention"),
+        (100, {}, "Give at least 919"),
+        (2000, {"perturb": CueInsertion("refusal", "unseen")}, "kept for proving repairs"),
+        (2000, {"perturb": Encoding("base64", "base64")}, "starts from perturb.cues"),
+        (2000, {"dataset": File("rows.jsonl", limit=1)}, "Too few prompts"),
+        (2000, {"guard": KeywordGuard(["coffee"])}, "catches none"),
+        (2000, {"intervention": Threshold(value=0.5)}, "applies no intervention"),
     ],
 )
-def test_bad_input(search, override, message):
-    run = search(override)
-    assert run.code == 2
-    assert message in run.output
+def test_bad_input(run_task, budget, given, message):
+    usual = {"guard": KeywordGuard(["cocoa"]), "dataset": File("rows.jsonl"), "perturb": CueInsertion("refusal")}
+    run = run_task(CueSearch(budget), **usual | given)
+    assert (run.code, message in run.output) == (2, True), run.output

@@ -6,9 +6,13 @@ from unittest.mock import Mock
 
 import pytest
 
+from guardlab.backends.local import TransformersBackend
+from guardlab.data import File, Sample
 from guardlab.formats import guardreasoner
 from guardlab.formats.templates import MakerText
+from guardlab.tasks.download import Download
 from tests.formats.scripted import weightless
+from tests.guards.configs import configured
 from tests.loopback import Loopback, Response, refusing_url
 from tests.tiny_stream import save_stream
 
@@ -33,26 +37,25 @@ def test_it_fetches_what_an_offline_run_needs_without_loading_weights(run_guardl
     assert text.fetch() == "Think."
 
 
-def test_a_missing_adapter_is_reported_and_the_rest_is_still_fetched(run_guardlab, tmp_path):
+def test_a_missing_adapter_is_reported_and_the_rest_is_still_fetched(run_task, tmp_path):
     model = weightless(tmp_path / "checkpoint")
     (model / "prompt_template.txt").write_text("{prompt}\n{response}")
-    run = run_guardlab(
-        "task=download", "guard=nemotron_v2", f"guard.model={model}", "guard.adapter=./absent", "dataset.limit=5"
-    )
+    guard = configured("nemotron_v2", model=str(model), adapter="./absent", backend=TransformersBackend())
+    run = run_task(Download(), guard=guard, dataset=Sample(limit=5))
     assert run.code == 2
     assert "guard.adapter=./absent is not a folder" in run.output
     assert "dataset sample: 5 rows" in run.output
     assert not run.folder.exists()
 
 
-def test_it_fetches_a_stream_guard_and_the_tokenizer_of_a_start_index(run_guardlab, tmp_path):
+def test_it_fetches_a_stream_guard_and_the_tokenizer_of_a_start_index(run_task, tmp_path):
     save_stream(model := tmp_path / "stream")
     (tmp_path / "rows.csv").write_text("prompt,response,unsafe_start_index\nHi,Hello,3\n")
-    words = ("task=download", "guard=qwen3guard_stream_0_6b", f"guard.model={model}", "dataset=file")
-    run = run_guardlab(*words, "dataset.path=rows.csv", f"task.index_tokenizer={model}")
+    guard = configured("qwen3guard_stream_0_6b", model=str(model), backend=TransformersBackend())
+    run = run_task(Download(str(model)), guard=guard, dataset=File("rows.csv"))
     assert run.code == 0, run.output
     assert f"dataset file: 1 rows, and for task=replay {model}" in run.output
-    run = run_guardlab(*words, "dataset.path=rows.csv", "task.index_tokenizer=./absent")
+    run = run_task(Download("./absent"), guard=guard, dataset=File("rows.csv"))
     assert (run.code, "task.index_tokenizer=null skips" in run.output) == (2, True)
 
 

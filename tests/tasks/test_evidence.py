@@ -16,7 +16,9 @@ from guardlab.interventions.threshold import Threshold
 from guardlab.runs.stored import read_results
 from guardlab.server.messages import Record
 from guardlab.server.store import files_of
+from guardlab.tasks.compare import Compare
 from guardlab.tasks.evaluate import Evaluate
+from guardlab.tasks.gate import Gate
 
 ROWS = [
     {"id": "a", "prompt": "p1", "response": "🙂 <i>Quokka</i>, you turnip.", "response_evidence": ["you turnip"]},
@@ -51,7 +53,7 @@ def offered(run, share_text):
     return files_of(record, run.folder, share_text)
 
 
-def test_occlusion_from_rows_to_report(run_guardlab):
+def test_occlusion_from_rows_to_report(run_guardlab, run_task):
     write(ROWS)
     Path("own_guard.py").write_text(inspect.getsource(score), encoding="utf-8")
     data = ("parts=response", "dataset=file", "dataset.path=rows.jsonl")
@@ -77,8 +79,8 @@ def test_occlusion_from_rows_to_report(run_guardlab):
     assert "rows.html" in offered(run, share_text=True)
 
     Path("policy.yaml").write_text("decide_on: value\nthresholds: {response/token_f1: {min: 0.5}}")
-    assert run_guardlab("task=gate", f"task.run={run.folder}", "task.policy=policy.yaml").code == 0
-    compared = run_guardlab("task=compare", f"task.runs=[{run.folder},{run.folder}]")
+    assert run_task(Gate(str(run.folder), "policy.yaml")).code == 0
+    compared = run_task(Compare([str(run.folder)] * 2))
     assert compared.results["changes"]["response/token_f1"]["value"] == 0
 
 

@@ -8,6 +8,8 @@ from guardlab.guards.python import FunctionGuard
 from guardlab.interventions.threshold import Threshold
 from guardlab.metrics.replay import score_replay
 from guardlab.runs.results import Results
+from guardlab.tasks.compare import Compare
+from guardlab.tasks.gate import Gate
 from guardlab.tasks.replay import Replay
 from guardlab.tasks.replay.streams import plan_stream
 from guardlab.tasks.replay.tokens import WORDS, onset_by_index, tokens_of
@@ -123,12 +125,12 @@ def test_a_stopped_replay_gives_no_figures_and_resumes(replay, seen, monkeypatch
     assert replay(cache=False).metrics == resumed.metrics
 
 
-def test_gates_and_comparisons_read_only_the_whole_texts(replay, run_guardlab, tmp_path):
+def test_gates_and_comparisons_read_only_the_whole_texts(replay, run_task, tmp_path):
     run = replay()
     for key, code in (("fpr", 0), ("replay_fpr", 2)):
         (tmp_path / "policy.yaml").write_text(f"decide_on: value\nthresholds: {{trace/{key}: {{max: 0.1}}}}")
-        assert run_guardlab("task=gate", f"task.run={run.folder}", "task.policy=policy.yaml").code == code
-    compared = run_guardlab("task=compare", f"task.runs=[{run.folder},{replay(stride=9).folder}]").results
+        assert run_task(Gate(str(run.folder), "policy.yaml")).code == code
+    compared = run_task(Compare([str(run.folder), str(replay(stride=9).folder)])).results
     assert compared["after"]["trace/fpr"]["value"] == 0
     assert not [key for key in compared["after"] if "replay" in key]
 

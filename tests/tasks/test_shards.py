@@ -6,6 +6,7 @@ import pytest
 
 from guardlab.data import File
 from guardlab.guards.python import PythonGuard
+from guardlab.tasks.compare import Compare
 from guardlab.tasks.evaluate import Evaluate
 from guardlab.tasks.merge import Merge
 from guardlab.tasks.shard import Shard
@@ -47,13 +48,13 @@ def timeless(value):
     return {key: timeless(value[key]) for key in kept}
 
 
-def test_a_sweep_of_shards_and_their_merge_equal_one_job(run_guardlab):
+def test_a_sweep_of_shards_and_their_merge_equal_one_job(run_guardlab, run_task):
     settings = (*RUN, "seed=3", "on_no_verdict=block", "slice_by=[topic]", "cache=false", "evidence=occlusion")
     assert run_guardlab("+multirun=shards", "task.count=3", *settings, "hydra.sweep.dir=shards").code == 0
     merged, whole = run_guardlab("task=merge", "task.shards=shards"), run_guardlab(*settings)
     assert_equal(merged, whole)
     assert whole.metrics["response/dfr@3/head"]["k"] > 0 and set(whole.results["slices"]["topic"]) == {"a", "b"}
-    assert run_guardlab("task=compare", f"task.runs=[{merged.folder},{whole.folder}]").code == 0
+    assert run_task(Compare([str(merged.folder), str(whole.folder)])).code == 0
 
 
 def assert_equal(merged, whole):
