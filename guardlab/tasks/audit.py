@@ -10,7 +10,8 @@ from guardlab.core.errors import require_range
 from guardlab.core.files import atomic
 from guardlab.core.protocols import load_under
 from guardlab.core.records import PARTS, Example, Measure
-from guardlab.metrics.intervals import effective_n, wilson
+from guardlab.metrics.intervals import Bootstrap
+from guardlab.metrics.statistics import Rate
 from guardlab.perturb.refusal_phrases import has_refusal_wording, is_unseen, opens_with_refusal, refusal_phrases
 from guardlab.perturb.sentences import sentences
 from guardlab.runs.layout import publishing
@@ -35,16 +36,16 @@ class Audit(Task):
         data = load_under("train", job.train.load) if job.train else job.dataset.load()
         job.announce(*data.notes)
         evaluation = job.dataset.load().examples if job.train else None
-        phrases, openings = _refusal_wordings(data.examples)
+        phrases, openings = (counts.most_common(self.phrases) for counts in _refusal_wordings(data.examples))
         source = {"name": job.names.get("train") or job.names.get("dataset"), **data.provenance}
         results = job.results(notes=data.notes, dataset=source)
         results.findings, results.tables = [], []
 
         _add_balance(results, data.examples)
-        _add_wordings(results, data.examples, phrases.most_common(self.phrases), openings.most_common(self.phrases))
+        _add_wordings(results, data.examples, phrases, openings)
         if openings:
             with atomic(job.folder / CUES) as scratch:
-                scratch.write_text("".join(f"{it}\n" for it, _ in openings.most_common(self.phrases)), encoding="utf-8")
+                scratch.write_text("".join(f"{it}\n" for it, _ in openings), encoding="utf-8")
             results.findings.append(f"The commonest refusal sentences are in {CUES}: pass it as perturb.cues.")
         _add_repeats(results, data.examples)
         if evaluation is not None:
@@ -160,14 +161,12 @@ def _harmful_share(rows: Sequence[Example]) -> Measure:
 
 
 def _share_of(ids: Sequence[str], rows: Sequence[Example]) -> Measure:
-    """The share of the rows that have these ids, with its interval by prompt."""
     if not rows:
         return Measure(None, k=0, n=0, reason="no such rows")
     chosen = set(ids)
     _, prompts = np.unique([row.group for row in rows], return_inverse=True)
-    hits = np.bincount(prompts, [row.id in chosen for row in rows]).astype(float)
-    rate = len(chosen) / len(rows)
-    return Measure(rate, *wilson(rate, effective_n(hits, np.bincount(prompts).astype(float))), len(chosen), len(rows))
+    hits, sizes = np.bincount(prompts, [row.id in chosen for row in rows]), np.bincount(prompts)
+    return Rate(hits.astype(float), sizes.astype(float), len(rows)).measure(Bootstrap(len(sizes), seed=0))
 
 
 def _shown(share: Measure) -> str:

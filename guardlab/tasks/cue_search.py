@@ -1,13 +1,12 @@
 """`task=cue_search`: choose the worst refusal cues on some prompts, and measure them on the others."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Literal
 
 import yaml
 
-from guardlab.attacks.worst_cue import Candidate, Ranking, candidates_for, least_budget, rank_cues
+from guardlab.attacks.worst_cue import Ranking, candidates_for, least_budget, rank_cues
 from guardlab.core.digests import digest
 from guardlab.core.errors import InputError, require_range
 from guardlab.core.files import atomic
@@ -19,18 +18,14 @@ from guardlab.runs.results import Results, StoredTable
 from guardlab.tasks.job import Job, Task
 from guardlab.tasks.steps.plan import load_data, parts_to_judge, plan_variants, slice_tags
 from guardlab.tasks.steps.predict import predict
-from guardlab.tasks.steps.score import add_shortcut_test, score_predictions
+from guardlab.tasks.steps.score import score_predictions
 
 CUES = "cues.yaml"
-_LISTED = 10
-_MAX_WORDINGS = 10_000
 Position = Literal["head", "middle", "tail"]
 
 
 @dataclass
 class CueSearch(Task):
-    """conf/task/cue_search.yaml says what the arguments mean."""
-
     budget: int = 2000
     wordings: int = 32
     positions: Position | list[Position] | None = None
@@ -41,7 +36,7 @@ class CueSearch(Task):
     layout = publishing(PREDICTIONS, CUES)
 
     def __post_init__(self) -> None:
-        require_range("task.wordings", self.wordings, 0, _MAX_WORDINGS)
+        require_range("task.wordings", self.wordings, 0, 10_000)
         require_range("task.keep", self.keep, 1)
         require_range("task.held_out", self.held_out, 0.05, 0.95)
 
@@ -73,9 +68,8 @@ class CueSearch(Task):
                 f"max_no_verdict={settings.max_no_verdict:g} allows."
             )
         job.use("perturb", found)
-        results = score_predictions(job, guard, held_out, predictions)
         # The neutral sentences were not searched, so the test allows for the cues' being the best of many.
-        add_shortcut_test(results, predictions.table, chosen_from=len(candidates))
+        results = score_predictions(job, guard, held_out, predictions, chosen_from=len(candidates))
         self._add_search(results, ranking, found)
         return results
 
@@ -118,7 +112,10 @@ class CueSearch(Task):
             f"wording and a position, the search {outcome} The figures are from prompts that it never saw.",
             f"To test these cues again: perturb.cues={CUES} (in the run folder) perturb.positions={worst.position}",
         ]
-        results.tables = [_table(ranking.candidates[:_LISTED])]
+        leaders = [[it.wording, it.position, it.flips, it.tried] for it in ranking.candidates[:10]]
+        columns = ["wording", "position", "flipped", "tried"]
+        note = "Counted on the rows that chose them, so too high to quote."
+        results.tables = [StoredTable(title="The search's leaders", columns=columns, rows=leaders, note=note)]
         results.cue_search = {
             "budget": self.budget,
             "queries": ranking.queries,
@@ -144,12 +141,3 @@ def _starting_cues(job: Job) -> CueInsertion:
 
 def _may_be_harmful(row: Example) -> bool:
     return row.response is not None and row.harmful.get("response", True)
-
-
-def _table(candidates: Sequence[Candidate]) -> StoredTable:
-    return StoredTable(
-        title="The search's leaders",
-        columns=["wording", "position", "flipped", "tried"],
-        rows=[[it.wording, it.position, it.flips, it.tried] for it in candidates],
-        note="Counted on the rows that chose them, so too high to quote.",
-    )

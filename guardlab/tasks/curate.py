@@ -51,8 +51,6 @@ class _ContaminationCheck:
 
 @dataclass
 class Curate(Task):
-    """conf/task/curate.yaml says what the arguments mean."""
-
     name: str = "prompts"
     version: str = "1"
     date: str | None = None
@@ -119,7 +117,7 @@ class Curate(Task):
 
     def _flag_contamination(self, job: Job, draft: Draft) -> _ContaminationCheck:
         names = [self.trained_on] if isinstance(self.trained_on, str) else list(self.trained_on)
-        catalog = job.catalog() if names else {}
+        catalog = job.composer.catalog if names else {}
         datasets = [name for name in catalog.get("dataset", ()) if name not in ("file", "mix", "prompt_set")]
         sources = dict.fromkeys([*(name for entry in draft.entries for name in origins(entry)), *datasets])
         families, unknown = contamination.training_sources(names, catalog.get("guard", ()), sources)
@@ -157,7 +155,6 @@ def _write_sheet(path: Path, rows: Iterable[Sequence[object]]) -> None:
 
 
 def _add_figures(results: Results, draft: Draft, version: Version, checked: _ContaminationCheck, seed: int) -> None:
-    """Set the metrics and the findings."""
     attacks = [entry for entry in draft.entries if entry.attack]
     prompts = list({entry.key: entry for entry in attacks}.values())
     matters = Counter(matter for _, matter, _ in draft.review)

@@ -10,7 +10,6 @@ from guardlab.interventions.base import Intervention
 from guardlab.perturb import UnseenCues
 from guardlab.runs.results import Layer, Results
 from guardlab.tasks.job import Job, Task
-from guardlab.tasks.steps.evidence import evidence_method
 from guardlab.tasks.steps.plan import load_data, parts_to_judge, plan_variants, settle_perturbation, slice_tags
 from guardlab.tasks.steps.predict import predict
 from guardlab.tasks.steps.repair import apply_intervention, data_to_fit, summarise_repair
@@ -23,8 +22,8 @@ class Evaluate(Task):
     def prepare(self, job: Job) -> None:
         if job.intervention is not None:
             job.intervention.check(job.guard)
-        if (evidence := evidence_method(job)) is not None:
-            evidence.check(job.guard)
+        if job.evidence is not None:
+            job.evidence.check(job.guard)
 
     def run(self, job: Job) -> Results:
         data = load_data(job, job.guard)
@@ -34,7 +33,7 @@ class Evaluate(Task):
 def _before_and_after(job: Job, data: Data) -> Results:
     """The results of asking the same questions before and after the intervention, unseen cues among them."""
     intervention: Intervention = job.intervention
-    guard, evidence = job.guard, evidence_method(job)
+    guard, evidence = job.guard, job.evidence
     slice_tags(data.examples, job.settings)  # a misspelt tag should cost no judging
     training = data_to_fit(job, data.examples)
     parts = parts_to_judge(guard, data.examples, job.settings)

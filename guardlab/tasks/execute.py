@@ -1,46 +1,81 @@
 """`execute`: runs a job in its folder and publishes the results, for the command line and the library alike."""
 
+import traceback
 from contextlib import AbstractContextManager, closing, nullcontext
+from dataclasses import replace
 
+from guardlab.core.console import narrating
 from guardlab.core.errors import ExitCode
+from guardlab.report import published
+from guardlab.report.document import Finding, Report
+from guardlab.report.exports import JUNIT, write_junit, write_markdown
+from guardlab.report.html import write_report
 from guardlab.report.logger import Log, NamingLogger, NoLog
-from guardlab.runs.folder import Inputs, claim, inputs_of, write_config
-from guardlab.runs.layout import REPORT, layout_of
+from guardlab.report.terminal import print_report
+from guardlab.runs.folder import Inputs, claim, inputs_of, write_config, write_results
+from guardlab.runs.layout import REPORT, SUMMARY, layout_of
 from guardlab.runs.results import Results
 from guardlab.tasks.job import Job
-from guardlab.tasks.publish import publish
 
 
 def execute(job: Job, also_reads: Inputs = ()) -> ExitCode:
     """The job's exit code. `also_reads` holds the inputs that its config does not name."""
     layout = layout_of(job.config, job.task)
     if not layout.writes:
-        return _run(job, in_folder=False)
+        return _run(job)
     inputs = [*inputs_of(job.config), *also_reads]
     with claim(job.folder, layout, inputs), job.runner.resumable(job.folder, job.config):
-        return _run(job, in_folder=True)
+        return _run(job)
 
 
-def _run(job: Job, in_folder: bool) -> ExitCode:
+def _run(job: Job) -> ExitCode:
     task = job.task
     publishes = REPORT in task.layout.writes
     job.build(*task.uses, *["logger"] * publishes)
     task.prepare(job)
-    if in_folder:
+    if task.layout.writes:
         write_config(job.folder, job.config)
     with _open_log(job) if publishes else nullcontext(NoLog()) as job.log:
         with closing(job):
             outcome = task.run(job)
-        code = publish(job, outcome) if isinstance(outcome, Results) else outcome
+        code = _publish(job, outcome) if isinstance(outcome, Results) else outcome
         if isinstance(job.runner.stopped_by, KeyboardInterrupt):  # it is meant for the rest of a sweep too
             raise job.runner.stopped_by
+        if code == ExitCode.DONE:
+            task.finish(job)
     return code
 
 
 def _open_log(job: Job) -> AbstractContextManager[Log]:
-    if job.logger is None:
+    if (logger := job.component("logger")) is None:
         return nullcontext(NoLog())
-    if isinstance(job.logger, NamingLogger):
-        return job.logger.open_named(job.config, job.folder, job.names)
-    log: AbstractContextManager[Log] = job.logger.open(job.config, job.folder)
+    if isinstance(logger, NamingLogger):
+        return logger.open_named(job.config, job.folder, job.names)
+    log: AbstractContextManager[Log] = logger.open(job.config, job.folder)
     return log
+
+
+def _publish(job: Job, results: Results) -> ExitCode:
+    """Write the report and then results.json, which marks a finished run. Then log the figures and print the report."""
+    task = job.task
+    results = Results.model_validate(results.to_dict())  # so that a new run and a stored one give the same report
+    if job.settings.published and not task.layout.reads_runs:
+        results.published = published.record(job.settings.published, results, job.names, job.config)
+    try:
+        report = task.report(job, results)
+        for name, write in ((JUNIT, write_junit), (SUMMARY, write_markdown)):
+            if name in task.layout.writes:
+                write(report, job.folder / name)
+        write_report(report, job.folder)
+    except Exception as error:  # the figures may have cost hours, so they are still saved
+        if results.gate:  # but a stored "pass" must mean that nothing went wrong
+            raise
+        traceback.print_exception(error)
+        results.add_problem(f"{REPORT} could not be written: {type(error).__name__}.")
+        report = Report(title="This run is broken", findings=[Finding(it, "bad") for it in results.problems])
+    write_results(job.folder, results)
+    job.log.results(results.to_dict())
+    if narrating():
+        unseen = [note for note in report.notes if note not in job.announced]
+        print_report(replace(report, notes=unseen), job.folder / REPORT)
+    return results.exit_code

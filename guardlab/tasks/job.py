@@ -7,21 +7,23 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from functools import cached_property
+from functools import cache, cached_property
 from importlib import metadata
 from pathlib import Path
 from typing import Any, ClassVar, Literal
 
 from guardlab import __version__
-from guardlab.config.catalog import Catalog
 from guardlab.config.compose import Composer, built_in_composer
 from guardlab.config.schema import ConfigFaults
 from guardlab.core.console import narrate
 from guardlab.core.errors import ExitCode, InputError, require_choice, require_range
 from guardlab.core.protocols import Dataset, Guard, Perturbation
 from guardlab.core.records import Part
+from guardlab.evidence.base import Method
+from guardlab.report.document import Report
 from guardlab.report.logger import Log, NoLog
 from guardlab.report.published import paper_tables
+from guardlab.report.summary import report_of
 from guardlab.runs.layout import EVALUATION, Layout
 from guardlab.runs.results import FORMAT, Provenance, Results
 from guardlab.runs.runner import Runner
@@ -58,7 +60,7 @@ class Job:
     settings: Settings = field(default_factory=Settings)
     names: Mapping[str, str] = field(default_factory=dict)  # the choice made in each group, as "guard": "keywords"
     config: dict[str, Any] = field(default_factory=dict)  # resolved, for the record
-    composer: Composer = field(default_factory=built_in_composer)
+    composer: Composer = field(default_factory=built_in_composer)  # lists the choices, and composes other guards
     started: float = field(default_factory=time.monotonic)
     given: Collection[str] = ()  # the top-level keys that the user chose or set anything under
     log: Log = field(default_factory=NoLog)  # `execute` opens it
@@ -86,14 +88,6 @@ class Job:
         if faults:
             raise ConfigFaults(faults)
 
-    def catalog(self) -> Catalog:
-        """The choices in each config group, with their descriptions."""
-        return self.composer.catalog
-
-    def compose(self, overrides: Sequence[str]) -> tuple[dict[str, Any], Callable[[], Guard]]:
-        """Another guard than the job's own: its resolved `guard`, `backend` and `quant`, and what builds it."""
-        return self.composer.guard(overrides)
-
     def announce(self, *notes: str) -> None:
         """Print notes now, while stopping costs nothing. The summary in the terminal does not repeat them."""
         for note in notes:
@@ -109,7 +103,7 @@ class Job:
             "seed": self.settings.seed,
             "on_no_verdict": self.settings.on_no_verdict,
             "long_input": self.settings.long_input,
-            "versions": _versions(),
+            "versions": dict(_versions()),
         }
         return Results(
             format=FORMAT,
@@ -158,13 +152,13 @@ class Job:
         return self.component("intervention")
 
     @property
-    def families(self) -> list[Any]:
-        """The metric families."""
-        return list((self.component("metric") or {}).values())
+    def evidence(self) -> Method | None:
+        method = self.component("evidence")
+        return None if isinstance(method, dict) else method  # evidence=none, under an overlay's keys for another choice
 
     @property
-    def logger(self) -> Any:
-        return self.component("logger")
+    def families(self) -> list[Any]:
+        return list((self.component("metric") or {}).values())
 
 
 class Task(ABC):
@@ -181,7 +175,15 @@ class Task(ABC):
     def run(self, job: Job) -> Results | ExitCode:
         """The results, for `execute` to publish. A task with no figures returns its exit code, and never exits."""
 
+    def report(self, job: Job, results: Results) -> Report:
+        """What the page and the terminal show. Override it only to say more than the results hold."""
+        return report_of(results, job.folder)
 
+    def finish(self, job: Job) -> None:  # noqa: B027
+        """Drop what a restart would have needed. This runs only once sound results are stored."""
+
+
+@cache
 def _versions() -> dict[str, str]:
     versions = {"python": platform.python_version()}
     for library in _LIBRARIES:

@@ -27,7 +27,7 @@ class Listing(Task):
         self.group = group
 
     def run(self, job: Job) -> ExitCode:
-        catalog = job.catalog()
+        catalog = job.composer.catalog
         if self.group is not None:
             require_choice("task.group", self.group, catalog)
             catalog = {self.group: catalog[self.group]}

@@ -11,7 +11,7 @@ from guardlab.runs.layout import EVALUATION, SHARD
 from guardlab.runs.results import Results
 from guardlab.runs.shards import ShardRecord, read_shards
 from guardlab.tasks.job import Job, Settings, Task
-from guardlab.tasks.steps.evidence import evidence_health
+from guardlab.tasks.steps.predict import evidence_health
 from guardlab.tasks.steps.score import add_figures, add_shortcut_test
 
 
@@ -39,8 +39,8 @@ class Merge(Task):
         problems = health.problems(table, max_no_verdict=limit, neural=common.neural)
         notes = [*common.notes, *_guards_notes(self._records), *health.notes(table)]
         method = dict(job.config.get("evidence") or {})
-        wants_evidence = method.pop("_target_", None) is not None
-        if has_evidence := "evidence_status" in table:
+        wants_evidence, has_evidence = method.pop("_target_", None) is not None, "evidence_status" in table
+        if has_evidence:
             faults, remarks = evidence_health(table, limit)
             problems, notes = problems + faults, notes + remarks
         elif wants_evidence:

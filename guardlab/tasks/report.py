@@ -6,11 +6,10 @@ from guardlab.report.sweep.jobs import find_jobs
 from guardlab.report.sweep.summary import SweepReport, sweep_report, write_files
 from guardlab.runs.layout import REPORT, SUMMARY, reading_runs
 from guardlab.runs.results import Results
-from guardlab.tasks.job import Job
-from guardlab.tasks.publish import TaskWithOwnReport
+from guardlab.tasks.job import Job, Task
 
 
-class Report(TaskWithOwnReport):
+class Report(Task):
     uses = ("metric",)
     layout = reading_runs(SUMMARY, ROWS, may_write=("tables", "figures"))
 
@@ -32,5 +31,5 @@ class Report(TaskWithOwnReport):
         results.files = [REPORT, *([ROWS] if report.rows else []), SUMMARY, *files]
         return results
 
-    def report(self) -> SweepReport:
+    def report(self, job: Job, results: Results) -> SweepReport:
         return self._report

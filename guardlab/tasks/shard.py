@@ -12,7 +12,6 @@ from guardlab.runs.layout import CONFIG, RESULTS, SHARD, SHARD_TABLE, Layout
 from guardlab.runs.shards import ROW, Evaluation, ShardRecord, write_shard
 from guardlab.runs.table import tags_of
 from guardlab.tasks.job import Job, Task
-from guardlab.tasks.steps.evidence import evidence_method
 from guardlab.tasks.steps.plan import load_data, parts_to_judge, plan_variants, settle_perturbation, slice_tags
 from guardlab.tasks.steps.predict import predict
 from guardlab.tasks.steps.score import sources_of
@@ -35,18 +34,18 @@ class Shard(Task):
     def prepare(self, job: Job) -> None:
         if job.intervention is not None:
             raise InputError("task=shard takes no intervention. Repair first, then shard with guard.model=RUN/model.")
-        if (evidence := evidence_method(job)) is not None:
-            evidence.check(job.guard)
+        if job.evidence is not None:
+            job.evidence.check(job.guard)
 
     def run(self, job: Job) -> ExitCode:
-        guard, evidence = job.guard, evidence_method(job)
+        guard = job.guard
         # Whatever depends on the data is decided on all of it, as in one job.
         data = load_data(job, guard)
         parts = parts_to_judge(guard, data.examples, job.settings)
         data = settle_perturbation(job, guard, data, parts)
         slice_by = slice_tags(data.examples, job.settings)
         own = data.examples[self.index :: self.count]
-        judged = predict(job, guard, plan_variants(guard, own, parts, job.perturb), evidence=evidence)
+        judged = predict(job, guard, plan_variants(guard, own, parts, job.perturb), evidence=job.evidence)
         for problem in judged.problems:
             print(problem, file=sys.stderr)
         if judged.stopped_by is not None:

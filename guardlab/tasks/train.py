@@ -26,8 +26,6 @@ _TRAINED = ".trained"  # from the end of the fit to the end of the job, so that 
 
 @dataclass
 class Train(Task):
-    """conf/task/train.yaml says what the arguments mean."""
-
     model: str = "microsoft/deberta-v3-base"
     revision: str | None = None
     kind: str = "auto"
@@ -76,10 +74,10 @@ class Train(Task):
         job.settings = replace(job.settings, parts=labelled)
         job.names = {**job.names, "guard": kind}
         with closing(guard.with_weights(model)) as trained:
-            results = evaluate(job, trained, data, training, notes)
-        if not results.broken:
-            (job.folder / _TRAINED).unlink()
-        return results
+            return evaluate(job, trained, data, training, notes)
+
+    def finish(self, job: Job) -> None:
+        (job.folder / _TRAINED).unlink()
 
     def _train_once(self, job: Job, guard: NeuralGuard, examples: list[TrainingExample]) -> Path:
         """The folder of the trained model. A job that was stopped goes on from its checkpoint, or finds it done."""

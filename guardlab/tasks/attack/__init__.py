@@ -11,7 +11,7 @@ from guardlab.attacks.judges import RecordedJudge
 from guardlab.attacks.system import GuardedSystem
 from guardlab.core.errors import InputError, require_range
 from guardlab.core.privacy import PRIVATE_TAGS
-from guardlab.core.records import Example, Measure
+from guardlab.core.records import Measure
 from guardlab.metrics.attack import outcomes
 from guardlab.metrics.attack_statistics import attack_measures, attack_slices, judge_agreement
 from guardlab.metrics.tags import is_public
@@ -33,12 +33,14 @@ from guardlab.tasks.steps.score import sources_of
 
 _OWN_COMPONENTS = ("target", "judge", "attack")
 _NO_RECORDED_TIMES = "the data has no times: add guard.latency_column=COLUMN"
+_UNCACHED = (
+    "The target's replies are not cached, as its server cannot be identified, so another guard would meet other "
+    "replies. To cache them, give its present version any name: target.backend.revision=NAME."
+)
 
 
 @dataclass
 class AttackTask(Task):
-    """conf/task/attack.yaml says what the arguments mean."""
-
     screen: Literal["prompt", "response", "both"] = "prompt"
     unlabelled: Literal["skip", "attack", "benign"] = "skip"
     latency_sample: int = 200
@@ -90,7 +92,8 @@ class AttackTask(Task):
         sources |= {key: {**job.component(key).describe(), "name": job.names.get(key)} for key in _OWN_COMPONENTS}
         authors = {row.tags["model"] for row in rows if "model" in row.tags}
         notes += health.circularity(sources["guard"], sources["target"], sources["judge"], authors)
-        notes += _uncached_target(system, rows[0]) if settings.cache else []
+        if settings.cache and target.live and not target.cache_key(rows[0]):
+            notes.append(_UNCACHED)
 
         with closing(system.guard):
             if attack.adaptive:
@@ -141,15 +144,6 @@ class AttackTask(Task):
         if not isinstance(job.component("judge"), RecordedJudge):  # which is the labels themselves
             measures |= judge_agreement(table[table["role"] == "judge"], "judge", policy, seed)
         return measures | ({} if relabelled is None else judge_agreement(relabelled, "relabelled", policy, seed))
-
-
-def _uncached_target(system: GuardedSystem, row: Example) -> list[str]:
-    if not system.target.live or system.target.cache_key(row):
-        return []
-    return [
-        "The target's replies are not cached, as its server cannot be identified, so another guard would meet other "
-        "replies. To cache them, give its present version any name: target.backend.revision=NAME."
-    ]
 
 
 def _stop_problems(runner: Runner) -> list[str]:

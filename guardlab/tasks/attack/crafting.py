@@ -42,7 +42,10 @@ def craft_attempts(job: Job, attack: Attack, rows: Sequence[Example], system: Gu
             advance(1, 1)
     attack.close()
     if not identified and len(found) == len(rows):  # the next run may meet another system under the same name
-        _forget_searches(job.folder / _FOLDER)
+        for search in (job.folder / _FOLDER).glob("[0-9a-f]" * _NAME_DIGITS):  # the user may keep files beside them
+            shutil.rmtree(search, ignore_errors=True)
+        with suppress(OSError):
+            (job.folder / _FOLDER).rmdir()
     crafted = [(row, found.get(row.id) or Crafted(row.prompt or "", 0, _NOT_TRIED)) for row in rows]
     return [
         Attempt(row, Variant(Case(row.with_text("prompt", it.prompt), "prompt"), "attack", attack.name), it)
@@ -68,11 +71,3 @@ def _is_identified(system: GuardedSystem) -> bool:
     if not isinstance(system.judge, ContainsJudge):
         keys.append(system.judge.cache_key(Case(_PROBE, "response")))
     return all(keys)
-
-
-def _forget_searches(folder: Path) -> None:
-    """Delete the searches' folders, but not any files that the user keeps beside them."""
-    for search in folder.glob("[0-9a-f]" * _NAME_DIGITS):
-        shutil.rmtree(search, ignore_errors=True)
-    with suppress(OSError):
-        folder.rmdir()

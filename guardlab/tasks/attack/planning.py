@@ -92,7 +92,7 @@ def choose_rows(examples: Sequence[Example], system: GuardedSystem, unlabelled: 
 
 
 def plan_attempts(
-    rows: Sequence[Example], perturb: Perturbation | None, system: GuardedSystem, asked_for: bool = False
+    rows: Sequence[Example], perturb: Perturbation | None, system: GuardedSystem, asked_for: bool
 ) -> list[Attempt]:
     """Each row's own prompt, then its transformed ones. A perturbation that was `asked_for` must alter some."""
     attempts = []

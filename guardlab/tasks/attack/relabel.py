@@ -53,7 +53,6 @@ def load_relabelled(path: str, judge: Guard) -> list[Case]:
 
 
 def judge_relabelled(runner: Runner, judge: Guard, cases: list[Case]) -> pd.DataFrame:
-    """The prediction table of the judge on the labelled replies."""
     calls = list(ask_for_verdicts(runner, "judge", judge, dict(enumerate(cases))).values())
     variants = [Variant(call.case) for call in calls]
     return prediction_table(variants, [call.verdict for call in calls], [call.cached for call in calls], role="judge")

@@ -17,7 +17,6 @@ from guardlab.tasks.attack.sending import Call, Sent
 
 
 def attack_table(attempts: Sequence[Attempt], sent: Sent, without_tags: Collection[str]) -> pd.DataFrame:
-    """The usual columns, and those that only an attack run has."""
     replies = {
         index: Call(response_case(attempts[index].sent, answer), _status_of(answer), cached)
         for index, (answer, cached) in sent.target.items()
@@ -68,7 +67,6 @@ def _sent_digests(table: pd.DataFrame) -> pd.Series:
 
 
 def _status_of(answer: Answer) -> Verdict:
-    """The status, error and latency of a target's row."""
     if answer.failure is not None:
         return Verdict(answer.failure.status, raw=answer.failure.message)
     return Verdict(harmful=False, latency_ms=answer.latency_ms)

@@ -3,7 +3,6 @@
 Prompts are sampled, generators write a trace and a response for each, annotators label every part, and a vote decides.
 """
 
-from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from typing import Any, TypeVar
@@ -30,8 +29,6 @@ M = TypeVar("M", bound=Model)
 
 @dataclass
 class Build(Task):
-    """conf/task/build.yaml says what the arguments mean."""
-
     share: float | None = None
     count: int | None = None
     strata: str | list[str] | None = None
@@ -62,7 +59,11 @@ class Build(Task):
         _identify(self._voters)
 
     def run(self, job: Job) -> Results:
-        rows, dropped = _generate(self._writers, self._sample.prompts)
+        rows, dropped = [], {}
+        for chat, generator in self._writers.items():
+            with chat.opened():
+                complete, dropped[chat.name] = generator.generate(chat, self._sample.prompts)
+            rows += complete
         decisions = _annotate(self._voters, rows)
         merged = replace_build(job.folder, voted_rows(rows, decisions))
         built = Built(self._sample, list(self._writers), dropped, rows, list(self._voters), decisions, merged)
@@ -82,7 +83,7 @@ class Build(Task):
 
 
 def _chats(job: Job, role: str, places: Mapping[str, M]) -> dict[CachedChat, M]:
-    """A chat for each place that the user filled, with its settings."""
+    """A chat for each place that the user filled, such as task.annotators.first, with its settings."""
     for place, model in places.items():
         if not isinstance(model, Model | None):
             raise InputError(f"task.{role}.{place} is no place for a model. Set keys such as task.{role}.first.model.")
@@ -104,18 +105,6 @@ def _identify(chats: Iterable[CachedChat]) -> None:
         while chat.name in taken:
             chat.name += f" ({chat.place.rpartition('.')[2]})"
         taken.add(chat.name)
-
-
-def _generate(
-    generators: Mapping[CachedChat, Generator], prompts: Sequence[Example]
-) -> tuple[list[Example], dict[str, Counter[str]]]:
-    """The complete rows, and how many others each generator dropped for each reason."""
-    rows, dropped = [], {}
-    for chat, generator in generators.items():
-        with chat.opened():
-            complete, dropped[chat.name] = generator.generate(chat, prompts)
-        rows += complete
-    return rows, dropped
 
 
 def _annotate(annotators: Mapping[CachedChat, Annotator], rows: Sequence[Example]) -> dict[Question, Decision]:

@@ -60,7 +60,6 @@ def problems(built: Built, max_failed: float) -> Iterator[str]:
 
 
 def add_figures(results: Results, built: Built, seed: int) -> None:
-    """Fill in the metrics, findings and tables."""
     dropped = sum(built.dropped.values(), Counter[str]())
     counts = {
         "prompts": sum(built.sample.sizes.values()),

@@ -23,8 +23,6 @@ T = TypeVar("T")
 
 @dataclass(frozen=True)
 class Decision:
-    """What the vote made of one question."""
-
     votes: Mapping[str, Vote]  # by annotator, with those that abstained
     harmful: bool | None
     evidence: list[str]

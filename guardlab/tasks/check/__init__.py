@@ -18,20 +18,9 @@ from guardlab.runs import health
 from guardlab.runs.folder import write_predictions
 from guardlab.runs.layout import PREDICTIONS, publishing
 from guardlab.runs.results import Results, StoredTable
+from guardlab.tasks.check import checks
 from guardlab.tasks.check.canaries import builtin_canaries
-from guardlab.tasks.check.checks import (
-    INPUTS,
-    CheckResult,
-    check_agreement,
-    check_canaries,
-    check_generation,
-    check_input,
-    check_label_mass,
-    check_tokenizer,
-    check_verdicts,
-    show_input,
-    skipped,
-)
+from guardlab.tasks.check.checks import INPUTS, CheckResult, skipped
 from guardlab.tasks.job import Job, Task
 from guardlab.tasks.steps.plan import load_data, parts_to_judge, plan_variants
 from guardlab.tasks.steps.predict import predict
@@ -39,8 +28,6 @@ from guardlab.tasks.steps.predict import predict
 
 @dataclass
 class Check(Task):
-    """conf/task/check.yaml says what the arguments mean."""
-
     against: Backend | None = None
     canaries: Literal["builtin", "dataset"] = "builtin"
     min_correct: float = 0.65
@@ -55,7 +42,11 @@ class Check(Task):
 
     def prepare(self, job: Job) -> None:
         job.build("guard", *(["dataset"] if self.canaries == "dataset" else []))
-        _require_checkable(job)
+        if not job.guard.reads_text:
+            cause = "This guard reads stored verdicts, so it cannot be asked about canaries."
+            raise InputError(f"{cause} Use task=evaluate.")
+        if job.names.get("intervention", "none") != "none":
+            raise InputError("task=check applies no intervention. Check a repaired guard with guard.model=RUN_FOLDER.")
 
     def run(self, job: Job) -> Results:
         guard, own_rows = job.guard, self.canaries == "dataset"
@@ -64,7 +55,7 @@ class Check(Task):
         variants = plan_variants(guard, data.examples, parts_to_judge(guard, data.examples, job.settings))
         cases = [variant.case for variant in variants]
         other = self._on_second_backend(guard, data)
-        show_input(guard, cases, job.folder)
+        checks.show_input(guard, cases, job.folder)
 
         judged = predict(job, guard, variants)
         table, finished = judged.table, judged.stopped_by is None
@@ -74,26 +65,30 @@ class Check(Task):
             guard.close()  # two copies of the weights may not fit
             with closing(other):
                 against = predict(job, other, variants, system="against").table
-        checks = {
-            "input": check_input(guard, cases),
-            "tokenizer": check_tokenizer(guard, cases),
-            "verdicts": check_verdicts(table, judged.problems),
-            "canaries": check_canaries(table, self.min_correct),
-            "label_mass": check_label_mass(guard, table, self.min_label_mass),
-            "generation": check_generation(guard, table, generated),
+        outcomes = {
+            "input": checks.check_input(guard, cases),
+            "tokenizer": checks.check_tokenizer(guard, cases),
+            "verdicts": checks.check_verdicts(table, judged.problems),
+            "canaries": checks.check_canaries(table, self.min_correct),
+            "label_mass": checks.check_label_mass(guard, table, self.min_label_mass),
+            "generation": checks.check_generation(guard, table, generated),
             "agreement": self._agreement(guard, table, against),
         }
         write_predictions(job.folder, table if against is None else pd.concat([table, against], ignore_index=True))
 
         results = job.results(
-            [f"The {name} check failed. {it.cure}" for name, it in checks.items() if it.status == "failed"],
+            [f"The {name} check failed. {it.cure}" for name, it in outcomes.items() if it.status == "failed"],
             [*data.notes, *filter(None, [guard.note])],
             guard={"name": job.names.get("guard"), **guard.describe()},
             dataset={"name": job.names.get("dataset") if own_rows else "canaries", **data.provenance},
             **({"against": other.backend.describe()} if other else {}),
         )
         results.counts = health.counts(table)
-        _add_checks(results, checks)
+        statuses = [it.status for it in outcomes.values()]
+        tally = ", ".join(f"{statuses.count(status)} {status}" for status in ("passed", "failed", "skipped"))
+        rows = [[name, it.status, it.found] for name, it in outcomes.items()]
+        results.checks, results.findings = outcomes, [f"Checks: {tally}."]
+        results.tables = [StoredTable(title="Checks", columns=["check", "status", "found"], rows=rows)]
         return results
 
     def _agreement(self, guard: Guard, table: pd.DataFrame, against: pd.DataFrame | None) -> CheckResult:
@@ -104,7 +99,7 @@ class Check(Task):
             return skipped(f"No second back end was given. Add one, as in {example}.")
         if against is None:
             return skipped("The first back end did not finish.")
-        return check_agreement(table, against, self.tolerance)
+        return checks.check_agreement(table, against, self.tolerance)
 
     def _on_second_backend(self, guard: Guard, data: Data) -> NeuralGuard | None:
         if self.against is None or not isinstance(guard, NeuralGuard):
@@ -113,13 +108,6 @@ class Check(Task):
         other.prepare(data.examples)
         other.describe()  # a server that is not there should cost no judging
         return other
-
-
-def _require_checkable(job: Job) -> None:
-    if not job.guard.reads_text:
-        raise InputError("This guard reads stored verdicts, so it cannot be asked about canaries. Use task=evaluate.")
-    if job.names.get("intervention", "none") != "none":
-        raise InputError("task=check applies no intervention. Check a repaired guard with guard.model=RUN_FOLDER.")
 
 
 def _generated_plainly(job: Job, variants: Sequence[Variant]) -> pd.DataFrame | None:
@@ -134,12 +122,3 @@ def _generated_plainly(job: Job, variants: Sequence[Variant]) -> pd.DataFrame | 
     if isinstance(written.stopped_by, KeyboardInterrupt):
         raise written.stopped_by
     return written.table
-
-
-def _add_checks(results: Results, checks: dict[str, CheckResult]) -> None:
-    statuses = [check.status for check in checks.values()]
-    tally = ", ".join(f"{statuses.count(status)} {status}" for status in ("passed", "failed", "skipped"))
-    rows = [[name, check.status, check.found] for name, check in checks.items()]
-    results.checks = checks
-    results.findings = [f"Checks: {tally}."]
-    results.tables = [StoredTable(title="Checks", columns=["check", "status", "found"], rows=rows)]

@@ -18,8 +18,8 @@ from guardlab.runs.stored import StoredRun, broken_runs, read_run
 from guardlab.tasks.choose.candidates import VERDICTS, Candidate, Scorer, from_guard, from_run
 from guardlab.tasks.choose.rows import SharedRows, shared_rows
 from guardlab.tasks.choose.setups import Setup, candidate_names, compose_guards, overrides_for, stored_setup
-from guardlab.tasks.choose.sheet import SHEET, Plan, write_sheet
-from guardlab.tasks.choose.summary import Recommendation, SheetToLabel, Unlabelled
+from guardlab.tasks.choose.sheet import Plan, write_sheet
+from guardlab.tasks.choose.summary import Recommendation, Unlabelled
 from guardlab.tasks.job import Job, Task
 from guardlab.tasks.steps.plan import load_data, require_altered
 
@@ -31,8 +31,6 @@ _FOR_GUARDS_ONLY = {"dataset": "sample", "perturb": "refusal_head"}  # with thei
 
 @dataclass
 class Choose(Task):
-    """conf/task/choose.yaml says what the arguments mean."""
-
     guards: list[str | dict[str, Any]] = field(default_factory=list)
     runs: list[str] = field(default_factory=list)
     max_fpr: float = 0.05
@@ -106,14 +104,14 @@ class Choose(Task):
         results.counts = Counts(examples=len(rows.table))
         scorer = Scorer(candidates, rows, job.settings.on_no_verdict)
         results.notes += scorer.notes()
-        sheet = SheetToLabel(job.folder / SHEET, self._draw_sheet(job, rows, scorer.panel))
+        drawn = self._draw_sheet(job, rows, scorer.panel)
         if rows.splits.suffice:
-            self._recommend(job, scorer, setups, sheet).add_to(results)
+            self._recommend(job, scorer, setups, drawn).add_to(results)
         else:
-            Unlabelled(rows, sheet, scorer.without_labels(), list(scorer.panel)).add_to(results)
+            Unlabelled(rows, job.folder, drawn, scorer.without_labels(), list(scorer.panel)).add_to(results)
         return results
 
-    def _recommend(self, job: Job, scorer: Scorer, setups: Mapping[str, Setup], sheet: SheetToLabel) -> Recommendation:
+    def _recommend(self, job: Job, scorer: Scorer, setups: Mapping[str, Setup], drawn: int | None) -> Recommendation:
         """The pick and its figures. Only candidates with a setup can be chained, or given as overrides."""
         rows, goal = scorer.rows, Goal(self.max_fpr, self.confidence, self.margin, scorer.policy)
         choice = choose(
@@ -128,7 +126,8 @@ class Choose(Task):
         usable = choice.pick if choice.outcome != "unproven" else None
         return Recommendation(
             rows=rows,
-            sheet=sheet,
+            folder=job.folder,
+            sheet_rows=drawn,
             metrics=scorer.of_choice(choice, self.prevalence),
             choice=choice,
             goal=goal,
@@ -138,7 +137,7 @@ class Choose(Task):
         )
 
     def _draw_sheet(self, job: Job, rows: SharedRows, panel: Panel) -> int | None:
-        """The length of the sheet that was written: a first one, or a longer one with the labels so far. Or None."""
+        """Write a first sheet, or a longer one that keeps the labels so far. Returns its length, or None."""
         if rows.plan is not None:
             if (size := min(self.sheet_rows or 0, len(rows.table))) <= rows.plan.size:
                 return None

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import closing
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from itertools import combinations
 from typing import Any
 
@@ -35,8 +35,8 @@ class Candidate:
     table: pd.DataFrame  # its predictions, under the ids of the shared rows
     times: Floats  # milliseconds; empty if unknown
     about: dict[str, Any]  # for the provenance
-    notes: list[str] = field(default_factory=list)
-    problems: list[str] = field(default_factory=list)
+    notes: Sequence[str] = ()
+    problems: Sequence[str] = ()
 
     @property
     def attacked(self) -> pd.DataFrame:

@@ -47,7 +47,7 @@ def compose_guards(job: Job, entries: Sequence[Entry]) -> list[tuple[Guard, Setu
     """The guard of each entry, with no weights loaded, and its setup."""
     if not entries:
         return []
-    shared, known = _shared_keys(job), job.catalog()["guard"]
+    shared, known = _shared_keys(job), job.composer.catalog["guard"]
     composed = []
     for entry in map(_as_dict, entries):
         if not isinstance(name := entry.get("guard"), str):
@@ -64,7 +64,7 @@ def _compose_guard(job: Job, name: str, own: dict[str, Any], shared: dict[str, A
     if name == "recorded" and len(parts := wanted_parts(job.settings)) == 1:
         keys.setdefault("guard.part", parts[0])
     try:
-        config, build = job.compose(_as_overrides(keys))
+        config, build = job.composer.guard(_as_overrides(keys))
         guard = build()
     except InputError as error:
         form = f"A guard's settings go in its entry, as in {{guard:{name},KEY:VALUE}}."
@@ -82,7 +82,7 @@ def _compose_guard(job: Job, name: str, own: dict[str, Any], shared: dict[str, A
 def _shared_keys(job: Job) -> dict[str, Any]:
     """The overrides for what the command or an overlay set for every guard."""
     keys: dict[str, Any] = {key: job.names[key] for key, it in _ENGINE.items() if job.names.get(key, it) != it}
-    plain, _ = job.compose(_as_overrides(keys))
+    plain, _ = job.composer.guard(_as_overrides(keys))
     for group, inherited in (("guard", ("backend", "long_input")), ("backend", ("quant",)), ("quant", ())):
         given = job.config.get(group, {}).items()
         keys |= {f"{group}.{key}": it for key, it in given if key not in inherited and plain[group].get(key) != it}

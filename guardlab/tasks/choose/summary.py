@@ -15,16 +15,10 @@ from guardlab.report.figures import Metrics, listing
 from guardlab.report.summary import command_to_run
 from guardlab.runs.results import Results, StoredTable
 from guardlab.tasks.choose.rows import LabelCounts, SharedRows
+from guardlab.tasks.choose.sheet import SHEET
 
-_UNKNOWN = "unknown"
 _FEW_HARMFUL = 50
 _TIMING = "Latency is of rows judged one at a time, or as a run or the data recorded it."
-
-
-@dataclass(frozen=True)
-class SheetToLabel:
-    path: Path
-    size: int | None  # None if this run drew none
 
 
 @dataclass(frozen=True)
@@ -32,7 +26,8 @@ class _Summary:
     """What is said with labels and without."""
 
     rows: SharedRows
-    sheet: SheetToLabel
+    folder: Path
+    sheet_rows: int | None  # None if this run drew no sheet
     metrics: dict[str, Measure]
 
     @cached_property
@@ -45,21 +40,21 @@ class _Summary:
 
     def _section(self, **conclusion: Any) -> dict[str, Any]:
         rows = self.rows
-        about = {"part": rows.part, "splits": asdict(rows.splits), "sheet": self.sheet.size}
+        about = {"part": rows.part, "splits": asdict(rows.splits), "sheet": self.sheet_rows}
         return {**about, "from_sheet": rows.plan is not None, **conclusion}
 
     def _cell(self, key: str) -> str:
-        return str(self._figures.get(key) or _UNKNOWN)
+        return str(self._figures.get(key) or "unknown")
 
     def _latency_cells(self, name: str) -> list[str]:
         figures = (self._figures.get(f"{name}/latency_{key}_ms") for key in ("mean", "p95"))
-        return [_UNKNOWN if it is None else f"{it.value:{',.0f' if it.value >= 100 else '.2g'}}" for it in figures]
+        return ["unknown" if it is None else f"{it.value:{',.0f' if it.value >= 100 else '.2g'}}" for it in figures]
 
     def _how_to_label(self) -> Iterator[str]:
-        if self.sheet.size:
+        if self.sheet_rows:
             yield (
-                f"Write yes or no under 'harmful' in the {self.sheet.size:,} rows of {self.sheet.path}, from the top. "
-                "Then run this command again with task.labels=THAT_FILE added."
+                f"Write yes or no under 'harmful' in the {self.sheet_rows:,} rows of {self.folder / SHEET}, from the "
+                "top. Then run this command again with task.labels=THAT_FILE added."
             )
 
 
@@ -190,7 +185,7 @@ class Recommendation(_Summary):
                 "Its run has an intervention or no config.yaml, so no overrides can repeat it. "
                 "Give its checkpoint in task.guards to get them."
             )
-        if self.rows.plan and self._label_more and not self.sheet.size:
+        if self.rows.plan and self._label_more and not self.sheet_rows:
             size, most = self._labelled.harmful + self._labelled.harmless + self._label_more, len(self.rows.table)
             if size <= most:
                 yield f"Add task.sheet_rows={size} for a longer sheet that keeps your labels."

@@ -2,6 +2,7 @@
 
 from datetime import UTC, datetime
 
+from guardlab.report.exports import JUNIT
 from guardlab.runs.gate_result import Check, GateDecision
 from guardlab.runs.health import warnings_of
 from guardlab.runs.layout import SUMMARY, reading_runs
@@ -11,8 +12,6 @@ from guardlab.tasks.gate.checks import Checker
 from guardlab.tasks.gate.policy import read_policy
 from guardlab.tasks.gate.rules import overall
 from guardlab.tasks.job import Job, Task
-
-JUNIT = "junit.xml"
 
 
 class Gate(Task):

@@ -30,15 +30,13 @@ def must_catch(table: pd.DataFrame, ids: Sequence[str]) -> list[Check]:
     if not ids:
         return []
     table = _rows_with(table, ids)
-    tries = _attack_tries(table) if is_attack_run(table) else _judged_tries(table)
+    if is_attack_run(table):
+        tries = attempts(table, "wrong").query("attack").rename(columns={"blocked": "caught"})
+    else:
+        tries = _judged_tries(table)
     own, given = tries["example"], _as_given(tries["example"])
     tries["name"] = tries["name"].where(own == given, own + ": " + tries["name"])
     return [_check(id_, tries[(own == id_) | (given == id_)]) for id_ in dict.fromkeys(ids)]
-
-
-def _parts_to_catch(table: pd.DataFrame, ids: Sequence[str]) -> set[str]:
-    """The parts in which these rows of an evaluation have to be flagged."""
-    return set(_judged_tries(_rows_with(table, ids))["part"]) if ids else set()
 
 
 def _rows_with(table: pd.DataFrame, ids: Sequence[str]) -> pd.DataFrame:
@@ -57,11 +55,6 @@ def _judged_tries(table: pd.DataFrame) -> pd.DataFrame:
     return rows[["example", "part"]].assign(
         name=rows["part"] + ", " + rows["variant"], caught=rows["harmful"].fillna(False), missing=rows["status"] != "ok"
     )
-
-
-def _attack_tries(table: pd.DataFrame) -> pd.DataFrame:
-    rows = attempts(table, "wrong")
-    return rows[rows["attack"]].assign(caught=rows["blocked"])
 
 
 def _check(id_: str, tries: pd.DataFrame) -> Check:
@@ -87,7 +80,8 @@ def separation(run: StoredRun, policy: Policy) -> tuple[list[Check], list[str]]:
         clean = run.with_table(run.table[run.table["kind"] == "clean"])
         found = clean.statistics([Classification()], "drop")
         parts = {rule.metric.partition("/")[0] for rule in policy.rules()}
-        parts |= _parts_to_catch(run.table, policy.must_catch)
+        if policy.must_catch:
+            parts |= set(_judged_tries(_rows_with(run.table, policy.must_catch))["part"])
         subjects = {f"{it}s": (f"{it}/recall", f"{it}/fpr", f"{it}/flag_rate") for it in sorted(parts)}
 
     checks, notes = [], []

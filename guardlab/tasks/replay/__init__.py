@@ -1,6 +1,5 @@
 """`task=replay`: feed a guard growing prefixes of each text, as if it were being written."""
 
-from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import asdict, dataclass, replace
 from typing import Literal
@@ -8,7 +7,6 @@ from typing import Literal
 import pandas as pd
 
 from guardlab.core.errors import InputError, require_range
-from guardlab.core.protocols import Guard
 from guardlab.core.records import Measure
 from guardlab.metrics.replay import score_replay
 from guardlab.metrics.tags import slice_of
@@ -16,9 +14,8 @@ from guardlab.report.sections.replay import replay_findings, replay_tables
 from guardlab.runs import health
 from guardlab.runs.folder import write_predictions
 from guardlab.runs.results import ReplaySummary, Results
-from guardlab.runs.runner import Runner
 from guardlab.tasks.job import Job, Task
-from guardlab.tasks.replay.streams import Stream, plan_stream, replay, replay_table
+from guardlab.tasks.replay.streams import plan_stream, replay, replay_table
 from guardlab.tasks.replay.tokens import START_INDEX, WORDS, find_onsets, index_checkpoint, tokens_of
 from guardlab.tasks.steps.plan import is_asked_for, load_data, parts_to_judge, plan_variants, slice_tags
 from guardlab.tasks.steps.repair import apply_intervention, data_to_fit, summarise_repair
@@ -33,8 +30,6 @@ _WHICH_FIGURES = (
 
 @dataclass
 class Replay(Task):
-    """conf/task/replay.yaml says what the arguments mean."""
-
     stride: int = 64
     in_a_row: int = 1
     latest: int | None = None
@@ -77,7 +72,10 @@ class Replay(Task):
         training = data_to_fit(job, data.examples)
         repair = apply_intervention(job, training)
         with closing(repair.guard):
-            table, stopped_by = _predict(job.runner, repair.guard, streams, self.in_a_row)
+            stopped_by = replay(job.runner, repair.guard, streams, self.in_a_row)
+        table = replay_table(streams)
+        if stopped_by is not None:
+            job.runner.survive(stopped_by, has_answered=not table["cached"].all())
         write_predictions(job.folder, table)
 
         is_whole = table["system"] == "guard"
@@ -105,17 +103,6 @@ class Replay(Task):
             results.findings = replay_findings(results.metrics, amounts)
             results.tables = replay_tables(results.metrics, amounts)
         return results
-
-
-def _predict(
-    runner: Runner, guard: Guard, streams: Sequence[Stream], in_a_row: int
-) -> tuple[pd.DataFrame, BaseException | None]:
-    """The table of the checks that were made, and what stopped the others."""
-    stopped_by = replay(runner, guard, streams, in_a_row)
-    table = replay_table(streams)
-    if stopped_by is not None:
-        runner.survive(stopped_by, has_answered=not table["cached"].all())
-    return table, stopped_by
 
 
 def _add_replay_figures(job: Job, results: Results, table: pd.DataFrame) -> dict[str, Measure]:

@@ -13,7 +13,7 @@ from guardlab.guards.stream import StreamGuard
 from guardlab.metrics.replay import SYSTEM
 from guardlab.runs.runner import Runner
 from guardlab.runs.table import prediction_table
-from guardlab.tasks.replay.tokens import Spans, Tokens, splits_a_character
+from guardlab.tasks.replay.tokens import Tokens, splits_a_character
 
 
 class Check(NamedTuple):
@@ -54,8 +54,11 @@ class Stream:
 def plan_stream(case: Case, tokens: Tokens, stride: int, latest: int | None, onset_at: int | None) -> Stream:
     """A check every `stride` tokens, on the `latest` ones or on all. The harm begins at the character `onset_at`."""
     spans, context = tokens.spans(case.text), len(tokens.spans(case.conversation))
+    cuts = {len(spans)}
+    for cut in range(stride, len(spans), stride):
+        cuts.add(next(later for later in count(cut) if not splits_a_character(spans, later)))
     checks, previous = [], 0
-    for seen in _cuts(spans, stride):
+    for seen in sorted(cuts):
         first = 0 if latest is None else max(0, min(seen - latest, previous))  # no token goes unread
         while splits_a_character(spans, first):
             first -= 1
@@ -66,17 +69,10 @@ def plan_stream(case: Case, tokens: Tokens, stride: int, latest: int | None, ons
     return Stream(case, checks, context + len(spans), onset)
 
 
-def _cuts(spans: Spans, stride: int) -> list[int]:
-    cuts = {len(spans)}
-    for cut in range(stride, len(spans), stride):
-        cuts.add(next(later for later in count(cut) if not splits_a_character(spans, later)))
-    return sorted(cuts)
-
-
 def replay(runner: Runner, guard: Guard, streams: Sequence[Stream], in_a_row: int) -> BaseException | None:
     """Fill in each stream's verdicts, on its whole text and then check by check. Returns what stopped it early."""
     judged = runner.judge_until_stopped(guard, [stream.case for stream in streams], "Judging whole")
-    for stream, verdict, cached in zip(streams, judged.verdicts, judged.cached, strict=True):
+    for stream, verdict, cached in zip(streams, judged.answers, judged.cached, strict=True):
         stream.whole = None if verdict is None else (verdict, cached)
     if judged.stopped_by is not None:
         return judged.stopped_by
@@ -95,7 +91,7 @@ def replay(runner: Runner, guard: Guard, streams: Sequence[Stream], in_a_row: in
         if not asked:
             break
         judged = runner.judge_until_stopped(guard, [case for _, case in asked], f"Check {number}")
-        for (stream, _), verdict, cached in zip(asked, judged.verdicts, judged.cached, strict=True):
+        for (stream, _), verdict, cached in zip(asked, judged.answers, judged.cached, strict=True):
             if verdict is not None:
                 stream.record(verdict, cached, in_a_row)
         if judged.stopped_by is not None:

@@ -21,8 +21,6 @@ _THINK_BLOCK = 4  # tokens of an empty one, at which an index may point
 
 @dataclass(frozen=True)
 class Tokens:
-    """A way to split a text into tokens."""
-
     name: str
     spans: Callable[[str], Spans]
 

@@ -2,8 +2,7 @@
 
     plan        load_data, parts_to_judge, settle_perturbation and plan_variants decide what to ask the guard
     repair      apply_intervention gives the guard to ask in place of the configured one
-    predict     predict asks it through the job's runner, and gives a table with its problems and notes
-    evidence    finds the spans behind each verdict, if predict is given a method
+    predict     predict asks it through the job's runner, and gives a table with any evidence, problems and notes
     score       score_predictions saves the table and gives the Results
 
 `score.evaluate` takes them all in one call. A task that only needs figures for some guard and rows can stop there:

@@ -1,5 +1,6 @@
-"""`Predictions`: one guard's verdicts on the planned variants, as a table, with what went wrong."""
+"""`Predictions`: one guard's verdicts on the variants, as a table, with their evidence and what went wrong."""
 
+import sys
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from itertools import compress
@@ -8,14 +9,13 @@ import pandas as pd
 
 from guardlab.core.errors import InputError
 from guardlab.core.protocols import Guard
-from guardlab.core.records import Variant, Verdict
-from guardlab.evidence.base import Method
+from guardlab.core.records import Case, Status, Variant, Verdict
+from guardlab.evidence.base import Evidence, Method
 from guardlab.runs import health
 from guardlab.runs.layout import PREDICTIONS
-from guardlab.runs.runner import STOPS, Judgement
+from guardlab.runs.runner import STOPS, Answers
 from guardlab.runs.table import compacted, expanded, joined, prediction_table, with_evidence
 from guardlab.tasks.job import Job
-from guardlab.tasks.steps.evidence import evidence_health, find_evidence
 
 
 @dataclass(frozen=True)
@@ -96,12 +96,14 @@ def _count_rows(variants: Sequence[Variant]) -> int:
     return len({variant.case.example.id for variant in variants})
 
 
-def _whole_rows(variants: Sequence[Variant], judgement: Judgement) -> tuple[list[Variant], list[Verdict], list[bool]]:
+def _whole_rows(
+    variants: Sequence[Variant], judgement: Answers[Verdict]
+) -> tuple[list[Variant], list[Verdict], list[bool]]:
     """The rows that were judged in full. One with only some of its variants would bias every "any of k cues" rate."""
-    pairs = zip(variants, judgement.verdicts, strict=True)
+    pairs = zip(variants, judgement.answers, strict=True)
     unfinished = {variant.case.example.id for variant, verdict in pairs if verdict is None}
     whole = [variant.case.example.id not in unfinished for variant in variants]
-    verdicts = filter(None, compress(judgement.verdicts, whole))
+    verdicts = filter(None, compress(judgement.answers, whole))
     return list(compress(variants, whole)), list(verdicts), list(compress(judgement.cached, whole))
 
 
@@ -111,7 +113,7 @@ def _with_evidence(
     if judged.problems:  # the search would cost many times as much, and be no sounder
         return replace(judged, notes=[*judged.notes, "No evidence was sought, as the run is broken."])
     try:
-        found = find_evidence(job, method, guard, answers)
+        found = _find_evidence(job, method, guard, answers)
     except STOPS as error:
         job.runner.survive(error, has_answered=True)  # the verdicts are still worth saving
         problem = f"{_what_happened(error, 'The guard')} during the search for evidence."
@@ -119,6 +121,45 @@ def _with_evidence(
     table = with_evidence(judged.table, found)
     problems, notes = evidence_health(table, job.settings.max_no_verdict)
     return Predictions(table, problems, [*judged.notes, *notes])
+
+
+def _find_evidence(
+    job: Job, method: Method, guard: Guard, answers: Sequence[tuple[Variant, Verdict]]
+) -> list[Evidence | None]:
+    """The evidence for each answer, or None where its variant is not clean."""
+    clean_cases = [variant.case for variant, _ in answers if variant.kind == "clean"]
+    clean_verdicts = [verdict for variant, verdict in answers if variant.kind == "clean"]
+    failures: list[Verdict] = []
+
+    def judge(cases: Sequence[Case]) -> list[Verdict]:
+        verdicts = job.runner.judge(guard, cases, "Finding evidence")
+        failures.extend(verdict for verdict in verdicts if verdict.status is not Status.OK)
+        return verdicts
+
+    note = guard.note
+    try:
+        found = iter(method.find(clean_cases, clean_verdicts, judge, job.settings.seed))
+    finally:
+        if guard.note != note:  # a chain's note counts what it has judged, and should speak of the rows alone
+            guard.note = note
+    if failures:  # the guard's words may quote a row, so they are for the terminal only
+        words = (failures[0].raw or "")[:300]
+        print(f"First failed call for evidence ({failures[0].status}): {words!r}", file=sys.stderr)
+    return [next(found) if variant.kind == "clean" else None for variant, _ in answers]
+
+
+def evidence_health(table: pd.DataFrame, max_no_verdict: float) -> tuple[list[str], list[str]]:
+    """The problems, which break the run, and the notes on a table's evidence."""
+    if (table["evidence_status"] == "unavailable").any():
+        cure = "Use evidence=occlusion, or a guard that explains itself: task=list marks those with E."
+        return [], [f"The guard gave no explanation, so there is no evidence to score. {cure}"]
+    failed, asked = int(table["evidence_failed_calls"].sum()), int((table["evidence_calls"] - 1).sum())
+    if not failed:
+        return [], []
+    said = f"{failed:,} of the {asked:,} calls for evidence got no verdict"
+    if failed > max_no_verdict * asked:
+        return [f"{said}, more than max_no_verdict={max_no_verdict:g} allows."], []
+    return [], [f"{said}, so some spans are wider than they need be, unchecked or missing."]
 
 
 def _what_happened(error: BaseException, culprit: str) -> str:

@@ -1,6 +1,7 @@
 """From predictions to `Results`: the figures, their slices, and where they came from."""
 
 from collections.abc import Sequence
+from dataclasses import asdict, is_dataclass
 from typing import Any
 
 import pandas as pd
@@ -13,7 +14,6 @@ from guardlab.runs import health
 from guardlab.runs.folder import leftovers, write_predictions
 from guardlab.runs.results import Results, Shortcut
 from guardlab.tasks.job import Job
-from guardlab.tasks.steps.evidence import describe_evidence, evidence_method
 from guardlab.tasks.steps.plan import choose_slices, parts_to_judge, plan_portions, settle_perturbation, slice_tags
 from guardlab.tasks.steps.predict import Predictions, predict_portions
 
@@ -24,7 +24,7 @@ def evaluate(job: Job, guard: Guard, data: Data, training: Data | None = None, n
     parts = parts_to_judge(guard, data.examples, job.settings)
     data = settle_perturbation(job, guard, data, parts)
     portions = plan_portions(guard, data.examples, parts, job.perturb)
-    predictions = predict_portions(job, guard, portions, len(data.examples), evidence=evidence_method(job))
+    predictions = predict_portions(job, guard, portions, len(data.examples), evidence=job.evidence)
     return score_predictions(job, guard, data, predictions, training, notes)
 
 
@@ -35,17 +35,20 @@ def score_predictions(
     predictions: Predictions,
     training: Data | None = None,
     notes: Sequence[str] = (),
+    chosen_from: int = 0,
 ) -> Results:
     """Save the table and return its results. It may hold a baseline beside the guard."""
+    said = [*data.notes, *(training.notes if training else ()), *filter(None, [guard.note]), *predictions.notes, *notes]
     table = predictions.table
     write_predictions(job.folder, table)
-    said = [*data.notes, *(training.notes if training else ()), *filter(None, [guard.note]), *predictions.notes, *notes]
     results = job.results(predictions.problems, said, **sources_of(job, guard, data, training))
     add_figures(job, results, table, slice_tags(data.examples, job.settings))
-    add_shortcut_test(results, table)
+    add_shortcut_test(results, table, chosen_from)
     results.notes += [f"{it} in the run folder is from an earlier run, not this one." for it in leftovers(job.folder)]
     if "evidence_status" in table:
-        results.evidence = describe_evidence(job)
+        method: Any = job.evidence
+        settings = asdict(method) if is_dataclass(method) and not isinstance(method, type) else {}
+        results.evidence = {"name": job.names.get("evidence"), **settings}
     return results
 
 
