@@ -119,12 +119,13 @@ def simulated(kind, seed):
 
 @pytest.mark.parametrize("kind", ["a lower threshold", "a higher threshold", "another guard that is no better"])
 def test_a_placebo_is_not_called_a_repair(kind):
-    assert "good" not in [simulated(kind, seed)[0].tone for seed in range(4)]
+    assert "good" not in [simulated(kind, seed)[0].tone for seed in range(10)]
 
 
 def test_a_real_repair_is_and_a_lower_threshold_is_named():
-    assert {simulated("a perfect repair", seed)[0].tone for seed in range(3)} == {"good"}
-    assert "a moved threshold" in simulated("a lower threshold", 0)[0].text
+    assert {simulated("a perfect repair", seed)[0].tone for seed in range(5)} == {"good"}
+    verdict, quality = simulated("a lower threshold", 0)[:2]
+    assert "a moved threshold" in verdict.text and "Clean quality fell" in quality.text
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""A stand-in for W&B's server on loopback: enough to start a run, and able to stop answering."""
+"""A stand-in for W&B's server on loopback: enough to start, resume and finish a run, and able to stop answering."""
 
 import gzip
 import json
@@ -16,27 +16,45 @@ class Server(ThreadingHTTPServer):
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.hangs = False
         self.released = threading.Event()
-        self.runs = set()  # their ids
+        self.runs = {}  # id -> the lines of its history, by number
+
+    def die(self):
+        self.shutdown()
+        self.server_close()
 
     def environment(self):
         mine = {"WANDB_BASE_URL": self.url, "WANDB_API_KEY": MADE_UP_KEY, "WANDB_MODE": "online"}
         return {**os.environ, **mine, "WANDB_ERROR_REPORTING": "false", "NO_PROXY": "127.0.0.1"}
 
+    def history(self, id_):
+        return [json.loads(line) for _, line in sorted(self.runs[id_].items())]
+
     def answer(self, path, body):
         if path.endswith("/file_stream"):
+            sent = (body.get("files") or {}).get("wandb-history.jsonl")
+            if sent:
+                self.runs[path.split("/")[-2]].update(enumerate(sent["content"], sent["offset"]))
             return {"exitcode": None, "limits": {}}
         query, variables = body.get("query", ""), body.get("variables") or {}
         project = {"id": "1", "name": "guardlab", "entity": {"id": "1", "name": "lab"}}
         if "upsertBucket" in query:
             name = variables.get("name") or variables["id"]
-            self.runs.add(name)
+            self.runs.setdefault(name, {})
             return {"data": {"upsertBucket": {"bucket": {"id": name, "name": name, "project": project}}}}
         if "RunResumeStatus" in query:
-            return {"data": {"model": {**project, "bucket": None}}}
+            return {"data": {"model": {**project, "bucket": self._stored(variables["name"])}}}
         if "createRunFiles" in query:
             files = [{"name": name, "uploadUrl": f"{self.url}/upload"} for name in variables["files"]]
             return {"data": {"createRunFiles": {"runID": "1", "uploadHeaders": [], "files": files}}}
         return {"data": {"viewer": {"id": "1", "entity": "lab", "username": "me"}}}
+
+    def _stored(self, name):
+        if name not in self.runs:
+            return None
+        lines = [line for _, line in sorted(self.runs[name].items())]
+        counts = {"historyLineCount": len(lines), "eventsLineCount": 0, "logLineCount": 0}
+        texts = {"historyTail": json.dumps(lines[-1:]), "eventsTail": "[]", "summaryMetrics": "{}", "config": "{}"}
+        return {"id": name, "name": name, "wandbConfig": '{"t": 1}', **counts, **texts}
 
 
 class _Handler(BaseHTTPRequestHandler):
@@ -69,5 +87,4 @@ def serving():
         yield server
     finally:
         server.released.set()
-        server.shutdown()
-        server.server_close()
+        server.die()
