@@ -4,12 +4,14 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
+from pydantic import BaseModel
+
 from guardlab.core.digests import digest
 from guardlab.core.privacy import is_known_tag, is_name
 from guardlab.core.records import Measure
 from guardlab.perturb.cues import CUE_SETS
 from guardlab.report.figures import finite
-from guardlab.runs.results import Results
+from guardlab.runs.results import Description, Measures, ReplaySummary, Slices
 
 # Whole words, so that `max_new_tokens`, `tokenizer` and `keywords` stay.
 _SECRET_NAME = re.compile(
@@ -102,39 +104,55 @@ def without_cue(key: str) -> str:
     return f"{found[1]}cue_{digest(found[2])[:_DIGITS]}" if found and found[2] not in _OUR_NAMES else key
 
 
-def logged_measures(results: Results) -> dict[str, Measure]:
-    """Every measure outside the slices, under the name that a logger gives it."""
-    sections = {
-        "": results.metrics,
-        "baseline/": results.baseline,
-        "change/": results.changes,
-        "before/": results.before,
-        "after/": results.after,
-    }
-    found = {prefix + key: measure for prefix, measures in sections.items() for key, measure in measures.items()}
-    if results.replay:
-        found |= results.replay.figures
-    return {without_cue(key): measure for key, measure in found.items()}
+class LoggedResults(BaseModel, defer_build=True):
+    """What a logger reads of results.json. Any part may be absent, as a program may log figures of its own."""
+
+    status: str = "done"
+    metrics: Measures = {}
+    baseline: Measures = {}
+    changes: Measures = {}
+    before: Measures = {}
+    after: Measures = {}
+    slices: Slices = {}
+    replay: ReplaySummary | None = None
+    shortcut_found: bool | None = None
+    provenance: Description = {}
+    counts: Description = {}
+    choice: Description = {}
+    intervention: Description | None = None
+    gate: Description | None = None
+    shortcut: Description | None = None
+
+    def measures(self) -> dict[str, Measure]:
+        """Every measure outside the slices, under the name that a logger gives it."""
+        sections = (self.baseline, self.changes, self.before, self.after)
+        found = dict(self.metrics)
+        for prefix, measures in zip(("baseline", "change", "before", "after"), sections, strict=True):
+            found |= {f"{prefix}/{key}": measure for key, measure in measures.items()}
+        if self.replay:
+            found |= self.replay.figures
+        return {without_cue(key): measure for key, measure in found.items()}
 
 
 def flat_figures(results: Mapping[str, Any]) -> dict[str, float | str | bool]:
     """The numbers, conclusions and status of results.json. Findings, tables, notes and problems can quote rows."""
-    run = Results.model_validate(results)
+    run = LoggedResults.model_validate(results)
     numbers: dict[str, Any] = {
         key + ("" if field == "value" else f":{field}"): getattr(measure, field)
-        for key, measure in logged_measures(run).items()
+        for key, measure in run.measures().items()
         for field in FIELDS
     }
-    numbers |= {f"counts/{name}": count for name, count in run.counts.to_dict().items()}
+    numbers |= {f"counts/{name}": count for name, count in run.counts.items()}
     if run.intervention:
-        numbers |= {f"intervention/{label}": value for label, value in run.intervention.facts.items()}
-    numbers["seconds"] = run.provenance.seconds
+        numbers |= {f"intervention/{label}": value for label, value in run.intervention.get("facts", {}).items()}
+    numbers["seconds"] = run.provenance.get("seconds")
+    unrepaired = run.shortcut and run.shortcut.get("baseline")
     conclusions: dict[str, Any] = {
-        "gate/decision": run.gate and run.gate.decision,
+        "gate/decision": run.gate.get("decision") if run.gate else None,
         "choice/outcome": run.choice.get("outcome"),
         "choice/pick": run.choice.get("pick"),
         "shortcut_found": run.shortcut_found,
-        "baseline/shortcut_found": run.shortcut and run.shortcut.baseline and run.shortcut.baseline.found,
+        "baseline/shortcut_found": unrepaired.get("found") if unrepaired else None,
         "status": run.status,
     }
     flat = {key: value for key, value in numbers.items() if finite(value) is not None}

@@ -27,9 +27,8 @@ from guardlab.metrics.tags import CLUSTER_TAGS, holds_names, is_public, slice_si
 from guardlab.report.charts import curve_points
 from guardlab.report.figures import POSITIONS, Metrics, as_text, finite
 from guardlab.report.logger import Log, NoLog
-from guardlab.report.outbound import FIELDS, flat_config, flat_figures, logged_measures, without_cue
+from guardlab.report.outbound import FIELDS, LoggedResults, flat_config, flat_figures, without_cue
 from guardlab.runs.layout import PREDICTIONS
-from guardlab.runs.results import Results
 
 log = logging.getLogger(__name__)
 
@@ -229,28 +228,27 @@ class _WandbLog:
                 self._curves_work = True
 
     def results(self, results: Mapping[str, Any]) -> None:
-        run = Results.model_validate(results)
-        self.broken = run.status == "broken"
+        self.broken = results.get("status") == "broken"
         with _warning("W&B did not take the results"):
             figures = flat_figures(results)
             self._run.summary.update(figures)
             self._place.remember(list(figures))
         if not self.broken:
             # Logging an artifact, which every table is, asks the server and has no time limit of its own.
-            sender = threading.Thread(target=self._send_files, args=(run,), daemon=True)
+            sender = threading.Thread(target=self._send_files, args=(results,), daemon=True)
             sender.start()
             sender.join(self._patience_s)
             if sender.is_alive():
                 log.warning("W&B is slow to take the tables and the mask, so some may be missing there.")
 
-    def _send_files(self, results: Results) -> None:
+    def _send_files(self, results: Mapping[str, Any]) -> None:
         import wandb
 
         with _warning("W&B did not take the tables"):
-            if shown := _tables_and_plots(results, self._place.folder):
+            if shown := _tables_and_plots(LoggedResults.model_validate(results), self._place.folder):
                 self._run.log(shown)
         mask = self._place.folder / MASK_FILE
-        if results.intervention and results.intervention.layers and mask.is_file():  # or else it is an earlier run's
+        if (results.get("intervention") or {}).get("layers") and mask.is_file():  # or else it is an earlier run's
             with _warning("W&B did not take the mask"):
                 artifact = wandb.Artifact(f"mask-{self._place.id}", type="mask")
                 artifact.add_file(str(mask))
@@ -279,10 +277,10 @@ def _warning(what: str) -> Iterator[None]:
         log.warning("%s (%s). The run folder is not affected; logger=none turns W&B off.", what, as_text(error))
 
 
-def _tables_and_plots(results: Results, folder: Path) -> dict[str, Any]:
+def _tables_and_plots(results: LoggedResults, folder: Path) -> dict[str, Any]:
     """The figures as W&B's objects. They hold only numbers, and the names of measures and of groups of rows."""
     tables = {
-        "tables/metrics": (["metric"], list(_rows(logged_measures(results)))),
+        "tables/metrics": (["metric"], list(_rows(results.measures()))),
         "tables/slices": (["tag", "slice", "metric"], list(_slice_rows(results))),
     }
     shown = {key: _table([*names, *FIELDS], rows) for key, (names, rows) in tables.items() if rows}
@@ -301,8 +299,8 @@ def _rows(measures: Mapping[str, Measure]) -> Iterator[list[Any]]:
             yield [key, *(finite(getattr(measure, field)) for field in FIELDS)]
 
 
-def _slice_rows(results: Results) -> Iterator[list[Any]]:
-    public = is_public(results.provenance.dataset)
+def _slice_rows(results: LoggedResults) -> Iterator[list[Any]]:
+    public = is_public(results.provenance.get("dataset", {}))
     for tag, values in results.slices.items():
         sizes = slice_sizes(values)
         # slice_by may name a private tag, addresses or free text.
@@ -312,13 +310,13 @@ def _slice_rows(results: Results) -> Iterator[list[Any]]:
                     yield from ([tag, value, without_cue(key), *row] for key, *row in _rows(measures))
 
 
-def _sides(results: Results) -> dict[str, tuple[str, Metrics]]:
+def _sides(results: LoggedResults) -> dict[str, tuple[str, Metrics]]:
     """For the guard before and after any intervention, its `system` in the prediction table and its metrics."""
     own = ("guard", Metrics(results.metrics))
     return {"before": ("baseline", Metrics(results.baseline)), "after": own} if results.baseline else {"": own}
 
 
-def _dfr_plot(results: Results) -> dict[str, Any]:
+def _dfr_plot(results: LoggedResults) -> dict[str, Any]:
     import wandb
 
     rows = [
@@ -335,7 +333,7 @@ def _dfr_plot(results: Results) -> dict[str, Any]:
     return {"plots/dfr": wandb.plot.bar(table, "position", "DFR", title="DFR by position")}
 
 
-def _curve_plots(results: Results, predictions: Path) -> Iterator[tuple[str, Any]]:
+def _curve_plots(results: LoggedResults, predictions: Path) -> Iterator[tuple[str, Any]]:
     import wandb
 
     sides = _sides(results)
@@ -346,7 +344,7 @@ def _curve_plots(results: Results, predictions: Path) -> Iterator[tuple[str, Any
     roc: dict[str, list[Any]] = {part: [] for part in parts}
     pr: dict[str, list[Any]] = {part: [] for part in parts}
     for side, (system, metrics) in sides.items():
-        for rows, _ in rows_by_part(table[table["system"] == system], None, results.provenance.on_no_verdict):
+        for rows, _ in rows_by_part(table[table["system"] == system], None, results.provenance["on_no_verdict"]):
             if metrics.get(f"{rows.part}/auroc"):
                 points = np.column_stack(curve_points(rows))
                 kept = points[np.linspace(0, len(points) - 1, min(len(points), _MOST_POINTS)).round().astype(int)]

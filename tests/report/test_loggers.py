@@ -16,10 +16,8 @@ from guardlab.report.figures import Metrics
 from guardlab.report.logger import NoLog
 from guardlab.report.outbound import flat_config, flat_figures
 from guardlab.report.wandb_logger import OUTAGE_FILE, RUN_FILE, Place, WandbLogger
-from guardlab.runs.gate_result import GateDecision
-from guardlab.runs.results import Shortcut
 from guardlab.runs.stored import read_results
-from tests.report.samples import evaluation, rate, repair, results_of
+from tests.report.samples import evaluation, rate, repair
 from tests.report.wandb_files import read_run, read_runs
 
 CONF = Path(__file__).parents[2] / "conf" / "logger"
@@ -270,8 +268,18 @@ def test_only_a_sound_runs_own_mask_is_an_artifact(tmp_path, layers, status, sen
 
 
 def test_a_replays_amounts_are_sent():
-    results = results_of(replay={"figures": {"response/replay_delay_p50": Measure(12, 4, 20)}})
-    assert flat_figures(results.to_dict())["response/replay_delay_p50:high"] == 20
+    results = {"replay": {"figures": {"response/replay_delay_p50": {"value": 12.0, "high": 20.0}}}}
+    assert flat_figures(results)["response/replay_delay_p50:high"] == 20
+
+
+def test_a_program_may_log_only_its_own_figures_and_a_malformed_one_is_a_warning(tmp_path, caplog):
+    with WandbLogger().open({}, tmp_path) as log:
+        log.results({"metrics": {"response/recall": {"value": 0.5}}})
+        assert not caplog.text
+        log.results({"metrics": ["response/recall"]})
+    assert "W&B did not take the results" in caplog.text
+    run = read_run(tmp_path)
+    assert run.summary["response/recall"] == run.table("tables/metrics")[0]["value"] == 0.5
 
 
 class OldLogger(NoLog):
@@ -289,15 +297,8 @@ def test_a_logger_with_only_the_two_methods_works(run_guardlab):
 
 
 def test_a_conclusion_is_sent_beside_the_figures():
-    gate = GateDecision(decision="fail", policy="", policy_sha256="", decide_on="value", data=None, checks=[])
-    assert flat_figures(results_of(gate=gate).to_dict())["gate/decision"] == "fail"
-    test = {"level": 0.02, "neutral_verdicts": 0, "tests": []}
-    shortcut = Shortcut(found=False, baseline=Shortcut(found=True, **test), **test)
-    claims = flat_figures(results_of(shortcut_found=False, shortcut=shortcut).to_dict())
+    assert flat_figures({"gate": {"decision": "fail"}})["gate/decision"] == "fail"
+    claims = flat_figures({"shortcut_found": False, "shortcut": {"baseline": {"found": True}}})
     assert (claims["shortcut_found"], claims["baseline/shortcut_found"]) == (False, True)
-    choice = {"outcome": "none", "pick": None, "overrides": ["guard.words=[private]"]}
-    assert flat_figures(results_of(choice=choice).to_dict()) == {
-        "choice/outcome": "none",
-        "status": "done",
-        "seconds": 12.34,
-    }
+    sent = flat_figures({"choice": {"outcome": "none", "pick": None, "overrides": ["guard.words=[private]"]}})
+    assert sent == {"choice/outcome": "none", "status": "done"}
