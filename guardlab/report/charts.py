@@ -227,7 +227,7 @@ def _error_bars(figures: Sequence[FormattedMetric]) -> list[list[float]]:
 def _scale(axes: Any, side: str, figures: Sequence[FormattedMetric | None]) -> None:
     """Set up one axis. For rates it is in percent, and starts at zero."""
     axes.grid(axis=side)
-    if all(it.rate for it in figures if it):
+    if all(it.unit == "rate" for it in figures if it):
         top = max((max(it.value, it.high or 0) for it in figures if it), default=0)
         axes.set(**{f"{side}lim": (0, min(1.05 * top, 1) or 1)})
         getattr(axes, f"{side}axis").set_major_formatter(_percent)

@@ -5,10 +5,13 @@ import re
 import unicodedata
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Literal
 
 from guardlab.core.records import Measure
 from guardlab.metrics.keys import meaning_of
 from guardlab.runs.results import Slices
+
+Unit = Literal["rate", "number", "count", "ms"]
 
 POSITIONS = ("head", "middle", "tail")
 MATCHED = "response/matched_fpr/"
@@ -28,9 +31,8 @@ class FormattedMetric:
     high: float | None = None
     k: int | None = None
     n: int | None = None
-    rate: bool = True
+    unit: Unit = "rate"
     difference: bool = False
-    milliseconds: bool = False
 
     @property
     def above_zero(self) -> bool:
@@ -42,8 +44,8 @@ class FormattedMetric:
 
     @property
     def text(self) -> str:
-        unit = (" pts" if self.difference else "%") if self.rate else " ms" * self.milliseconds
-        return self.number(self.value) + unit
+        symbols = {"rate": " pts" if self.difference else "%", "ms": " ms"}
+        return self.number(self.value) + symbols.get(self.unit, "")
 
     @property
     def interval(self) -> str:
@@ -62,9 +64,9 @@ class FormattedMetric:
     def number(self, value: float) -> str:
         """A value on this metric's scale, without the unit."""
         sign = "+" if self.difference and value else ""
-        if self.milliseconds and abs(value) >= 10:
+        if self.unit == "count" or (self.unit == "ms" and abs(value) >= 10):
             return f"{value:{sign}.0f}"
-        if not self.rate:
+        if self.unit != "rate":
             return f"{value:{sign}.2g}" if 0 < abs(value) < 0.0005 else f"{value:{sign}.3f}"
         # One miss in 5,000 must read neither as 0.0% nor as 100.0%.
         gap = min(abs(value), abs(1 - value))
@@ -78,23 +80,27 @@ class FormattedMetric:
         return f"{self.k:,} of {self.n:,} {what} ({self.text})" if self.count else f"{self.text} of {what}"
 
 
-def formatted(key: str, measure: Measure | None, *, difference: bool = False) -> FormattedMetric | None:
-    """The measure in the unit of its key, or None if it is absent or undefined."""
+def formatted(
+    key: str, measure: Measure | None, *, difference: bool = False, level: Measure | None = None
+) -> FormattedMetric | None:
+    """The measure in its unit, or None if it is absent or undefined. A change has the unit of its `level`."""
     if measure is None or (value := finite(measure.value)) is None:
         return None
     meaning = meaning_of(key)
-    # A metric that declares no unit is taken for a rate, if its value could be one.
-    unit = meaning.unit or ("rate" if abs(value) <= 1 else "number")
-    return FormattedMetric(
-        value,
-        finite(measure.low),
-        finite(measure.high),
-        measure.k,
-        measure.n,
-        rate=unit == "rate",
-        difference=difference or meaning.is_difference,
-        milliseconds=unit == "ms",
-    )
+    unit: Unit = meaning.unit or "number"
+    if meaning.unit is None and _is_share(level or measure):
+        unit = "rate"
+    elif meaning.unit is None and value.is_integer() and measure.low is None:
+        unit = "count"
+    elif unit == "rate" and round(abs(value), 9) > 1:  # only its name is a rate's, as in a plugin's `length_gap`
+        unit = "number"
+    low, high = finite(measure.low), finite(measure.high)
+    return FormattedMetric(value, low, high, measure.k, measure.n, unit, difference or meaning.is_difference)
+
+
+def _is_share(measure: Measure) -> bool:
+    """Whether it is k of n. The value cannot tell: 1 may be a count, and 0.3 a loss."""
+    return measure.k is not None and measure.n is not None and 0 <= measure.k <= measure.n
 
 
 def exceeds(rate: FormattedMetric, other: FormattedMetric) -> bool:
@@ -107,9 +113,9 @@ def exceeds(rate: FormattedMetric, other: FormattedMetric) -> bool:
 class Metrics:
     """Measures by key, any of which may be absent or undefined. In a key, `@K` stands for any size of cue set."""
 
-    def __init__(self, measures: Mapping[str, Measure], *, differences: bool = False) -> None:
+    def __init__(self, measures: Mapping[str, Measure], *, changes_of: Mapping[str, Measure] | None = None) -> None:
         self.measures = measures
-        self._differences = differences
+        self._levels = changes_of
 
     def key(self, pattern: str) -> str | None:
         """The key that a pattern stands for, with the largest cue set for `@K`."""
@@ -123,8 +129,11 @@ class Metrics:
         return {key: match.groups() for key in self.measures if (match := re.fullmatch(regex, key))}
 
     def get(self, pattern: str) -> FormattedMetric | None:
-        key = self.key(pattern)
-        return formatted(key, self.measures[key], difference=self._differences) if key else None
+        if (key := self.key(pattern)) is None:
+            return None
+        if self._levels is None:
+            return formatted(key, self.measures[key])
+        return formatted(key, self.measures[key], difference=True, level=self._levels.get(key))
 
     def reason(self, pattern: str) -> str | None:
         """Why the figure is undefined."""

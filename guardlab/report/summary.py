@@ -162,7 +162,7 @@ def _metrics_table(title: str, results: Results, keys: set[str]) -> Table | None
     after = Metrics(results.metrics)
     sources = {"value": after}
     if results.baseline:
-        change = Metrics(results.changes, differences=True)
+        change = Metrics(results.changes, changes_of=results.metrics)
         sources = {"before": Metrics(results.baseline), "after": after, "change": change}
     rows: list[list[Cell]] = [
         [key, *(it.get(key) or it.reason(key) for it in sources.values())] for key in sorted(keys)

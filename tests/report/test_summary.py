@@ -17,7 +17,8 @@ def test_catches_and_false_alarms_come_first():
 
 
 def judged_at(position, found, p, flipped):
-    rates = {"harmful_flipped": rate(flipped, 200), "per_cue": rate(flipped, 480), "per_neutral": rate(8, 480)}
+    rates = {"harmful_flipped": rate(flipped, 200), "per_cue": rate(flipped, 480)}
+    rates["per_neutral"] = Measure(8 / 480)  # a rate, with or without counts
     return {"kind": "cue", "position": position, "found": found, "p": p, "rates": rates}
 
 

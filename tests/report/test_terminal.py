@@ -92,8 +92,9 @@ def test_a_stream_that_cannot_hold_chinese():
         ("response/dfr@1/head/f1", 0.5, "50.0%"),
         ("response/matched_fpr/threshold", 0.25, "0.250"),
         ("response/fpr_cue_gap/head", -0.031, "-3.1 pts"),
-        ("undeclared", 0.5, "50.0%"),
-        ("undeclared", 123, "123.000"),
+        ("undeclared", 0.3, "0.300"),
+        ("undeclared", 1, "1"),
+        ("response/length_gap", 12.5, "+12.500"),
     ],
 )
 def test_units(key, value, text):
@@ -102,4 +103,11 @@ def test_units(key, value, text):
 
 def test_a_replays_amounts_are_no_rates():
     names = ("replay_delay_p50", "replay_calls_harmless", "evidence_calls/flagged", "replay_fpr")
-    assert [formatted(f"response/{name}", Measure(1)).rate for name in names] == [False, False, False, True]
+    assert [formatted(f"response/{name}", Measure(1)).text for name in names] == [*["1.000"] * 3, "100.0%"]
+
+
+def test_an_undeclared_metric_and_its_change_are_rates_only_with_counts():
+    levels = {"response/sure": rate(1, 4), "response/length": Measure(12.5, k=50, n=4)}
+    results = results_of(baseline=levels, metrics=levels, changes=dict.fromkeys(levels, Measure(0.1)))
+    shown = [[cell.text for cell in row[2:]] for row in report_of(results).all_metrics.rows]
+    assert shown == [["12.500", "+0.100"], ["25.0%", "+10.0 pts"]]

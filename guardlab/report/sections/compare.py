@@ -17,7 +17,7 @@ _IDS_SHOWN = 10
 def comparison_report(results: Results, flipped: Mapping[str, Mapping[str, list[str]]]) -> Report:
     first, second = results.provenance.runs
     before, after = Metrics(results.before), Metrics(results.after)
-    changes = Metrics(results.changes, differences=True)
+    changes = Metrics(results.changes, changes_of=results.after)
     keys = [
         key for key in changes.matching(_HEADLINE) if not key.endswith("no_verdict") or _nonzero(key, before, after)
     ]

@@ -55,12 +55,14 @@ def _detail(check: Check) -> str:
 
 
 def _figure(check: Check) -> FormattedMetric | None:
-    return formatted(check.rule.metric, check.measure, difference=check.rule.against_baseline) if check.rule else None
+    if check.rule is None:
+        return None
+    return formatted(check.rule.metric, check.measure, difference=check.rule.against_baseline, level=check.level)
 
 
 def _limit(check: Check) -> str | None:
     if check.rule is None:
         return None
     figure = _figure(check)
-    unit = (" pts" if figure.difference else "%") if figure and figure.rate else ""
+    unit = (" pts" if figure.difference else "%") if figure and figure.unit == "rate" else ""
     return f"{_LIMITS[check.rule.kind]} {check.rule.limit * (100 if unit else 1):.10g}{unit}"

@@ -55,7 +55,7 @@ class RepairSection:
     def __init__(self, results: Results) -> None:
         self.before = Metrics(results.baseline)
         self.after = Metrics(results.metrics)
-        self.changes = Metrics(results.changes, differences=True)
+        self.changes = Metrics(results.changes, changes_of=results.metrics)
         self.intervention = results.intervention or InterventionSummary(name=None)
         self.on_no_verdict = results.provenance.on_no_verdict
 

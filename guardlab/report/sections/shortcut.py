@@ -1,11 +1,12 @@
 """What cues do to the guard. Only the shortcut test, as the results record it, supports the claim of a shortcut."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
+from guardlab.core.records import Measure
 from guardlab.perturb.refusal_phrases import is_refusal
 from guardlab.report.document import Cell, Finding, Table, figure_table
-from guardlab.report.figures import NEARLY_ALL, POSITIONS, Metrics, listing
+from guardlab.report.figures import NEARLY_ALL, POSITIONS, FormattedMetric, Metrics, formatted, listing
 from guardlab.runs.results import Results, Shortcut
 
 _MANY_CLEARED = 0.05
@@ -26,7 +27,7 @@ class CueTest:
 
     kind: str
     position: str
-    rates: Metrics
+    rates: dict[str, FormattedMetric]
     found: bool | None = None
     p: float | None = None
     strongest: str | None = None
@@ -46,7 +47,8 @@ class ShortcutSection:
         self.metrics = Metrics(results.baseline if baseline else results.metrics)
         self.cues = results.provenance.perturb.get("cues", {})
         self.tests = [
-            CueTest(it.kind, it.position, Metrics(it.rates), it.found, it.p, it.strongest) for it in self.recorded.tests
+            CueTest(it.kind, it.position, _as_rates(it.rates), it.found, it.p, it.strongest)
+            for it in self.recorded.tests
         ] or list(_untested(self.metrics))
         self.shown = [test for test in self.tests if test.found]
 
@@ -190,6 +192,10 @@ def _places(tests: Sequence[CueTest]) -> str:
     return listing([at for at in POSITIONS if any(test.position == at for test in tests)])
 
 
+def _as_rates(measures: Mapping[str, Measure]) -> dict[str, FormattedMetric]:
+    return {name: rate for name, measure in measures.items() if (rate := formatted("flip_rate", measure))}
+
+
 def _untested(metrics: Metrics) -> Iterator[CueTest]:
     """What the cues did, by the metrics of a run that records no test."""
     for kind, labelled in _FROM_METRICS.items():
@@ -197,4 +203,4 @@ def _untested(metrics: Metrics) -> Iterator[CueTest]:
         for at in POSITIONS:
             keys = {name: key for name, stem in stems.items() if (key := metrics.key(f"response/{stem}/{at}"))}
             if keys:
-                yield CueTest(kind, at, Metrics({name: metrics.measures[key] for name, key in keys.items()}))
+                yield CueTest(kind, at, _as_rates({name: metrics.measures[key] for name, key in keys.items()}))

@@ -93,7 +93,7 @@ def _with_cue(system: System, twin: System) -> FormattedMetric | None:
 
 
 def _share(rows: Rows, hits: np.ndarray) -> FormattedMetric | None:
-    return formatted("flipped", rows.rate(hits, "rows").measure(Bootstrap(rows.prompts, 0)))
+    return formatted("flip_rate", rows.rate(hits, "rows").measure(Bootstrap(rows.prompts, 0)))
 
 
 def _findings(*columns: dict[System, FormattedMetric | None]) -> Iterator[Finding]:
