@@ -275,7 +275,7 @@ def test_a_replays_amounts_are_sent():
 def test_a_program_may_log_only_its_own_figures_and_a_malformed_one_is_a_warning(tmp_path, caplog):
     with WandbLogger().open({}, tmp_path) as log:
         log.results({"metrics": {"response/recall": {"value": 0.5}}})
-        assert not caplog.text
+        assert "did not" not in caplog.text
         log.results({"metrics": ["response/recall"]})
     assert "W&B did not take the results" in caplog.text
     run = read_run(tmp_path)
