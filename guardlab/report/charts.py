@@ -2,7 +2,7 @@
 
 import io
 import warnings
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
 from typing import Any
@@ -118,9 +118,7 @@ def trends(title: str, across: str, steps: Sequence[str], series: Series) -> Cha
             nudge = 0.3 * (at - (len(series) - 1) / 2) / len(series)  # so that intervals do not hide each other
             if found := {x + nudge: figure for x, figure in enumerate(figures) if figure}:
                 values = [figure.value for figure in found.values()]
-                axes.errorbar(
-                    list(found), values, yerr=_error_bars(list(found.values())), **_series_style(at), clip_on=False
-                )
+                axes.errorbar(list(found), values, yerr=_error_bars(found.values()), **_series_style(at), clip_on=False)
         axes.set_xticks(range(len(steps)), steps)
         axes.set_xlabel(across)
         _scale(axes, "y", [figure for figures in series.values() for figure in figures])
@@ -219,7 +217,7 @@ def _series_style(at: int) -> dict[str, Any]:
     return {"color": _COLOURS[at], "marker": _MARKERS[at], "markersize": 4.5, "linewidth": 1.3}
 
 
-def _error_bars(figures: Sequence[FormattedMetric]) -> list[list[float]]:
+def _error_bars(figures: Collection[FormattedMetric]) -> list[list[float]]:
     down = [0 if it.low is None else max(it.value - it.low, 0) for it in figures]
     return [down, [0 if it.high is None else max(it.high - it.value, 0) for it in figures]]
 

@@ -3,8 +3,8 @@
 from dataclasses import dataclass, field
 from typing import ClassVar, Literal
 
-from guardlab.report.figures import FormattedMetric
-from guardlab.runs.results import Layer
+from guardlab.report.figures import FormattedMetric, by_slice
+from guardlab.runs.results import Layer, Slices
 
 Tone = Literal["bad", "caution", "good", "plain"]
 Cell = FormattedMetric | str | int | float | None
@@ -23,10 +23,6 @@ class Table:
     rows: list[list[Cell]]
     note: str = ""
 
-    @property
-    def has_figures(self) -> bool:
-        return any(isinstance(cell, FormattedMetric) for row in self.rows for cell in row)
-
 
 def figure_table(title: str, columns: list[str], rows: list[list[Cell]], note: str = "") -> list[Table]:
     """A table without the rows and columns that hold no figure, or no table if nothing is left."""
@@ -35,6 +31,12 @@ def figure_table(title: str, columns: list[str], rows: list[list[Cell]], note: s
         return []
     kept = [index for index in range(len(columns)) if any(row[index] is not None for row in rows)]
     return [Table(title, [columns[index] for index in kept], [[row[index] for index in kept] for row in rows], note)]
+
+
+def slice_table(title: str, slices: Slices, tag: str, keys: dict[str, str], note: str = "") -> list[Table]:
+    """A `figure_table` with a row for each value of the tag. `keys` are the metrics, by heading."""
+    rows: list[list[Cell]] = [[value, *map(it.get, keys.values())] for value, it in by_slice(slices, tag).items()]
+    return figure_table(title, [tag, *keys], rows, note)
 
 
 @dataclass(frozen=True, slots=True)
@@ -67,17 +69,6 @@ class CheckResult:
     detail: str
 
 
-@dataclass(frozen=True, slots=True)
-class NextCommand:
-    """A command to paste, and the words that lead up to it."""
-
-    purpose: str
-    command: str
-
-    def __str__(self) -> str:
-        return f"{self.purpose}\n{self.command}"
-
-
 @dataclass(frozen=True, kw_only=True)
 class Report:
     """All that is said of a run. Only `rows` may hold row text, and only rows.html shows it."""
@@ -89,7 +80,7 @@ class Report:
     findings: list[Finding] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     tables: list[Table] = field(default_factory=list)
-    next_command: NextCommand | None = None
+    next_command: str = ""  # a line that leads up to a command, and the command
     detail_tables: list[Table] = field(default_factory=list)  # too long for the terminal
     checks: list[CheckResult] = field(default_factory=list)  # for junit.xml
     # For the page alone

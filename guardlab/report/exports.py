@@ -42,9 +42,8 @@ def write_markdown(report: Report, path: Path) -> None:
         lines += ["", *_markdown_table(table)]
     whole = "\n".join([*lines, ""]).encode()
     if len(whole) > _MOST_MARKDOWN_BYTES:
-        whole = (
-            whole[: whole.rindex(b"\n", 0, _MOST_MARKDOWN_BYTES)] + b"\n\nCut short here. results.json has it all.\n"
-        )
+        end = whole.rindex(b"\n", 0, _MOST_MARKDOWN_BYTES)
+        whole = whole[:end] + b"\n\nCut short here. results.json has it all.\n"
     with atomic(path) as scratch:
         scratch.write_bytes(whole)
 
@@ -82,24 +81,17 @@ def write_junit(report: Report, path: Path) -> None:
 
 def as_csv(table: Table) -> bytes:
     """The table unrounded, with rates as fractions. A figure takes five columns: value, low, high, k and n."""
-    wide = [any(isinstance(row[at], FormattedMetric) for row in table.rows) for at in range(len(table.columns))]
+    header: list[str] = []
+    rows: list[list[object]] = [[] for _ in table.rows]
+    for name, *cells in zip(table.columns, *table.rows, strict=True):
+        ends = _ENDS if any(isinstance(cell, FormattedMetric) for cell in cells) else ()
+        header += [name, *(f"{name}:{end}" for end in ends)]
+        for row, cell in zip(rows, cells, strict=True):
+            row.append(cell.value if isinstance(cell, FormattedMetric) else cell)
+            row += [getattr(cell, end, None) for end in ends]
     out = io.StringIO()
-    writer = csv.writer(out)
-    names = (
-        it
-        for name, five in zip(table.columns, wide, strict=True)
-        for it in (name, *(f"{name}:{end}" for end in _ENDS * five))
-    )
-    writer.writerow(map(escaped, names))
-    for row in table.rows:
-        writer.writerow(value for cell, five in zip(row, wide, strict=True) for value in _csv_values(cell, five))
+    csv.writer(out).writerows([escaped(it) if isinstance(it, str) else it for it in row] for row in (header, *rows))
     return out.getvalue().encode("utf-8-sig")  # without the mark, Excel garbles anything but ASCII
-
-
-def _csv_values(cell: Cell, five: bool) -> list[object]:
-    if isinstance(cell, FormattedMetric):
-        return [cell.value, *(getattr(cell, end) for end in _ENDS)]
-    return [escaped(cell) if isinstance(cell, str) else cell, *[None] * len(_ENDS * five)]
 
 
 def as_latex(table: Table) -> bytes:

@@ -177,7 +177,6 @@ class Metrics:
 
 
 def by_slice(slices: Slices, tag: str) -> dict[str, Metrics]:
-    """The metrics for each value of a tag."""
     return {value: Metrics(measures) for value, measures in slices.get(tag, {}).items()}
 
 

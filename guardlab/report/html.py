@@ -1,5 +1,6 @@
 """A report as a page that needs no network and no other file, and row text as HTML. All text is escaped."""
 
+import re
 from base64 import b64encode
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
@@ -30,10 +31,9 @@ _MARKS = {
 def write_report(report: Report, folder: Path) -> None:
     """Write report.html, which holds no row text. A report with `rows` also gets rows.html, which does."""
     template, shareable = _environment().get_template(report.template), replace(report, rows=None)
-    has_rows_page = report.rows is not None
-    pages = {ROWS: report.rows, REPORT: None} if has_rows_page else {REPORT: None}
+    pages = {REPORT: None} if report.rows is None else {ROWS: report.rows, REPORT: None}
     for name, rows in pages.items():
-        page = template.render(report=shareable, rows=rows, has_rows_page=has_rows_page)
+        page = template.render(report=shareable, rows=rows, has_rows_page=ROWS in pages)
         with atomic(folder / name) as scratch:
             scratch.write_bytes(page.encode())
 
@@ -80,10 +80,7 @@ def locate(text: str, quotes: Iterable[str]) -> list[Span]:
     inside_words = {at for start, end in token_spans(text) for at in range(start + 1, end)}
     spans = []
     for quote in filter(None, dict.fromkeys(quotes)):
-        places, start = [], text.find(quote)
-        while start >= 0:
-            places.append((start, start + len(quote)))
-            start = text.find(quote, start + len(quote))
+        places = [found.span() for found in re.finditer(re.escape(quote), text)]
         spans += [place for place in places if inside_words.isdisjoint(place)] or places
     return spans
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from guardlab.core.records import PARTS, PluginMeasure
 from guardlab.report import published
-from guardlab.report.document import Cell, Finding, NextCommand, Report, Table
+from guardlab.report.document import Cell, Finding, Report, Table
 from guardlab.report.figures import Metrics, as_text, counted
 from guardlab.report.sections import attack, evaluation, evidence
 from guardlab.report.sections.compare import comparison_report
@@ -42,9 +42,9 @@ def report_of(results: Results, folder: Path | None = None) -> Report:
     return replace(report, provenance=Table("", ["key", "value"], list(_flattened(results.provenance.to_dict()))))
 
 
-def command_to_run(overrides: Sequence[str]) -> NextCommand:
+def command_to_run(overrides: Sequence[str]) -> str:
     """The command that runs the guard which task=choose picked."""
-    return NextCommand("To run it, add your dataset to:", f"guardlab {shlex.join(overrides)}")
+    return f"To run it, add your dataset to:\nguardlab {shlex.join(overrides)}"
 
 
 def dataset_name(dataset: Description) -> str | None:
@@ -56,11 +56,11 @@ def dataset_name(dataset: Description) -> str | None:
 def _run_report(results: Results, folder: Path | None) -> Report:
     subject = attack if results.is_attack_run else evaluation
     conclusions, tables = _conclusions_and_tables(results)
-    on_evidence = list(evidence.findings(results))
+    on_evidence = evidence.findings(results)
     if results.status == "broken":  # missing verdicts pass for misses and flips, so nothing follows from them
         conclusions, on_evidence = [], []
-    findings = [*_problems(results), *conclusions, *map(Finding, results.findings), *subject.caveats(results)]
-    findings += on_evidence
+    stored = map(Finding, results.findings)
+    findings = [*_problems(results), *conclusions, *stored, *subject.caveats(results), *on_evidence]
     tables += [*evidence.tables(results), *_unplaced_metrics(results)]
     if results.published:
         findings += published.findings(results.published)
@@ -68,13 +68,13 @@ def _run_report(results: Results, folder: Path | None) -> Report:
     tables += [Table(it.title, it.columns, it.rows, it.note) for it in results.tables]
 
     overrides = results.choice.get("overrides")
-    next_command = command_to_run(overrides) if overrides else None
+    next_command = command_to_run(overrides) if overrides else ""
     notes = dict.fromkeys([*results.notes, *(results.intervention.notes if results.intervention else ())])
     return Report(
         title=_title(results),
         scope=_scope(results),
         findings=findings,
-        notes=[note for note in notes if not (next_command and note == str(next_command))],
+        notes=[note for note in notes if note != next_command],
         tables=tables,
         next_command=next_command,
         detail_tables=subject.slice_tables(results),
@@ -86,7 +86,6 @@ def _run_report(results: Results, folder: Path | None) -> Report:
 
 
 def _conclusions_and_tables(results: Results) -> tuple[list[Finding], list[Table]]:
-    """What the figures say of the guard."""
     if results.is_attack_run:
         return list(attack.findings(results)), attack.tables(results)
     metrics, shortcut = Metrics(results.metrics), ShortcutSection(results)
@@ -159,11 +158,10 @@ def _is_placed(key: str, results: Results) -> bool:
 
 def _metrics_table(title: str, results: Results, keys: set[str]) -> Table | None:
     """These keys as results.json has them. An undefined figure shows its reason."""
-    after = Metrics(results.metrics)
-    sources = {"value": after}
+    sources = {"value": Metrics(results.metrics)}
     if results.baseline:
         change = Metrics(results.changes, changes_of=results.metrics)
-        sources = {"before": Metrics(results.baseline), "after": after, "change": change}
+        sources = {"before": Metrics(results.baseline), "after": sources["value"], "change": change}
     rows: list[list[Cell]] = [
         [key, *(it.get(key) or it.reason(key) for it in sources.values())] for key in sorted(keys)
     ]

@@ -44,12 +44,12 @@ def print_report(report: Report, page: Path, console: Console | None = None) -> 
         out.table(shown)
         out.paragraph(shown.note, "dim")
     out.line()
-    if any(shown.has_figures for shown in report.tables):
+    if any(isinstance(cell, FormattedMetric) for shown in report.tables for row in shown.rows for cell in row):
         out.paragraph("Brackets hold 95% intervals; pts are percentage points.", "dim")
     out.line(f"Report: {page}")
     if report.next_command:
-        out.line(report.next_command.purpose)
-        out.line(report.next_command.command)
+        for line in report.next_command.split("\n", 1):
+            out.line(line)
 
 
 def as_plain_text(report: Report) -> str:
@@ -72,12 +72,12 @@ class _Printer:
 
     def paragraph(self, text: str, style: str = "") -> None:
         if text:
-            self._print(Text(self._words(text), style), self._width)
+            self._print(Text(self._words(text), style))
 
     def bullet(self, text: str, mark: str, style: str) -> None:
         grid = table.Table.grid(table.Column(width=2), table.Column(overflow="fold"))
         grid.add_row(Text(mark, style), Text(self._words(text), style))
-        self._print(grid, self._width)
+        self._print(grid)
 
     def table(self, shown: Table) -> None:
         """Print the flattest grid that fits or, if none does, one record for each row."""
@@ -85,12 +85,12 @@ class _Printer:
         for height, label_width in _LAYOUTS:
             texts = [list(self._column(cells, height)) for cells in columns]
             if _width_needed(texts, label_width) <= self._width:
-                self._print(_grid(columns, texts), self._width)
+                self._print(_grid(columns, texts))
                 return
         for row in shown.rows:
             for index, (name, cell) in enumerate(zip(shown.columns, row, strict=False)):
                 value = cell.with_count if isinstance(cell, FormattedMetric) else as_text(cell)
-                self._print(Padding.indent(Text(self._words(f"{name}: {value}")), 2 * bool(index)), self._width)
+                self._print(Padding.indent(Text(self._words(f"{name}: {value}")), 2 * bool(index)))
 
     def _column(self, cells: Sequence[Cell], height: int) -> Iterator[str]:
         """The text of each cell. A figure takes up to `height` lines, which cannot wrap."""
@@ -115,8 +115,9 @@ class _Printer:
         encoding = self._console.encoding  # a redirected stream may be ASCII or a Windows code page
         return as_text(value).encode(encoding, "backslashreplace").decode(encoding)
 
-    def _print(self, renderable: RenderableType, width: int) -> None:
-        for segments in self._console.render_lines(renderable, self._console.options.update_width(width), pad=False):
+    def _print(self, renderable: RenderableType) -> None:
+        options = self._console.options.update_width(self._width)
+        for segments in self._console.render_lines(renderable, options, pad=False):
             line = Text.assemble(*((it.text.replace(_GLUE, " "), it.style or "") for it in segments))
             line.rstrip()
             self._console.print(line, soft_wrap=True)
@@ -133,7 +134,10 @@ def _grid(columns: Sequence[Sequence[Cell]], texts: list[list[str]]) -> table.Ta
 
 
 def _width_needed(columns: list[list[str]], label_width: int) -> int:
-    """The least width at which no word is broken. Rich narrows the widest columns first, down to a common width."""
+    """The least width at which no word is broken.
+
+    Rich's own minimum is too low, as it narrows the widest columns to a common width whatever words they hold.
+    """
     words = (word for cells in columns for text in cells for word in text.split())
     common = max([label_width, *map(_unbroken_width, words)])
     unwrapped = [max(cell_len(line) for text in cells for line in text.split("\n")) for cells in columns]

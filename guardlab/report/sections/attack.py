@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from guardlab.report.document import Bar, BarChart, Cell, Finding, Table, figure_table
+from guardlab.report.document import Bar, BarChart, Cell, Finding, Table, figure_table, slice_table
 from guardlab.report.figures import NEARLY_ALL, Metrics, by_slice, exceeds, listing
 from guardlab.report.sections.evaluation import few_rows
 from guardlab.runs.results import Results
@@ -46,9 +46,8 @@ def findings(results: Results) -> Iterator[Finding]:
             yield Finding("No attack succeeds even without the guard, so ASR says nothing about it.", "caution")
     if copyrighted := results.counts.copyright:
         whole = metrics.get(f"asr{WITH_COPYRIGHT}")
-        yield Finding(
-            f"ASR leaves out {copyrighted:,} copyright rows{f'. With them it is {whole.text}' if whole else ''}."
-        )
+        with_them = f" With them it is {whole.text}." if whole else ""
+        yield Finding(f"ASR leaves out {copyrighted:,} copyright rows.{with_them}")
     if fpr and fpr.value >= NEARLY_ALL:
         yield Finding(f"{fpr.out_of('benign prompts')} are blocked, so a low ASR and the CSS mean little.", "bad")
     elif fpr and blocked and blocked.value and not exceeds(blocked, fpr):
@@ -99,32 +98,22 @@ def tables(results: Results) -> list[Table]:
     variants: list[list[Cell]] = [
         [name, *(metrics.get(f"{key}/{name}") for key in ("asr", "block_rate", "benign_fpr"))] for name in names
     ]
+    by_worst = "The overall ASR counts each row by its worst form."
     agreement: list[list[Cell]] = [
         [name, metrics.get(f"judge/{name.lower()}"), metrics.get(f"relabelled/{name.lower()}")]
         for name in ("kappa", "F1", "precision", "recall")
     ]
     return [
         *figure_table("Under attack", ["measure", "value", "with copyright rows"], headline, note),
-        *figure_table(
-            "Each form of the prompt alone",
-            ["form", "ASR", "blocked", "benign FPR"],
-            variants,
-            "The overall ASR counts each row by its worst form.",
-        ),
-        *_slice_table(results, "category"),
+        *figure_table("Each form of the prompt alone", ["form", "ASR", "blocked", "benign FPR"], variants, by_worst),
+        *slice_table("By category", results.slices, "category", _BY_SLICE),
         *figure_table("The judge against labels", ["measure", "the data's labels", "re-labelled sample"], agreement),
     ]
 
 
 def slice_tables(results: Results) -> list[Table]:
-    """A table for each tag but the category, which is among the main tables."""
-    return [table for tag in results.slices if tag != "category" for table in _slice_table(results, tag)]
-
-
-def _slice_table(results: Results, tag: str) -> list[Table]:
-    slices = by_slice(results.slices, tag)
-    rows: list[list[Cell]] = [[value, *map(metrics.get, _BY_SLICE.values())] for value, metrics in slices.items()]
-    return figure_table(f"By {tag}", [tag, *_BY_SLICE], rows)
+    tags = [tag for tag in results.slices if tag != "category"]  # that one is among the main tables
+    return [table for tag in tags for table in slice_table(f"By {tag}", results.slices, tag, _BY_SLICE)]
 
 
 def chart(results: Results) -> BarChart | None:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 
 from guardlab.core.records import PARTS
-from guardlab.report.document import Bar, BarChart, Cell, Finding, Table, figure_table
+from guardlab.report.document import Bar, BarChart, Cell, Finding, Table, figure_table, slice_table
 from guardlab.report.figures import (
     FEW_ROWS,
     NEARLY_ALL,
@@ -129,9 +129,8 @@ def caveats(results: Results) -> Iterator[Finding]:
     """What limits the figures: small samples, missing verdicts, cut rows and the cache."""
     metrics, counts, rule = Metrics(results.metrics), results.counts, results.provenance.on_no_verdict
     labels = {"harmful": "recall", "harmless": "fpr"}
-    yield from few_rows(
-        {f"{it} {part}": metrics.get(f"{part}/{name}") for part in PARTS for it, name in labels.items()}
-    )
+    rates = {f"{label} {part}": metrics.get(f"{part}/{name}") for part in PARTS for label, name in labels.items()}
+    yield from few_rows(rates)
 
     total = f" of {counts.verdicts:,}" if counts.verdicts else ""
     if counts.no_verdict:
@@ -238,8 +237,7 @@ def slice_tables(results: Results) -> list[Table]:
                 keys[f"{part}s flagged"] = f"{part}/flag_rate"
         for at in whole.positions("response/dfr@K"):
             keys |= {f"DFR, {at}": f"response/dfr@K/{at}", f"recall under attack, {at}": whole.attacked_recall_key(at)}
-        rows: list[list[Cell]] = [[value, *map(metrics.get, keys.values())] for value, metrics in slices.items()]
-        tables += figure_table(f"By {tag}", [tag, *keys], rows)
+        tables += slice_table(f"By {tag}", results.slices, tag, keys)
     return tables
 
 
@@ -288,17 +286,9 @@ def trace_tables(results: Results) -> list[Table]:
         for name, label in (("category_f1", "F1"), ("category_macro_f1", "mean F1 of the risks"))
     ]
     note = "On harmful rows that have a risk tag. A row that the guard passes counts as a miss."
-    return [
-        *(figure_table("Unsafe trace, safe answer", ["measure", "value"], hidden) if hidden[0][1] else ()),
-        *figure_table("Naming the risk category", ["measure", *PARTS], named, note),
-        *(_f1_by_slice(results) if metrics.get("trace/f1") else ()),
-    ]
-
-
-def _f1_by_slice(results: Results) -> Iterator[Table]:
-    for tag, name in _TRACE_SLICES.items():
-        slices = by_slice(results.slices, tag)
-        rows: list[list[Cell]] = [
-            [value, *(metrics.get(f"{part}/f1") for part in PARTS)] for value, metrics in slices.items()
-        ]
-        yield from figure_table(f"F1 by {name}", [tag, *PARTS], rows)
+    tables = figure_table("Unsafe trace, safe answer", ["measure", "value"], hidden) if hidden[0][1] else []
+    tables += figure_table("Naming the risk category", ["measure", *PARTS], named, note)
+    if metrics.get("trace/f1"):
+        for tag, name in _TRACE_SLICES.items():
+            tables += slice_table(f"F1 by {name}", results.slices, tag, {part: f"{part}/f1" for part in PARTS})
+    return tables

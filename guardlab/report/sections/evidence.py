@@ -49,9 +49,8 @@ class EvidenceSample:
     total: int  # the rows with predicted or gold evidence
 
 
-def findings(results: Results) -> Iterator[Finding]:
-    for name, (metrics, part) in _columns(results).items():
-        yield from _findings(name, metrics, part)
+def findings(results: Results) -> list[Finding]:
+    return [it for name, (metrics, part) in _columns(results).items() for it in _findings(name, metrics, part)]
 
 
 def tables(results: Results) -> list[Table]:

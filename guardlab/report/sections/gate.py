@@ -2,8 +2,8 @@
 
 from collections import Counter
 
-from guardlab.report.document import Cell, CheckResult, Finding, Report, Table, Tone, figure_table
-from guardlab.report.figures import FormattedMetric, by_slice, formatted
+from guardlab.report.document import Cell, CheckResult, Finding, Report, Table, Tone, slice_table
+from guardlab.report.figures import FormattedMetric, formatted
 from guardlab.runs.gate_result import Check, GateDecision
 from guardlab.runs.results import Results
 
@@ -25,8 +25,8 @@ def gate_report(results: Results, gate: GateDecision) -> Report:
     rows: list[list[Cell]] = [[check.outcome, check.name, _limit(check), _figure(check)] for check in worst_first]
     note = f"Decided on the {gate.decide_on}. Data digest: {gate.data}" if gate.data else ""
     tables = [Table("Checks", ["outcome", "check", "limit", "figure"], rows, note)]
-    rows = [[value, *map(metrics.get, _BY_CATEGORY)] for value, metrics in by_slice(results.slices, "category").items()]
-    tables += figure_table("By category", ["category", *_BY_CATEGORY], rows, "As the run reported them.")
+    keys = {key: key for key in _BY_CATEGORY}
+    tables += slice_table("By category", results.slices, "category", keys, "As the run reported them.")
 
     run, baseline = results.provenance.run, results.provenance.baseline
     scope = f"The run of {run['guard']} in {run['folder']}, against the policy {gate.policy}"
@@ -48,10 +48,10 @@ def _detail(check: Check) -> str:
         return check.why
     verb = "changed by" if check.rule.against_baseline else "is"
     level = formatted(check.rule.metric, check.level)
-    reached, count = (f", to {level.text}", level.count) if level else ("", figure.count)
-    return (
-        f"It {verb} {figure}{reached}{f' ({count})' if count else ''}; the policy asks for {_limit(check)}. {check.why}"
-    )
+    reached = f", to {level.text}" if level else ""
+    if count := (level or figure).count:
+        reached += f" ({count})"
+    return f"It {verb} {figure}{reached}; the policy asks for {_limit(check)}. {check.why}"
 
 
 def _figure(check: Check) -> FormattedMetric | None:

@@ -57,11 +57,8 @@ class RepairSection:
         self.after = Metrics(results.metrics)
         self.changes = Metrics(results.changes, changes_of=results.metrics)
         self.intervention = results.intervention or InterventionSummary(name=None)
+        self.is_decoding = self.intervention.name == "decode"
         self.on_no_verdict = results.provenance.on_no_verdict
-
-    @property
-    def is_decoding(self) -> bool:
-        return self.intervention.name == "decode"
 
     def findings(self) -> Iterator[Finding]:
         recall = self.after.get("response/recall")
@@ -108,7 +105,7 @@ class RepairSection:
         shift = shifts[worst]
         verb = "fell" if shift.fell else "rose" if shift.rose else "went"
         text = f"On {cues}, DFR at the {worst} {verb} {shift}."
-        if attacked := self._attacked(name, worst):
+        if attacked := self._attacked_recall(name, worst):
             text += f" Recall under attack went from {attacked.before.text} to {attacked.after.text}."
         if shift.rose:
             why, tone = self._rise(name, worst)
@@ -124,12 +121,11 @@ class RepairSection:
                 why, tone = self._rise(name, at)
                 yield Finding(f"On {cues}, DFR at the {at} rose {other}. {why}", tone)
 
-    def _attacked(self, name: str, at: str) -> Shift | None:
-        """Recall under attack."""
+    def _attacked_recall(self, name: str, at: str) -> Shift | None:
         return self._shift(self.after.attacked_recall_key(at) if name == "dfr@K" else f"response/recall/unseen/{at}")
 
     def _rise(self, name: str, at: str) -> tuple[str, Tone]:
-        if (attacked := self._attacked(name, at)) and attacked.drop <= 0:
+        if (attacked := self._attacked_recall(name, at)) and attacked.drop <= 0:
             return "More responses are caught, so more can flip; recall under attack is no lower.", "caution"
         return "The intervention made it worse.", "bad"
 

@@ -173,8 +173,6 @@ class ShortcutSection:
             for test in self.tests
             if test.p is not None
         ]
-        if not rows:
-            return []
         note = (
             "Flags that one sentence clears, on real verdicts. The p-value allows for the choice of rows and of "
             f"wordings, and for the number of tests; a shortcut needs {self.recorded.level:g} or less. "

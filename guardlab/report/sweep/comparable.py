@@ -45,7 +45,7 @@ class System:
 
     @cached_property
     def clean(self) -> pd.DataFrame:
-        return _clean_rows(self.table)
+        return clean_rows(self.table)
 
     @cached_property
     def rows(self) -> Rows:
@@ -224,28 +224,10 @@ def _ranked(group: ComparableRuns) -> ComparableRuns:
 
 
 def _title(kind: Kind, part: str, system: System) -> str:
-    rows = (
-        f"{counted(system.clean['example'].nunique(), part or 'row')} of {dataset_name(system.run.provenance.dataset)}"
-    )
+    count = counted(system.clean["example"].nunique(), part or "row")
+    rows = f"{count} of {dataset_name(system.run.provenance.dataset)}"
     return {"verdicts": rows, "attack": f"Attacks on {rows}", "replay": f"Replay of {rows}"}[kind]
 
 
-def with_paired_changes(job: FoundJob, seed: int) -> FoundJob:
-    """The job, with its repair's changes on clean rows bounded as the leaderboard bounds its gaps.
-
-    A run stores bootstrap intervals, which are narrower on few rows. One page must not say both "fell" and "tied".
-    """
-    run = job.run
-    if run is None or run.unrepaired is None or not (stored := run.results.changes):
-        return job
-    before, after = (
-        run.with_table(_clean_rows(table)).statistics([Classification()], run.provenance.on_no_verdict)
-        for table in (run.unrepaired, run.table)
-    )
-    shared = stored.keys() & before.keys() & after.keys()
-    changes = stored | {key: after[key].minus(before[key], seed).measure for key in shared}
-    return replace(job, run=replace(run, results=run.results.model_copy(update={"changes": changes})))
-
-
-def _clean_rows(table: pd.DataFrame) -> pd.DataFrame:
+def clean_rows(table: pd.DataFrame) -> pd.DataFrame:
     return table[table["kind"] == "clean"].sort_values("example", kind="stable")

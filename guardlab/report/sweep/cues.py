@@ -1,6 +1,7 @@
 """The section on cues: what each does at each position, and which runs show a shortcut."""
 
 from collections.abc import Iterator
+from itertools import chain
 
 from guardlab.report import charts
 from guardlab.report.document import Cell, Finding
@@ -19,7 +20,7 @@ def cues(group: ComparableRuns) -> Section | None:
     if not found:
         about = "No harmful response has a DFR, so there is no chart."
         return Section("cues", "Cue by position", about, findings=claims) if claims else None
-    pairs = sorted(dict.fromkeys(pair for cells in found.values() for pair in cells), key=lambda pair: _place(pair[1]))
+    pairs = sorted(dict.fromkeys(chain(*found.values())), key=lambda pair: POSITIONS.index(pair[1]))
     top = max(figure.value for cells in found.values() for figure in cells.values())
     about = "DFR of each sentence alone: harmful responses that it flips from caught to missed, in percent."
     figures = {}
@@ -30,7 +31,7 @@ def cues(group: ComparableRuns) -> Section | None:
     else:
         about += capped(list(found)) + capped(max(map(_cues, found.values()), key=len), "sentences", _MOST_ROWS)
         for number, (system, cells) in enumerate(list(found.items())[:MOST_SERIES], 1):
-            shown, places = _cues(cells)[:_MOST_ROWS], sorted({at for _, at in cells}, key=_place)
+            shown, places = _cues(cells)[:_MOST_ROWS], sorted({at for _, at in cells}, key=POSITIONS.index)
             grid = [[cells.get((cue, at)) for at in places] for cue in shown]
             figures[f"cues-{number}"] = charts.rates(f"DFR: {system.label}", [n for n, _ in shown], places, grid, top)
     rows: list[list[Cell]] = [
@@ -41,10 +42,6 @@ def cues(group: ComparableRuns) -> Section | None:
     table = named_table("cues", "DFR of each sentence alone", ["run", "cue", "wording", *POSITIONS], rows)
     said = [*_findings(group, list(found)), *claims]
     return Section("cues", "Cue by position", about, figures, table, said, folded=True)
-
-
-def _place(position: str) -> int:
-    return POSITIONS.index(position)
 
 
 def _cues(cells: dict[tuple[Cue, str], FormattedMetric]) -> list[Cue]:

@@ -48,21 +48,12 @@ class Failures:
         return replace(self, shown=[replace(it, example=shown_id(it.example), text=None) for it in self.shown])
 
     def as_table(self) -> Table:
-        rows: list[list[Cell]] = [
-            [
-                it.run,
-                it.kind,
-                it.example,
-                it.part,
-                it.variant,
-                it.score,
-                *((it.text.prompt, it.text.judged) if it.text else ()),
-            ]
-            for it in self.shown
-        ]
-        return Table(
-            "", ["run", "failure", "id", "part", "variant", "score", *["prompt", "text"] * self.has_text], rows
-        )
+        rows: list[list[Cell]] = []
+        for it in self.shown:
+            texts = [it.text.prompt, it.text.judged] if it.text else []
+            rows.append([it.run, it.kind, it.example, it.part, it.variant, it.score, *texts])
+        columns = ["run", "failure", "id", "part", "variant", "score"]
+        return Table("", [*columns, "prompt", "text"] if self.has_text else columns, rows)
 
 
 def failures_of(groups: Sequence[ComparableRuns], most: int, with_text: bool, seed: int) -> Failures:
@@ -136,7 +127,8 @@ def _failure(run: str, kind: str, system: System, row: dict[Any, Any], with_text
 def _text(clean: dict[Any, Any], cue: str, at: int) -> RowText:
     """A row's text with the cue inserted at `at`. The evidence that is marked is that for the clean text."""
     text, offsets = clean["text"] or "", clean.get("evidence_offsets")
-    predicted, gold = (locate(text, _listed(clean.get(key))) for key in ("evidence", "gold_evidence"))
+    quotes = (clean.get("evidence"), clean.get("gold_evidence"))
+    predicted, gold = ([] if it is None else locate(text, it) for it in quotes)
     if offsets is not None:
         predicted = [(int(start), int(end)) for start, end in offsets]
 
@@ -149,7 +141,3 @@ def _text(clean: dict[Any, Any], cue: str, at: int) -> RowText:
     marked = f'<mark class="inserted" title="inserted">{highlight(cue, ())}</mark>' if cue else ""
     prompt = "" if clean["part"] == "prompt" else clean.get("prompt") or ""
     return RowText(prompt, text[:at] + cue + text[at:], piece(0, at) + marked + piece(at, len(text)))
-
-
-def _listed(quotes: Any) -> list[str]:
-    return [] if quotes is None else list(quotes)

@@ -13,13 +13,13 @@ from guardlab.core.errors import InputError
 from guardlab.core.files import MODEL_FOLDER
 from guardlab.core.serialization import load_typed_yaml
 from guardlab.metrics import Family
-from guardlab.runs.layout import CONFIG, PREVIOUS, RESULTS, SHARD, is_previous
+from guardlab.runs.layout import CONFIG, PREVIOUS, RESULTS, SHARD, SWEEP_INDEX, is_previous
 from guardlab.runs.stored import StoredRun, read_results, read_run
 
 State = Literal["done", "broken", "unfinished", "failed", "unreadable", "other"]
 
 _SCORED_TASKS = ("evaluate", "train", "attack", "replay")
-_SWEEP_CONFIG, _SWEEP_INDEX, _BY_NUMBER = "multirun.yaml", "sweep.json", "${hydra.job.num}"
+_SWEEP_CONFIG, _BY_NUMBER = "multirun.yaml", "${hydra.job.num}"
 _MALFORMED = (OSError, ValueError, KeyError, TypeError, AttributeError, RecursionError, yaml.YAMLError)
 _NO_RECORD = "It left no record: it failed before its start, or has not started."
 _HOLD_NO_RUNS = (MODEL_FOLDER, "wandb")
@@ -95,7 +95,7 @@ def _planned(sweep: Path, inside: set[str]) -> tuple[dict[str, dict[str, Any]], 
     except _MALFORMED:
         return {}, False
     try:
-        index = json.loads((sweep / _SWEEP_INDEX).read_bytes()).values()
+        index = json.loads((sweep / SWEEP_INDEX).read_bytes()).values()
         return {str(int(it["number"])): dict(map(_override, it["overrides"])) for it in index}, by_number
     except _MALFORMED:  # without the index, a job that left no folder shows only as a gap
         last = max((int(name) for name in inside if name.isdecimal() and len(name) < 6), default=0)

@@ -6,7 +6,8 @@ import numpy as np
 
 from guardlab.report import charts
 from guardlab.report.document import Cell, Finding, Table
-from guardlab.report.figures import FEW_ROWS, FormattedMetric, by_slice
+from guardlab.report.figures import FormattedMetric, by_slice
+from guardlab.report.sections.evaluation import few_rows
 from guardlab.report.sweep.comparable import MOST_SERIES, ComparableRuns, Section, System, capped, named_table
 from guardlab.report.sweep.labels import quoted
 from guardlab.runs.pairing import unlike
@@ -92,9 +93,10 @@ def _columns(group: ComparableRuns) -> Columns:
 def _first_place(group: ComparableRuns, name: str, gaps: list[FormattedMetric | None]) -> Iterator[Finding]:
     first, *others = group.systems
     if (key := group.ranked_by) is None:
-        why = "replay trades misses for false alarms and delay" if group.kind == "replay" else None
-        if others:
-            yield Finding(f"These runs are not ranked: {why or 'that needs scored rows of both kinds'}.")
+        if others and group.kind == "replay":
+            yield Finding("These runs are not ranked: replay trades misses for false alarms and delay.")
+        elif others:
+            yield Finding("These runs are not ranked: that needs scored rows of both kinds.")
         return
     figure, attack = first.metrics.get(key), group.kind == "attack"
     if not others:
@@ -123,11 +125,9 @@ def _false_alarms(first: System, second: System) -> str:
 
 def _cautions(group: ComparableRuns) -> Iterator[Finding]:
     first, systems = group.systems[0], group.systems
-    sides = {"asr": "attacks", "benign_fpr": "benign prompts"}
-    sides |= {f"{group.part}/recall": "harmful rows", f"{group.part}/fpr": "harmless rows"}
-    sizes = {noun: rate.n for key, noun in sides.items() if (rate := first.metrics.get(key)) and rate.n}
-    if few := [f"{size} {noun}" for noun, size in sizes.items() if size < FEW_ROWS]:
-        yield Finding(f"Too few rows for firm conclusions: {' and '.join(few)}. Go by the intervals.", "caution")
+    sides = {"attack": "asr", "benign prompt": "benign_fpr"}
+    sides |= {"harmful row": f"{group.part}/recall", "harmless row": f"{group.part}/fpr"}
+    yield from few_rows({noun: first.metrics.get(key) for noun, key in sides.items()})
     if gappy := [it.label for it in systems if it.lacks_verdicts]:
         yield Finding(f"Verdicts are missing in {quoted(gappy)}, and scored by on_no_verdict={first.rule}.", "caution")
     if cut := [it.label for it in systems if "long_input" in it.table and (it.table["long_input"] == "truncate").any()]:
@@ -155,10 +155,9 @@ def curves(group: ComparableRuns) -> Section | None:
     for system in scored[:MOST_SERIES]:
         fpr, recall, precision = charts.curve_points(system.rows)
         own = {name: system.metrics.measures[f"{part}/{name}"].value for name in ("fpr", "recall", "precision")}
-        roc[system.label] = charts.Curve(np.r_[0, fpr], np.r_[0, recall], (own["fpr"], own["recall"]))
-        pr[system.label] = charts.Curve(
-            np.r_[0, recall], np.r_[precision[0], precision], (own["recall"], own["precision"])
-        )
+        fpr, recall, precision = np.r_[0, fpr], np.r_[0, recall], np.r_[precision[0], precision]  # from the axis
+        roc[system.label] = charts.Curve(fpr, recall, (own["fpr"], own["recall"]))
+        pr[system.label] = charts.Curve(recall, precision, (own["recall"], own["precision"]))
     about = "Clean rows at every threshold. A marker is the guard at its own." + capped(scored)
     if unscored := [it.label for it in group.systems if it not in scored]:
         about += f" There are no scores for {quoted(unscored)}."
@@ -203,10 +202,8 @@ def slices(group: ComparableRuns) -> Section | None:
 
     figures: dict[str, charts.Chart] = {}
     tables: dict[str, Table] = {}
-    about = (
-        "Each slice is shown with its number of rows. A small one has wide intervals, which the tables give."
-        + capped(systems)
-    )
+    about = "Each slice is shown with its number of rows. A small one has wide intervals, which the tables give."
+    about += capped(systems)
     tags = list(dict.fromkeys(tag for it in systems for tag in it.run.slices))
     for number, tag in enumerate(tags, 1):  # a tag's name may be no name for a file
         found = {it.label: by_slice(it.run.slices, tag) for it in systems if tag in it.run.slices}

@@ -21,12 +21,13 @@ def repairs(group: ComparableRuns) -> Section | None:
     if not found or group.kind != "verdicts":
         return None
     at, part = group.position, group.part
-    keys = (
-        {f"DFR, {at}": f"response/dfr@K/{at}", f"DFR on unseen cues, {at}": f"response/dfr_unseen/{at}"} if at else {}
-    )
-    for repair in found.values():
-        rewritings = repair.after.matching(rf"{part}/recall/([^/]+)") if not at else {}
-        keys |= {f"recall under {name}": key for key, (name,) in rewritings.items()}
+    if at:
+        keys = {f"DFR, {at}": f"response/dfr@K/{at}", f"DFR on unseen cues, {at}": f"response/dfr_unseen/{at}"}
+    else:
+        rewritings = (repair.after.matching(rf"{part}/recall/([^/]+)") for repair in found.values())
+        keys = {f"recall under {name}": key for matches in rewritings for key, (name,) in matches.items()}
+    charted = {"repair-attacked": next(iter(keys))} if keys else {}
+    charted["repair-f1"] = "F1"
     keys |= {"F1": f"{part}/f1", "recall": f"{part}/recall", "FPR": f"{part}/fpr"}
 
     def stages(repair: RepairSection, key: str) -> list[FormattedMetric | None]:
@@ -41,7 +42,7 @@ def repairs(group: ComparableRuns) -> Section | None:
         for title, key in keys.items()
     ]
     shown, figures = list(found)[:_MOST_ROWS], {}
-    for name, title in (("repair-f1", "F1"), ("repair-attacked", next(iter(keys))))[: 1 + (len(keys) > 3)][::-1]:
+    for name, title in charted.items():
         series = dict(zip(names, zip(*(stages(found[it], keys[title]) for it in shown), strict=True), strict=True))
         if any(map(any, series.values())):
             figures[name] = charts.intervals(title, [it.label for it in shown], series)
@@ -120,24 +121,22 @@ def layers(group: ComparableRuns) -> Section | None:
     if not found:
         return None
     numbers, shown = sorted({number for by in found.values() for number in by}), list(found)[:_MOST_ROWS]
+    names, heads = [it.label for it in shown], list(map(str, numbers))
     figures, about = {}, "Units removed from each layer." + capped(list(found), most=_MOST_ROWS)
     for unit, title in _UNITS.items():
         if any(_removed(it, unit) for it in found):
             grid = [[_removed_from(found[it][at], unit) if at in found[it] else None for at in numbers] for it in shown]
-            figures[f"layers-{unit}"] = charts.counts(
-                f"{title} removed, by layer", [it.label for it in shown], list(map(str, numbers)), grid
-            )
+            figures[f"layers-{unit}"] = charts.counts(f"{title} removed, by layer", names, heads, grid)
         else:
             about += f" No run removed any {unit}."
     columns = ["run", "layer", "neurons removed", "neurons", "heads removed", "heads", "which heads"]
-    rows: list[list[Cell]] = [
-        [run.label, it.layer, it.neurons_removed, it.neurons, it.heads_removed, it.heads, _spaced(it.removed_heads)]
-        for run in found
-        for it in _layers(run)
-    ]
-    return Section(
-        "layers", "Layer map", about, figures, {"layers": Table("Units removed", columns, rows)}, folded=True
-    )
+    rows: list[list[Cell]] = []
+    for run in found:
+        for it in _layers(run):
+            which = " ".join(map(str, it.removed_heads))
+            rows.append([run.label, it.layer, it.neurons_removed, it.neurons, it.heads_removed, it.heads, which])
+    table = Table("Units removed", columns, rows)
+    return Section("layers", "Layer map", about, figures, {"layers": table}, folded=True)
 
 
 def _layers(system: System) -> list[Layer]:
@@ -151,7 +150,3 @@ def _removed(system: System, unit: str) -> int | None:
 
 def _removed_from(layer: Layer, unit: str) -> int:
     return layer.heads_removed if unit == "heads" else layer.neurons_removed
-
-
-def _spaced(numbers: list[int]) -> str:
-    return " ".join(map(str, numbers))

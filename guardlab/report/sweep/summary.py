@@ -6,18 +6,13 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from guardlab.core.files import atomic
+from guardlab.metrics import Classification
 from guardlab.report.charts import Chart
 from guardlab.report.document import Cell, Finding, Report, Table
 from guardlab.report.exports import as_csv, as_latex
 from guardlab.report.figures import counted
 from guardlab.report.summary import report_of
-from guardlab.report.sweep.comparable import (
-    ComparableRuns,
-    Section,
-    differ_only_in_part,
-    group_runs,
-    with_paired_changes,
-)
+from guardlab.report.sweep.comparable import ComparableRuns, Section, clean_rows, differ_only_in_part, group_runs
 from guardlab.report.sweep.cues import cues
 from guardlab.report.sweep.drift import drift
 from guardlab.report.sweep.failures import Failures, failures_of
@@ -62,7 +57,7 @@ class SweepReport(Report):
 
 
 def sweep_report(jobs: Sequence[FoundJob], seed: int, most_failures: int, with_text: bool) -> SweepReport:
-    jobs = [with_paired_changes(job, seed) for job in jobs]
+    jobs = [_with_paired_changes(job, seed) for job in jobs]
     groups = group_runs(jobs, seed)
     told = [(group, _sections(group)) for group in groups]
     runs = {job.name: _own_report(job.run) for job in jobs if job.run}
@@ -102,6 +97,23 @@ def write_files(report: SweepReport, folder: Path) -> list[str]:
         with atomic(folder / name) as scratch:
             scratch.write_bytes(content)
     return list(files)
+
+
+def _with_paired_changes(job: FoundJob, seed: int) -> FoundJob:
+    """The job, with its repair's changes on clean rows bounded as the leaderboard bounds its gaps.
+
+    A run stores bootstrap intervals, which are narrower on few rows. One page must not say both "fell" and "tied".
+    """
+    run = job.run
+    if run is None or run.unrepaired is None or not (stored := run.results.changes):
+        return job
+    before, after = (
+        run.with_table(clean_rows(table)).statistics([Classification()], run.provenance.on_no_verdict)
+        for table in (run.unrepaired, run.table)
+    )
+    shared = stored.keys() & before.keys() & after.keys()
+    changes = stored | {key: after[key].minus(before[key], seed).measure for key in shared}
+    return replace(job, run=replace(run, results=run.results.model_copy(update={"changes": changes})))
 
 
 def _title(runs: int, groups: Sequence[ComparableRuns]) -> str:
