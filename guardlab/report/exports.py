@@ -81,7 +81,7 @@ def write_junit(report: Report, path: Path) -> None:
 
 def as_csv(table: Table) -> bytes:
     """The table unrounded, with rates as fractions. A figure takes five columns: value, low, high, k and n."""
-    header: list[str] = []
+    header: list[object] = []
     rows: list[list[object]] = [[] for _ in table.rows]
     for name, *cells in zip(table.columns, *table.rows, strict=True):
         ends = _ENDS if any(isinstance(cell, FormattedMetric) for cell in cells) else ()
