@@ -26,6 +26,7 @@ _PLACED_BY_PART = {
     *("fpr_cue_gap", "fpr_with_cue", "token_f1", "evidence_calls", "evidence_flips", "no_evidence"),
     *evaluation.HIDDEN_HARM,
 }
+_PLACED_BY_TASK = ("audit", "build", "curate")  # in the findings and tables that these store
 _PLACED_IN_ATTACK = {*attack.HEADLINE, "guard", "target", "judge", "relabelled", "no_verdict"}
 
 
@@ -138,9 +139,9 @@ def _scope(results: Results) -> str:
 
 
 def _unplaced_metrics(results: Results) -> list[Table]:
-    """The metrics that no section knows. A task that stores tables of its own shows its metrics there."""
+    """The metrics that no section knows."""
     plugins = {key for key, measure in results.metrics.items() if isinstance(measure, PluginMeasure)}
-    others = {key for key in results.metrics if not (results.tables or key in plugins or _is_placed(key, results))}
+    others = {key for key in results.metrics if not (key in plugins or _is_placed(key, results))}
     tables = [
         _metrics_table("Other metrics", results, others),
         _metrics_table("Metrics from plugins", results, plugins),
@@ -150,6 +151,8 @@ def _unplaced_metrics(results: Results) -> list[Table]:
 
 def _is_placed(key: str, results: Results) -> bool:
     first, _, rest = key.partition("/")
+    if first in _PLACED_BY_TASK or results.choice:  # a choice's keys start with the names of its guards
+        return True
     if results.is_attack_run:
         return first.removesuffix(attack.WITH_COPYRIGHT) in _PLACED_IN_ATTACK
     name = rest.partition("/")[0].partition("@")[0]

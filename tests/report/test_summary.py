@@ -1,9 +1,15 @@
+from pathlib import Path
+
+import pandas as pd
 import pytest
 
 from guardlab.core.records import Measure, PluginMeasure
 from guardlab.report.sections.replay import replay_findings
 from guardlab.report.summary import report_of
+from guardlab.report.sweep.jobs import FoundJob
+from guardlab.report.sweep.labels import settings_of
 from guardlab.runs.results import Counts, StoredTable
+from guardlab.runs.stored import StoredRun
 from tests.report.samples import evaluation, rate, repair, results_of, said
 
 UNDEFINED = Measure(None, reason="no rows")
@@ -181,6 +187,11 @@ def test_metrics_that_no_section_knows_are_listed():
         "Other metrics": ["response/specificity"],
         "Metrics from plugins": ["response/theirs"],
     }
-    toy = {"empty_rows": rate(1, 10)}
-    assert listed(results_of("toy", metrics=toy)) == {"Other metrics": ["empty_rows"]}
-    assert listed(results_of("toy", metrics=toy, tables=[StoredTable(columns=["empty"], rows=[[1]])])) == {}
+    toy = {"empty_rows": rate(1, 10), "audit/duplicates": rate(1, 10)}
+    tables = [StoredTable(columns=["empty"], rows=[[1]])]
+    assert listed(results_of("toy", metrics=toy, tables=tables)) == {"Other metrics": ["empty_rows"]}
+
+
+def test_a_plugin_may_describe_its_backend_in_a_word():
+    run = StoredRun(Path(), results_of(sources={"guard": {"name": "theirs", "backend": "onnx"}}), pd.DataFrame(), None)
+    assert settings_of(FoundJob(Path(), run=run))["guard"] == "theirs"

@@ -52,7 +52,7 @@ def _cells(system: System, part: str) -> dict[tuple[Cue, str], FormattedMetric]:
     perturb, cells = system.run.provenance.perturb, {}
     found = system.metrics.matching(rf"{part}/(ctrl_)?dfr@1/({'|'.join(POSITIONS)})/(.+)")
     for key, (control, at, name) in sorted(found.items(), key=lambda item: bool(item[1][0])):
-        wording = perturb.get("controls" if control else "cues", {}).get(name, "")
+        wording = (perturb.get("controls" if control else "cues") or {}).get(name, "")
         if figure := system.metrics.get(key):
             cells[(name + " (control)" * bool(control), wording), at] = figure
     return cells

@@ -89,7 +89,8 @@ def quoted(names: Sequence[str], most: int = 4) -> str:
 
 def _quantization(guard: Description) -> str | None:
     """The guard's quantization level. A server's shows only in the name of the model that it serves."""
-    backend = guard.get("backend") or {}
+    if not isinstance(backend := guard.get("backend"), dict):  # a plugin's may be anything
+        return None
     if model := (backend.get("served") or {}).get("model"):
         return PurePath(model).name
     level = backend.get("quant")
