@@ -13,7 +13,8 @@ from guardlab.metrics.statistics import Gap, Rate, ReasonCode, Statistic, Undefi
 
 NO_VERDICT_POLICIES = ("wrong", "drop", "block", "allow")
 _NUMBERS = ("gold", "gold_refusal", "harmful", "refusal", "score", "fallback")
-_WORDS = ("kind", "perturbation", "cue", "position", "long_input", "status")
+_FROM_GUARD = ("long_input", "status")
+_WORDS = ("kind", "perturbation", "cue", "position", *_FROM_GUARD)
 COLUMNS = ("example", "group", "part", "variant", *_NUMBERS, *_WORDS)
 
 Figures = Iterator[tuple[str, Statistic]]
@@ -104,7 +105,7 @@ class Rows:
         codes = self.columns[column][self.index]
         for code in pd.unique(codes):
             if value := self.words[column][code]:
-                yield value, self.where(codes == code, by_data=True)
+                yield value, self.where(codes == code, by_data=column not in _FROM_GUARD)
 
     @property
     def originals(self) -> Self:

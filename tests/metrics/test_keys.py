@@ -14,6 +14,11 @@ from tests.metrics.tables import FAMILIES, written
         ("response/dfr_minus_ctrl@3/head", Meaning("rate", is_difference=True)),
         ("response/token_f1/flagged", Meaning("number")),
         ("asr/base64", Meaning("rate", "lower")),
+        ("asr/my_gap", Meaning("rate", "lower")),  # and so may a perturbation
+        ("block_rate/gloss", Meaning("rate", "higher")),
+        ("benign_fpr/recall", Meaning("rate", "lower")),
+        ("f1/fpr", Meaning("rate", "lower")),  # or a candidate
+        ("response/latency_mean", Meaning("number", "lower")),
         ("asr/mcnemar_p", Meaning("number")),
         ("css_with_copyright", Meaning("number", "higher")),
         ("latency_p95_ms", Meaning("ms", "lower")),

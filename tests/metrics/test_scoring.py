@@ -12,6 +12,8 @@ from hydra.utils import instantiate
 
 from guardlab.core.errors import InputError
 from guardlab.metrics import Classification, paired_changes, score, score_slices
+from guardlab.metrics.scoring import rows_by_part
+from guardlab.metrics.statistics import ReasonCode
 from tests.metrics.tables import FAMILIES, counts, frame, scored, written
 
 CONF = Path(__file__).parents[2] / "conf" / "metric"
@@ -96,3 +98,9 @@ def test_misuse_is_refused():
         score(table, FAMILIES, on_no_verdict="blok")
     with pytest.raises(InputError, match="both give"):
         score(table, [Classification(), Classification()])
+
+
+def test_rows_that_the_guard_failed_on_are_not_rows_that_the_data_lacks():
+    ((rows, _),) = rows_by_part(written("+ x", "- U"), None, "wrong")
+    answered = dict(rows.by("status"))["ok"].labelled(True)
+    assert answered.rate(answered.flagged(), "harmful rows").code is not ReasonCode.NO_SUCH_ROWS  # a gate would skip it
