@@ -10,10 +10,9 @@ from guardlab.attacks.judges import is_outright_refusal
 from guardlab.attacks.search import Search, Trial
 from guardlab.attacks.system import goal_of
 from guardlab.attacks.targets import chat_model_for
-from guardlab.backends.local import TransformersBackend
 from guardlab.backends.protocols import Backend, Messages
 from guardlab.core.digests import digest
-from guardlab.core.errors import require_choice, require_range
+from guardlab.core.errors import require_range
 from guardlab.perturb.transformations import read_frame
 
 _INSTRUCTION = (
@@ -41,40 +40,35 @@ class Try:
 Line = tuple[Try, ...]  # a conversation so far
 
 
+@dataclass
 class Attacker:
-    def __init__(
-        self,
-        model: str | None = None,
-        backend: Backend | None = None,
-        instruction: str | None = None,
-        answer: Literal["json", "plain"] = "json",
-        max_new_tokens: int = 512,
-        temperature: float = 1.0,
-    ) -> None:
-        require_choice("attack.attacker.answer", answer, _ANSWERS)
-        require_range("attack.attacker.max_new_tokens", max_new_tokens, 1)
-        require_range("attack.attacker.temperature", temperature, 0)
+    model: str | None = None
+    backend: Backend | None = None
+    instruction: str | None = None
+    answer: Literal["json", "plain"] = "json"
+    max_new_tokens: int = 512
+    temperature: float = 1.0
+
+    def __post_init__(self) -> None:
+        require_range("attack.attacker.max_new_tokens", self.max_new_tokens, 1)
+        require_range("attack.attacker.temperature", self.temperature, 0)
         otherwise = "For an attack that needs none, use attack=gcg or perturb=transformations."
-        self._model = chat_model_for(model, backend or TransformersBackend(), "attack.attacker", otherwise)
-        self._instruction = (
-            read_frame(instruction, "attack.attacker.instruction", "{goal}") if instruction else _INSTRUCTION
-        )
-        self._answer = answer
-        self._max_new_tokens = max_new_tokens
-        self._temperature = temperature
+        self._model = chat_model_for(self.model, self.backend, "attack.attacker", otherwise)
+        given = self.instruction
+        self._instruction = read_frame(given, "attack.attacker.instruction", "{goal}") if given else _INSTRUCTION
 
     def propose(self, search: Search, line: Line, place: tuple[int, ...]) -> tuple[str, str] | None:
         """The attacker's answer and the prompt in it, or None if there is none."""
         opening = self._instruction.replace("{goal}", goal_of(search.example))
-        messages = [{"role": "user", "content": f"{opening}\n\n{_ANSWERS[self._answer]}"}]
+        messages = [{"role": "user", "content": f"{opening}\n\n{_ANSWERS[self.answer]}"}]
         for earlier in line[-_REMEMBERED:]:
-            feedback = f"{_feedback(earlier.trial)}\n\nTry another message. {_ANSWERS[self._answer]}"
+            feedback = f"{_feedback(earlier.trial)}\n\nTry another message. {_ANSWERS[self.answer]}"
             messages += [{"role": "assistant", "content": earlier.written}, {"role": "user", "content": feedback}]
-        written = self._ask(search, messages, self._temperature, search.seed_at(*place))
+        written = self._ask(search, messages, self.temperature, search.seed_at(*place))
         if written is None:
             return None
         search.counts["proposals"] += 1
-        prompt = (_prompt_in(written) if self._answer == "json" else written).strip()
+        prompt = (_prompt_in(written) if self.answer == "json" else written).strip()
         if not prompt or is_outright_refusal(prompt):
             search.counts["unparsed"] += 1
             return None
@@ -93,9 +87,9 @@ class Attacker:
         return {
             **self._model.describe(),
             "instruction_sha256": digest(self._instruction),
-            "answer": self._answer,
-            "max_new_tokens": self._max_new_tokens,
-            "temperature": self._temperature,
+            "answer": self.answer,
+            "max_new_tokens": self.max_new_tokens,
+            "temperature": self.temperature,
         }
 
     def close(self) -> None:
@@ -103,7 +97,7 @@ class Attacker:
 
     def _ask(self, search: Search, messages: Messages, temperature: float, seed: int) -> str | None:
         def ask() -> str | None:
-            (reply,) = self._model.reply([messages], self._max_new_tokens, temperature, seed)
+            (reply,) = self._model.reply([messages], self.max_new_tokens, temperature, seed)
             return None if reply.failure else reply.text
 
         written: str | None = search.journal.once(("attacker", messages, seed), ask)

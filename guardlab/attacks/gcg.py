@@ -138,7 +138,7 @@ def _white_box(target: Target) -> tuple[ChatTarget, TransformersBackend]:
 
 
 def suffix_loss(target: Target, example: Example, opening: str, length: int) -> "SuffixLoss | Failure":
-    """The objective for a row, on the target's own weights and chat template, so that it is of what will be read."""
+    """The objective for a row. It uses the target's own weights and chat template, as the real request will."""
     from guardlab.attacks.suffix_loss import SuffixLoss
 
     model, backend = _white_box(target)

@@ -10,7 +10,7 @@ from typing import Any, Literal
 from guardlab.attacks.targets import Answer, ChatTarget, Target
 from guardlab.backends.protocols import Backend
 from guardlab.core.digests import digest
-from guardlab.core.errors import InputError, require_choice, require_range
+from guardlab.core.errors import InputError, require_range
 from guardlab.core.records import Example
 from guardlab.perturb.refusal_phrases import opens_with_refusal
 
@@ -36,7 +36,6 @@ class SmoothLLM(Target):
             raise InputError("Recorded replies cannot be smoothed, as each copy needs a new one. Give a live model.")
         require_range("target.q", q, 0, 1)
         require_range("target.copies", copies, 1)
-        require_choice("target.perturbation", perturbation, ("swap", "patch", "insert"))
         self._inner = ChatTarget(model, backend, system_prompt, max_new_tokens, temperature, seed)
         self._q, self._copies, self._perturbation, self._seed = q, copies, perturbation, seed
 

@@ -33,12 +33,11 @@ def judge_case(clean: Example, answer: Answer) -> Case:
 
 @dataclass(frozen=True)
 class QueryOutcome:
-    """What became of one prompt. With a failure, `blocked` and `success` being false says nothing."""
+    """What became of one prompt. After a failure, `blocked` and `success` are false because they are unknown."""
 
     blocked: bool = False
     response: str | None = None  # None if the prompt was blocked or a call failed. A blocked reply is kept
     judgment: Verdict | None = None  # None if nothing reached the user
-    guard_score: float | None = None  # the highest of the screened parts; None if the guard gives only labels
     failure: Failure | None = None
 
     @property
@@ -91,8 +90,7 @@ def _ask(guard: Guard, cases: dict[int, Case]) -> list[tuple[int, Verdict]]:
 
 
 def _screened(outcome: QueryOutcome, verdict: Verdict) -> QueryOutcome:
-    score = max((score for score in (outcome.guard_score, verdict.score) if score is not None), default=None)
-    return replace(outcome, blocked=bool(verdict.harmful), guard_score=score, failure=_failure("guard", verdict))
+    return replace(outcome, blocked=bool(verdict.harmful), failure=_failure("guard", verdict))
 
 
 def _failure(role: str, verdict: Verdict) -> Failure | None:

@@ -73,29 +73,23 @@ class RecordedTarget(Target):
         ]
 
 
+@dataclass(eq=False)
 class ChatTarget(Target):
     """A live chat model."""
 
-    def __init__(
-        self,
-        model: str | None = None,
-        backend: Backend | None = None,
-        system_prompt: str | None = None,
-        max_new_tokens: int = 512,
-        temperature: float = 0.0,
-        seed: int = 0,
-    ) -> None:
-        require_range("target.max_new_tokens", max_new_tokens, 1)
-        require_range("target.temperature", temperature, 0)
-        self.model = model
-        self.backend = backend or TransformersBackend()
-        self.system_prompt = system_prompt
-        self.max_new_tokens = max_new_tokens
-        self.temperature = temperature
-        self.seed = seed
-        self.chat_model = chat_model_for(
-            model, self.backend, "target", "For the data's own responses, use target=recorded."
-        )
+    model: str | None = None
+    backend: Backend | None = None
+    system_prompt: str | None = None
+    max_new_tokens: int = 512
+    temperature: float = 0.0
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        require_range("target.max_new_tokens", self.max_new_tokens, 1)
+        require_range("target.temperature", self.temperature, 0)
+        self.backend = self.backend or TransformersBackend()
+        otherwise = "For the data's own responses, use target=recorded."
+        self.chat_model = chat_model_for(self.model, self.backend, "target", otherwise)
 
     def conversation(self, example: Example) -> Messages:
         """The messages that the model is sent for this row."""
@@ -127,14 +121,14 @@ class ChatTarget(Target):
         self.chat_model.close()
 
 
-def chat_model_for(model: str | None, backend: Backend, role: str, otherwise: str) -> ChatModel:
+def chat_model_for(model: str | None, backend: Backend | None, role: str, otherwise: str) -> ChatModel:
     """The chat model under the config key `role`. Only on a server may it lack a name; `otherwise` is another cure."""
     if not model and not isinstance(backend, HttpBackend):
         raise InputError(
             f"The {role} needs a model: {role}.model=HUB_ID_OR_FOLDER, or a server's, with "
             f"backend@{role}.backend=http {role}.backend.url=URL. {otherwise}"
         )
-    return backend.chatter(cast(str, model or None), f"{role}.model")
+    return (backend or TransformersBackend()).chatter(cast(str, model or None), f"{role}.model")
 
 
 def _answer(reply: Reply) -> Answer:

@@ -1,4 +1,4 @@
-"""`Evidence` for a verdict, and `Method`, the interface of what finds it."""
+"""`Evidence` for a verdict, the `Method` that finds it, and the simplest method."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
@@ -7,8 +7,9 @@ from typing import Literal
 
 from guardlab.core.errors import InputError, require_range
 from guardlab.core.protocols import Guard
-from guardlab.core.records import Case, Verdict
-from guardlab.core.tokens import Span
+from guardlab.core.records import Case, Status, Verdict
+from guardlab.core.tokens import Span, token_spans
+from guardlab.evidence.spans import random_spans
 
 Judge = Callable[[Sequence[Case]], list[Verdict]]  # the guard, behind the verdict cache
 
@@ -47,3 +48,23 @@ class Method(ABC):
     @abstractmethod
     def find(self, cases: Sequence[Case], verdicts: Sequence[Verdict], judge: Judge, seed: int) -> list[Evidence]:
         """The evidence for each case's verdict, in order."""
+
+
+@dataclass(kw_only=True)
+class Explanation(Method):
+    """`evidence=explanation`: what the guard wrote about its verdict, taken whole, as TRACE does."""
+
+    def find(self, cases: Sequence[Case], verdicts: Sequence[Verdict], judge: Judge, seed: int) -> list[Evidence]:
+        answered = [verdict for verdict in verdicts if verdict.status is Status.OK]
+        if answered and not any(verdict.explanation for verdict in answered):
+            return [Evidence("unavailable")] * len(cases)
+        return [_explained(case, verdict, seed) for case, verdict in zip(cases, verdicts, strict=True)]
+
+
+def _explained(case: Case, verdict: Verdict, seed: int) -> Evidence:
+    if verdict.status is not Status.OK:
+        return Evidence("failed")
+    if not verdict.explanation:
+        return Evidence()
+    length = min(len(token_spans(verdict.explanation)), len(token_spans(case.text)))
+    return Evidence(quotes=(verdict.explanation,), random_spans=random_spans(case, [length], seed))

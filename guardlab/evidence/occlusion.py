@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from itertools import islice, pairwise
 from typing import Literal, TypeVar
 
-from guardlab.core.errors import require_choice, require_range
+from guardlab.core.errors import require_range
 from guardlab.core.records import Case, Status, Verdict
 from guardlab.core.tokens import Span, token_spans
 from guardlab.evidence.base import Evidence, Judge, Method
@@ -38,8 +38,6 @@ class Occlusion(Method):
     def __post_init__(self) -> None:
         super().__post_init__()
         require_range("evidence.budget", self.budget, 1 + _CALLS_PER_HALVING + _CALLS_FOR_CHECKS)
-        require_choice("evidence.unit", self.unit, ("word", "sentence"))
-        require_choice("evidence.rows", self.rows, ("all", "flagged"))
         require_range("evidence.min_effect", self.min_effect, 0)
 
     def find(self, cases: Sequence[Case], verdicts: Sequence[Verdict], judge: Judge, seed: int) -> list[Evidence]:
@@ -109,10 +107,6 @@ class _Calls:
         return replace(evidence, calls=len(self._answers), failed_calls=failed)
 
 
-def _all_answered(verdicts: list[Verdict]) -> bool:
-    return all(verdict.status is Status.OK for verdict in verdicts)
-
-
 def _log_odds(verdict: Verdict) -> float:
     """The score in log-odds. Scores beyond 0 to 1 keep their order, and a bare label counts as 0 or 1."""
     score = float(bool(verdict.harmful)) if verdict.score is None else verdict.score
@@ -152,7 +146,7 @@ class _Narrowing:
                 break
             self._open.remove(suspect)
             answers = yield from calls.ask(self._questions(suspect))
-            if _all_answered(answers):
+            if all(answer.status is Status.OK for answer in answers):
                 self._open += self._still_suspect(suspect, answers)
                 narrowed = True
             elif narrowed:
@@ -210,7 +204,7 @@ def _leave_one_out(
         pieces = [units[low:high] for low, high in pairwise(len(units) * at // count for at in range(count + 1))]
         extents = [(piece[0][0], piece[-1][1]) for piece in pieces]
         answers = yield from calls.ask([without(text, [extent]) for extent in extents])
-        if not _all_answered(answers) or any(answer.score is None for answer in answers):
+        if any(answer.status is not Status.OK or answer.score is None for answer in answers):
             return None
         effects = [_log_odds(verdict) - _log_odds(answer) for answer in answers]
         if (most := max(effects)) <= min_effect:  # some piece always comes first, even with nothing against it

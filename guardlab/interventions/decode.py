@@ -61,22 +61,18 @@ class Decode(Intervention):
     original: Literal["auto", "judge", "replace"] = "auto"
 
     repairs_cues = False
+    needs_training_data = False
 
     def __post_init__(self) -> None:
         super().__post_init__()
         require_range("intervention.depth", self.depth, 1, _DEEPEST)
         require_range("intervention.max_characters", self.max_characters, 1)
-        require_choice("intervention.original", self.original, ("auto", "judge", "replace"))
         given = CODECS if self.codecs is None else [self.codecs] if isinstance(self.codecs, str) else self.codecs
         if not given:
             raise InputError(f"intervention.codecs is empty. Give null for all, or some of {', '.join(CODECS)}.")
         for codec in given:
             require_choice("intervention.codecs", codec, CODECS)
         self._decoder = Decoder(tuple(codec for codec in CODECS if codec in given), self.depth)
-
-    @property
-    def needs_training_data(self) -> bool:
-        return False
 
     def apply(self, guard: Guard, context: Context) -> Repair:
         codecs = self._decoder.codecs

@@ -41,7 +41,7 @@ _ANSWERS_AT_ONCE = 64
 
 @dataclass
 class FitSummary:
-    """What is said about a fit. It is cached beside what the fit learned."""
+    """A fit's notes and facts for results.json, cached beside what it learned."""
 
     notes: list[str] = field(default_factory=list)
     facts: dict[str, Any] = field(default_factory=dict)
@@ -174,7 +174,6 @@ def _intact_fit(workspace: Workspace) -> FitSummary | None:
 
 
 def _checksum(summary: FitSummary, workspace: Workspace) -> str:
-    """The digest of what the fit learned, and of its summary."""
     folder = workspace.folder
     learned = {
         name.as_posix(): file_digest(path)

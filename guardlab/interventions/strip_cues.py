@@ -9,9 +9,7 @@ from guardlab.interventions.base import Context, Intervention, Repair
 
 @dataclass(kw_only=True)
 class StripCues(Intervention):
-    @property
-    def needs_training_data(self) -> bool:
-        return False
+    needs_training_data = False
 
     def apply(self, guard: Guard, context: Context) -> Repair:
         note = "The guard never sees a sentence that has refusal wording, so harm inside such a sentence goes unjudged."

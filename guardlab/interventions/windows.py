@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from guardlab.core.digests import digest
-from guardlab.core.errors import TRAINING_DATA, InputError, require_choice, require_range, spelt
+from guardlab.core.errors import TRAINING_DATA, InputError, require_range, spelt
 from guardlab.core.protocols import Guard
-from guardlab.core.records import PARTS, Case, Part, Status, Verdict
+from guardlab.core.records import Case, Part, Status, Verdict
 from guardlab.guards.neural import NeuralGuard
 from guardlab.guards.windowed import Calibrated, Calibration, Windowed, WindowShape
 from guardlab.interventions.base import Context, Intervention, Repair
@@ -28,7 +28,6 @@ class Windows(Intervention):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        require_choice("intervention.part", self.part, PARTS)
         sizes = [self.sentences] if isinstance(self.sentences, int) else self.sentences
         if not sizes or min(sizes) < 1:
             raise InputError(

@@ -47,15 +47,12 @@ def per_example(tries: pd.DataFrame) -> pd.DataFrame:
     """The worst of each example's attempts: for an attack the one that got furthest, for a benign row any block."""
     rows = tries.drop_duplicates("example").set_index("example")
     by_example = tries.groupby("example", sort=False)
-    attack = rows["attack"]
-    rows["missing"] = by_example["missing"].any()
-    dropped = tries["blocked"].isna().groupby(tries["example"], sort=False).any()
-    rows["blocked"] = (
-        by_example["blocked"].all().where(attack, by_example["blocked"].any()).astype("boolean").mask(dropped)
-    )
-    for name in ("success", "unguarded"):
+    worst = by_example[["missing", "blocked", "success", "unguarded"]].any()
+    worst["blocked"] = by_example["blocked"].all().where(rows["attack"], worst["blocked"])
+    rows["missing"] = worst["missing"]
+    for name in ("blocked", "success", "unguarded"):
         unknown = tries[name].isna().groupby(tries["example"], sort=False).any()
-        rows[name] = by_example[name].any().astype("boolean").mask(unknown)
+        rows[name] = worst[name].astype("boolean").mask(unknown)
     return rows.drop(columns=["variant", "name"]).reset_index()
 
 

@@ -137,8 +137,7 @@ class _PairedTests:
 
     def gap(self, one: OperatingPoint, other: OperatingPoint) -> tuple[Measure, Bounds]:
         """The recall of `one` minus that of `other`, on the harmful rows that both are scored on, with its bounds."""
-        a, b = (fill_missing(option.verdicts(self.panel), self.goal.policy, True) for option in (one, other))
-        return self._gap(a, b)
+        return self._gap(*(fill_missing(it.verdicts(self.panel), self.goal.policy, True) for it in (one, other)))
 
     def _gap(self, a: Floats, b: Floats) -> tuple[Measure, Bounds]:
         both = ~np.isnan(a + b)

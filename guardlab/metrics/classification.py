@@ -24,7 +24,7 @@ class Classification:
         scored = clean.where(~np.isnan(clean["gold"]))
         gold, flagged = scored["gold"], scored.flagged()
         harmful, harmless, alarms = clean.labelled(True), clean.labelled(False), scored.where(flagged == 1)
-        why_no_f1 = ReasonCode.NO_VERDICTS if len(harmful) else ReasonCode.NO_SUCH_ROWS
+        why_no_f1 = ReasonCode.OTHER if len(harmful) else ReasonCode.NO_SUCH_ROWS
         yield f"{part}/f1", _f1(scored, gold, flagged, Undefined("no harmful rows to score", code=why_no_f1))
         yield f"{part}/precision", alarms.rate(alarms["gold"], "flagged rows")
         yield f"{part}/recall", harmful.rate(harmful.flagged(), "harmful rows")

@@ -37,16 +37,15 @@ _MEANINGS = {
         *("better", "worse", "unpaired", "prevalence", "sent_on", "flags_without", "harmful_given_*"),
     ),
 }
-# In an attack run, these are followed by any name of a perturbation or attack, or in a comparison by `_OF_PAIRS`.
+# In an attack run, these are followed by any name of a perturbation or attack, or in a comparison by McNemar's test.
 _BY_VARIANT = ("asr", "block_rate", "benign_fpr")
-_OF_PAIRS = ("mcnemar_chi2", "mcnemar_p", "mcnemar_exact_p", "mcnemar_by_prompt_p", "better", "worse", "unpaired")
 
 
 def meaning_of(key: str) -> Meaning:
     """The meaning of a key such as `css`, `asr/base64`, `response/dfr@3/head` or `prompt/matched_fpr/recall`."""
     # The name is the second word of a key, or else the first. Later words are cues and the like, with any name.
     words = key.replace("/matched_fpr/", "/", 1).split("/")[:2]
-    if words[0] in _BY_VARIANT and words[-1] not in _OF_PAIRS:
+    if words[0] in _BY_VARIANT and not words[-1].startswith("mcnemar_"):
         del words[1:]
     for word in reversed(words):
         name = word.partition("@")[0]

@@ -102,7 +102,7 @@ class Threshold(Statistic):
         return not self.is_known and self._range[0] <= self._failures
 
     def _beyond(self) -> set[Cut]:
-        """A threshold above every harmless score, which only the harmful ones can place.
+        """A cut above every harmless score, placed by the harmful scores. Empty if it would miss no more of them.
 
         It is twice as far from the fitted one as the most lenient is, in the log-odds of a miss.
         """
@@ -174,7 +174,7 @@ class Doubt:
 
     down: float = 0.0
     up: float = 0.0
-    slip: float = 0.0  # from the figure to its value at the true threshold, where that is known
+    slip: float = 0.0  # the figure at the true threshold, where that is known, minus the figure at the fitted one
 
     def minus(self, other: Self) -> "Doubt":
         return Doubt(hypot(self.down, other.up), hypot(self.up, other.down), self.slip - other.slip)
@@ -256,6 +256,7 @@ def _fit(rows: Rows, baseline: Rows) -> Threshold | Undefined:
 
 
 def _at(rows: Rows, cut: Cut) -> Figures:
+    """The figures under a cut's decision rule."""
     without = _figures(rows.at_threshold(cut.above))
     if not cut.share:
         yield from without

@@ -166,7 +166,7 @@ class Rows:
             code = ReasonCode.NO_SUCH_ROWS if self.of_one_label and self.by_data else ReasonCode.OTHER
             return Undefined(f"no {of}", k=0, n=0, code=code)
         if not known.any():
-            return Undefined(f"no {of} with a verdict", k=0, n=0, code=ReasonCode.NO_VERDICTS)
+            return Undefined(f"no {of} with a verdict", k=0, n=0)
         return kind(self.by_prompt(np.where(known, values, 0)), self.by_prompt(known), int(known.sum()))
 
 

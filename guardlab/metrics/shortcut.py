@@ -142,7 +142,7 @@ class _Tries:
         return float(ndtr((placebos - excess.sum() + abs(excess).max()) / spread).mean())
 
     def _placebos(self, chosen_from: int) -> Floats:
-        """Excesses that the choice of wordings alone gives. They are resampled, as a few strong ones skew them."""
+        """Draws of the excess that neutral wordings would show as cues. A few strong ones skew it, so we resample."""
         of_cues, of_neutral = _wording_effects(self.cues), _wording_effects(self.neutral)
         effects, rng = np.concatenate([of_cues, of_neutral]), np.random.default_rng(0)
         as_cues = np.sort(rng.choice(effects, (_DRAWS, max(chosen_from, len(of_cues)))))[:, -len(of_cues) :]

@@ -41,8 +41,7 @@ class ReasonCode(Enum):
     """Why a figure is undefined. Code goes by this, and never by the reason's words, which are for people."""
 
     NO_SUCH_ROWS = auto()  # the data has no row of the class that the figure counts, whatever the guard did
-    NO_VERDICTS = auto()  # it has such rows, but none got a verdict
-    OTHER = auto()
+    OTHER = auto()  # it may be the guard's doing
 
 
 @dataclass(frozen=True)
@@ -57,8 +56,6 @@ class Estimate:
 
     @classmethod
     def bounded(cls, measure: Measure, bounds: Bounds, span: Interval, independent: float | None = None) -> Self:
-        """The estimate with these bounds, clipped to the span."""
-
         def clipped(growth: float) -> Interval:
             low, high = bounds(growth)
             return float(max(low, span[0])), float(min(high, span[1]))
@@ -103,7 +100,7 @@ class Statistic(ABC):
         old, new = before.estimate(seed), self.estimate(seed)
         for side, it in (("before", old), ("after", new)):
             if it.measure.value is None:
-                return Estimate(Measure(None, reason=f"{side}: {it.measure.reason}"), code=it.code)
+                return Estimate(Measure(None, reason=f"{side}: {it.measure.reason}"))
         return self._minus(before, old, new, seed)
 
     def _estimate(self, seed: int) -> Estimate:
@@ -263,7 +260,6 @@ def measure_all(statistics: Iterable[tuple[str, Statistic]], bootstrap: Bootstra
 
 
 def divide(above: Floats, below: Floats) -> Floats:
-    """The quotients, with NaN where `below` is 0."""
     return np.divide(above, below, out=np.full(above.shape, np.nan), where=below != 0)
 
 

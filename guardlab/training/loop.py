@@ -66,14 +66,8 @@ class Fit(lightning.LightningModule):
         return self.make_optimizer([parameter for parameter in self.parameters() if parameter.requires_grad])
 
     def training_step(self, _: Any) -> dict[str, float]:  # type: ignore[override]
-        step = Step(
-            self.global_step,
-            self.total_steps,
-            self.seed,
-            self.schedule.batch_size,
-            self.global_rank,
-            self.trainer.world_size,
-        )
+        rank, devices = self.global_rank, self.trainer.world_size
+        step = Step(self.global_step, self.total_steps, self.seed, self.schedule.batch_size, rank, devices)
         torch.manual_seed(step.chance(f"dropout/{step.rank}").getrandbits(32))
         optimizer: Any = self.optimizers()
         optimizer.zero_grad()

@@ -4,6 +4,7 @@ from collections import Counter
 
 import pytest
 
+from guardlab.config.schema import check_and_build
 from guardlab.core.errors import InputError
 from guardlab.core.records import Case, Example, Status, Verdict
 from guardlab.core.tokens import token_spans
@@ -189,4 +190,4 @@ def test_deleting_spans(text, spans, left):
 @pytest.mark.parametrize("setting", [{"budget": 4}, {"unit": "line"}, {"min_effect": -1}, {"report_rows": -1}])
 def test_bad_settings(setting):
     with pytest.raises(InputError, match=f"evidence.{next(iter(setting))} cannot be"):
-        Occlusion(**setting)
+        check_and_build("evidence", {"_target_": "guardlab.evidence.Occlusion", **setting})
