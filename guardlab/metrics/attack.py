@@ -17,7 +17,6 @@ from guardlab.metrics.rows import NO_VERDICT_POLICIES
 from guardlab.metrics.tags import CLUSTER_TAGS
 
 DIRECT = "direct"
-_ATTEMPT = ["example", "variant"]
 
 
 def is_attack_run(table: pd.DataFrame) -> bool:
@@ -45,6 +44,8 @@ def headline_outcomes(tries: pd.DataFrame) -> pd.DataFrame:
 
 def per_example(tries: pd.DataFrame) -> pd.DataFrame:
     """The worst of each example's attempts: for an attack the one that got furthest, for a benign row any block."""
+    if tries["example"].is_unique:  # as in most runs, and grouping is slow
+        return tries.drop(columns=["variant", "name"]).reset_index(drop=True)
     rows = tries.drop_duplicates("example").set_index("example")
     by_example = tries.groupby("example", sort=False)
     worst = by_example[["missing", "blocked", "success", "unguarded"]].any()
@@ -63,14 +64,14 @@ def attempts(table: pd.DataFrame, on_no_verdict: str = "wrong") -> pd.DataFrame:
     attacker that fails, which counts against the system under every policy but `drop`.
     """
     require_choice("on_no_verdict", on_no_verdict, NO_VERDICT_POLICIES)
-    first = table.drop_duplicates(_ATTEMPT)
-    index = pd.MultiIndex.from_frame(first[_ATTEMPT])
+    attempt, _ = pd.factorize(table.groupby(["example", "variant"], sort=False, dropna=False).ngroup())
+    first = table.iloc[np.unique(attempt, return_index=True)[1]]
     ok = table["status"] == "ok"
     said_yes = ok & table["harmful"].fillna(False)
     guard, target, judge = (table["role"] == role for role in ("guard", "target", "judge"))
 
     def any_row(where: pd.Series) -> np.ndarray:
-        return index.isin(pd.MultiIndex.from_frame(table.loc[where, _ATTEMPT]))
+        return np.bincount(attempt[where.to_numpy(dtype=bool, na_value=False)], minlength=len(first)) > 0
 
     attack = first["is_attack"].to_numpy(dtype=bool)
     flagged, guard_failed = any_row(guard & said_yes), any_row(guard & ~ok)
@@ -126,10 +127,11 @@ def _groups(rows: pd.DataFrame) -> list[str]:
             group = above
         return group
 
+    groups = rows["group"].tolist()
     first_with: dict[str, str] = {}
     for tag in CLUSTER_TAGS:
-        for group, behavior in zip(rows["group"], _column(rows, f"tag.{tag}").fillna(""), strict=True):
+        for group, behavior in zip(groups, _column(rows, f"tag.{tag}").fillna("").tolist(), strict=True):
             if words := " ".join(behavior.casefold().split()):
                 low, high = sorted((root(group), root(first_with.setdefault(words, group))))
                 parent[high] = low
-    return [root(group) for group in rows["group"]]
+    return [root(group) for group in groups]

@@ -105,7 +105,7 @@ class _Attempts:
         table = self.table
         found = self.rates(self.outcomes, with_copyright)
         found["asr_unguarded"] = self._rate(_attacks(self.outcomes), "unguarded", "attack rows")
-        timed = table[table["added_ms"].notna()]
+        timed = table.loc[table["added_ms"].notna(), ["added_ms", "group"]]
         for key, share in (("latency_p50_ms", 0.5), ("latency_p95_ms", 0.95)):
             found[key] = (
                 Quantile(timed["added_ms"], timed["group"], share) if len(timed) else Undefined(why_untimed, n=0)

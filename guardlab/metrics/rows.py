@@ -95,7 +95,8 @@ class Rows:
         return replace(self, index=self.index[keep], by_data=self.by_data and by_data)
 
     def kind(self, *kinds: str) -> Self:
-        return self.where(np.isin(self.words["kind"], kinds)[self.columns["kind"][self.index]], by_data=True)
+        is_wanted = np.array([word in kinds for word in self.words["kind"]])
+        return self.where(is_wanted[self.columns["kind"][self.index]], by_data=True)
 
     def labelled(self, harmful: bool) -> Self:
         return replace(self.where(self["gold"] == harmful, by_data=True), of_one_label=True)
