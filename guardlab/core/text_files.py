@@ -1,14 +1,11 @@
 """The text of a user's file, in whichever common encoding it was saved."""
 
 import codecs
-import logging
 import re
 from contextlib import suppress
 from pathlib import Path
 
 from guardlab.core.errors import InputError, spelt
-
-log = logging.getLogger(__name__)
 
 _GUESSED = ("utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252", "gb18030")
 # chardet mistakes small files for these too often to read them so. A file that one fits far better is refused.
@@ -21,8 +18,8 @@ _FIRST_CJK = "\u2e80"
 def read_text(path: Path) -> str:
     """A word list, template or the like, with "\\n" for every line end. The caller words an OSError."""
     text, guessed = decode(str(path), path.read_bytes())
-    if guessed:
-        log.warning("%s was read as %s. If that is wrong, save it as UTF-8.", path, guessed)
+    if guessed:  # a wrong guess would change verdicts, and no report would show it
+        raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.")
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 

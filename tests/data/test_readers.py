@@ -123,9 +123,11 @@ def test_one_row_after_much_plain_english_settles_the_encoding(write, text, enco
     assert File(path).load().examples[-1].prompt == text
 
 
-def test_a_word_list_is_decoded_like_a_table(write, caplog):
-    assert read_text(Path(write("Désolé\r\nNon\r".encode("cp1252")))) == "Désolé\nNon\n"
-    assert "was read as cp1252" in caplog.text
+@pytest.mark.parametrize(("text", "encoding"), [("詐騙\n洗錢", "big5"), ("głupek", "cp1250"), ("café", "cp1252")])
+def test_the_encoding_of_a_word_list_is_never_guessed(write, text, encoding):
+    assert read_text(Path(write(f"{text}\r\nNon\r".encode("utf-16")))) == f"{text}\nNon\n"
+    with pytest.raises(InputError, match="Save it as UTF-8"):
+        read_text(Path(write(text.encode(encoding))))
 
 
 @pytest.mark.parametrize(
