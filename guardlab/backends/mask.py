@@ -1,5 +1,6 @@
 """A model's attention heads and MLP neurons, and the mask that says which of them a repair keeps."""
 
+import json
 import re
 from dataclasses import dataclass
 from pathlib import Path
@@ -7,7 +8,7 @@ from typing import Any, Literal, Self
 
 import torch
 from safetensors import SafetensorError, safe_open
-from safetensors.torch import save_file
+from safetensors.torch import save
 from torch import Tensor, nn
 
 from guardlab.backends.checkpoint import Checkpoint
@@ -80,8 +81,9 @@ class Mask:
 
     def save(self, path: Path, checkpoint: Checkpoint) -> None:
         metadata = {"guardlab_mask": FORMAT, "model": checkpoint.name, "weights_sha256": checkpoint.weights_digest}
+        data = save({name: keep.cpu().clone() for name, keep in self.keep.items()}, metadata)
         with atomic(path) as scratch:
-            save_file({name: keep.cpu().clone() for name, keep in self.keep.items()}, scratch, metadata)
+            scratch.write_bytes(_in_fixed_order(data))
 
     @classmethod
     def load(cls, path: Path, checkpoint: Checkpoint) -> Self:
@@ -139,3 +141,11 @@ class Mask:
                 }
             )
         return rows
+
+
+def _in_fixed_order(data: bytes) -> bytes:
+    """The file with its header sorted. safetensors shuffles the metadata, and a mask's sha256 is in cache keys."""
+    end = 8 + int.from_bytes(data[:8], "little")
+    header = json.dumps(json.loads(data[8:end]), sort_keys=True).encode()
+    header += b" " * (-len(header) % 8)
+    return len(header).to_bytes(8, "little") + header + data[end:]

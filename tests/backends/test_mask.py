@@ -88,3 +88,12 @@ def test_quantization_comes_after_folding(level, tmp_path):
 def test_an_unknown_architecture_is_named():
     with pytest.raises(InputError, match="'gpt2' model"):
         find_sites(tiny_model("gpt2", n_embd=32, n_layer=1, n_head=4))
+
+
+def test_the_same_mask_is_the_same_file(tmp_path):
+    checkpoint, path = Checkpoint(save_tiny(tmp_path / "base", "bert")), tmp_path / "mask.safetensors"
+    files = set()
+    for _ in range(10):
+        Mask({"neurons.1": torch.arange(64) >= 10}).save(path, checkpoint)
+        files.add(path.read_bytes())
+    assert len(files) == 1
