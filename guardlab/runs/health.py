@@ -5,9 +5,8 @@ Neither holds any row's text. In an attack run each is given by role: the guard,
 
 import sys
 from collections import Counter
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable
 from pathlib import PurePath
-from typing import Any
 
 import pandas as pd
 
@@ -175,8 +174,8 @@ def _partial_readings(calls: pd.DataFrame, role: str) -> list[str]:
     return found
 
 
-def _identities(description: Mapping[str, Any]) -> set[str]:
-    served = description.get("backend") or {}
+def _identities(description: Description) -> set[str]:
+    served = backend if isinstance(backend := description.get("backend"), dict) else {}  # a plugin's may be a name
     names = [description.get("model"), served.get("model")]
     digests = [description.get("weights_sha256"), description.get("source_sha256"), served.get("identity")]
     # Run folders all call their checkpoint `model`, which tells nothing.

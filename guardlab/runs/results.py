@@ -33,7 +33,8 @@ def _paper_entry(measure: Measure) -> dict[str, Any]:
 
 Measures = dict[str, Annotated[Measure, BeforeValidator(_read_measure), PlainSerializer(measure_entry)]]
 Slices = dict[str, dict[str, Measures]]  # by tag, then by value
-Description = dict[str, Any]  # a component's `name` and whatever its `describe()` says
+# A component's `name` and whatever its `describe()` says. A plugin's may hold anything, even keys that are numbers.
+Description = Annotated[dict[str, Any], BeforeValidator(to_jsonable)]
 
 
 class Section(BaseModel):
@@ -139,7 +140,7 @@ class Layer(Section):
 class InterventionSummary(Section):
     name: str | None
     notes: list[str] = []
-    facts: dict[str, Any] = {}
+    facts: Description = {}
     guard: Description = {}  # the repaired one
     layers: list[Layer] = []
 

@@ -43,6 +43,12 @@ def test_scores_that_are_only_bounds_are_counted_in_a_note():
     assert health.notes(clean_table([0.1, 0.2], raw=f"No\n{BOUND_NOTE}"))[0].startswith("2 scores are bounds")
 
 
+def test_a_plugins_backend_may_be_a_name():
+    plugin = {"backend": "onnx", "model": "own"}
+    (note,) = health.circularity(plugin, {}, plugin, ())
+    assert "The judge and the guard are the same model" in note
+
+
 def test_a_problem_names_the_file_that_holds_the_table():
     (problem,) = health.problems(clean_table([None]), max_no_verdict=0, neural=False, table_file="other.parquet")
     assert "column of other.parquet" in problem
