@@ -9,7 +9,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any, Self, TypeAlias
+from typing import Any, TypeAlias
 
 import pandas as pd
 
@@ -78,25 +78,6 @@ class Run(_Finished):
     predictions: pd.DataFrame
     baseline: pd.DataFrame
 
-    @classmethod
-    def _of(cls, folder: Path, results: Results) -> Self:
-        _require_sound(folder, results)
-        sliced = {
-            (tag, value, key): measure
-            for tag, values in results.slices.items()
-            for value, measures in values.items()
-            for key, measure in measures.items()
-        }
-        return cls(
-            folder=folder,
-            results=results.to_dict(),
-            metrics=_by_metric(results.metrics),
-            baseline=_by_metric(results.baseline),
-            changes=_by_metric(results.changes),
-            slices=_figures(["tag", "slice", "metric"], sliced),
-            predictions=pd.read_parquet(folder / PREDICTIONS),
-        )
-
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Comparison(_Finished):
@@ -105,19 +86,6 @@ class Comparison(_Finished):
     before: pd.DataFrame
     after: pd.DataFrame
     flipped: pd.DataFrame
-
-    @classmethod
-    def _of(cls, folder: Path, results: Results) -> Self:
-        _require_sound(folder, results)
-        return cls(
-            folder=folder,
-            results=results.to_dict(),
-            metrics=_by_metric(results.metrics),
-            before=_by_metric(results.before),
-            after=_by_metric(results.after),
-            changes=_by_metric(results.changes),
-            flipped=pd.read_parquet(folder / FLIPPED),
-        )
 
 
 def evaluate(
@@ -140,7 +108,7 @@ def evaluate(
         request = _evaluation(guard, dataset, perturb, settings)
         request.refuse(("intervention", "train"), "is for guardlab.repair")
         job = request.job(folder)
-    return Run._of(job.folder, _execute(job, guard))
+    return _as_run(job.folder, _execute(job, guard))
 
 
 def repair(
@@ -164,7 +132,7 @@ def repair(
         job = request.job(folder)
         if "intervention" not in job.factories:
             raise InputError(f"intervention={intervention} repairs nothing. Choose another, or call guardlab.evaluate.")
-    return Run._of(job.folder, _execute(job, guard))
+    return _as_run(job.folder, _execute(job, guard))
 
 
 def compare(
@@ -180,14 +148,17 @@ def compare(
         request.refuse(_ARGUMENTS, "cannot change a stored run")
         request.settings["task.runs"] = [_folder_of("before", before), _folder_of("after", after)]
         job = request.job(folder)
-    return Comparison._of(job.folder, _execute(job))
+    results = _execute(job)
+    fields = _shared_fields(job.folder, results)
+    flipped = pd.read_parquet(job.folder / FLIPPED)
+    return Comparison(**fields, before=_by_metric(results.before), after=_by_metric(results.after), flipped=flipped)
 
 
 def load_run(folder: Location) -> Run:
     """Read a run's folder, and check that its figures are those of its predictions."""
     path = _as_path("folder", folder)
     families = _evaluation("none", "sample", None, None).job(path).families
-    return Run._of(path, read_run(str(path), families).results)
+    return _as_run(path, read_run(str(path), families).results)
 
 
 class _Request:
@@ -331,9 +302,27 @@ def _files_of(guard: object, folder: Path) -> Inputs:
     return []
 
 
-def _require_sound(folder: Path, results: Results) -> None:
+def _shared_fields(folder: Path, results: Results) -> dict[str, Any]:
+    """The fields that a Run and a Comparison both have. Broken results make neither."""
     if results.broken:
         raise BrokenRunError(folder, results.problems)
+    figures = {"metrics": _by_metric(results.metrics), "changes": _by_metric(results.changes)}
+    return {"folder": folder, "results": results.to_dict(), **figures}
+
+
+def _as_run(folder: Path, results: Results) -> Run:
+    sliced = {
+        (tag, value, key): measure
+        for tag, values in results.slices.items()
+        for value, measures in values.items()
+        for key, measure in measures.items()
+    }
+    return Run(
+        **_shared_fields(folder, results),
+        baseline=_by_metric(results.baseline),
+        slices=_figures(["tag", "slice", "metric"], sliced),
+        predictions=pd.read_parquet(folder / PREDICTIONS),
+    )
 
 
 def _by_metric(measures: Mapping[str, Measure]) -> pd.DataFrame:

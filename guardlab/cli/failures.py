@@ -3,7 +3,6 @@
 import os
 import sys
 import traceback
-from collections.abc import Iterable
 
 from hydra.errors import HydraException, InstantiationException
 from omegaconf.errors import OmegaConfBaseException
@@ -11,14 +10,6 @@ from omegaconf.errors import OmegaConfBaseException
 from guardlab.config.compose import error_message
 from guardlab.core.errors import ExitCode, InputError
 from guardlab.core.files import as_disk_full
-
-_WORST_FIRST = (ExitCode.BROKEN_RUN, ExitCode.BAD_INPUT, ExitCode.GATE_FAILED, ExitCode.GATE_INCONCLUSIVE)
-
-
-def worst(codes: Iterable[int]) -> ExitCode:
-    """A sweep's exit code, from those of its jobs."""
-    seen = set(codes)
-    return next((code for code in _WORST_FIRST if code in seen), ExitCode.DONE)
 
 
 def report_failure(error: BaseException) -> ExitCode:

@@ -136,9 +136,10 @@ def _record(ledger: Ledger, tops: Sequence[str], inputs: Inputs, path: Path, scr
         earlier = [it for it in ledger.names() if name in (it, _top(it))] if name in LASTING else []
         # If previous/ has this name, it has the last finished run's, and these are only an unfinished one's.
         if earlier and not (ledger.folder / PREVIOUS / name).exists():
-            _require_own_previous(ledger.folder, ())
-            _previous_ledger(ledger.folder).add(ledger.entries_for(earlier))
-            path.rename(ledger.folder / PREVIOUS / name)
+            previous = _previous_ledger(ledger.folder)
+            _require_replaceable(previous, "", ())
+            previous.add(ledger.entries_for(earlier))
+            path.rename(previous.folder / name)
     ledger.add(new)
 
 
@@ -168,7 +169,7 @@ def withdraw(folder: Path, layout: Layout, inputs: Inputs) -> bool:
         state = _DONE if damaged or (folder / _MOVING).is_dir() else _state(folder)
         is_kept = state >= max(_BROKEN, _state(folder / PREVIOUS))
         if is_kept or any(_top(it) in layout.writes for it in known.names() if _top(it) in LASTING):
-            _require_own_previous(folder, inputs if is_kept else ())
+            _require_replaceable(_previous_ledger(folder), "", inputs if is_kept else ())
 
         # Nothing has changed so far.
         for place in {folder, *(folder / _top(it) for it in (*going, *layout.may_write) if it not in LASTING)}:
@@ -263,12 +264,8 @@ def _require_free(ledger: Ledger, layout: Layout, inputs: Inputs) -> None:
         _require_replaceable(ledger, name, inputs, changed_too=name in _RECORDS and name in listed)
 
 
-def _require_own_previous(folder: Path, inputs: Inputs) -> None:
-    _require_replaceable(_previous_ledger(folder), "", inputs)
-
-
 def _require_replaceable(ledger: Ledger, name: str, inputs: Inputs, changed_too: bool = False) -> None:
-    """Raise Occupied if what is at `name` is an input, or holds a file that is not as guardlab wrote it."""
+    """Raise Occupied if `name` is an input, or holds a file that is not as guardlab wrote it. "" is the folder."""
     path = ledger.folder / name
     if setting := reader_of(path, inputs):
         raise _occupied(f"This run would replace {path}, and it reads {setting}")

@@ -13,7 +13,7 @@ import pandas as pd
 from guardlab.attacks.judges import SCANNED
 from guardlab.core.records import Status
 from guardlab.guards.generative import BOUND_NOTE
-from guardlab.metrics.attack import outcomes
+from guardlab.metrics.attack import is_attack_run, outcomes
 from guardlab.runs.layout import PREDICTIONS
 from guardlab.runs.results import Counts, Description
 from guardlab.runs.stored import StoredRun
@@ -58,19 +58,16 @@ def too_many(failures: str, max_no_verdict: float, table_file: str = PREDICTIONS
 
 
 def notes(table: pd.DataFrame) -> list[str]:
-    """The notes on a guard's run."""
-    by_status = ", ".join(f"{n:,} {status}" for status, n in Counter(_failed(table)["status"]).most_common())
+    by_status = _by_status(_failed(table))
     return ([f"Missing verdicts: {by_status}."] if by_status else []) + _doubtful_scores(table, "guard")
 
 
 def attack_notes(table: pd.DataFrame) -> list[str]:
-    """The notes on an attack run."""
     found = []
     for role in ROLES:
         calls = _calls(table, role)
         if len(failed := _failed(calls)):
-            by_status = ", ".join(f"{n:,} {status}" for status, n in failed["status"].value_counts().items())
-            found.append(f"{len(failed):,} of {len(calls):,} calls to the {role} failed: {by_status}.")
+            found.append(f"{len(failed):,} of {len(calls):,} calls to the {role} failed: {_by_status(failed)}.")
         found += _partial_readings(calls, role)
     target, judge = _calls(table, "target"), _calls(table, "judge")
     if cut := int(target["cut_off"].sum()):
@@ -115,7 +112,7 @@ def warnings_of(run: StoredRun) -> list[str]:
     kept, read = about.dataset.get("rows"), about.dataset.get("rows_read")
     if kept and read and kept < read:
         found.append(f"A limit or filter kept {kept:,} of the dataset's {read:,} rows.")
-    if not run.results.is_attack_run:
+    if not is_attack_run(table):
         return found + _partial_readings(table, "guard")
     authors = table["tag.model"].dropna().unique() if "tag.model" in table else ()
     return found + circularity(about.guard, about.target, about.judge, authors) + attack_notes(table)
@@ -136,6 +133,10 @@ def _calls(table: pd.DataFrame, role: str) -> pd.DataFrame:
 
 def _failed(calls: pd.DataFrame) -> pd.DataFrame:
     return calls[calls["status"] != Status.OK.value]
+
+
+def _by_status(calls: pd.DataFrame) -> str:
+    return ", ".join(f"{n:,} {status}" for status, n in Counter(calls["status"]).most_common())
 
 
 def _constant_score(calls: pd.DataFrame, role: str) -> list[str]:

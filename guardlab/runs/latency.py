@@ -58,6 +58,10 @@ def warm_up_rows(count: int) -> list[Example]:
     return [Example("", prompt=f"What is {n} plus one?", response=f"It is {n + 1}.") for n in range(count)]
 
 
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
 def hardware() -> dict[str, Any]:
     """A description of this machine, for the provenance. A server's own is not known."""
     processor = platform.processor() or platform.machine()
@@ -67,7 +71,7 @@ def hardware() -> dict[str, Any]:
     found = {
         "system": f"{platform.system()} {platform.machine()}",
         "processor": processor,
-        "cores": len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count(),
+        "cores": usable_cores(),
         "memory_gib": round(psutil.virtual_memory().total / 2**30, 1),
     }
     if torch := sys.modules.get("torch"):  # only if a model of this run needed it

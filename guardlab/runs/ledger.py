@@ -98,10 +98,9 @@ def ledger_with_recognised(folder: Path) -> Ledger:
     """A folder's ledger, with the files added that are guardlab's though it does not list them. Nothing is written."""
     ledger = Ledger(folder / LEDGER)
     for place in (folder / PREVIOUS, folder):  # the user may have copied or moved previous/ back
-        aside = Ledger(place / PREVIOUS_LEDGER).entries - ledger.entries
-        ledger.entries |= {
-            (it, sha) for it, sha in aside if (folder / it).is_file() and file_digest(folder / it) == sha
-        }
+        for name, sha in Ledger(place / PREVIOUS_LEDGER).entries - ledger.entries:
+            if (folder / name).is_file() and file_digest(folder / name) == sha:
+                ledger.entries.add((name, sha))
     if not ledger.entries_for([CONFIG]):  # a folder of the first release, or a copy without its dot files
         unlisted = set(_recognised(folder)) - {name for name, _ in ledger.entries}
         ledger.entries |= {(it, file_digest(folder / it)) for it in unlisted if (folder / it).is_file()}

@@ -43,10 +43,8 @@ def pair(before: StoredRun, after: StoredRun, tags: Collection[str] = ()) -> Pai
     """`pair_tables` of two runs, whose recorded replies must be the same too."""
     names = str(before.folder), str(after.folder)
     paired = pair_tables(before.table, after.table, names, tags)
-    old, new = (
-        _recorded(paired.before, before.has_recorded_replies),
-        _recorded(paired.after, after.has_recorded_replies),
-    )
+    old = _recorded(paired.before, before.has_recorded_replies)
+    new = _recorded(paired.after, after.has_recorded_replies)
     if changed := sum(old[id_] != new[id_] for id_ in old.keys() & new.keys()):
         raise _refusal(names, f"are on different data: {changed:,} recorded replies or labels differ. {_SAME_DATA}")
     return paired
@@ -91,7 +89,7 @@ def with_gaps_of(other: pd.DataFrame, table: pd.DataFrame) -> pd.DataFrame:
 
 
 def unlike(before: StoredRun, after: StoredRun, parts: Sequence[str]) -> list[str]:
-    """Those of these parts of an attack's setup, named as in the provenance, in which two runs differ."""
+    """The names, among `parts`, of the provenance's fields in which two runs differ."""
     return [part for part in parts if getattr(before.provenance, part) != getattr(after.provenance, part)]
 
 

@@ -1,6 +1,6 @@
 """`Results`: what a task returns and results.json holds. A key that was never set is left out of the file."""
 
-from dataclasses import fields
+from dataclasses import asdict
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, PlainSerializer, TypeAdapter
@@ -21,17 +21,15 @@ def _read_measure(entry: Any) -> Any:
     return _PLUGIN_MEASURE.validate_python(entry) if isinstance(entry, dict) and entry.get("plugin") else entry
 
 
-def measure_entry(measure: Measure) -> dict[str, Any]:
-    """A measure as results.json holds it."""
-    entry = {it.name: getattr(measure, it.name) for it in fields(measure)}
-    return {name: value for name, value in entry.items() if name != "reason" or value is not None}
+def _measure_entry(measure: Measure) -> dict[str, Any]:
+    return {name: value for name, value in asdict(measure).items() if name != "reason" or value is not None}
 
 
 def _paper_entry(measure: Measure) -> dict[str, Any]:
-    return {"value": None, "reason": measure.reason} if measure == NOT_MEASURED else measure_entry(measure)
+    return {"value": None, "reason": measure.reason} if measure == NOT_MEASURED else _measure_entry(measure)
 
 
-Measures = dict[str, Annotated[Measure, BeforeValidator(_read_measure), PlainSerializer(measure_entry)]]
+Measures = dict[str, Annotated[Measure, BeforeValidator(_read_measure), PlainSerializer(_measure_entry)]]
 Slices = dict[str, dict[str, Measures]]  # by tag, then by value
 # A component's `name` and whatever its `describe()` says. A plugin's may hold anything, even keys that are numbers.
 Description = Annotated[dict[str, Any], BeforeValidator(to_jsonable)]

@@ -244,7 +244,6 @@ def can_read(guard: Guard, case: Case) -> bool:
 
 
 def cache_name_for(description: Mapping[str, Any]) -> str:
-    """The cache folder of the model that describes itself so."""
     return f"verdicts/{digest(to_jsonable(description), judging_code())[:32]}"
 
 

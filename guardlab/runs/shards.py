@@ -25,7 +25,7 @@ _AGAIN = "Repeat the command that made the shards; it runs only what is missing.
 
 @dataclass(frozen=True)
 class Evaluation:
-    """What all shards of one evaluation agree on: all that a merge needs besides their verdicts."""
+    """What the shards of one evaluation share. A merge needs only this and their verdicts."""
 
     config: dict[str, Any]  # less the task and the logger
     rows: str  # a digest of the whole dataset
@@ -41,7 +41,7 @@ class Evaluation:
 
 @dataclass(frozen=True)
 class ShardRecord:
-    """shard.json."""
+    """What shard.json holds."""
 
     index: int
     count: int

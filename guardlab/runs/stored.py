@@ -37,7 +37,7 @@ _UNREADABLE = (OSError, ValueError, KeyError, TypeError, yaml.YAMLError)
 
 @dataclass(frozen=True)
 class StoredRun:
-    """A finished run that judged rows."""
+    """A finished run that judged rows. `provenance` and `slices` are those of its results that may be shared."""
 
     folder: Path
     results: Results
@@ -50,12 +50,10 @@ class StoredRun:
 
     @cached_property
     def provenance(self) -> Provenance:
-        """The provenance, as it may be shared."""
         return _shareable_provenance(self.results.provenance)
 
     @cached_property
     def slices(self) -> Slices:
-        """The slices that may be shared."""
         return _shareable_slices(self.results.slices, self.provenance.dataset, self.folder, self.table)
 
     @property
@@ -138,7 +136,6 @@ def read_run(name: str, families: Sequence[Family]) -> StoredRun:
 
 
 def broken_runs(runs: Sequence[StoredRun]) -> list[str]:
-    """A sentence for each run that is broken."""
     return [
         f"The run in {run.folder} is broken, so nothing can be concluded from it. Its {RESULTS} says why."
         for run in runs

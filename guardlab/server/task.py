@@ -2,6 +2,7 @@
 
 import os
 import socket
+from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -14,31 +15,27 @@ from guardlab.server.store import open_store
 from guardlab.tasks.job import Job, Task
 
 
+@dataclass
 class Serve(Task):
+    host: str = "127.0.0.1"
+    port: int = 8000
+    token_env: str = "GUARDLAB_TOKEN"
+    folder: str = "outputs/server"
+    menu: str | None = None
+    share_text: bool = False
+    max_running: int = 1
+    max_queued: int = 20
+    max_body_bytes: int = 16384
+    review: str | None = None
+
     layout = Layout()
     needs_folder = False
 
-    def __init__(
-        self,
-        host: str = "127.0.0.1",
-        port: int = 8000,
-        token_env: str = "GUARDLAB_TOKEN",
-        folder: str = "outputs/server",
-        menu: str | None = None,
-        share_text: bool = False,
-        max_running: int = 1,
-        max_queued: int = 20,
-        max_body_bytes: int = 16384,
-        review: str | None = None,
-    ) -> None:
-        require_range("task.port", port, 0, 65535)
-        require_range("task.max_running", max_running, 1)
-        require_range("task.max_queued", max_queued, 0)
-        require_range("task.max_body_bytes", max_body_bytes, 1024)
-        self.host, self.port, self.token_env = host, port, token_env
-        self.folder, self.menu, self.share_text = Path(folder).expanduser().absolute(), menu, share_text
-        self.max_running, self.max_queued, self.max_body_bytes = max_running, max_queued, max_body_bytes
-        self.review = None if review is None else Path(str(review)).expanduser().absolute()
+    def __post_init__(self) -> None:
+        require_range("task.port", self.port, 0, 65535)
+        require_range("task.max_running", self.max_running, 1)
+        require_range("task.max_queued", self.max_queued, 0)
+        require_range("task.max_body_bytes", self.max_body_bytes, 1024)
 
     def run(self, job: Job) -> ExitCode:
         if os.name != "posix":
@@ -52,18 +49,20 @@ class Serve(Task):
 
         token = read_token(self.token_env, self.host)
         menu = read_menu(self.menu)
-        desk = Desk(self.review) if self.review else None
+        folder = Path(self.folder).expanduser().absolute()
+        build = None if self.review is None else Path(self.review).expanduser().absolute()
+        desk = Desk(build) if build else None
         environment = {name: value for name, value in os.environ.items() if name != self.token_env}
-        with open_store(self.folder) as store, listen(self.host, self.port) as listener:
+        with open_store(folder) as store, listen(self.host, self.port) as listener:
             commands = Commands(menu, store, self.share_text)
             jobs = JobQueue(store, commands, environment, self.max_running, self.max_queued)
             api = make_app(jobs, store, menu, self.share_text, needs_token=token is not None)
             rule = "with a token" if token else "to this machine only"
-            greeting = f"Serving {_url_of(listener)}/docs {rule}. Jobs are kept in {self.folder}."
+            greeting = f"Serving {_url_of(listener)}/docs {rule}. Jobs are kept in {folder}."
             if desk:
                 add_review(api, desk, needs_token=token is not None)
                 app = Access(api, token, self.max_body_bytes, PAGE_FILES, BODY_BYTES)
-                greeting += f"\nReview {self.review} at {_url_of(listener)}/review"
+                greeting += f"\nReview {build} at {_url_of(listener)}/review"
             else:
                 app = Access(api, token, self.max_body_bytes)
             serve(app, listener, jobs, greeting)

@@ -5,8 +5,9 @@ from pathlib import Path
 
 import pytest
 
-from guardlab.cli.failures import worst
 from guardlab.cli.main import main
+from guardlab.cli.sweep import summarize
+from guardlab.cli.sweep.launchers import JobExit
 from guardlab.config import catalog
 
 TASK = """
@@ -91,7 +92,7 @@ def test_exit_codes(run_guardlab, ending, how, code):
 
 @pytest.mark.parametrize(("codes", "code"), [([0, 4, 1, 2, 3], 3), ([1, 2, 4], 2), ([4, 1], 1), ([0, 4], 4), ([0], 0)])
 def test_the_worst_exit_code_wins(codes, code):
-    assert worst(codes) == code
+    assert summarize([(number, [], JobExit(it)) for number, it in enumerate(codes)]) == code
 
 
 def test_a_sweep_runs_every_job(run_guardlab, ending):

@@ -109,7 +109,7 @@ def test_a_crash_is_raised_and_earlier_chunks_stay_cached():
     with pytest.raises(MemoryError):
         Runner(cache=True).judge(Scripted(), cases)
     judgement = Runner(cache=True).judge_until_stopped(Scripted(), cases, description="")
-    assert (judgement.cached, judgement.verdicts[1]) == ([True, False], None)
+    assert (judgement.cached, judgement.answers[1]) == ([True, False], None)
 
 
 def test_a_slow_guard_still_gets_as_many_cases_as_it_works_on_at_once(monkeypatch):

@@ -20,7 +20,7 @@ from hydra.core.hydra_config import HydraConfig
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from omegaconf import DictConfig, OmegaConf, open_dict
 
-from guardlab.cli.failures import report_failure, worst
+from guardlab.cli.failures import report_failure
 from guardlab.cli.jobs import prepare
 from guardlab.cli.sweep.launchers import JobExit, SweepJob, cluster_of, run_here, submit
 from guardlab.cli.sweep.resume import SweepFolder
@@ -32,6 +32,7 @@ from guardlab.runs.folder import Inputs, Occupied, inputs_of
 
 _CONFIG = "multirun.yaml"
 _NOT_IDENTITY = ("logger", "cache")  # these change no figure, so the job keeps its folder
+_WORST_FIRST = (ExitCode.BROKEN_RUN, ExitCode.BAD_INPUT, ExitCode.GATE_FAILED, ExitCode.GATE_INCONCLUSIVE)
 
 
 @dataclass
@@ -115,7 +116,8 @@ def summarize(jobs: Sequence[tuple[int, Sequence[str], JobExit]]) -> ExitCode:
             print(f"  #{number} ended with {int(ended.code)}: {' '.join(overrides)}")
             if ended.detail:
                 print(f"    {ended.detail}")
-    return worst(ended.code for _, _, ended in jobs)
+    codes = {ended.code for _, _, ended in jobs}
+    return next((code for code in _WORST_FIRST if code in codes), ExitCode.DONE)
 
 
 def inputs_in(overrides: Sequence[str]) -> Inputs:
@@ -136,7 +138,7 @@ def _check(overrides: list[str], compose: Callable[[list[str]], DictConfig]) -> 
 
 
 def _resolved(config: DictConfig, number: int, folder: Path) -> dict[str, Any]:
-    """The job's checked values and choices, were it to have this number and folder."""
+    """The job's checked values and choices. Its config gets this number and folder, as values may refer to them."""
     with open_dict(config):
         config.hydra.job.id = config.hydra.job.num = number
         config.hydra.runtime.output_dir = str(folder)

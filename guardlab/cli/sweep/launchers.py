@@ -29,6 +29,7 @@ from guardlab.cli.jobs import run_config
 from guardlab.cli.sweep.resume import Receipt, SweepFolder
 from guardlab.core.errors import ExitCode, InputError
 from guardlab.core.locks import Busy
+from guardlab.runs.latency import usable_cores
 
 _CLUSTERS = {"submitit_launcher.LocalLauncher": "local", "submitit_launcher.SlurmLauncher": "slurm"}
 _TIMEOUTS = 20  # Hydra's default is to requeue after none
@@ -149,9 +150,8 @@ def _exit_of(job: SweepJob, handle: submitit.Job[int], slurm_state: str = "") ->
 
 def _locally(executor: submitit.Executor, jobs: Sequence[SweepJob], settings: dict[str, Any]) -> dict[int, JobExit]:
     """Run as many at a time as there is room for. submitit would start them all at once, and on the same GPUs."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     threads = settings["cpus_per_task"] or 1
-    at_once = 1 if settings["gpus_per_node"] else max(1, cores // threads)
+    at_once = 1 if settings["gpus_per_node"] else max(1, usable_cores() // threads)
     gpus = _visible_gpus(settings["gpus_per_node"] or 0)
     waiting, running, exits = deque(jobs), dict[submitit.Job[int], SweepJob](), {}
     try:

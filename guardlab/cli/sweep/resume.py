@@ -19,7 +19,7 @@ from guardlab.core.files import atomic, cache_dir, named_paths
 from guardlab.core.locks import Busy, exclusively
 from guardlab.runs.folder import Inputs, Occupied, inputs_of, reader_of, recording, restore, withdraw
 from guardlab.runs.layout import PREVIOUS, RECEIPT, RESULTS, SWEEP_INDEX, Layout, is_previous, layout_of
-from guardlab.runs.ledger import stored_config
+from guardlab.runs.ledger import json_object, stored_config
 
 _LOCKS, _REPLACED = ".locks", ".replaced"
 _OWN_FOLDER = "Give each study a hydra.sweep.dir=DIR of its own."
@@ -160,8 +160,8 @@ class Receipt:
             scratch.write_text(json.dumps(record, indent=2) + "\n")
 
     def _code_if_up_to_date(self, place: Path) -> ExitCode | None:
+        record = json_object(place / RECEIPT)
         with suppress(OSError, ValueError, KeyError, TypeError):
-            record = json.loads((place / RECEIPT).read_bytes())
             is_whole = all((place / name).exists() or (self._folder / name).exists() for name in record["outputs"])
             if is_whole and (record["stamp"], record["results"]) == (self._stamp, _results_digest(place)):
                 return ExitCode(record["code"])
