@@ -143,12 +143,6 @@ class Answers(Generic[A]):
         return [answer for answer in self.answers if answer is not None]
 
 
-class Judgement(Answers[Verdict]):
-    @property
-    def verdicts(self) -> list[Verdict | None]:
-        return self.answers
-
-
 @dataclass
 class Runner:
     """A job has one. It remembers what stopped it, so that the job can save its results and then pass Ctrl-C on."""
@@ -162,9 +156,11 @@ class Runner:
         """One verdict per case, in order. If the guard raises, so does this; what it had judged stays in the cache."""
         return self.judge_until_stopped(guard, cases, description).complete()
 
-    def judge_until_stopped(self, guard: Guard, cases: Sequence[Case], description: str = "Judging") -> Judgement:
+    def judge_until_stopped(
+        self, guard: Guard, cases: Sequence[Case], description: str = "Judging"
+    ) -> Answers[Verdict]:
         """Like `judge`, but a crash or Ctrl-C ends it early with the verdicts given so far."""
-        return Judgement(**vars(self.ask(GuardRespondent(guard), cases, description)))
+        return self.ask(GuardRespondent(guard), cases, description)
 
     def ask(self, model: Respondent[Q, A], questions: Sequence[Q], description: str) -> Answers[A]:
         """The model's answers, up to any crash or Ctrl-C. Questions with one key are asked once."""
