@@ -180,6 +180,8 @@ def _mismatch(run: StoredRun, rows: int, families: Sequence[Family]) -> str | No
     rule, counts = run.provenance.on_no_verdict, run.results.counts
     if rule not in NO_VERDICT_POLICIES:
         return "on_no_verdict is unknown"
+    if run.results.is_attack_run != is_attack_run(run.table):
+        return "only one of them is an attack run's"
     if counts.examples != run.table["example"].nunique() or counts.verdicts != rows:
         return "the numbers of rows differ"
     if key := _first_difference(run.results.metrics, run.statistics(families, rule)):

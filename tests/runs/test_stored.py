@@ -28,6 +28,7 @@ def good(tmp_path_factory):
         (lambda f: edit_results(f, lambda r: r["metrics"]["response/recall"].update(value=1)), "does not match"),
         (lambda f: edit_results(f, lambda r: r["metrics"].update({"response/recall": None})), "does not match"),
         (lambda f: edit_table(f, lambda t: t.assign(harmful=t["gold"])), "does not match"),
+        (lambda f: edit_results(f, lambda r: r["counts"].update(attacks=3)), "does not match"),
         (lambda f: edit_table(f, lambda t: t[4:]), "does not match"),
     ],
 )
