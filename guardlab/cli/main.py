@@ -15,9 +15,9 @@ from guardlab.cli.failures import report_failure
 from guardlab.config.catalog import OVERLAYS
 from guardlab.config.compose import Composer, command_line_composer, without_hydra
 from guardlab.config.overrides import quote_override
-from guardlab.core.config_tree import CONF
 from guardlab.core.console import harden_streams
 from guardlab.core.errors import ExitCode, InputError
+from guardlab.core.files import CONF
 
 _HELP = """\
 guardlab: find where an LLM safety guard fails, repair it, and prove the repair.

@@ -15,8 +15,7 @@ from typing import Any, Generic, TypeVar
 
 from guardlab.core.digests import digest, file_digest
 from guardlab.core.errors import InputError
-from guardlab.core.one_run import making_keys
-from guardlab.core.protocols import Guard
+from guardlab.core.protocols import Guard, making_keys
 from guardlab.core.records import Case, Status, Verdict
 from guardlab.core.serialization import to_jsonable
 from guardlab.core.store import Cache, Journal, Store

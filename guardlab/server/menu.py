@@ -12,8 +12,8 @@ from pathlib import Path
 import yaml
 from pydantic import BaseModel, ConfigDict, ValidationError
 
-from guardlab.core.config_tree import CONF
 from guardlab.core.errors import InputError, require_choice, suggest
+from guardlab.core.files import CONF
 from guardlab.core.serialization import load_yaml
 from guardlab.server.messages import NAME, ApiError, CompareRequest, GateRequest, Record, RunRequest
 from guardlab.server.store import JobStore, require_plain
