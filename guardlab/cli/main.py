@@ -1,10 +1,12 @@
 """The entry point of `guardlab` and `python -m guardlab`: its flags, and `--help`."""
 
 import argparse
+import gc
 import re
 import sys
 import textwrap
 from collections.abc import Sequence
+from functools import cache
 from pathlib import Path
 from typing import NoReturn
 
@@ -87,7 +89,8 @@ def _dispatch(arguments: Sequence[str]) -> ExitCode:
         print(f"guardlab {__version__}" if flags.version else _help(command_line_composer(config_dir), overrides))
         return ExitCode.DONE
 
-    from guardlab.cli.launch import open_launcher  # it loads pandas, which --help should not wait for
+    _load_launcher()  # only now, as --help should not wait for pandas
+    from guardlab.cli.launch import open_launcher
 
     with open_launcher(config_dir) as launcher:
         if flags.cfg or flags.info:
@@ -100,6 +103,17 @@ def _dispatch(arguments: Sequence[str]) -> ExitCode:
         with launcher.checking([*overrides, *(it.lstrip("-") for it in unknown)], sweep=flags.multirun):
             _check_flags(flags, unknown)
         return launcher.launch(overrides, sweep=flags.multirun)
+
+
+@cache
+def _load_launcher() -> None:
+    """Import the launcher and pandas with the garbage collector kept off them, as it would slow every short run."""
+    gc.disable()
+    try:
+        import guardlab.cli.launch  # noqa: F401
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def _is_folder(path: str | None) -> bool:
