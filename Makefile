@@ -14,7 +14,7 @@ demo: $(INSTALLED)
 	$(BIN)/python -m guardlab $(ARGS)
 
 test: $(INSTALLED)
-	OMP_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses 2 --dist loadfile $(ARGS)
+	OMP_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder $(ARGS)
 
 # Tests that start several real processes, or install a package.
 test-slow: $(INSTALLED)

@@ -19,6 +19,11 @@ settings.load_profile("seeded")
 gc.set_threshold(50_000)  # imports and Hydra make objects by the million, and collecting every 700 is slow
 
 
+def pytest_collection_modifyitems(items):
+    """Folders of quick files go last, so that neither of `make test`'s workers waits long for the other at the end."""
+    items.sort(key=lambda item: item.path.parent.name in ("data", "formats", "perturb"))
+
+
 def pytest_collection_finish():
     gc.freeze()  # or every full collection walks all that torch and transformers have imported
 
