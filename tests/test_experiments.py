@@ -12,7 +12,7 @@ from hydra.types import RunMode
 from guardlab.cli.jobs import prepare
 from guardlab.config.compose import command_line_composer
 from guardlab.config.overrides import parse
-from guardlab.core.config_tree import CONF
+from guardlab.core.files import CONF
 from guardlab.report.published import paper_tables
 from tests.taught_guards import made_up_rows, taught, write_rows
 

@@ -12,7 +12,7 @@ from hydra._internal.utils import create_config_search_path
 from hydra.core.config_search_path import SearchPathQuery
 from hydra.core.object_type import ObjectType
 
-from guardlab.core.config_tree import CONF, INSTALLED
+from guardlab.core.files import CONF, INSTALLED
 
 OVERLAYS = ("experiments", "multirun")
 OVERLAY_ROOT = CONF if INSTALLED else CONF.parent  # the wheel holds them inside conf/, a checkout beside it

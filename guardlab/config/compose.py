@@ -33,8 +33,8 @@ from guardlab.config.catalog import (
 from guardlab.config.loader import LOCK, ReusingLoader
 from guardlab.config.overrides import is_well_formed, malformed, refuse_several_values, unknown_choice, unknown_keys
 from guardlab.config.schema import ConfigFaults, check_and_build
-from guardlab.core.config_tree import CONF
 from guardlab.core.errors import InputError
+from guardlab.core.files import CONF
 from guardlab.core.protocols import Guard
 
 CONFIG_NAME = "config"

@@ -13,7 +13,7 @@ from guardlab.cli.jobs import prepare
 from guardlab.config.catalog import OVERLAYS
 from guardlab.config.compose import command_line_composer
 from guardlab.config.schema import ConfigFaults
-from guardlab.core.config_tree import CONF
+from guardlab.core.files import CONF
 
 FILES = {
     path.relative_to(root).with_suffix("").as_posix(): path

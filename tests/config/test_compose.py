@@ -12,7 +12,7 @@ from guardlab import InputError
 from guardlab.config import compose
 from guardlab.config.catalog import BUILT_IN, Source
 from guardlab.config.compose import CONFIG_NAME, built_in_composer, command_line_composer
-from guardlab.core.config_tree import CONF
+from guardlab.core.files import CONF
 
 
 def test_files_that_were_merged_earlier_give_hydras_own_config():
