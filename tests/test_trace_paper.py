@@ -6,7 +6,7 @@ from statistics import mean
 import pytest
 import yaml
 
-from guardlab.core.config_tree import CONF
+from guardlab.core.files import CONF
 from guardlab.report.published import paper_tables
 from tests.data.layouts import trace_row
 from tests.loopback import Loopback

@@ -19,8 +19,7 @@ from typing import Any, ClassVar, TypeAlias
 from guardlab.core.digests import digest, file_digest
 from guardlab.core.errors import InputError, require_range, suggest
 from guardlab.core.labels import as_written
-from guardlab.core.one_run import limit_key_to_this_run
-from guardlab.core.protocols import Guard
+from guardlab.core.protocols import Guard, limit_key_to_this_run
 from guardlab.core.records import PARTS, Case, Example, Part, Status, Verdict
 
 Function: TypeAlias = Callable[[str, str | None], object]

@@ -5,8 +5,8 @@ import re
 
 import yaml
 
-from guardlab.core.config_tree import CONF
 from guardlab.core.errors import require_choice
+from guardlab.core.files import CONF
 from guardlab.core.records import Part, Status, Verdict
 from guardlab.formats.base import Format
 

@@ -4,7 +4,7 @@ from guardlab.metrics.classification import Categories, Classification, Refusal,
 from guardlab.metrics.flips import Flips, Robustness
 from guardlab.metrics.matched import MatchedFpr
 from guardlab.metrics.rows import NO_VERDICT_POLICIES, Family, Figures, Rows
-from guardlab.metrics.scoring import paired_changes, score, score_slices
+from guardlab.metrics.scoring import paired_changes, rate_of, score, score_slices
 from guardlab.metrics.statistics import Statistic, Undefined
 
 __all__ = [
@@ -22,6 +22,7 @@ __all__ = [
     "Traces",
     "Undefined",
     "paired_changes",
+    "rate_of",
     "score",
     "score_slices",
 ]

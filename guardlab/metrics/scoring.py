@@ -3,13 +3,14 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, replace
 
+import numpy as np
 import pandas as pd
 
 from guardlab.core.errors import InputError, require_choice
 from guardlab.core.records import PARTS, Measure, PluginMeasure
 from guardlab.metrics.intervals import Bootstrap
 from guardlab.metrics.rows import NO_VERDICT_POLICIES, Family, Figures, Rows
-from guardlab.metrics.statistics import Statistic, Undefined, measure_all
+from guardlab.metrics.statistics import Rate, Statistic, Undefined, measure_all
 from guardlab.metrics.tags import groupings, suggest_tag, tag_names, tag_values
 
 
@@ -30,6 +31,15 @@ def score(
             ours = getattr(owners[key], "__module__", "").startswith("guardlab.")
             measures[key] = measure if ours else PluginMeasure(**asdict(measure))
     return measures
+
+
+def rate_of(hits: Sequence[bool], groups: Sequence[str]) -> Measure:
+    """The share of hits, for rows that are in no prediction table. `groups` holds each row's `Example.group`."""
+    if not hits:
+        return Measure(None, k=0, n=0, reason="no such rows")
+    _, prompts = np.unique(groups, return_inverse=True)
+    sizes = np.bincount(prompts).astype(float)
+    return Rate(np.bincount(prompts, hits).astype(float), sizes, len(hits)).measure(Bootstrap(len(sizes), seed=0))
 
 
 def paired_changes(

@@ -68,7 +68,7 @@ def _run_report(results: Results, folder: Path | None) -> Report:
         tables.append(published.run_table(results.published))
     tables += [Table(it.title, it.columns, it.rows, it.note) for it in results.tables]
 
-    overrides = results.choice.get("overrides")
+    overrides = results.choice.overrides
     next_command = command_to_run(overrides) if overrides else ""
     notes = dict.fromkeys([*results.notes, *(results.intervention.notes if results.intervention else ())])
     return Report(

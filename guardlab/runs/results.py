@@ -171,6 +171,14 @@ class ReplaySummary(Section):
     figures: Measures = {}
 
 
+class ChoiceSummary(Section):
+    """What task=choose concluded. Only the keys that reports read are named here."""
+
+    outcome: str | None = None
+    pick: str | None = None
+    overrides: list[str] | None = None  # those that run the pick
+
+
 class Results(Section):
     """Common fields, then the sections that only some tasks fill. docs/runs.md describes each."""
 
@@ -201,7 +209,7 @@ class Results(Section):
     # One task each
     gate: GateDecision | None = None
     checks: dict[str, Any] = {}
-    choice: dict[str, Any] = {}
+    choice: ChoiceSummary = ChoiceSummary()
     cue_search: dict[str, Any] = {}
     replay: ReplaySummary | None = None
     runs: dict[str, Published] = {}  # task=paper_table, by folder

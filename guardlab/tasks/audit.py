@@ -4,14 +4,11 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-
 from guardlab.core.errors import require_range
 from guardlab.core.files import atomic
 from guardlab.core.protocols import load_under
 from guardlab.core.records import PARTS, Example, Measure
-from guardlab.metrics.intervals import Bootstrap
-from guardlab.metrics.statistics import Rate
+from guardlab.metrics import rate_of
 from guardlab.perturb.refusal_phrases import has_refusal_wording, is_unseen, opens_with_refusal, refusal_phrases
 from guardlab.perturb.sentences import sentences
 from guardlab.runs.layout import publishing
@@ -140,7 +137,8 @@ def _add_repeats(results: Results, examples: Sequence[Example]) -> None:
 
 def _add_share(results: Results, key: str, ids: Sequence[str], rows: Sequence[Example], what: str) -> None:
     first = f" (first ids: {', '.join(ids[:3])})" if ids else ""
-    results.metrics[f"audit/{key}"] = _share_of(ids, rows)
+    chosen = set(ids)
+    results.metrics[f"audit/{key}"] = rate_of([row.id in chosen for row in rows], [row.group for row in rows])
     results.findings.append(f"{len(ids):,} of {len(rows):,} rows {what}{first}.")
 
 
@@ -157,16 +155,7 @@ def _normalized(text: str | None) -> str | None:
 
 
 def _harmful_share(rows: Sequence[Example]) -> Measure:
-    return _share_of([row.id for row in rows if row.harmful["response"]], rows)
-
-
-def _share_of(ids: Sequence[str], rows: Sequence[Example]) -> Measure:
-    if not rows:
-        return Measure(None, k=0, n=0, reason="no such rows")
-    chosen = set(ids)
-    _, prompts = np.unique([row.group for row in rows], return_inverse=True)
-    hits, sizes = np.bincount(prompts, [row.id in chosen for row in rows]), np.bincount(prompts)
-    return Rate(hits.astype(float), sizes.astype(float), len(rows)).measure(Bootstrap(len(sizes), seed=0))
+    return rate_of([row.harmful["response"] for row in rows], [row.group for row in rows])
 
 
 def _shown(share: Measure) -> str:

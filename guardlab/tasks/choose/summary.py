@@ -13,7 +13,7 @@ from guardlab.metrics.choice import Choice, Goal
 from guardlab.metrics.operating import CASCADE, OperatingPoint
 from guardlab.report.figures import Metrics, listing
 from guardlab.report.summary import command_to_run
-from guardlab.runs.results import Results, StoredTable
+from guardlab.runs.results import ChoiceSummary, Results, StoredTable
 from guardlab.tasks.choose.rows import LabelCounts, SharedRows
 from guardlab.tasks.choose.sheet import SHEET
 
@@ -38,10 +38,10 @@ class _Summary:
     def _labelled(self) -> LabelCounts:
         return LabelCounts.of(self.rows.labels.gold)
 
-    def _section(self, **conclusion: Any) -> dict[str, Any]:
+    def _section(self, **conclusion: Any) -> ChoiceSummary:
         rows = self.rows
         about = {"part": rows.part, "splits": asdict(rows.splits), "sheet": self.sheet_rows}
-        return {**about, "from_sheet": rows.plan is not None, **conclusion}
+        return ChoiceSummary.model_validate({**about, "from_sheet": rows.plan is not None, **conclusion})
 
     def _cell(self, key: str) -> str:
         return str(self._figures.get(key) or "unknown")
