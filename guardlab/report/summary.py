@@ -151,7 +151,7 @@ def _unplaced_metrics(results: Results) -> list[Table]:
 
 def _is_placed(key: str, results: Results) -> bool:
     first, _, rest = key.partition("/")
-    if first in _PLACED_BY_TASK or results.choice:  # a choice's keys start with the names of its guards
+    if first in _PLACED_BY_TASK or results.choice.outcome:  # a choice's keys start with its guards' names
         return True
     if results.is_attack_run:
         return first.removesuffix(attack.WITH_COPYRIGHT) in _PLACED_IN_ATTACK

@@ -142,9 +142,15 @@ def _resolved(config: DictConfig, number: int, folder: Path) -> dict[str, Any]:
     with open_dict(config):
         config.hydra.job.id = config.hydra.job.num = number
         config.hydra.runtime.output_dir = str(folder)
-    HydraConfig.instance().set_config(config.copy())  # for ${hydra:...}; it makes what it is given read-only
+    _make_current(config)
     job = prepare(config, config.hydra, folder)[1]
     return {**job.config, "choices": dict(sorted(job.names.items()))}
+
+
+def _make_current(config: DictConfig) -> None:
+    """Let `${hydra:...}` refer to this config as it is now."""
+    HydraConfig.instance().set_config(config)
+    OmegaConf.set_readonly(config.hydra, False)  # undoing this is far quicker than giving it a copy
 
 
 def _identities(checked: Iterable[_Sound | _Faulty]) -> Iterator[str]:
@@ -169,7 +175,7 @@ def _job(checked: _Sound, number: int, identity: str, sweep: SweepFolder) -> Swe
     config = checked.config
     config.hydra.job.num = config.hydra.job.id = number
     config.hydra.sweep.dir = str(checked.directory)
-    HydraConfig.instance().set_config(config.copy())
+    _make_current(config)
     folder = checked.directory / str(config.hydra.sweep.subdir)
     return SweepJob(number, identity, checked.overrides, config, _resolved(config, number, folder), folder, sweep)
 
