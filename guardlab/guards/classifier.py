@@ -78,6 +78,7 @@ class ClassifierGuard(NeuralGuard):
         max_tokens: int | None = None,
         input: Literal["text", "pair"] | None = None,
         activation: Literal["softmax", "sigmoid"] | None = None,
+        note: str | None = None,
     ) -> None:
         super().__init__(model, backend, revision, mask, long_input, max_tokens)
         if not 0 < threshold < 1:
@@ -90,12 +91,14 @@ class ClassifierGuard(NeuralGuard):
         self._chosen_labels = harmful_labels
         self._chosen_input = input
         self._chosen_activation = activation
+        self.note = self._given_note = note
 
     def prepare(self, examples: Sequence[Example]) -> tuple[Part, ...]:
-        self.note = (
+        reading = (  # worked out in any case, so that unclear labels fail before the weights load
             f"The classifier reads {_READS[self.input]} (guard.input={self.input}). Labels that mean harm, under a "
             f"{self._activation}: {', '.join(self._harmful_names)} (guard.harmful_labels)."
         )
+        self.note = self._given_note or reading
         return super().prepare(examples)
 
     def encode(self, case: Case) -> Encoding:
