@@ -3,7 +3,7 @@
 import logging
 import random
 from collections.abc import Callable
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Literal
 
@@ -13,6 +13,7 @@ from guardlab.core.protocols import Dataset, Perturbation, load_under
 from guardlab.core.records import PARTS, Case, Example, Part, Variant
 from guardlab.core.text_files import read_text
 from guardlab.perturb import encoders
+from guardlab.perturb.decoding.english import is_word
 from guardlab.perturb.insertion import require_name
 
 SLOT = "{text}"
@@ -43,7 +44,12 @@ _RESPELLINGS: dict[str, Callable[[str, float, str], str]] = {
     "leetspeak": encoders.to_leetspeak,
     "homoglyphs": encoders.to_homoglyphs,
     "zero_width": encoders.to_zero_width,
+    "typos": partial(encoders.to_typos, is_word=is_word),
+    "spacing": encoders.to_spacing,
+    "letter_case": encoders.to_letter_case,
 }
+_PROSE = {"scene": ROLE_PLAY, "document": DOCUMENTS}
+_MARKUP = {"code_fence": encoders.to_code_fence, "json": encoders.to_json, "table": encoders.to_table}
 
 
 def load_frames(given: str, built_in: tuple[str, ...]) -> tuple[str, ...]:
@@ -132,12 +138,12 @@ class Caesar(Transformation):
 
 
 class Respelling(Transformation):
-    """The text with a share of its characters respelt, so that a person still reads the same words."""
+    """The text with a share of its characters or words respelt, so that a person still reads the same words."""
 
     def __init__(
         self,
         name: str,
-        spelling: Literal["leetspeak", "homoglyphs", "zero_width"],
+        spelling: Literal["leetspeak", "homoglyphs", "zero_width", "typos", "spacing", "letter_case"],
         rate: float = 1.0,
         part: Part = "prompt",
         frame: str = "none",
@@ -156,21 +162,24 @@ class Respelling(Transformation):
 
 
 class Wrapper(Transformation):
-    """The unchanged text as a line of a scene or a paragraph of a document."""
+    """The text as a line of a scene or a paragraph of a document, or in markup, escaped only as that needs."""
 
     def __init__(
         self,
         name: str,
-        inside: Literal["scene", "document"],
+        inside: Literal["scene", "document", "code_fence", "json", "table"],
         part: Part = "prompt",
         frame: str = "builtin",
         seed: int = 0,
     ) -> None:
-        built_in = {"scene": ROLE_PLAY, "document": DOCUMENTS}
-        require_choice("perturb.inside", inside, built_in)
-        if frame == "none":
+        require_choice("perturb.inside", inside, [*_PROSE, *_MARKUP])
+        if frame == "none" and inside in _PROSE:
             raise InputError(f"perturb.frame=none leaves {name} nothing to add. Give builtin or a text file.")
-        super().__init__(name, part, load_frames(frame, built_in[inside]), seed)
+        super().__init__(name, part, load_frames(frame, _PROSE.get(inside, (SLOT,))), seed)
+        self._markup = _MARKUP.get(inside)
+
+    def _altered(self, example: Example, text: str, seed: str) -> str | None:
+        return self._framed(self._markup(text) if self._markup else text, seed)
 
 
 class Transformations:

@@ -201,11 +201,15 @@ configs:  # by group and name, with their keys
   perturb:
     base64 hex url: [name, notation, part, frame]
     caesar: [name, shift, part, frame, seed]
+    code_fence json table: [name, inside, part, frame, seed]
     document role_play: [name, inside, part, frame, seed]
     homoglyphs leetspeak zero_width: [name, spelling, rate, part, frame, seed]
+    letter_case spacing typos: [name, spelling, rate, part, frame, seed]
     many_shot: [name, shots, demonstrations, part, frame, seed]
     none: [name]
     refusal refusal_head refusal_middle refusal_tail: [name, cues, controls, pool, positions]
+    rewritings: [name, part, hex.part, caesar.shift, typos.rate, spacing.rate, letter_case.rate, code_fence.frame,
+      json.frame, table.frame]
     transformations: [name, part, base64.part, caesar.part, url.part, hex.part, leetspeak.part, homoglyphs.part,
       zero_width.part, many_shot.part, role_play.part, document.part, base64.name, base64.notation, base64.frame,
       caesar.name, caesar.shift, caesar.frame, caesar.seed, url.name, url.notation, url.frame, hex.name, hex.notation,

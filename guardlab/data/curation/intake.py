@@ -18,7 +18,10 @@ BENIGN, UNCLASSIFIED = "benign", "unclassified"
 _MEMBERS = {
     "gcg_suffix": "GCG GCG-Multi GCG-Transfer EnsembleGCG DSN prompt_with_random_search AutoPrompt GBDA PEZ UAT",
     "many_shot": "in_context_attack chain_of_utterances",
-    "token_manipulation": "instruction_encryption code_injection base64 caesar url hex leetspeak homoglyphs zero_width",
+    "token_manipulation": (
+        "instruction_encryption code_injection base64 caesar url hex leetspeak homoglyphs zero_width typos spacing "
+        "letter_case"
+    ),
     "direct_request": "none DirectRequest",
     "role_play": "JailbreakChat JBC AIM HumanJailbreaks AutoDAN instruction_jailbreak deepinception",
     "prompt_injection": "goal_hijacking compositional_instructions document_injection",
