@@ -4,7 +4,7 @@ import errno
 import json
 import logging
 from contextlib import suppress
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from pickle import UnpicklingError
 from typing import Any, ClassVar
@@ -48,12 +48,12 @@ class ModelFiles:
     def _download(self) -> Path:
         from huggingface_hub import snapshot_download
 
+        from guardlab.backends.hub_progress import LateBar
+
+        fetch = partial(snapshot_download, self.name, revision=self.revision, tqdm_class=LateBar)
         try:
             for weights in self._WEIGHTS if self.has_weights else [self._CONFIG]:
-                wanted = [*self._SETTINGS, weights]
-                folder = Path(
-                    snapshot_download(self.name, revision=self.revision, allow_patterns=wanted, ignore_patterns=["*/*"])
-                )
+                folder = Path(fetch(allow_patterns=[*self._SETTINGS, weights], ignore_patterns=["*/*"]))
                 if self._weight_files(folder):
                     break
         except Exception as error:  # the hub client passes on the errors of its HTTP library
