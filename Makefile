@@ -4,6 +4,8 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALLED := $(VENV)/.installed
 SUPPORTED := import sys; (3, 11) <= sys.version_info[:2] <= (3, 14) or sys.exit(1)
+# Runs a command, and shows its output only if it fails.
+quietly = output=$$($(1) 2>&1) || { printf '%s\n' "$$output" >&2; exit 1; }
 
 # Otherwise each process that a test starts compiles its imports again.
 unexport PYTHONDONTWRITEBYTECODE
@@ -11,7 +13,7 @@ unexport PYTHONDONTWRITEBYTECODE
 .PHONY: demo test test-slow test-servers test-vllm lint install
 
 demo: $(INSTALLED)
-	$(BIN)/python -m guardlab $(ARGS)
+	@$(BIN)/python -m guardlab task=scan task.budget=1500 parts=response logger=none $(ARGS)
 
 test: $(INSTALLED)
 	OMP_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder $(ARGS)
@@ -38,11 +40,12 @@ lint: $(INSTALLED)
 install: $(INSTALLED)
 
 $(INSTALLED): pyproject.toml constraints.txt | $(BIN)/pip
-	$(BIN)/python -m pip install --constraint constraints.txt --editable '.[dev]'
-	touch $@
+	@echo "Installing guardlab into $(VENV). This may take some minutes."
+	@$(call quietly,$(BIN)/python -m pip install --constraint constraints.txt --editable '.[dev]')
+	@touch $@
 
 $(BIN)/pip:
 	@$(PYTHON) -c '$(SUPPORTED)' 2>/dev/null || { \
 	  echo "guardlab needs Python 3.11 to 3.14, but $(PYTHON) is: $$($(PYTHON) --version 2>&1)." >&2; \
 	  echo "Name a supported one, as in: make $(MAKECMDGOALS) PYTHON=python3.12" >&2; exit 2; }
-	$(PYTHON) -m venv $(VENV)
+	@$(call quietly,$(PYTHON) -m venv $(VENV))
