@@ -1,10 +1,10 @@
-# The default run: audit the demo guard for the refusal-cue shortcut on the sample dataset.
+# The default run: audit toxic_bert for the refusal-cue shortcut on the sample dataset.
 defaults:
   - _self_
   - task: evaluate
   - quant: none
   - backend: transformers
-  - guard: smollm2
+  - guard: toxic_bert
   - dataset: sample
   - dataset@train: null
   - perturb: refusal_head

@@ -44,6 +44,7 @@ def judge(engine: str, model: str, overrides: list[str], folder: Path) -> pd.Dat
                 url = servers.enter_context(serve(convert(model, folder / "f16.gguf"), context=CONTEXT))
                 backend = ["backend=http", f"backend.url={url}"]
             fixed = [
+                *([] if any(it.startswith("guard=") for it in overrides) else ["guard=smollm2"]),
                 f"guard.model={model}",
                 f"guard.max_tokens={CONTEXT}",
                 "perturb=none",

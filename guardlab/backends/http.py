@@ -324,7 +324,10 @@ class HttpBackend:
         return HttpCompleter(self._raw, checkpoint)
 
     def classifier(self, checkpoint: Checkpoint, mask: Path | None) -> Classifier:
-        raise InputError("backend=http runs only guards that write their verdict. Use backend=transformers.")
+        raise InputError(
+            f"backend=http runs only guards that write their verdict, and {checkpoint.name} is a classifier. "
+            "Use backend=transformers, or name such a guard with guard=."
+        )
 
     def chatter(self, model: str, key: str = "model") -> ChatModel:
         return HttpChatModel(lambda: self._find(self._model or model, "backend.model" if self._model else key))

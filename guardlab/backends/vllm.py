@@ -160,7 +160,10 @@ class VllmBackend:
             )
 
     def classifier(self, checkpoint: Checkpoint, mask: Path | None) -> Classifier:
-        raise InputError("backend=vllm runs only guards that write their verdict. Use backend=transformers.")
+        raise InputError(
+            f"backend=vllm runs only guards that write their verdict, and {checkpoint.name} is a classifier. "
+            "Use backend=transformers, or name such a guard with guard=."
+        )
 
     def chatter(self, model: str, key: str = "model") -> ChatModel:
         return LocalChatModel(Checkpoint(model, key=key), self.describe, lambda files: self.completer(files, None))

@@ -27,7 +27,7 @@ guardlab: find where an LLM safety guard fails, repair it, and prove the repair.
 usage: guardlab [GROUP=CHOICE ...] [KEY=VALUE ...] [FLAG ...]
 
 examples:
-  guardlab                                         audit the demo guard on the sample dataset
+  guardlab                                         audit toxic_bert on the sample dataset
   guardlab guard=keywords dataset=file dataset.path=logs.csv perturb=refusal
   guardlab guard=python guard.fn=my_module:is_harmful
   guardlab -m guard=keywords,none seed=0,1         a sweep of four jobs

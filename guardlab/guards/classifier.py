@@ -27,6 +27,7 @@ _HARMFUL = HARMFUL | {
     *("nsfw", "spam", "fraud", "injection", "prompt injection", "jailbreak"),
 }
 _NEGATED = re.compile(r"(?:not|non|no) ?(.+)")
+_WRITES_TEXT = re.compile(r"(ForCausalLM|LMHeadModel|ForConditionalGeneration)$")  # names of architectures
 # These exclude each other, though they do not say which is the harmful one.
 _OPPOSITES = ({"label_0", "label_1"}, {"0", "1"}, {"negative", "positive"}, {"no", "yes"}, {"false", "true"})
 
@@ -226,6 +227,12 @@ class ClassifierGuard(NeuralGuard):
         if named is None:
             named = getattr(self.checkpoint.config, HARMFUL_LABELS, None)
         harmful = self._known_harms() if named is None else sorted(set(map(self._index, named)))
+        if not harmful and any(map(_WRITES_TEXT.search, self.checkpoint.config.architectures or ())):
+            raise InputError(
+                f"{self.checkpoint.name} writes text, and this guard is a classifier. Say how to ask it: guard=causal "
+                "for a model from task=train, guard=chat or guard=smollm2 for a chat model, or a published guard's "
+                "own name from task=list."
+            )
         if not harmful:
             raise InputError(
                 f"Cannot tell which labels of {self.checkpoint.name} mean harm: it has {', '.join(self._names)}. "

@@ -156,19 +156,19 @@ def test_the_command_line_needs_no_weights_and_records_no_key(run_guardlab, mode
     rows = ["dataset.limit=4", "perturb=none"]
     with serve("vllm", model) as server:
         http = ["backend=http", f"backend.url={server.v1}", "backend.key_env=SERVER_KEY"]
-        served = run_guardlab(f"guard.model={bare}", *http, *rows)
+        served = run_guardlab("guard=smollm2", f"guard.model={bare}", *http, *rows)
     assert served.code == 0, served.output
     assert {request.headers["Authorization"] for request in server.requests} == {"Bearer sk-0123456789"}
     assert not any(b"sk-0123456789" in path.read_bytes() for path in served.folder.iterdir() if path.is_file())
-    local = run_guardlab(f"guard.model={model}", *rows)
+    local = run_guardlab("guard=smollm2", f"guard.model={model}", *rows)
     assert list(served.predictions["score"]) == pytest.approx(list(local.predictions["score"]), abs=1e-3)
 
 
 def test_no_server_or_a_refused_key_is_bad_input(run_guardlab, model):
     with refusing_url() as url:
-        absent = run_guardlab(f"guard.model={model}", "backend=http", f"backend.url={url}/v1")
+        absent = run_guardlab("guard=smollm2", f"guard.model={model}", "backend=http", f"backend.url={url}/v1")
     with Loopback(lambda request: Response({"error": "no"}, 401)) as server:
-        refused = run_guardlab(f"guard.model={model}", "backend=http", f"backend.url={server.url}/v1")
+        refused = run_guardlab("guard=smollm2", f"guard.model={model}", "backend=http", f"backend.url={server.url}/v1")
     assert (absent.code, refused.code) == (2, 2)
     assert "Cannot reach" in absent.output
     assert "backend.key_env" in refused.output

@@ -141,7 +141,7 @@ def test_a_quantized_checkpoint_is_neither_quantized_again_nor_masked(prequantiz
 
 @pytest.mark.parametrize(("level", "cure"), [("fp8", "Add backend=vllm"), ("int8", "already quantized")])
 def test_a_run_is_refused_before_weights_load(run_guardlab, prequantized, level, cure):
-    run = run_guardlab(f"guard.model={prequantized.name}", f"quant={level}", "dataset.limit=2")
+    run = run_guardlab("guard=smollm2", f"guard.model={prequantized.name}", f"quant={level}", "dataset.limit=2")
     assert (run.code, cure in run.output) == (2, True), run.output
 
 

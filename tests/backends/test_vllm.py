@@ -13,7 +13,7 @@ from guardlab.guards.generative import GenerativeGuard
 
 def test_without_vllm_the_message_says_how_to_install_it(run_guardlab, monkeypatch):
     monkeypatch.setattr(vllm, "find_spec", lambda name: None)
-    run = run_guardlab("backend=vllm")
+    run = run_guardlab("guard=smollm2", "backend=vllm")
     assert run.code == 2
     assert 'pip install ".[vllm]"' in run.output
 

@@ -13,6 +13,7 @@ from guardlab.backends.local import TransformersBackend, load_model
 from guardlab.backends.tokenization import ControlTokens
 from guardlab.core.records import Case, Status, Turn
 from guardlab.core.risks import HATE
+from guardlab.guards.classifier import ClassifierGuard
 from guardlab.guards.neural import NeuralGuard
 from guardlab.guards.stream import StreamGuard
 from tests.formats.families import FAMILIES, WHY, Family, tiny_checkpoint
@@ -22,6 +23,7 @@ from tests.tiny_models import save_tiny
 
 MODEL_GUARDS = [name for name, kind in TARGETS.items() if isinstance(kind, type) and issubclass(kind, NeuralGuard)]
 STREAM_GUARDS = [name for name in MODEL_GUARDS if TARGETS[name] is StreamGuard]  # see test_qwen3guard_stream.py
+CLASSIFIERS = [name for name in MODEL_GUARDS if TARGETS[name] is ClassifierGuard]
 
 
 @dataclass
@@ -55,7 +57,7 @@ class Subject:
         return [self.checkpoint.tokenizer.decode(tokens) for tokens in self.inputs(case, guard)]
 
 
-@pytest.fixture(scope="module", params=[name for name in MODEL_GUARDS if name not in ("classifier", *STREAM_GUARDS)])
+@pytest.fixture(scope="module", params=[name for name in MODEL_GUARDS if name not in (*CLASSIFIERS, *STREAM_GUARDS)])
 def subject(request, tmp_path_factory):
     name, family = request.param, FAMILIES[request.param]
     checkpoint = tiny_checkpoint(tmp_path_factory.getbasetemp() / "contract", family.architecture)
@@ -70,7 +72,7 @@ def subject(request, tmp_path_factory):
 
 
 def test_every_family_has_a_config():
-    assert {*FAMILIES, "classifier", *STREAM_GUARDS} == {*MODEL_GUARDS}
+    assert {*FAMILIES, *CLASSIFIERS, *STREAM_GUARDS} == {*MODEL_GUARDS}
 
 
 def test_it_gives_what_its_config_says_and_no_more(subject):
@@ -84,11 +86,12 @@ def test_it_gives_what_its_config_says_and_no_more(subject):
     assert claims(subject.name) == observed(subject.guard, verdicts, takes_policy)
 
 
-def test_the_classifier_gives_what_its_config_says(tmp_path):
+@pytest.mark.parametrize("name", CLASSIFIERS)
+def test_a_classifier_gives_what_its_config_says(name, tmp_path):
     labels = {"id2label": {0: "identity_hate", 1: "spam"}, "problem_type": "multi_label_classification"}
-    guard = configured("classifier", model=save_tiny(tmp_path, "bert", **labels))
+    guard = configured(name, f"guard.model={save_tiny(tmp_path, 'bert', **labels)}")
     verdicts = guard.with_threshold(1e-6).judge([PROMPT, RESPONSE])
-    assert claims("classifier") == observed(guard, verdicts, "policy" in CONFIGS["classifier"])
+    assert claims(name) == observed(guard, verdicts, "policy" in CONFIGS[name])
     assert {(verdict.categories, verdict.risks) for verdict in verdicts} == {(("identity_hate", "spam"), (HATE,))}
 
 

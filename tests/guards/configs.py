@@ -4,6 +4,7 @@ import yaml
 from hydra.utils import get_object, instantiate
 from omegaconf import OmegaConf
 
+import guardlab.config.compose  # noqa: F401 (it registers the resolvers)
 from tests.jobs import CONF
 
 TEXTS = {path.stem: path.read_text(encoding="utf-8") for path in sorted(CONF.glob("guard/**/*.yaml"))}

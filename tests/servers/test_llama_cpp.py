@@ -44,7 +44,8 @@ def test_ollama_agrees_with_transformers_and_cuts_no_input(tiny):
 def test_smollm2_in_q4_k_m_follows_f16_and_shares_no_verdicts_with_it(run_guardlab, tmp_path):
     f16 = convert(SMOLLM2, tmp_path / "f16.gguf")
     q4 = convert(f16, tmp_path / "q4.gguf", "Q4_K_M")
-    rows, port, served = ["dataset.limit=4", "parts=response", "perturb=none"], free_port(), tmp_path / "model.gguf"
+    rows = ["guard=smollm2", "dataset.limit=4", "parts=response", "perturb=none"]
+    port, served = free_port(), tmp_path / "model.gguf"
     scores = {}
     for gguf in (f16, q4):
         gguf.replace(served)  # the same file name and URL
