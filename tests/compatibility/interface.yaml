@@ -170,6 +170,8 @@ configs:  # by group and name, with their keys
     shieldgemma_2b shieldgemma_9b: [model, format.policy, format.response_policy, revision, mask, max_tokens, backend,
       long_input]
     smollm2: [model, format.policy, note, revision, mask, max_tokens, backend, long_input]
+    toxic_bert: [model, note, harmful_labels, input, activation, threshold, revision, mask, max_tokens, backend,
+      long_input]
     yufeng_xguard_0_6b: [model, format.explain, revision, mask, max_tokens, max_new_tokens, backend, long_input]
     yufeng_xguard_8b: [model, format.explain, format.policy, revision, mask, max_tokens, max_new_tokens, backend,
       long_input]
