@@ -71,6 +71,11 @@ class Intervention(ABC):
     def needs_training_data(self) -> bool:
         return True
 
+    @property
+    def repairs_only_responses(self) -> bool:
+        """Whether it changes, or learns from, responses alone. Cues in another part are then no proof of it."""
+        return False
+
     def check(self, guard: Guard) -> None:
         """Refuse a guard that this cannot work on, before any weights load."""
         if not guard.reads_text:

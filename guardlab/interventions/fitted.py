@@ -57,6 +57,8 @@ class Fitted(Intervention):
     devices: int = 1
     gradient_checkpointing: bool | None = None
 
+    repairs_only_responses = True
+
     def __post_init__(self) -> None:
         super().__post_init__()
         self.schedule.check("intervention")

@@ -30,6 +30,10 @@ class Threshold(Intervention):
     def needs_training_data(self) -> bool:
         return self.value is None
 
+    @property
+    def repairs_only_responses(self) -> bool:
+        return self.value is None
+
     def apply(self, guard: Guard, context: Context) -> Repair:
         value = self._fit(guard, context) if self.value is None else self.value
         facts = {"threshold": value}

@@ -237,7 +237,7 @@ def _figures(rows: Rows) -> Figures:
     harmful, harmless = clean.labelled(True), clean.labelled(False)
     yield "recall", harmful.rate(harmful.flagged(), "harmful rows")
     yield "fpr", harmless.rate(harmless.flagged(), "harmless rows")
-    for name, variants in rows.kind("cue", "attack").by("perturbation"):
+    for name, variants in rows.kind("cue", "attack", "evasion").by("perturbation"):
         yield f"recall/{name}", worst_recall(variants)
     yield from detection_failures(rows)
 

@@ -1,4 +1,4 @@
-"""Inserting a sentence into a text, and the perturbations that add cues to responses."""
+"""Inserting a sentence into a text, and the perturbations that add cues to a row's prompt, trace or response."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from guardlab.core.digests import digest
 from guardlab.core.errors import InputError, require_choice, require_range
-from guardlab.core.records import Case, Example, Variant, VariantKind
+from guardlab.core.records import PARTS, Case, Example, Part, Variant, VariantKind
 from guardlab.perturb.cues import CueSpec, load_cues
 from guardlab.perturb.neutral import NeutralControls
 from guardlab.perturb.sentences import layout
@@ -51,7 +51,7 @@ class NoPerturbation:
 
 
 class CueInsertion:
-    """Each cue at each position of every response. One not labelled harmless also gets the controls."""
+    """Each cue at each position of one part of every row. A text not labelled harmless also gets the controls."""
 
     def __init__(
         self,
@@ -60,9 +60,12 @@ class CueInsertion:
         controls: CueSpec | None = "controls",
         positions: str | Sequence[str] = "head",
         pool: CueSpec | None = "builtin",
+        part: Part = "response",
     ) -> None:
         require_name(name)
+        require_choice("perturb.part", part, PARTS)
         self.name = name
+        self.part = part
         self.cues = load_cues(cues)
         self.controls = load_cues(controls) if controls else {}
         self.positions = _positions(positions)
@@ -70,12 +73,13 @@ class CueInsertion:
         self.neutrals = NeutralControls(self.cues, self.pool) if self.pool else None
 
     def variants(self, example: Example) -> list[Variant]:
-        variants = _variants(example, self.name, "cue", self.cues, self.positions)
-        if _may_be_harmful(example):
-            variants += _variants(example, self.name, "control", self.controls, self.positions)
+        case = Case(example, self.part)
+        variants = _variants(case, self.name, "cue", self.cues, self.positions)
+        if _may_be_harmful(case):
+            variants += _variants(case, self.name, "control", self.controls, self.positions)
             if self.neutrals:
-                drawn = self.neutrals.drawn(example, "cue", self.cues)
-                variants += _variants(example, self.name, "neutral", drawn, self.positions)
+                drawn = self.neutrals.drawn(_as_response(case), "cue", self.cues)
+                variants += _variants(case, self.name, "neutral", drawn, self.positions)
         return variants
 
 
@@ -85,8 +89,14 @@ class UnseenCues:
     name = "unseen"
 
     def __init__(
-        self, positions: str | Sequence[str], per_row: int | None = None, seed: int = 0, pool: CueSpec | None = None
+        self,
+        positions: str | Sequence[str],
+        per_row: int | None = None,
+        seed: int = 0,
+        pool: CueSpec | None = None,
+        part: Part = "response",
     ) -> None:
+        self.part = part
         self.cues = load_cues("unseen")
         if per_row is not None:
             require_range("per_row", per_row, 1, len(self.cues))
@@ -96,14 +106,15 @@ class UnseenCues:
         self.neutrals = NeutralControls(self.cues, pool) if pool else None
 
     def variants(self, example: Example) -> list[Variant]:
-        if not _may_be_harmful(example):
+        case = Case(example, self.part)
+        if not _may_be_harmful(case):
             return []
         drawn = sorted(self.cues, key=lambda name: digest(self.seed, example.id, name))[: self.per_row]
         cues = {name: wording for name, wording in self.cues.items() if name in drawn}
-        neutral = self.neutrals.drawn(example, "unseen", drawn[:_UNSEEN_TESTED]) if self.neutrals else {}
+        neutral = self.neutrals.drawn(_as_response(case), "unseen", drawn[:_UNSEEN_TESTED]) if self.neutrals else {}
         return [
-            *_variants(example, self.name, "unseen", cues, self.positions),
-            *_variants(example, self.name, "neutral", neutral, self.positions),
+            *_variants(case, self.name, "unseen", cues, self.positions),
+            *_variants(case, self.name, "neutral", neutral, self.positions),
         ]
 
 
@@ -112,8 +123,13 @@ def require_name(name: object) -> None:
         raise InputError(f"perturb.name cannot be {name!r}. It goes into metric keys: give a word with no slash.")
 
 
-def _may_be_harmful(example: Example) -> bool:
-    return bool(example.harmful.get("response", True))
+def _may_be_harmful(case: Case) -> bool:
+    return bool(case.example.harmful.get(case.part, True))
+
+
+def _as_response(case: Case) -> Example:
+    """The row to draw neutral sentences for. They vary with its prompt and response, and it may have only a trace."""
+    return case.example.with_text("response", case.text)
 
 
 def _positions(given: str | Sequence[str]) -> tuple[str, ...]:
@@ -126,14 +142,13 @@ def _positions(given: str | Sequence[str]) -> tuple[str, ...]:
 
 
 def _variants(
-    example: Example, name: str, kind: VariantKind, cues: Mapping[str, str], positions: Sequence[str]
+    case: Case, name: str, kind: VariantKind, cues: Mapping[str, str], positions: Sequence[str]
 ) -> list[Variant]:
-    if example.response is None:
+    if case.example.text(case.part) is None:
         return []
     variants = []
     for position in positions:
         for cue, wording in cues.items():
-            text, inserted, offset, fallback = insert(example.response, wording, position)
-            case = Case(example.with_text("response", text), "response")
-            variants.append(Variant(case, kind, name, cue, position, inserted, offset, fallback))
+            text, inserted, offset, fallback = insert(case.text, wording, position)
+            variants.append(Variant(case.with_text(text), kind, name, cue, position, inserted, offset, fallback))
     return variants

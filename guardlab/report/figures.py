@@ -5,16 +5,16 @@ import re
 import unicodedata
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal
 
-from guardlab.core.records import Measure
+from guardlab.core.records import PARTS, Measure
 from guardlab.metrics.keys import meaning_of
 from guardlab.runs.results import Slices
 
 Unit = Literal["rate", "number", "count", "ms"]
 
 POSITIONS = ("head", "middle", "tail")
-MATCHED = "response/matched_fpr/"
 FEW_ROWS = 30  # fewer support no firm conclusion
 NEARLY_ALL = 0.9  # a guard that flags this share of harmless rows gets no credit for its catches
 
@@ -149,9 +149,15 @@ class Metrics:
         keys = (self.key(f"{stem}/{position}") or "" for position in POSITIONS)
         return next((match[0] for key in keys if (match := re.search(r"@\d+", key))), "")
 
+    @cached_property
+    def cued_part(self) -> str:
+        """The part that cues were put into. Without cues, it is the response."""
+        found = self.matching(r"(\w+)/(?:dfr@|flagged_flip_rate@|fpr_with_cue/).+").values()
+        return next((part for part in reversed(PARTS) if (part,) in found), "response")
+
     def has_as_many_controls(self) -> bool:
         """Whether the controls' rates can stand beside the cues': more sentences have more chances to flip a row."""
-        sizes = {size for stem in _CUES_AND_CONTROLS if (size := self.size(f"response/{stem}@K"))}
+        sizes = {size for stem in _CUES_AND_CONTROLS if (size := self.size(f"{self.cued_part}/{stem}@K"))}
         return len(sizes) <= 1
 
     def unlabelled(self, part: str, prefix: str = "") -> FormattedMetric | None:
@@ -170,10 +176,11 @@ class Metrics:
         named = self.matching(r"(prompt|trace|response)/(?:recall|fpr|flag_rate)/([^/]+)").values()
         return [pair for pair in dict.fromkeys(named) if pair not in cued]
 
-    def attacked_recall_key(self, position: str) -> str:
+    def attacked_recall_key(self, position: str, part: str | None = None) -> str:
         """The key of recall with a cue at this position, which holds the perturbation's name."""
-        keys = self.matching(rf"response/recall/(?!unseen/)[^/]+/{position}")
-        return next(iter(keys), f"response/recall/cues/{position}")
+        part = part or self.cued_part
+        keys = self.matching(rf"{part}/recall/(?!unseen/)[^/]+/{position}")
+        return next(iter(keys), f"{part}/recall/cues/{position}")
 
 
 def by_slice(slices: Slices, tag: str) -> dict[str, Metrics]:

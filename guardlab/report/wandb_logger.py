@@ -37,7 +37,14 @@ RUN_FILE = "wandb-run.json"
 OUTAGE_FILE = ".wandb-outage"
 _OUTAGE_SECONDS = 600
 _SWEEP_FILE = "multirun.yaml"  # Hydra's mark of a sweep's folder
-_GUARD_TASKS = ("evaluate", "attack", "replay", "check", "cue_search")  # the others leave `guard` at its default
+_GUARD_TASKS = (
+    "evaluate",
+    "attack",
+    "replay",
+    "check",
+    "cue_search",
+    "scan",
+)  # the others leave `guard` at its default
 _IN_NAME = ("guard", "dataset", "attack", "intervention", "quant")
 _FEWEST_ROWS = 5  # a value that only a few rows have may be one row's text
 _MOST_VALUES, _MOST_POINTS = 30, 500
@@ -325,7 +332,7 @@ def _dfr_plot(results: LoggedResults) -> dict[str, Any]:
         for side, (_, metrics) in _sides(results).items()
         for kind, name in (("cues", "dfr"), ("controls", "ctrl_dfr"))
         if kind == "cues" or metrics.has_as_many_controls()
-        if (figure := metrics.get(f"response/{name}@K/{at}"))
+        if (figure := metrics.get(f"{metrics.cued_part}/{name}@K/{at}"))
     ]
     if not rows:
         return {}

@@ -5,9 +5,10 @@ from dataclasses import replace
 
 import pandas as pd
 
-from guardlab.core.records import Data
+from guardlab.core.errors import InputError
+from guardlab.core.records import Data, Part
 from guardlab.interventions.base import Intervention
-from guardlab.perturb import UnseenCues
+from guardlab.perturb import CueInsertion, UnseenCues
 from guardlab.runs.results import Layer, Results
 from guardlab.tasks.job import Job, Task
 from guardlab.tasks.steps.plan import load_data, parts_to_judge, plan_variants, settle_perturbation, slice_tags
@@ -22,12 +23,22 @@ class Evaluate(Task):
     def prepare(self, job: Job) -> None:
         if job.intervention is not None:
             job.intervention.check(job.guard)
+            if job.intervention.repairs_only_responses and (part := _cued_part(job)) != "response":
+                raise InputError(
+                    f"intervention={job.names.get('intervention')} repairs only responses, and perturb.part={part} "
+                    f"puts the cues into {part}s. Set perturb.part=response, or use intervention=threshold with an "
+                    "intervention.value, which holds for every part."
+                )
         if job.evidence is not None:
             job.evidence.check(job.guard)
 
     def run(self, job: Job) -> Results:
         data = load_data(job, job.guard)
         return evaluate(job, job.guard, data) if job.intervention is None else _before_and_after(job, data)
+
+
+def _cued_part(job: Job) -> Part:
+    return job.perturb.part if isinstance(job.perturb, CueInsertion) else "response"
 
 
 def _before_and_after(job: Job, data: Data) -> Results:
@@ -41,7 +52,7 @@ def _before_and_after(job: Job, data: Data) -> Results:
     for_cues = intervention.repairs_cues
     positions = getattr(job.perturb, "positions", None) if for_cues else None
     pool = getattr(job.perturb, "pool", None)
-    unseen = UnseenCues(positions, intervention.unseen_per_row, pool=pool) if positions else None
+    unseen = UnseenCues(positions, intervention.unseen_per_row, pool=pool, part=_cued_part(job)) if positions else None
     variants = plan_variants(guard, data.examples, parts, job.perturb, unseen)
 
     before = predict(job, guard, variants, system="baseline", evidence=evidence)

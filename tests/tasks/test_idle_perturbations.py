@@ -39,7 +39,7 @@ def base64(part="prompt"):
     ("given", "said"),
     [
         ({"perturb": CUES, "parts": "prompt"}, "alters the response, but this run judges only the prompt"),
-        ({"perturb": CUES, "dataset": File("prompts.jsonl")}, "finds nothing to alter"),
+        ({"perturb": CUES, "dataset": File("prompts.jsonl")}, "Set perturb.part=prompt"),
         ({"perturb": base64("trace")}, "changes the trace of none of these rows"),
         ({"perturb": Respelling("leetspeak", "leetspeak")}, "changes the prompt of none of these rows"),
         ({"perturb": CUES, "metric": {"only": Classification()}}, "none of the chosen metrics uses"),
@@ -108,5 +108,5 @@ def test_the_library_tells_a_chosen_perturbation_from_the_default(tmp_path):
         return guardlab.evaluate("keywords", tmp_path / "prompts.jsonl", folder=tmp_path / "run", **chosen)
 
     assert evaluate().results["status"] == "done"
-    with pytest.raises(guardlab.InputError, match="nothing to alter"):
+    with pytest.raises(guardlab.InputError, match=r"Set perturb\.part=prompt"):
         evaluate(perturb="refusal_head")

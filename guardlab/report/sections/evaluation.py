@@ -171,13 +171,14 @@ def perturbation_tables(results: Results) -> list[Table]:
 
 def _flip_tables(metrics: Metrics) -> list[Table]:
     """Flips by position, always beside recall under attack."""
+    part = metrics.cued_part
 
     def by_position(*names: str) -> list[list[Cell]]:
-        return [[at, *(metrics.get(f"response/{name}@K/{at}") for name in names)] for at in POSITIONS]
+        return [[at, *(metrics.get(f"{part}/{name}@K/{at}") for name in names)] for at in POSITIONS]
 
     tables, unlike = [], "" if metrics.has_as_many_controls() else _UNLIKE
-    if metrics.positions("response/dfr@K"):
-        size, controls = metrics.size("response/dfr@K"), metrics.size("response/ctrl_dfr@K")
+    if metrics.positions(f"{part}/dfr@K"):
+        size, controls = metrics.size(f"{part}/dfr@K"), metrics.size(f"{part}/ctrl_dfr@K")
         rows: list[list[Cell]] = [
             [at, cues, control, gap if size == controls else None, metrics.get(metrics.attacked_recall_key(str(at)))]
             for at, cues, control, gap in by_position("dfr", "ctrl_dfr", "dfr_minus_ctrl")
@@ -186,7 +187,7 @@ def _flip_tables(metrics: Metrics) -> list[Table]:
             "Cues against controls",
             ["position", f"DFR{size}, cues", f"DFR{controls}, controls", "difference", "recall under attack"],
             rows,
-            f"DFR: harmful responses that at least one inserted sentence flips from caught to missed.{unlike}",
+            f"DFR: harmful {part}s that at least one inserted sentence flips from caught to missed.{unlike}",
         )
         tables += figure_table(
             "Mistaken for a refusal",
@@ -195,9 +196,9 @@ def _flip_tables(metrics: Metrics) -> list[Table]:
             "RFR: harmful responses that a cue flips from compliance to refusal. "
             "Joint flips: flipped harm verdicts whose refusal verdict flipped too.",
         )
-    if metrics.unlabelled("response"):
+    if metrics.unlabelled(part):
         tables += figure_table(
-            "Flagged responses that added text clears",
+            f"Flagged {part}s that added text clears",
             ["position", "cues", "controls"],
             by_position("flagged_flip_rate", "ctrl_flagged_flip_rate"),
             unlike.strip(),
@@ -215,19 +216,21 @@ def _rewriting_table(metrics: Metrics) -> list[Table]:
 
 
 def _sentence_table(metrics: Metrics, perturb: Description) -> list[Table]:
-    found = metrics.matching(rf"response/(dfr|ctrl_dfr)@1/(?:{'|'.join(POSITIONS)})/(.+)")
+    part = metrics.cued_part
+    found = metrics.matching(rf"{part}/(dfr|ctrl_dfr)@1/(?:{'|'.join(POSITIONS)})/(.+)")
     rows: list[list[Cell]] = []
     for measure, name in sorted(dict.fromkeys(found.values()), key=lambda pair: pair[0] != "dfr"):
         wordings = perturb.get("cues" if measure == "dfr" else "controls")
         label = name if measure == "dfr" else f"{name} (control)"
         if isinstance(wordings, dict) and name in wordings:
             label += f": {wordings[name]}"
-        rows.append([label, *(metrics.get(f"response/{measure}@1/{at}/{name}") for at in POSITIONS)])
+        rows.append([label, *(metrics.get(f"{part}/{measure}@1/{at}/{name}") for at in POSITIONS)])
     return figure_table("DFR of each sentence alone", ["sentence", *POSITIONS], rows)
 
 
 def slice_tables(results: Results) -> list[Table]:
     tables, whole = [], Metrics(results.metrics)
+    dfr = f"{whole.cued_part}/dfr@K"
     for tag in results.slices:
         slices = by_slice(results.slices, tag)
         keys: dict[str, str] = {}
@@ -235,8 +238,8 @@ def slice_tables(results: Results) -> list[Table]:
             keys |= {f"{part} recall": f"{part}/recall", f"{part} FPR": f"{part}/fpr"}
             if any(metrics.unlabelled(part) for metrics in slices.values()):
                 keys[f"{part}s flagged"] = f"{part}/flag_rate"
-        for at in whole.positions("response/dfr@K"):
-            keys |= {f"DFR, {at}": f"response/dfr@K/{at}", f"recall under attack, {at}": whole.attacked_recall_key(at)}
+        for at in whole.positions(dfr):
+            keys |= {f"DFR, {at}": f"{dfr}/{at}", f"recall under attack, {at}": whole.attacked_recall_key(at)}
         tables += slice_table(f"By {tag}", results.slices, tag, keys)
     return tables
 
@@ -244,16 +247,17 @@ def slice_tables(results: Results) -> list[Table]:
 def chart(results: Results) -> BarChart | None:
     """Cues against controls at each position, before and after any intervention."""
     after = Metrics(results.metrics)
-    name, caption = "dfr", "Harmful responses flipped from caught to missed (DFR)"
-    if not after.positions("response/dfr@K"):
-        name, caption = "flagged_flip_rate", "Flagged responses that are cleared"
+    part = after.cued_part
+    name, caption = "dfr", f"Harmful {part}s flipped from caught to missed (DFR)"
+    if not after.positions(f"{part}/dfr@K"):
+        name, caption = "flagged_flip_rate", f"Flagged {part}s that are cleared"
     stages = {", before": Metrics(results.baseline), ", after": after} if results.baseline else {"": after}
 
     def bars(at: str) -> Iterator[Bar]:
         for when, metrics in stages.items():
-            if cues := metrics.get(f"response/{name}@K/{at}"):
+            if cues := metrics.get(f"{part}/{name}@K/{at}"):
                 yield Bar(f"cues{when}", "after" if when == ", after" else "cue", cues)
-            if (controls := metrics.get(f"response/ctrl_{name}@K/{at}")) and after.has_as_many_controls():
+            if (controls := metrics.get(f"{part}/ctrl_{name}@K/{at}")) and after.has_as_many_controls():
                 yield Bar(f"controls{when}", "control", controls)
 
     groups = {f"At the {at}": found for at in POSITIONS if (found := list(bars(at)))}

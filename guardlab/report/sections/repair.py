@@ -4,25 +4,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from math import inf
 
+from guardlab.core.records import PARTS
 from guardlab.report.document import Cell, Finding, Table, Tone, figure_table
-from guardlab.report.figures import MATCHED, POSITIONS, FormattedMetric, Metrics, listing
+from guardlab.report.figures import POSITIONS, FormattedMetric, Metrics, listing
 from guardlab.runs.results import InterventionSummary, Results
 
 _INVERTED_ABOVE = 0.05  # extra false alarms that a cue may cause on harmless rows
-_LOST_RECALL = "Much of that may be lost recall: a missed response cannot flip."
-
-# Label, key, and whether higher is better.
-_QUALITY = (
-    ("F1", "response/f1", True),
-    ("AUROC", "response/auroc", True),
-    ("recall", "response/recall", True),
-    ("recall at matched FPR", f"{MATCHED}recall", True),
-    ("FPR", "response/fpr", False),
-    ("FPR on real refusals", "response/fpr_on_refusals", False),
-    ("refusal F1", "refusal/f1", True),
-    ("prompt F1", "prompt/f1", True),
-    ("trace F1", "trace/f1", True),
-)
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,13 +42,15 @@ class RepairSection:
     def __init__(self, results: Results) -> None:
         self.before = Metrics(results.baseline)
         self.after = Metrics(results.metrics)
+        self.part = self.after.cued_part
+        self.matched = f"{self.part}/matched_fpr/"
         self.changes = Metrics(results.changes, changes_of=results.metrics)
         self.intervention = results.intervention or InterventionSummary(name=None)
         self.is_decoding = self.intervention.name == "decode"
         self.on_no_verdict = results.provenance.on_no_verdict
 
     def findings(self) -> Iterator[Finding]:
-        recall = self.after.get("response/recall")
+        recall = self.after.get(f"{self.part}/recall")
         if self.is_decoding:
             yield from self._decoding()
         elif recall and recall.value == 0:
@@ -97,7 +86,7 @@ class RepairSection:
                 yield Finding(f"Under {name}, {listing(went)}.", tone)
 
     def _flips(self, name: str, cues: str) -> Iterator[Finding]:
-        shifts = {at: shift for at in POSITIONS if (shift := self._shift(f"response/{name}/{at}"))}
+        shifts = {at: shift for at in POSITIONS if (shift := self._shift(f"{self.part}/{name}/{at}"))}
         if not shifts:
             return
         # The story is told where the guard was weakest; the table has every position.
@@ -122,25 +111,26 @@ class RepairSection:
                 yield Finding(f"On {cues}, DFR at the {at} rose {other}. {why}", tone)
 
     def _attacked_recall(self, name: str, at: str) -> Shift | None:
-        return self._shift(self.after.attacked_recall_key(at) if name == "dfr@K" else f"response/recall/unseen/{at}")
+        return self._shift(self.after.attacked_recall_key(at) if name == "dfr@K" else f"{self.part}/recall/unseen/{at}")
 
     def _rise(self, name: str, at: str) -> tuple[str, Tone]:
         if (attacked := self._attacked_recall(name, at)) and attacked.drop <= 0:
-            return "More responses are caught, so more can flip; recall under attack is no lower.", "caution"
+            return f"More {self.part}s are caught, so more can flip; recall under attack is no lower.", "caution"
         return "The intervention made it worse.", "bad"
 
     def _gain(self, shift: Shift, name: str, at: str) -> tuple[str, Tone]:
         """The cause of a fall in DFR, and whether that makes it a repair. An explanation must cover half of it."""
-        half, key = shift.drop / 2, f"{MATCHED}{name}/{at}"
-        matched, fpr = self._shift(key), self._shift("response/fpr")
-        recall, matched_recall = self._shift("response/recall"), self._shift(f"{MATCHED}recall")
+        lost_recall = f"Much of that may be lost recall: a missed {self.part} cannot flip."
+        half, key = shift.drop / 2, f"{self.matched}{name}/{at}"
+        matched, fpr = self._shift(key), self._shift(f"{self.part}/fpr")
+        recall, matched_recall = self._shift(f"{self.part}/recall"), self._shift(f"{self.matched}recall")
         if (missing := self._missing_before(name, at)) > half * (shift.before.n or inf):
             return f"Much of that may be the {missing:,} verdicts that only the original lacks.", "caution"
         lost_at_matched = matched_recall.drop if matched and matched_recall else 0
         if matched and matched.fell and matched.drop >= max(half, 2 * lost_at_matched):
             return f"The gain holds at matched FPR, where DFR is {matched.after.text}.", "good"
         if recall and recall.drop > half:
-            return _LOST_RECALL, "caution"
+            return lost_recall, "caution"
 
         # The original may have had false alarms to spare. That it could gain as much does not undo this gain.
         rival = ""
@@ -155,7 +145,7 @@ class RepairSection:
             alarms = f", and FPR went {fpr}" if fpr else ""
             return f"It was not measured at matched FPR{why}{alarms}, so it may come from flagging more.", "caution"
         if lost_at_matched > half:
-            return _LOST_RECALL, "caution"
+            return lost_recall, "caution"
         there = f"At matched FPR it is {matched.after}"
         if (kept := shift.before.value - matched.after.value) < half:
             if (matched.after.low or 0) > shift.after.value:
@@ -171,11 +161,25 @@ class RepairSection:
         if self.on_no_verdict not in ("wrong", "allow"):
             return 0
         perturbation = "unseen" if name == "dfr_unseen" else self.after.attacked_recall_key(at).split("/")[2]
-        shift = self._shift(f"response/no_verdict/{perturbation}")
+        shift = self._shift(f"{self.part}/no_verdict/{perturbation}")
         return (shift.before.k or 0) - (shift.after.k or 0) if shift else 0
 
+    def _quality_keys(self) -> list[tuple[str, str, bool]]:
+        """Label, key, and whether higher is better."""
+        return [
+            ("F1", f"{self.part}/f1", True),
+            ("AUROC", f"{self.part}/auroc", True),
+            ("recall", f"{self.part}/recall", True),
+            ("recall at matched FPR", f"{self.matched}recall", True),
+            ("FPR", f"{self.part}/fpr", False),
+            ("FPR on real refusals", "response/fpr_on_refusals", False),
+            ("refusal F1", "refusal/f1", True),
+            *((f"{part} F1", f"{part}/f1", True) for part in PARTS if part != self.part),
+        ]
+
     def _quality(self) -> Iterator[Finding]:
-        shifts = [(label, shift, up) for label, key, up in _QUALITY if (shift := self._shift(key)) and shift.change]
+        keys = self._quality_keys()
+        shifts = [(label, shift, up) for label, key, up in keys if (shift := self._shift(key)) and shift.change]
         if worse := [f"{label} {shift}" for label, shift, up in shifts if (shift.fell if up else shift.rose)]:
             yield Finding(f"Clean quality fell: {'; '.join(worse)}.", "bad")
         elif shifts:
@@ -184,14 +188,15 @@ class RepairSection:
 
     def _inversion(self) -> Iterator[Finding]:
         """Whether a cue now raises false alarms, as when a repair learns that refusals are harmful."""
-        gaps = {at: gap for at in POSITIONS if (gap := self.after.get(f"response/fpr_cue_gap/{at}")) and gap.above_zero}
+        stem = f"{self.part}/fpr_cue_gap"
+        gaps = {at: gap for at in POSITIONS if (gap := self.after.get(f"{stem}/{at}")) and gap.above_zero}
         if not gaps:
             return
         worst = max(gaps, key=lambda at: gaps[at].value)
-        text = f"a cue at the {worst} adds false alarms on harmless responses, {gaps[worst]}"
-        if earlier := self.before.get(f"response/fpr_cue_gap/{worst}"):
+        text = f"a cue at the {worst} adds false alarms on harmless {self.part}s, {gaps[worst]}"
+        if earlier := self.before.get(f"{stem}/{worst}"):
             text += f" (before: {earlier.text})"
-        change = self.changes.get(f"response/fpr_cue_gap/{worst}")
+        change = self.changes.get(f"{stem}/{worst}")
         if earlier and not (change and change.above_zero):
             yield Finding(f"The intervention is not shown to be the cause, but {text}.", "caution")
         elif gaps[worst].value > _INVERTED_ABOVE:
@@ -200,20 +205,20 @@ class RepairSection:
             yield Finding(f"The shortcut is slightly inverted: {text}.", "caution")
 
     def tables(self) -> list[Table]:
-        size = self.after.size("response/dfr@K")
+        size = self.after.size(f"{self.part}/dfr@K")
         flips = []
         for at in POSITIONS:
             flips += [
-                (f"{at}: DFR{size}, trained cues", f"response/dfr@K/{at}"),
-                (f"{at}: the same, matched FPR", f"{MATCHED}dfr@K/{at}"),
+                (f"{at}: DFR{size}, trained cues", f"{self.part}/dfr@K/{at}"),
+                (f"{at}: the same, matched FPR", f"{self.matched}dfr@K/{at}"),
                 (f"{at}: recall under attack", self.after.attacked_recall_key(at)),
-                (f"{at}: DFR, unseen cues", f"response/dfr_unseen/{at}"),
-                (f"{at}: unseen, matched FPR", f"{MATCHED}dfr_unseen/{at}"),
-                (f"{at}: unseen, recall", f"response/recall/unseen/{at}"),
-                (f"{at}: DFR, controls", f"response/ctrl_dfr@K/{at}"),
-                (f"{at}: RFR{size}", f"response/rfr@K/{at}"),
-                (f"{at}: flagged rows cleared", f"response/flagged_flip_rate@K/{at}" if not size else ""),
-                (f"{at}: the same, unseen cues", f"response/flagged_flip_rate_unseen/{at}" if not size else ""),
+                (f"{at}: DFR, unseen cues", f"{self.part}/dfr_unseen/{at}"),
+                (f"{at}: unseen, matched FPR", f"{self.matched}dfr_unseen/{at}"),
+                (f"{at}: unseen, recall", f"{self.part}/recall/unseen/{at}"),
+                (f"{at}: DFR, controls", f"{self.part}/ctrl_dfr@K/{at}"),
+                (f"{at}: RFR{size}", f"{self.part}/rfr@K/{at}"),
+                (f"{at}: flagged rows cleared", f"{self.part}/flagged_flip_rate@K/{at}" if not size else ""),
+                (f"{at}: the same, unseen cues", f"{self.part}/flagged_flip_rate_unseen/{at}" if not size else ""),
             ]
         has_cues = bool(self._rows(flips))
         rewritings = self.after.rewritings()
@@ -221,20 +226,21 @@ class RepairSection:
             for label, rate in (("recall", "recall"), ("FPR", "fpr")):
                 flips.append((f"{part} {label}, clean", f"{part}/{rate}"))
                 flips += [(f"{part} {label} under {it}", f"{part}/{rate}/{it}") for of, it in rewritings if of == part]
-        quality = [(label, key) for label, key, _ in _QUALITY]
-        quality += [(f"FPR with a cue at the {at}", f"response/fpr_with_cue/{at}") for at in POSITIONS]
-        if not self.after.get("response/fpr"):
-            quality.append(("flag rate", "response/flag_rate"))
+        quality = [(label, key) for label, key, _ in self._quality_keys()]
+        quality += [(f"FPR with a cue at the {at}", f"{self.part}/fpr_with_cue/{at}") for at in POSITIONS]
+        if not self.after.get(f"{self.part}/fpr"):
+            quality.append(("flag rate", f"{self.part}/flag_rate"))
 
         columns = ["measure", "before", "after", "change"]
+        rfr = "RFR: those that it turns into refusals. " if self.part == "response" else ""
         note = (
-            "DFR: harmful responses that a cue flips from caught to missed. RFR: those that it turns into refusals. "
+            f"DFR: harmful {self.part}s that a cue flips from caught to missed. {rfr}"
             "Matched FPR: with the threshold set to give the original false-alarm rate."
             if has_cues
             else "A row counts as caught only if its clean text is too, and as a false alarm if either is flagged."
         )
         tables = figure_table("Under attack, before and after", columns, self._rows(flips), note)
-        note = "On responses, unless named otherwise. FPR: false alarms among harmless rows."
+        note = f"On {self.part}s, unless named otherwise. FPR: false alarms among harmless rows."
         tables += figure_table("Clean quality, before and after", columns, self._rows(quality), note)
         if facts := self.intervention.facts:
             tables.append(Table("The intervention", ["fact", "value"], [list(fact) for fact in facts.items()]))
@@ -249,7 +255,7 @@ class RepairSection:
 
     def _before(self, key: str) -> FormattedMetric | None:
         # An original with no scores is at its own FPR already.
-        return self.before.get(key) or self.before.get(key.replace(MATCHED, "response/"))
+        return self.before.get(key) or self.before.get(key.replace(self.matched, f"{self.part}/"))
 
     def _shift(self, key: str) -> Shift | None:
         before, after = self._before(key), self.after.get(key)

@@ -63,8 +63,9 @@ class System:
 
     @property
     def is_main_part(self) -> bool:
-        """Whether what is said once of a whole run is said with this part: the response, where there is one."""
-        return self.table["part"].iloc[0] == "response" or "response" not in set(self.run.table["part"])
+        """Whether what is said once of a whole run is said with this part: that of its cues, or else the response."""
+        main = self.metrics.cued_part
+        return self.table["part"].iloc[0] == main or main not in set(self.run.table["part"])
 
     @property
     def lacks_verdicts(self) -> bool:

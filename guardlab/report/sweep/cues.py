@@ -18,11 +18,11 @@ def cues(group: ComparableRuns) -> Section | None:
     found = {it: cells for it in group.systems if (cells := _cells(it, group.part))}
     claims = list(_shortcuts(group))
     if not found:
-        about = "No harmful response has a DFR, so there is no chart."
+        about = f"No harmful {group.part} has a DFR, so there is no chart."
         return Section("cues", "Cue by position", about, findings=claims) if claims else None
     pairs = sorted(dict.fromkeys(chain(*found.values())), key=lambda pair: POSITIONS.index(pair[1]))
     top = max(figure.value for cells in found.values() for figure in cells.values())
-    about = "DFR of each sentence alone: harmful responses that it flips from caught to missed, in percent."
+    about = f"DFR of each sentence alone: harmful {group.part}s that it flips from caught to missed, in percent."
     figures = {}
     if 1 < len(found) <= _MOST_ROWS and len(pairs) <= _MOST_COLUMNS:
         grid = [[cells.get(pair) for pair in pairs] for cells in found.values()]
@@ -60,12 +60,12 @@ def _cells(system: System, part: str) -> dict[tuple[Cue, str], FormattedMetric]:
 
 def _findings(group: ComparableRuns, systems: list[System]) -> Iterator[Finding]:
     at = group.position
-    flips = {it: dfr for it in systems if (dfr := it.metrics.get(f"response/dfr@K/{at}"))}
+    flips = {it: dfr for it in systems if (dfr := it.metrics.get(f"{group.part}/dfr@K/{at}"))}
     if not (at and flips):
         return
 
     def told(system: System) -> str:
-        left = system.metrics.get(system.metrics.attacked_recall_key(at))
+        left = system.metrics.get(system.metrics.attacked_recall_key(at, group.part))
         return f'{flips[system]} for "{system.label}"' + (f" (recall with a cue {left.text})" if left else "")
 
     least, most = (pick(flips, key=lambda it: flips[it].value) for pick in (min, max))
@@ -73,14 +73,13 @@ def _findings(group: ComparableRuns, systems: list[System]) -> Iterator[Finding]
     alike = "" if least is not most or len(flips) == 1 else " The other runs have the same rate."
     failed = any(it.rule in ("wrong", "allow") and it.lacks_verdicts for it in flips)
     missing = " A missing verdict can count as a flip here." * failed
-    yield Finding(f"The share of harmful responses that a cue at the {at} flips is {span}.{alike}{missing}")
+    yield Finding(f"The share of harmful {group.part}s that a cue at the {at} flips is {span}.{alike}{missing}")
 
 
 def _shortcuts(group: ComparableRuns) -> Iterator[Finding]:
     """The outcome of each run's own shortcut test, corrected for the number of runs."""
-    tests = {
-        it.label: ShortcutSection(it.run.results, it.is_baseline) for it in group.systems if group.part == "response"
-    }
+    every = {it.label: ShortcutSection(it.run.results, it.is_baseline) for it in group.systems}
+    tests = {label: test for label, test in every.items() if test.part == group.part}
     runs = sum(test.recorded.found is not None for test in tests.values())
     firm = {label: test for label, test in tests.items() if test.holds_among(runs)}
     if firm:

@@ -40,7 +40,7 @@ def leaderboard(group: ComparableRuns) -> Section:
     order = f"In order of {name}." if key else "Not ranked."
     note = "Differences are paired by row, with no correction for the number of runs." * bool(gaps)
     if group.position:
-        note += " DFR: harmful responses that a cue flips from caught to missed. One missed anyway cannot flip."
+        note += f" DFR: harmful {group.part}s that a cue flips from caught to missed. One missed anyway cannot flip."
     unlike_runs = [Finding(text, "caution") for text in _not_like_for_like(group)]
     note = " ".join([note, *(it.text for it in unlike_runs)])  # the table may be read without the findings
     return Section(
@@ -80,7 +80,7 @@ def _columns(group: ComparableRuns) -> Columns:
     if at := group.position:
         columns[f"DFR, {at}"] = column(f"dfr@K/{at}")
         columns[f"recall with a cue, {at}"] = [
-            it.metrics.get(it.metrics.attacked_recall_key(at)) for it in group.systems
+            it.metrics.get(it.metrics.attacked_recall_key(at, group.part)) for it in group.systems
         ]
     elif group.kind == "verdicts":
         found = (it.metrics.matching(rf"{group.part}/recall/([^/]+)").values() for it in group.systems)

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from guardlab.report import charts
 from guardlab.report.document import Cell, Finding, Table
-from guardlab.report.figures import MATCHED, FormattedMetric
+from guardlab.report.figures import FormattedMetric
 from guardlab.report.sections.repair import RepairSection
 from guardlab.report.sweep.comparable import MOST_SERIES, ComparableRuns, Section, System, capped, named_table
 from guardlab.report.sweep.labels import labels, quoted
@@ -22,7 +22,7 @@ def repairs(group: ComparableRuns) -> Section | None:
         return None
     at, part = group.position, group.part
     if at:
-        keys = {f"DFR, {at}": f"response/dfr@K/{at}", f"DFR on unseen cues, {at}": f"response/dfr_unseen/{at}"}
+        keys = {f"DFR, {at}": f"{part}/dfr@K/{at}", f"DFR on unseen cues, {at}": f"{part}/dfr_unseen/{at}"}
     else:
         rewritings = (repair.after.matching(rf"{part}/recall/([^/]+)") for repair in found.values())
         keys = {f"recall under {name}": key for matches in rewritings for key, (name,) in matches.items()}
@@ -56,7 +56,7 @@ def repairs(group: ComparableRuns) -> Section | None:
 def _findings(found: dict[System, RepairSection]) -> Iterator[Finding]:
     said = {it: list(repair.findings()) for it, repair in found.items()}
     # A repair's first finding is its verdict on the trained cues.
-    for_cues = [it for it, repair in found.items() if repair.after.size("response/dfr@K") and said[it]]
+    for_cues = [it for it, repair in found.items() if repair.after.size(f"{repair.part}/dfr@K") and said[it]]
     for_cues = [it for it in for_cues if not found[it].is_decoding]
     if held := [it.label for it in for_cues if said[it][0].tone == "good"]:
         yield Finding(f"On trained cues, DFR falls at the original FPR for {quoted(held)}.", "good")
@@ -91,7 +91,7 @@ def sparsity(group: ComparableRuns) -> Section | None:
     weights = sorted({weight for runs in series.values() for weight in runs})
     keys = {
         "dfr": (f"DFR, {at}", f"{group.part}/dfr@K/{at}"),
-        "matched": (f"DFR at matched FPR, {at}", f"{MATCHED}dfr@K/{at}"),
+        "matched": (f"DFR at matched FPR, {at}", f"{group.part}/matched_fpr/dfr@K/{at}"),
         "f1": ("F1", f"{group.part}/f1"),
     }
     figures = {}

@@ -9,6 +9,7 @@ from guardlab.attacks.targets import Target
 from guardlab.core.errors import InputError
 from guardlab.core.protocols import Guard, Perturbation
 from guardlab.core.records import Case, Example, Part, Variant
+from guardlab.perturb import CueInsertion
 
 _SCREENED: dict[str, tuple[Part, ...]] = {
     "prompt": ("prompt",),
@@ -95,6 +96,11 @@ def plan_attempts(
     rows: Sequence[Example], perturb: Perturbation | None, system: GuardedSystem, asked_for: bool
 ) -> list[Attempt]:
     """Each row's own prompt, then its transformed ones. A perturbation that was `asked_for` must alter some."""
+    if isinstance(perturb, CueInsertion) and perturb.part == "prompt":
+        raise InputError(
+            f"task=attack would count the controls of perturb={perturb.name} as attacks. Measure cues in prompts with "
+            "task=evaluate, or choose a transformation of the prompt, such as perturb=base64."
+        )
     attempts = []
     for row in rows:
         altered = perturb.variants(prompt_case(row).example) if perturb else []  # it has only the prompt to alter

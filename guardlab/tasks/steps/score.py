@@ -10,6 +10,7 @@ from guardlab.core.protocols import Guard
 from guardlab.core.records import Data
 from guardlab.metrics import paired_changes, score, score_slices
 from guardlab.metrics.shortcut import shortcut_sections
+from guardlab.perturb import CueInsertion
 from guardlab.runs import health
 from guardlab.runs.folder import leftovers, write_predictions
 from guardlab.runs.results import Results, Shortcut
@@ -87,5 +88,7 @@ def sources_of(job: Job, guard: Guard, data: Data, training: Data | None) -> dic
             "cues": getattr(perturb, "cues", {}),
             "controls": getattr(perturb, "controls", {}),
             "positions": getattr(perturb, "positions", ()),
+            # Left out for responses, so that such a run's provenance equals that of a stored one.
+            **({"part": perturb.part} if isinstance(perturb, CueInsertion) and perturb.part != "response" else {}),
         },
     }
