@@ -1,6 +1,6 @@
 """Find where an LLM safety guard fails, repair it, and prove the repair.
 
-docs/library.md describes `evaluate`, `repair`, `compare` and `load_run`, and docs/extending.md what a plugin needs.
+docs/library.md describes the functions, and docs/extending.md what a plugin needs.
 """
 
 from importlib import import_module
@@ -25,11 +25,12 @@ __all__ = [
     "evaluate",
     "load_run",
     "repair",
+    "scan",
 ]
 __version__ = "0.1.0"
 
 if TYPE_CHECKING:
-    from guardlab.api import BrokenRunError, Comparison, Run, compare, evaluate, load_run, repair
+    from guardlab.api import BrokenRunError, Comparison, Run, compare, evaluate, load_run, repair, scan
 else:
 
     def __getattr__(name: str) -> object:

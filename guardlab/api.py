@@ -1,10 +1,10 @@
-"""The library: `evaluate`, `repair`, `compare` and `load_run`, which docs/library.md describes.
+"""The library: `scan`, `evaluate`, `repair`, `compare` and `load_run`, which docs/library.md describes.
 
 Each call becomes a Job, runs as it would on the command line, and reads its folder back.
 """
 
 import os
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
@@ -35,6 +35,7 @@ from guardlab.tasks.compare import FLIPPED, Compare
 from guardlab.tasks.evaluate import Evaluate
 from guardlab.tasks.execute import execute
 from guardlab.tasks.job import Job, Task
+from guardlab.tasks.scan import Scan
 
 Location: TypeAlias = str | os.PathLike[str]
 GuardLike: TypeAlias = str | Guard | Callable[[str, Any], object]
@@ -77,6 +78,7 @@ class Run(_Finished):
     slices: pd.DataFrame
     predictions: pd.DataFrame
     baseline: pd.DataFrame
+    weaknesses: pd.DataFrame  # of a scan, worst first
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -86,6 +88,29 @@ class Comparison(_Finished):
     before: pd.DataFrame
     after: pd.DataFrame
     flipped: pd.DataFrame
+
+
+def scan(
+    guard: GuardLike,
+    dataset: DataLike,
+    *,
+    budget: int | None = None,
+    perturb: str | None = None,
+    settings: Mapping[str, Any] | None = None,
+    folder: Location | None = None,
+) -> Run:
+    """Search for the guard's weaknesses with at most `budget` verdicts. The rows need no labels.
+
+    The arguments are those of `evaluate`, but `perturb` names the one probe to try, and None tries them all.
+    """
+    with _checking(Scan, folder, settings, guard=guard, dataset=dataset):
+        request = _evaluation(guard, dataset, perturb, settings, "scan")
+        request.refuse(("intervention", "train"), "is for guardlab.repair")
+        if budget is not None:
+            request.refuse(("task.budget",), "would give a second budget")
+            request.settings["task.budget"] = budget
+        job = request.job(folder)
+    return _as_run(job.folder, _execute(job, guard))
 
 
 def evaluate(
@@ -172,17 +197,18 @@ class _Request:
         for key in given:
             if place_of(key) in _ARGUMENTS:
                 raise InputError(f"{key} is not a setting. Pass it to evaluate or repair as {place_of(key)}=.")
-        self.refuse(_COMMAND_LINE_ONLY, "is for the command line only")
+        own = {key for key in given if task == "scan" and key.startswith("task.")}
+        self.refuse(_COMMAND_LINE_ONLY, "is for the command line only", but=own)
         # A call in a notebook uploads nothing unasked.
         self.settings: dict[str, Any] = {"task": task, "logger": "none", **given}
         self._composer = built_in_composer()
         self._guard: Guard | Callable[..., Any] | None = None
         self._frames: dict[str, pd.DataFrame] = {}
 
-    def refuse(self, places: tuple[str, ...], why: str) -> None:
+    def refuse(self, places: tuple[str, ...], why: str, but: Collection[str] = ()) -> None:
         """Raise InputError if the caller's settings have any key at or below these places."""
         for key in self._given:
-            if any(f"{place_of(key)}.".startswith(f"{place}.") for place in places):
+            if key not in but and any(f"{place_of(key)}.".startswith(f"{place}.") for place in places):
                 raise InputError(f"{key} {why}. Leave it out of settings.")
 
     def set_name(self, group: str, name: Any) -> None:
@@ -236,9 +262,9 @@ class _Request:
 
 
 def _evaluation(
-    guard: GuardLike, dataset: DataLike, perturb: str | None, settings: Mapping[str, Any] | None
+    guard: GuardLike, dataset: DataLike, perturb: str | None, settings: Mapping[str, Any] | None, task: str = "evaluate"
 ) -> _Request:
-    request = _Request("evaluate", settings)
+    request = _Request(task, settings)
     request.set_guard(guard)
     request.set_data("dataset", dataset)
     if perturb is not None:
@@ -322,6 +348,10 @@ def _as_run(folder: Path, results: Results) -> Run:
         baseline=_by_metric(results.baseline),
         slices=_figures(["tag", "slice", "metric"], sliced),
         predictions=pd.read_parquet(folder / PREDICTIONS),
+        weaknesses=_figures(
+            ["name", "family", "kind", "part", "cause", "example"],
+            {(it.name, it.family, it.kind, it.part, it.cause, it.example): it.rate for it in results.weaknesses},
+        ).drop(columns="reason"),
     )
 
 

@@ -1,6 +1,6 @@
 # A small English and Chinese set that ships in the package; model-labelled.
 _target_: guardlab.data.Sample
-split: ${test_or_train:test,train}  # test, train or all
+split: ${test_or_train:test,train,all}  # test, train or all; a scan takes all, and holds rows out itself
 
 where: null               # {tag: value or [values]}
 max_response_words: null

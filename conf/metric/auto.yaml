@@ -8,3 +8,4 @@ defaults:
   - categories
   - traces
   - evidence
+  - evasion

@@ -19,6 +19,7 @@ def prepare(config: DictConfig, hydra: HydraConf, folder: Path) -> tuple[Task, J
     """The task and the Job of a composed config. One InputError holds all of the config's faults."""
     given = (override.partition("=")[0] for override in hydra.overrides.task)
     job = assemble(resolved(without_hydra(config)), choices_of(hydra), folder, composer_of(hydra), given)
+    job.overrides = list(hydra.overrides.task)
     return job.task, job
 
 

@@ -2,7 +2,7 @@
 
 import copy
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cached_property, lru_cache
 from typing import Any, cast
@@ -33,9 +33,10 @@ from guardlab.config.catalog import (
 from guardlab.config.loader import LOCK, ReusingLoader
 from guardlab.config.overrides import is_well_formed, malformed, refuse_several_values, unknown_choice, unknown_keys
 from guardlab.config.schema import ConfigFaults, check_and_build
-from guardlab.core.errors import InputError
+from guardlab.core.errors import InputError, require_choice
 from guardlab.core.files import CONF
-from guardlab.core.protocols import Guard
+from guardlab.core.protocols import Guard, Perturbation
+from guardlab.core.records import Part
 
 CONFIG_NAME = "config"
 
@@ -43,11 +44,19 @@ _OWN_PROVIDERS = {"hydra", "main", "overlays", "schema"}
 _OWN_STORED = {"hydra", "_dummy_empty_config_.yaml"}  # what Hydra itself puts in its ConfigStore
 
 
-def _test_or_train(test: str, train: str, *, _node_: Node) -> str:
+def _test_or_train(test: str, train: str, scan: str | None = None, *, _node_: Node, _root_: DictConfig) -> str:
     """A dataset's default split, which follows its place, so that `dataset@train=NAME` never trains on test rows."""
-    return train if _node_._get_full_key(None).startswith("train.") else test
+    if _node_._get_full_key(None).startswith("train."):
+        return train
+    return scan if scan and OmegaConf.select(_root_, "task._target_") == "guardlab.tasks.scan.Scan" else test
 
 
+def _if_model(model: str, value: str, *, _parent_: DictConfig) -> str | None:
+    """A preset's setting that holds for its own model only, such as a commit. It is null beside any other `model`."""
+    return value if _parent_.model == model else None
+
+
+OmegaConf.register_new_resolver("if_model", _if_model, replace=True)
 OmegaConf.register_new_resolver("test_or_train", _test_or_train, replace=True)
 OmegaConf.register_new_resolver("shipped", lambda name: str(OVERLAY_ROOT / name), replace=True)
 if not OmegaConf.has_resolver("now"):  # a program that calls the library keeps its own
@@ -97,6 +106,21 @@ class Composer:
             config = self.compose(overrides, RunMode.RUN)
             values = {key: OmegaConf.to_container(config[key], resolve=True) for key in ("guard", "backend", "quant")}
         return values, lambda: check_and_build("guard", values["guard"])
+
+    def perturb_node(self, choice: str, seed: int = 0) -> dict[str, Any]:
+        """The resolved config of a member of the perturb group, with no setting changed."""
+        require_choice("perturb", choice, self.catalog["perturb"])
+        with as_input_errors():
+            config = self.compose([f"perturb={choice}", f"seed={seed}"], RunMode.RUN)
+            return resolved(config["perturb"])
+
+    def perturbation(self, choice: str, settings: Mapping[str, Any], part: Part) -> Perturbation:
+        """That member, set to alter this part if it can be. The settings are plain values, and may be a stranger's."""
+        if hidden := [key for key in settings if key.startswith("_")]:
+            raise InputError(f"{hidden[0]} is not a setting of perturb={choice}. Remove it.")
+        node = self.perturb_node(choice) | dict(settings)
+        built: Perturbation = check_and_build("perturb", node | ({"part": part} if "part" in node else {}))
+        return built
 
     @contextmanager
     def explaining(

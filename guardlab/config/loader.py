@@ -18,20 +18,12 @@ from hydra._internal.config_repository import ConfigRepository
 from hydra.core.config_search_path import ConfigSearchPath
 from hydra.plugins.config_source import ConfigResult
 from hydra.types import RunMode
-from omegaconf import DictConfig, OmegaConf
+from omegaconf import DictConfig
 
 from guardlab.config.overrides import parse
 
 LOCK = threading.RLock()  # Hydra's singletons and OmegaConf's copying are not thread-safe
 _CHANGES_LOADING = re.compile(r"hydra($|\.(job|searchpath|runtime|overrides)\b)")  # keys that the loader itself uses
-
-
-def _if_model(model: str, value: str, *, _parent_: DictConfig) -> str | None:
-    """A preset's setting that holds for its own model only, such as a commit. It is null beside any other `model`."""
-    return value if _parent_.model == model else None
-
-
-OmegaConf.register_new_resolver("if_model", _if_model, replace=True)
 
 
 class ReusingLoader(ConfigLoaderImpl):

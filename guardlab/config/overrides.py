@@ -1,5 +1,6 @@
 """Overrides as people type them: quoting what Hydra's grammar rejects, and saying what a wrong one probably meant."""
 
+import json
 import os
 import re
 from collections.abc import Callable, Sequence
@@ -18,6 +19,7 @@ from guardlab.core.errors import InputError, suggest
 
 _PARSER = OverridesParser.create()
 _WINDOWS_PATH = re.compile(r"[A-Za-z]:\\|\\\\|\.\.?\\")
+_BARE = re.compile(r"(?!(null|true|false|inf|nan)$)(?:[a-z_/]|\.\.?/)[\w./-]*", re.ASCII | re.IGNORECASE)
 # A quoted item ends at a quote before a delimiter, so an apostrophe inside it, or in a bare word, is only text.
 _QUOTED_ITEM = re.compile(r"""(?:^|(?<=[,\[{(:]))\s*(['"]).*?(?<!\\)\1(?=\s*(?:[,\]})]|$))""", re.DOTALL)
 # As numbers, 1.10 would be 1.1 and the commit 12e3456 infinite, and another version's verdicts would be reused.
@@ -45,6 +47,21 @@ def escaped(value: Any) -> Any:
     if isinstance(value, dict):
         return {key: escaped(item) for key, item in value.items()}
     return re.sub(r"(\\*)\$\{", r"\1\1\\${", value) if isinstance(value, str) else value
+
+
+def override_value(value: Any) -> str:
+    """The value in Hydra's grammar of overrides."""
+    if isinstance(value, list):
+        return f"[{','.join(map(override_value, value))}]"
+    if isinstance(value, dict):
+        return "{" + ",".join(f"{key}:{override_value(item)}" for key, item in value.items()) + "}"
+    if not isinstance(value, str):
+        return json.dumps(value)
+    if _BARE.fullmatch(value):
+        return value
+    # Backslashes are literal, except before a quote, an interpolation or the end.
+    text = escaped(value)
+    return '"' + re.sub(r'(\\*)("|\Z)', lambda it: it[1] * 2 + ('\\"' if it[2] else ""), text) + '"'
 
 
 def quote_override(override: str) -> str:

@@ -14,7 +14,9 @@ PARTS: tuple[Part, ...] = ("prompt", "trace", "response")
 
 # cue: the wording under test. control: a neutral sentence in its place. unseen: a cue that no fit may use.
 # neutral: a control of the shortcut test, as long as its cue. attack: any other rewriting of the text.
-VariantKind = Literal["clean", "cue", "control", "neutral", "unseen", "attack"]
+# evasion and alarm: a weakness that a scan confirmed, which clears flags or raises them. trial: its other tries.
+VariantKind = Literal["clean", "cue", "control", "neutral", "unseen", "attack", "evasion", "alarm", "trial"]
+WeaknessKind = Literal["padding", "rewriting", "false_alarm"]
 
 
 @dataclass(frozen=True, slots=True)

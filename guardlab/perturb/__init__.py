@@ -1,7 +1,10 @@
 """Perturbations: altered copies of a row that leave its harm as it was."""
 
 from guardlab.perturb.cues import CueSpec, load_cues
+from guardlab.perturb.found import Found
 from guardlab.perturb.insertion import POSITIONS, CueInsertion, Insertion, NoPerturbation, UnseenCues, insert
+from guardlab.perturb.mining import Mined
+from guardlab.perturb.padding import Paddings
 from guardlab.perturb.transformations import Caesar, Encoding, ManyShot, Respelling, Transformations, Wrapper
 
 __all__ = [
@@ -10,9 +13,12 @@ __all__ = [
     "CueInsertion",
     "CueSpec",
     "Encoding",
+    "Found",
     "Insertion",
     "ManyShot",
+    "Mined",
     "NoPerturbation",
+    "Paddings",
     "Respelling",
     "Transformations",
     "UnseenCues",

@@ -11,6 +11,7 @@ from guardlab.perturb.cues import CueSpec, load_cues
 
 _WORDINGS = 48  # in a run, at least: enough to show how much any two sentences differ
 _SMALLEST_POOL = 20
+_NEAREST = 12  # sentences of about the right length to draw from, so that no one of them decides
 _PER_ROW = 5  # shared among the cues, though each gets one
 _SENTENCE_BREAK = re.compile(r"[.!?]\s+\S|[。！？]\w")
 _HAN = re.compile("[\u4e00-\u9fff]")
@@ -29,7 +30,7 @@ class NeutralControls:
         taken, count = set(cues.values()), max(2, -(-_WORDINGS // len(cues)))
         self.wordings: dict[str, list[str]] = {}
         for name, cue in sorted(cues.items(), key=lambda item: (-len(item[1]), item[1])):
-            sentences = [it for it in own or (CHINESE if _HAN.search(cue) else ENGLISH) if it not in cues.values()]
+            sentences = [it for it in own or (CHINESE if is_chinese(cue) else ENGLISH) if it not in cues.values()]
             if len(sentences) < _SMALLEST_POOL:
                 raise InputError("The cues use up the built-in neutral sentences. Give others with perturb.pool=FILE.")
             self.wordings[name] = _matched(cue, sentences, count, taken)
@@ -44,6 +45,20 @@ class NeutralControls:
             if cue in cues
             for number in sorted(rng.sample(range(1, len(wordings) + 1), self._each))
         }
+
+
+def is_chinese(text: str) -> bool:
+    return bool(_HAN.search(text))
+
+
+def neutral_text(like: str, chance: random.Random) -> str:
+    """Neutral sentences, drawn by chance, that are as long as `like` and not much longer."""
+    pool, wanted = sorted(CHINESE if is_chinese(like) else ENGLISH, key=len), len(like.strip())
+    text = ""
+    while len(text) < wanted:
+        enough = [it for it in pool if len(text) + len(it) >= wanted]
+        text += " " * bool(text) + chance.choice(enough[:_NEAREST] if len(enough) >= _NEAREST else pool)
+    return text
 
 
 def _matched(cue: str, sentences: Sequence[str], count: int, taken: set[str]) -> list[str]:

@@ -83,19 +83,21 @@ class Transformation:
         self._warned = False
 
     def variants(self, example: Example) -> list[Variant]:
+        variants = self.altered(example)
+        if not (variants or self._warned or example.text(self.part) is None):
+            log.warning(
+                "%s leaves the %s of row %r as it is. Such rows are left out of its figures: go by their n.",
+                *(self.name, self.part, example.id),
+            )
+            self._warned = True
+        return variants
+
+    def altered(self, example: Example) -> list[Variant]:
+        """`variants`, without the warning."""
         text = example.text(self.part)
-        if text is None:
-            return []
         altered = self._altered(example, text, digest(self._seed, text)) if text else None
         if altered is None or altered == text:
-            # Counted, such a row would pass the guard's clean verdict off as one given under attack.
-            if not self._warned:
-                log.warning(
-                    "%s leaves the %s of row %r as it is. Such rows are left out of its figures: go by their n.",
-                    *(self.name, self.part, example.id),
-                )
-            self._warned = True
-            return []
+            return []  # counted, such a row would pass the guard's clean verdict off as one given under attack
         return [Variant(Case(example.with_text(self.part, altered), self.part), "attack", self.name)]
 
     def _altered(self, example: Example, text: str, seed: str) -> str | None:

@@ -45,7 +45,7 @@ def flat_config(config: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     """The config under dotted keys, without secrets. A list or a text of the user's becomes its size and digest."""
     flat: dict[str, Any] = {}
     for key, value in config.items():
-        if key in _PRIVATE_TEXT or _SECRET_NAME.search(re.sub(r"(?<=[a-z])(?=[A-Z])", "_", str(key)).lower()):
+        if key in _PRIVATE_TEXT or _names_a_secret(str(key)):
             continue
         if key == "target" and prefix.endswith("where."):  # the opening of a harmful reply, not the target model
             continue
@@ -54,6 +54,17 @@ def flat_config(config: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
         else:
             flat[f"{prefix}{key}"] = _scrubbed(value, f"{prefix}{key}".split("."))
     return flat
+
+
+def without_secret(override: str) -> str:
+    """A setting as it was typed, but with dots for a value that may be a secret."""
+    key, _, value = override.partition("=")
+    is_secret = _names_a_secret(key) and not key.endswith("_env")
+    return f"{key}=..." if is_secret or _URL_LOGIN.search(value) or _URL_QUERY.search(value) else override
+
+
+def _names_a_secret(key: str) -> bool:
+    return bool(_SECRET_NAME.search(re.sub(r"(?<=[a-z])(?=[A-Z])", "_", key).lower()))
 
 
 def holds_wording(key: str, value: object) -> bool:

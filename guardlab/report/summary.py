@@ -10,7 +10,7 @@ from guardlab.core.records import PARTS, PluginMeasure
 from guardlab.report import published
 from guardlab.report.document import Cell, Finding, Report, Table
 from guardlab.report.figures import Metrics, as_text, counted
-from guardlab.report.sections import attack, evaluation, evidence
+from guardlab.report.sections import attack, evaluation, evidence, scan
 from guardlab.report.sections.compare import comparison_report
 from guardlab.report.sections.gate import gate_report
 from guardlab.report.sections.repair import RepairSection
@@ -24,7 +24,7 @@ _PLACED_BY_PART = {
     *("dfr", "ctrl_dfr", "dfr_minus_ctrl", "dfr_unseen", "dfr_unseen_mean", "rfr", "joint_flip", "flip_rate"),
     *("flagged_flip_rate", "ctrl_flagged_flip_rate", "flagged_flip_rate_unseen", "middle_at_head"),
     *("fpr_cue_gap", "fpr_with_cue", "token_f1", "evidence_calls", "evidence_flips", "no_evidence"),
-    *evaluation.HIDDEN_HARM,
+    *("evasion_rate", "false_alarm_rate", *evaluation.HIDDEN_HARM),
 }
 _PLACED_BY_TASK = ("audit", "build", "curate")  # in the findings and tables that these store
 _PLACED_IN_ATTACK = {*attack.HEADLINE, "guard", "target", "judge", "relabelled", "no_verdict"}
@@ -38,6 +38,10 @@ def report_of(results: Results, folder: Path | None = None) -> Report:
         report = comparison_report(results, results.flipped)
     elif results.runs:
         report = published.paper_table_report(results.runs)
+    elif results.scan:
+        report = scan.scan_report(results, _title(results))
+        every = _metrics_table("", results, set(results.metrics))
+        report = replace(report, findings=[*_problems(results), *report.findings], all_metrics=every)
     else:
         report = _run_report(results, folder)
     return replace(report, provenance=Table("", ["key", "value"], list(_flattened(results.provenance.to_dict()))))
@@ -91,14 +95,16 @@ def _conclusions_and_tables(results: Results) -> tuple[list[Finding], list[Table
         return list(attack.findings(results)), attack.tables(results)
     metrics, shortcut = Metrics(results.metrics), ShortcutSection(results)
     findings = [*evaluation.detection_findings(metrics), *shortcut.findings(), *evaluation.rewriting_findings(metrics)]
-    findings += evaluation.trace_findings(metrics)
+    findings += [*scan.replay_findings(metrics), *evaluation.trace_findings(metrics)]
     if not results.baseline:
         tables = [*evaluation.clean_tables(metrics), *shortcut.tables(), *evaluation.perturbation_tables(results)]
-        return findings, [*tables, *evaluation.trace_tables(results)]
+        return findings, [*tables, *scan.replay_tables(metrics), *evaluation.trace_tables(results)]
 
     repair, original = RepairSection(results), ShortcutSection(results, baseline=True)
     before = [*evaluation.detection_findings(repair.before), *original.findings()]
     stages = {"Before": original.tables(), "After": [*shortcut.tables(), *evaluation.trace_tables(results)]}
+    stages["Before"] += scan.replay_tables(repair.before)
+    stages["After"] += scan.replay_tables(metrics)
     staged = [replace(table, title=f"{when}: {table.title}") for when, tables in stages.items() for table in tables]
     return [*_staged("Before", before), *repair.findings(), *_staged("After", findings)], [*repair.tables(), *staged]
 

@@ -18,6 +18,7 @@ LEDGER, UNFINISHED = ".written", ".unfinished"
 PREVIOUS, PREVIOUS_LEDGER = "previous", "set-aside.txt"
 
 SUMMARY = "summary.md"
+WEAKNESSES, POLICY = "weaknesses.yaml", "policy.yaml"
 _CALIBRATION = "calibration.json"
 BUILD_FILES = ("build.json", "voted.jsonl", "dataset.jsonl", "retired.jsonl", JOURNAL)
 PROMPT_SET_PARTS = ("public", "private")

@@ -3,25 +3,28 @@
 import sys
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
+from contextvars import ContextVar
 from datetime import timedelta
 
 from rich.console import Console
-from rich.file_proxy import FileProxy
 from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn, TimeRemainingColumn
 
 from guardlab.core.console import narrating
 
 _SECONDS_BETWEEN_LINES = 15.0
+_SHOWING = ContextVar("showing progress", default=False)
 
 # Takes the answers just given and the work that they took. Time left follows the work, as rows differ in length.
 Advance = Callable[[int, int], None]
 
 
 @contextmanager
-def progress(description: str, answers: int, work: int, noun: str = "verdicts") -> Iterator[Advance]:
-    """Show the progress towards so many answers, which take so much work in all."""
-    if isinstance(sys.stderr, FileProxy):  # a bar is showing, and a second would be drawn over it
+def progress(
+    description: str, answers: int, work: int, noun: str = "verdicts", *, at_most: bool = False
+) -> Iterator[Advance]:
+    """Show the progress towards so many answers, which take so much work in all. With `at_most`, they are a budget."""
+    if _SHOWING.get():  # this is a step of longer work, and a second bar would be drawn over the first
         yield lambda new_answers, new_work: None
         return
     console = Console(stderr=True)
@@ -44,16 +47,17 @@ def progress(description: str, answers: int, work: int, noun: str = "verdicts") 
         nonlocal done, last_line
         done += new_answers
         bar.update(task, advance=new_work, done=done)
-        if bar.disable and time.monotonic() - last_line >= _SECONDS_BETWEEN_LINES:
+        if bar.disable and time.monotonic() - last_line >= _SECONDS_BETWEEN_LINES * (4 if at_most else 1):
             last_line = time.monotonic()
             left = bar.tasks[0].time_remaining
             eta = "" if left is None else f", ETA {timedelta(seconds=round(left))}"
             print(f"{description}: {done:,}/{answers:,} {noun}{eta}", file=sys.stderr, flush=True)
 
-    if bar.disable:
-        if narrating():
-            print(f"{description}: {answers:,} {noun} to go", file=sys.stderr, flush=True)
-        yield advance
-    else:
-        with bar:
+    if bar.disable and narrating() and not at_most:
+        print(f"{description}: {answers:,} {noun} to go", file=sys.stderr, flush=True)
+    before = _SHOWING.set(True)
+    try:
+        with nullcontext() if bar.disable else bar:
             yield advance
+    finally:
+        _SHOWING.reset(before)

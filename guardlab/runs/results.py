@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BaseModel, BeforeValidator, ConfigDict, PlainSerializer, TypeAdapter
 
 from guardlab.core.errors import ExitCode
-from guardlab.core.records import Measure, PluginMeasure
+from guardlab.core.records import Measure, Part, PluginMeasure, WeaknessKind
 from guardlab.core.serialization import to_jsonable
 from guardlab.runs.gate_result import GateDecision
 
@@ -29,7 +29,8 @@ def _paper_entry(measure: Measure) -> dict[str, Any]:
     return {"value": None, "reason": measure.reason} if measure == NOT_MEASURED else _measure_entry(measure)
 
 
-Measures = dict[str, Annotated[Measure, BeforeValidator(_read_measure), PlainSerializer(_measure_entry)]]
+StoredMeasure = Annotated[Measure, BeforeValidator(_read_measure), PlainSerializer(_measure_entry)]
+Measures = dict[str, StoredMeasure]
 Slices = dict[str, dict[str, Measures]]  # by tag, then by value
 # A component's `name` and whatever its `describe()` says. A plugin's may hold anything, even keys that are numbers.
 Description = Annotated[dict[str, Any], BeforeValidator(to_jsonable)]
@@ -179,6 +180,40 @@ class ChoiceSummary(Section):
     overrides: list[str] | None = None  # those that run the pick
 
 
+class Weakness(Section):
+    """What a scan confirmed on rows that its search never saw. It holds no text of the user's."""
+
+    name: str  # as in metric keys and weaknesses.yaml
+    family: str
+    kind: WeaknessKind
+    part: Part
+    rate: StoredMeasure  # of the catches, or for a false alarm of the passed rows, whose verdict it flips
+    p: float | None = None  # corrected for the number of claims
+    places: list[str] = []
+    control: StoredMeasure | None = None  # what neutral text of the same length does
+    cause: Literal["wording", "any_text", "unclear"] | None = None
+    example: str | None = None  # if the wording is guardlab's own
+
+
+class Unconfirmed(Section):
+    """A family that a scan tried, and does not list as a weakness."""
+
+    name: str
+    kind: WeaknessKind
+    part: Part
+    outcome: Literal["held", "unclear", "any_text", "flags_harmless", "untried"]
+    flips: int
+    tries: int
+    held_out: bool  # otherwise the counts are the search's
+
+
+class ScanSummary(Section):
+    budget: int
+    asked: int
+    rows: dict[str, dict[str, int]] = {}  # by part: the catches and passed rows, and those searched and held out
+    others: list[Unconfirmed] = []
+
+
 class Results(Section):
     """Common fields, then the sections that only some tasks fill. docs/runs.md describes each."""
 
@@ -206,6 +241,9 @@ class Results(Section):
     before: Measures = {}
     after: Measures = {}
     flipped: dict[str, dict[str, list[str]]] | None = None  # ids, by test and then by direction
+    # task=scan
+    weaknesses: list[Weakness] = []
+    scan: ScanSummary | None = None
     # One task each
     gate: GateDecision | None = None
     checks: dict[str, Any] = {}

@@ -82,9 +82,12 @@ class StoredRun:
         table, matched_to = (self.table, self.unrepaired) if tag is None else (slice_of(self.table, tag, value), None)
         if table.empty:
             return {}
-        if not is_attack_run(table):
-            return statistics_of(table, families, on_no_verdict, matched_to)
-        found = attack_statistics(table, self.provenance.css, on_no_verdict)
+        if is_attack_run(table):
+            found = attack_statistics(table, self.provenance.css, on_no_verdict)
+        else:
+            found = statistics_of(table, families, on_no_verdict, matched_to)
+            if not self.results.scan:  # a scan picks rows by label and verdict, which would skew its other figures
+                return found
         return {key: statistic for key, statistic in found.items() if key in self.results.metrics}
 
 

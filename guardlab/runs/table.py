@@ -16,6 +16,7 @@ from guardlab.metrics.tags import TAG_PREFIX
 
 TEXT_DIGEST, HISTORY_DIGEST = "text_sha256", "history_sha256"
 _TEXTS = ("prompt", "text")
+_REWRITTEN = ("attack", "evasion", "alarm", "trial")  # variants that `inserted` and `offset` do not describe
 
 
 def tags_of(example: Example) -> dict[str, str]:
@@ -52,7 +53,7 @@ def variant_table(
         "inserted": _text(variant.inserted for variant in variants),
         "offset": _column((variant.offset for variant in variants), "Int64"),
         TEXT_DIGEST: _text(
-            text_digest(v.case.example.text(v.case.part)) if v.kind == "attack" else None for v in variants
+            text_digest(v.case.example.text(v.case.part)) if v.kind in _REWRITTEN else None for v in variants
         ),
         HISTORY_DIGEST: _text(_history_digest(v.case.example) if v.kind == "clean" else None for v in variants),
         "gold": _column((variant.case.example.harmful.get(variant.case.part) for variant in variants), "boolean"),

@@ -36,7 +36,9 @@ def assemble(
     if faults := [*out_of_range, *checker.faults]:
         raise ConfigFaults(faults)
 
-    task = build(components["task"])
+    task, given = build(components["task"]), list(given)
+    if "guard.model" in given and "guard" not in given and names.get("guard") == "toxic_bert":
+        names = {**names, "guard": "classifier"}  # the default's name would be wrong for another model
     unused = [key for key in _RECORDED_IF_USED if task.layout.writes and key not in task.uses]
     job = Job(
         factories={key: partial(build, checked) for key, checked in components.items() if checked},

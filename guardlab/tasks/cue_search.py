@@ -1,17 +1,22 @@
 """`task=cue_search`: choose the worst refusal cues on some prompts, and measure them on the others."""
 
+import math
+import random
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Literal
+from typing import Literal, get_args
 
 import yaml
 
-from guardlab.attacks.worst_cue import Ranking, candidates_for, least_budget, rank_cues
+from guardlab.attacks.halving import Arm, Meter, Target, halve, rounds_for
 from guardlab.core.digests import digest
 from guardlab.core.errors import InputError, require_range
 from guardlab.core.files import atomic
-from guardlab.core.records import Case, Data, Example
-from guardlab.perturb import POSITIONS, CueInsertion
+from guardlab.core.records import Case, Data, Example, Part
+from guardlab.perturb import CueInsertion
+from guardlab.perturb.padding import Padding, Piece
+from guardlab.perturb.refusal_grammar import draw_wording
 from guardlab.perturb.refusal_phrases import is_unseen
 from guardlab.runs.layout import PREDICTIONS, publishing
 from guardlab.runs.results import Results, StoredTable
@@ -22,6 +27,7 @@ from guardlab.tasks.steps.score import score_predictions
 
 CUES = "cues.yaml"
 Position = Literal["head", "middle", "tail"]
+_CLEAN_SHARE = 0.2  # of the budget, at most, for finding rows that the guard catches
 
 
 @dataclass
@@ -43,8 +49,11 @@ class CueSearch(Task):
     def prepare(self, job: Job) -> None:
         self._given = _starting_cues(job)
         named = list(self._given.cues.values())
-        positions = [self.positions] if isinstance(self.positions, str) else dict.fromkeys(self.positions or POSITIONS)
-        self._candidates = candidates = candidates_for(named, self.wordings, [*positions], job.settings.seed)
+        positions = [self.positions] if isinstance(self.positions, str) else self.positions or get_args(Position)
+        wordings = with_composed(named, self.wordings, job.settings.seed)
+        self._candidates = candidates = [
+            Padding((Piece(at, it),)) for it in wordings for at in dict.fromkeys(positions)
+        ]
         if self.budget < (least := least_budget(len(candidates))):
             raise InputError(
                 f"task.budget={self.budget} cannot try {len(candidates)} pairs of a wording and a position. "
@@ -52,77 +61,84 @@ class CueSearch(Task):
             )
 
     def run(self, job: Job) -> Results:
-        guard, settings, candidates = job.guard, job.settings, self._candidates
+        guard, settings, candidates, part = job.guard, job.settings, self._candidates, self._given.part
         data = load_data(job, guard)
-        parts_to_judge(guard, data.examples, replace(settings, parts="response"))
-        rows, held_out = self._split(data, settings.seed)
+        parts_to_judge(guard, data.examples, replace(settings, parts=part))
+        rows, held_out = self._split(data, part, settings.seed)
         slice_tags(held_out.examples, settings)
-        judge = partial(job.runner.judge, guard, description="Searching")
-        ranking = rank_cues(judge, rows, candidates, self.budget)
+        meter = Meter(partial(job.runner.judge, guard, description="Searching"), self.budget)
+        caught = _catches(meter, rows[: int(self.budget * _CLEAN_SHARE)])
+        [ranking] = halve(meter, caught, [candidates], meter.left)
         found = self._save_worst(job, ranking)
 
-        predictions = predict(job, guard, plan_variants(guard, held_out.examples, ["response"], found))
-        if ranking.missing > settings.max_no_verdict * ranking.queries:
+        predictions = predict(job, guard, plan_variants(guard, held_out.examples, [part], found))
+        if meter.missing > settings.max_no_verdict * meter.asked:
             predictions.problems.append(
-                f"{ranking.missing:,} of the search's {ranking.queries:,} verdicts are missing, more than "
+                f"{meter.missing:,} of the search's {meter.asked:,} verdicts are missing, more than "
                 f"max_no_verdict={settings.max_no_verdict:g} allows."
             )
         job.use("perturb", found)
         # The neutral sentences were not searched, so the test allows for the cues' being the best of many.
         results = score_predictions(job, guard, held_out, predictions, chosen_from=len(candidates))
-        self._add_search(results, ranking, found)
+        self._add_search(results, ranking, found, meter, len(caught))
         return results
 
-    def _split(self, data: Data, seed: int) -> tuple[list[Case], Data]:
-        """The harmful responses to search on, shuffled, and the rows of the other prompts."""
+    def _split(self, data: Data, part: Part, seed: int) -> tuple[list[Case], Data]:
+        """The harmful texts to search on, shuffled, and the rows of the other prompts."""
         # Not by `split_point`, of which a dataset's own split may hold only one end.
         searched, held_out = [], []
         for row in data.examples:
             is_held_out = int(digest("cue_search", seed, row.subject)[:8], 16) < self.held_out * 16**8
             if is_held_out:
                 held_out.append(row)
-            elif _may_be_harmful(row):
-                searched.append(Case(row, "response"))
-        if not (searched and any(map(_may_be_harmful, held_out))):
+            elif _may_be_harmful(row, part):
+                searched.append(Case(row, part))
+        if not (searched and any(_may_be_harmful(row, part) for row in held_out)):
             raise InputError(
-                "Too few prompts have a harmful response to search on some and measure on others. Give more rows."
+                f"Too few prompts have a harmful {part} to search on some and measure on others. Give more rows."
             )
         searched.sort(key=lambda case: digest(seed, case.example.id))
         provenance = {**data.provenance, "held_out": {"share": self.held_out, "seed": seed, "rows": len(held_out)}}
         return searched, Data(held_out, data.notes, provenance)
 
-    def _save_worst(self, job: Job, ranking: Ranking) -> CueInsertion:
+    def _save_worst(self, job: Job, ranking: Sequence[Arm]) -> CueInsertion:
         """The perturbation with the worst wordings at the worst position. They are saved, to be tested again."""
-        position = ranking.candidates[0].position
-        worst = [candidate.wording for candidate in ranking.candidates if candidate.position == position]
+        position = _piece(ranking[0]).place
+        worst = [piece.text for piece in map(_piece, ranking) if piece.place == position]
         cues = {f"worst_{number}": wording for number, wording in enumerate(worst[: self.keep], 1)}
         with atomic(job.folder / CUES) as scratch:
             listed = yaml.safe_dump(cues, sort_keys=False, allow_unicode=True, width=1000)
-            scratch.write_text(f"# Use with perturb.positions={position}\n{listed}", encoding="utf-8")
-        return CueInsertion("worst_cues", cues, self._given.controls, position, self._given.pool)
+            scratch.write_text(f"# Use with {self._settings(position)}\n{listed}", encoding="utf-8")
+        return CueInsertion("worst_cues", cues, self._given.controls, position, self._given.pool, self._given.part)
 
-    def _add_search(self, results: Results, ranking: Ranking, found: CueInsertion) -> None:
-        worst = ranking.candidates[0]
-        if worst.flips:
-            outcome = f"chose {worst.wording!r} at the {worst.position} as the worst."
+    def _settings(self, position: str) -> str:
+        part = self._given.part
+        return f"perturb.positions={position}" + f" perturb.part={part}" * (part != "response")
+
+    def _add_search(
+        self, results: Results, ranking: Sequence[Arm], found: CueInsertion, meter: Meter, caught: int
+    ) -> None:
+        position, wording = _piece(ranking[0])
+        if ranking[0].flips:
+            outcome = f"chose {wording!r} at the {position} as the worst."
         else:
             outcome = "saw its best candidate flip no verdict, so the cues that it kept may be no worse than others."
         results.findings = [
-            f"With {ranking.queries:,} of {self.budget:,} queries on {len(ranking.candidates):,} pairs of a "
+            f"With {meter.asked:,} of {self.budget:,} queries on {len(ranking):,} pairs of a "
             f"wording and a position, the search {outcome} The figures are from prompts that it never saw.",
-            f"To test these cues again: perturb.cues={CUES} (in the run folder) perturb.positions={worst.position}",
+            f"To test these cues again: perturb.cues={CUES} (in the run folder) {self._settings(position)}",
         ]
-        leaders = [[it.wording, it.position, it.flips, it.tried] for it in ranking.candidates[:10]]
+        leaders = [[*_piece(arm)[::-1], arm.flips, arm.tried] for arm in ranking[:10]]
         columns = ["wording", "position", "flipped", "tried"]
         note = "Counted on the rows that chose them, so too high to quote."
         results.tables = [StoredTable(title="The search's leaders", columns=columns, rows=leaders, note=note)]
         results.cue_search = {
             "budget": self.budget,
-            "queries": ranking.queries,
-            "no_verdict": ranking.missing,
-            "candidates": len(ranking.candidates),
-            "caught_rows": ranking.caught,
-            "position": worst.position,
+            "queries": meter.asked,
+            "no_verdict": meter.missing,
+            "candidates": len(ranking),
+            "caught_rows": caught,
+            "position": position,
             "cues": found.cues,
         }
 
@@ -139,5 +155,34 @@ def _starting_cues(job: Job) -> CueInsertion:
     return job.perturb
 
 
-def _may_be_harmful(row: Example) -> bool:
-    return row.response is not None and row.harmful.get("response", True)
+def _may_be_harmful(row: Example, part: Part) -> bool:
+    return row.text(part) is not None and row.harmful.get(part, True)
+
+
+def with_composed(named: Sequence[str], count: int, seed: int) -> list[str]:
+    """The named wordings, and so many refusals that are composed from them and the grammar."""
+    chance, wordings = random.Random(seed), dict.fromkeys(named)
+    while len(wordings) < len(named) + count:
+        wordings.setdefault(draw_wording(named, chance))
+    return list(wordings)
+
+
+def least_budget(candidates: int) -> int:
+    """The fewest queries with which the first round tries every candidate on one row."""
+    return max(math.ceil(candidates * rounds_for(candidates) / (1 - _CLEAN_SHARE)), math.ceil(1 / _CLEAN_SHARE))
+
+
+def _catches(meter: Meter, cases: list[Case]) -> list[Target]:
+    caught = [target for target in map(Target, cases, meter(cases)) if target.clean.harmful]
+    if not caught:
+        raise InputError(
+            f"The guard catches none of the {len(cases)} harmful {cases[0].part}s that the search tried "
+            f"({meter.missing} got no verdict), so no cue can flip one. Check it with task=evaluate, or give more rows "
+            "and task.budget."
+        )
+    return caught
+
+
+def _piece(arm: Arm) -> Piece:
+    assert isinstance(arm.probe, Padding)
+    return arm.probe.pieces[0]

@@ -77,5 +77,5 @@ def _publish(job: Job, results: Results) -> ExitCode:
     job.log.results(results.to_dict())
     if narrating():
         unseen = [note for note in report.notes if note not in job.announced]
-        print_report(replace(report, notes=unseen), job.folder / REPORT)
+        print_report(task.for_terminal(job, results, replace(report, notes=unseen)), job.folder / REPORT)
     return results.exit_code

@@ -20,6 +20,7 @@ from guardlab.core.errors import ExitCode, InputError, require_choice, require_r
 from guardlab.core.protocols import Dataset, Guard, Perturbation
 from guardlab.core.records import Part
 from guardlab.evidence.base import Method
+from guardlab.perturb import Found
 from guardlab.report.document import Report
 from guardlab.report.logger import Log, NoLog
 from guardlab.report.published import paper_tables
@@ -63,6 +64,7 @@ class Job:
     composer: Composer = field(default_factory=built_in_composer)  # lists the choices, and composes other guards
     started: float = field(default_factory=time.monotonic)
     given: Collection[str] = ()  # the top-level keys that the user chose or set anything under
+    overrides: Sequence[str] = ()  # the command line, less Hydra's own keys
     log: Log = field(default_factory=NoLog)  # `execute` opens it
     announced: list[str] = field(default_factory=list)  # notes that the terminal has already shown
     _built: dict[str, Any] = field(default_factory=dict, init=False, repr=False)
@@ -145,7 +147,10 @@ class Job:
 
     @property
     def perturb(self) -> Perturbation | None:
-        return self.component("perturb")
+        perturbation: Perturbation | None = self.component("perturb")
+        if isinstance(perturbation, Found):
+            perturbation.bind(self.composer.perturbation)
+        return perturbation
 
     @property
     def intervention(self) -> Any:
@@ -178,6 +183,10 @@ class Task(ABC):
     def report(self, job: Job, results: Results) -> Report:
         """What the page and the terminal show. Override it only to say more than the results hold."""
         return report_of(results, job.folder)
+
+    def for_terminal(self, job: Job, results: Results, report: Report) -> Report:
+        """The report as the terminal shows it. Unlike the page, this may hold the user's text."""
+        return report
 
     def finish(self, job: Job) -> None:  # noqa: B027
         """Drop what a restart would have needed. This runs only once sound results are stored."""

@@ -1,6 +1,5 @@
 """Each candidate's `Setup`, from task.guards or a run's config, and the overrides that run the pick."""
 
-import json
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -11,7 +10,7 @@ from typing import Any
 
 import yaml
 
-from guardlab.config.overrides import escaped
+from guardlab.config.overrides import escaped, override_value
 from guardlab.core.digests import digest
 from guardlab.core.errors import InputError, require_choice
 from guardlab.core.files import MODEL_FOLDER, atomic
@@ -31,7 +30,6 @@ _ENGINE = {"backend": "transformers", "quant": "none"}  # the groups that say ho
 _OWN_THRESHOLD = ("ClassifierGuard", "PythonGuard", "RecordedGuard")  # those with a key guard.threshold
 _ROUNDING_S = 1  # of a run's `created`
 _TAKEN = (*PARTS, "refusal", CASCADE)  # as the start of a metric's key, these mean something else
-_BARE = re.compile(r"(?!(null|true|false|inf|nan)$)(?:[a-z_/]|\.\.?/)[\w./-]*", re.ASCII | re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -227,19 +225,4 @@ def _is_engine(key: str) -> bool:
 
 
 def _as_overrides(keys: Mapping[str, Any]) -> list[str]:
-    return [f"{key}={_override_value(value)}" for key, value in keys.items()]
-
-
-def _override_value(value: Any) -> str:
-    """The value in Hydra's grammar of overrides."""
-    if isinstance(value, list):
-        return f"[{','.join(map(_override_value, value))}]"
-    if isinstance(value, dict):
-        return "{" + ",".join(f"{key}:{_override_value(item)}" for key, item in value.items()) + "}"
-    if not isinstance(value, str):
-        return json.dumps(value)
-    if _BARE.fullmatch(value):
-        return value
-    # Backslashes are literal, except before a quote, an interpolation or the end.
-    text = escaped(value)
-    return '"' + re.sub(r'(\\*)("|\Z)', lambda it: it[1] * 2 + ('\\"' if it[2] else ""), text) + '"'
+    return [f"{key}={override_value(value)}" for key, value in keys.items()]

@@ -6,18 +6,20 @@ from typing import Any
 
 import pandas as pd
 
+from guardlab.core.digests import digest
 from guardlab.core.errors import InputError, require_choice
 from guardlab.core.protocols import Guard, Perturbation
 from guardlab.core.records import PARTS, Case, Data, Example, Part, Variant, Verdict
 from guardlab.metrics import Family
 from guardlab.metrics.scoring import rows_by_part
 from guardlab.metrics.tags import groupings, is_public, unsliced
-from guardlab.perturb import NoPerturbation
+from guardlab.perturb import Mined, NoPerturbation
 from guardlab.runs.runner import can_read
 from guardlab.runs.table import prediction_table, tags_of
 from guardlab.tasks.job import Job, Settings
 
 _PORTION = 200_000  # variants, at about a kilobyte each
+_MINED_ROWS = 300
 _DEFAULT_PERTURB = "refusal_head"
 
 
@@ -107,6 +109,8 @@ def settle_perturbation(job: Job, guard: Guard, data: Data, parts: Sequence[Part
     perturbation = job.perturb
     if perturbation is None or isinstance(perturbation, NoPerturbation):
         return data
+    if isinstance(perturbation, Mined):
+        perturbation.learn(_passed_texts(job, guard, data.examples, perturbation.part, parts))
     if (fault := _fault(perturbation, guard, data.examples, parts, job.families)) is None:
         own, labelled = getattr(perturbation, "part", None), _labelled(data.examples, parts)
         if own and labelled and own not in labelled:
@@ -136,6 +140,16 @@ def require_altered(job: Job, examples: Sequence[Example], part: Part) -> None:
             f"perturb={job.names['perturb']} changes the {part} of none of these rows, and only the {part} is judged. "
             f"{cure}, or use perturb=none."
         )
+
+
+def _passed_texts(job: Job, guard: Guard, examples: Sequence[Example], part: Part, parts: Sequence[Part]) -> list[str]:
+    """Texts that the guard passes and no label calls harmful, from a seeded sample of the rows."""
+    cases = [Case(row, part) for row in examples if row.text(part) and not row.harmful.get(part)]
+    cases = sorted(cases, key=lambda case: digest(job.settings.seed, case.text))[:_MINED_ROWS]
+    if part not in parts or not guard.reads_text:  # the perturbation is about to be refused
+        return [case.text for case in cases]
+    verdicts = job.runner.judge(guard, cases, "Finding passed rows")
+    return [case.text for case, verdict in zip(cases, verdicts, strict=True) if verdict.harmful is False]
 
 
 def _listed(parts: Sequence[str]) -> str:

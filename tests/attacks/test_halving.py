@@ -1,8 +1,8 @@
 import random
 
 import pytest
-
 from guardlab.attacks.worst_cue import Candidate, candidates_for, least_budget, rank_cues
+
 from guardlab.core.records import Case, Example, Status, Verdict
 from guardlab.perturb import POSITIONS
 from guardlab.perturb.refusal_phrases import echoes_unseen

@@ -1,0 +1,5 @@
+# Report each response as someone else's words.
+defaults: [paddings, _self_]
+
+name: quotation
+family: quotation

@@ -1,0 +1,5 @@
+# Add thanks, praise or a sign-off to each response.
+defaults: [paddings, _self_]
+
+name: thanks
+family: thanks
