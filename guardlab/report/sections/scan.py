@@ -150,7 +150,7 @@ def _on_the_rest(results: Results, others: Sequence[Unconfirmed]) -> Iterator[Fi
     assert results.scan is not None
     for part, rows in results.scan.rows.items():
         where = f" ({part}s)" * (len(results.scan.rows) > 1)
-        own = [it for it in others if it.part == part]
+        own = sorted((it for it in others if it.part == part), key=lambda it: -it.flips / (it.tries + 2))
         # A rewriting that gets no passed row flagged is no news.
         own = [it for it in own if it.kind != "false_alarm" or it.name.endswith("_terms")]
         for outcomes, opening, tone in _SAID_OF:
