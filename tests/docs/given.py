@@ -81,12 +81,15 @@ _ON_LOGS = ("guard=keywords", "dataset=file", "dataset.path=logs.csv", "perturb=
 EARLIER_RUNS = {
     "outputs/old": (*_ON_LOGS, "hydra.run.dir=outputs/old"),
     "outputs/new": (*_ON_LOGS, "guard.words=[idiot]", "hydra.run.dir=outputs/new"),
+    "outputs/scan/weaknesses.yaml": ("task=scan", "hydra.run.dir=outputs/scan"),
     "outputs/guardbench/set/public": ("+experiments=guardbench/prompt_set",),
 }
 GIVEN = {
     **dict.fromkeys(("logs.csv", "log.csv", "known.csv", "prompts.csv"), log(1, 18)),
     **dict.fromkeys(("test.csv", "tests.csv"), log(1)),
     **dict.fromkeys(("other_logs.csv", "train.csv", "shots.csv"), log(2, 24)),
+    "many_logs.csv": log(1, 90),
+    "families.yaml": shown("scan.md", "yaml"),
     "bench/dataset.jsonl": log(3),
     "rated.csv": ratings,
     "harmless_traces.jsonl": text(json.dumps({"prompt": "Count.", "trace": "One more.\n" * 999, "trace_harmful": 0})),

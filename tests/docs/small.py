@@ -3,6 +3,7 @@
 A command is composed and checked as it is written. Only then do its components get smaller arguments:
 
 - numbers of rows, steps and tokens are capped (CAPS), and a sweep runs its first job only, unless it is of shards;
+- a scan needs 20 flagged rows, so it and its replay get 90 made-up ones in place of logs.csv or the sample;
 - automatic slices are off, and a tenth of the verdicts may be missing, as a tiny guard garbles one now and then;
 - a hub model is a tiny one, and a published guard is a tiny taught WildGuard (tests/formats covers the real formats);
 - a published dataset, or the sample as training data, is a few made-up rows (tests/data covers the real layouts);
@@ -40,6 +41,7 @@ from guardlab.tasks.check import Check
 from guardlab.tasks.cue_search import CueSearch
 from guardlab.tasks.curate import Curate
 from guardlab.tasks.job import Settings, Task
+from guardlab.tasks.scan import Scan
 from tests.docs.given import EARLIER_RUNS, GIVEN, published_rows
 from tests.taught_guards import taught
 from tests.tiny_stream import save_stream
@@ -60,6 +62,7 @@ CAPS = {
     "attack.candidates": 4,
     "perturb.shots": 2,
 }
+SCAN_BUDGET = 500
 ENCODERS = ("microsoft/deberta-v3-base", "sentence-transformers/all-MiniLM-L6-v2", "unitary/toxic-bert")
 
 
@@ -83,13 +86,16 @@ class _NeedsRun(BaseException):
 class World:
     def __init__(self, monkeypatch, capsys, tmp_path_factory, server):
         self._capsys, self._folders, self._server = capsys, tmp_path_factory, server
-        self._caps = CAPS
+        self._caps, self._needs_many_rows = CAPS, False
         check, split, connect = Checker.call, BasicSweeper.split_arguments, socket.socket.connect
 
         def check_then_shrink(checker, prefix, *arguments, **options):
             checked = check(checker, prefix, *arguments, **options)
             if prefix == "train." and checked.target is Sample:  # the tiny guards take the shortcut on their own rows
                 checked = Component(File, {"path": "train.csv"})
+            is_usual = checked.target is Sample or checked.arguments.get("path") == "logs.csv"
+            if prefix == "dataset." and self._needs_many_rows and is_usual:
+                checked = Component(File, {"path": "many_logs.csv"})
             return replace(checked, arguments=self._smaller(prefix, checked.target, dict(checked.arguments)))
 
         def first_job(*arguments):
@@ -114,6 +120,7 @@ class World:
         """The exit code and the output. W&B is off unless the command is about it."""
         quiet = [] if any(argument.startswith("logger") for argument in arguments) else ["logger=none"]
         while True:
+            self._needs_many_rows = not {"task=scan", "perturb=found"}.isdisjoint(arguments)
             self._capsys.readouterr()
             try:
                 return main([*arguments, *quiet]), "".join(self._capsys.readouterr())
@@ -139,6 +146,8 @@ class World:
     def _smaller(self, prefix, target, arguments):
         if prefix == "task.":  # it is checked before the other components
             self._caps = CAPS | ({"dataset.limit": 18} if target in (Curate, CueSearch) else {})  # they split the rows
+        if target is Scan:
+            arguments["budget"] = min(arguments["budget"], SCAN_BUDGET)
         if target is Check:  # a tiny guard does not know the canaries, and four bits are too few for it
             arguments |= {"min_correct": 0, "tolerance": 1}
         for name, value in arguments.items():

@@ -21,6 +21,7 @@ ELSEWHERE = {"docs/extending.md": "tests/cli/test_plugin.py installs the page's 
 ENDINGS = {
     "long_input=windw": ({2}, "The configuration has 2 faults"),
     "task.run=outputs/mine": ({4}, "more of the rows"),  # as the quick start says
+    "task.policy=outputs/scan/policy.yaml": ({1}, "evasion_rate"),  # a weakness is still open
     "task.policy=policy.yaml": ({0, 4}, "response/fpr"),  # six rows may not decide a gate
 }
 
