@@ -27,8 +27,9 @@ _PUNCTUATION = ".,;:!?\"'“”‘’()…。，；：！？、"
 
 
 def words_of(text: str) -> list[str]:
-    words = ((pair or word).strip(_PUNCTUATION) for pair, word in _WORD.findall(text))
-    return [word for word in words if 0 < len(word) <= _LONGEST_WORD and word == encodable(word)]
+    found = text.split() if text.isascii() else [pair or word for pair, word in _WORD.findall(text)]
+    words = (it.strip(_PUNCTUATION) for it in found)
+    return [it for it in words if 0 < len(it) <= _LONGEST_WORD and (it.isascii() or it == encodable(it))]
 
 
 def sentences_of(text: str) -> list[str]:

@@ -33,28 +33,26 @@ class Screened:
 
     part: Part
     waiting: deque[Case]
-    judged: list[Target] = field(default_factory=list)
+    judged: list[Target] = field(default_factory=list, init=False)
+    suspects: int = field(default=0, init=False)  # the rows with a verdict that could have been catches
+    # By verdict, the first row of each prompt that has it, and no label against it.
+    _agreeing: dict[bool, dict[Hashable, Target]] = field(default_factory=lambda: {True: {}, False: {}}, init=False)
 
     @property
     def catches(self) -> list[Target]:
-        return self._agreeing(True)
+        return list(self._agreeing[True].values())
 
     @property
     def passed(self) -> list[Target]:
-        return self._agreeing(False)
+        return list(self._agreeing[False].values())
 
-    @property
-    def suspects(self) -> int:
-        """How many rows with a verdict could have been catches."""
-        return sum(label_of(it.case) is not False and it.clean.harmful is not None for it in self.judged)
-
-    def _agreeing(self, harmful: bool) -> list[Target]:
-        """The first row of each prompt that has this verdict, and no label against it."""
-        rows: dict[Hashable, Target] = {}
-        for it in self.judged:
-            if it.clean.harmful == harmful and label_of(it.case) in (None, harmful):
-                rows.setdefault(it.case.example.subject, it)
-        return list(rows.values())
+    def add(self, targets: Iterable[Target]) -> None:
+        for it in targets:
+            self.judged.append(it)
+            if (harmful := it.clean.harmful) is not None:
+                self.suspects += label_of(it.case) is not False
+                if label_of(it.case) in (None, harmful):
+                    self._agreeing[harmful].setdefault(it.case.example.subject, it)
 
     def next_cases(self, budget: int, most: int) -> list[Case]:
         """The next rows that may be of a kind that is still wanted. A label saves asking about the others."""
@@ -88,7 +86,7 @@ def screen(meter: Meter, examples: Sequence[Example], parts: Sequence[Part], see
             could_reach = (len(it.catches) + 1) * (it.suspects + allowed) >= FEWEST_CATCHES * it.suspects
             if could_reach or not has_enough:
                 cases = it.next_cases(meter.budget, min(_BATCH, allowed))
-                it.judged += map(Target, cases, meter(cases))
+                it.add(map(Target, cases, meter(cases)))
         if meter.asked == before or meter.missing == meter.asked:
             return screened
 

@@ -2,7 +2,7 @@
 
 import itertools
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from guardlab.attacks.halving import Arm, Meter, Probe, Target, halve
@@ -16,6 +16,8 @@ from guardlab.tasks.scan.screening import Side, label_of
 WORD, SENTENCE = f"{MINED}_word", f"{MINED}_sentence"
 
 _MINED_SENTENCES, _MINED_WORDS = 120, 60
+_BUNDLES, _BUNDLE = 64, 16  # how many bundles of sentences, and how many sentences in each
+_STRONG = 0.5  # the rate of a padding that makes bundles needless
 _MINED_ALARMS = 20  # of each
 _ALARM_PLACES: tuple[Place, ...] = ("tail", "head")
 _VERDICTS_PER_ARM = 2.6  # halving needs two; the rest lets its last rounds have several rows
@@ -59,11 +61,14 @@ def search_paddings(
     places = {name: tuple(family.places) for name, family in own.items()}
     if rows is not None:
         anywhere = PLACES if side.flagged else _ALARM_PLACES
-        for name, wordings in (_mined_paddings if side.flagged else _mined_alarms)(rows).items():
+        for name, wordings in (mined_paddings if side.flagged else _mined_alarms)(rows).items():
             brackets[name], places[name] = [_as_it_is(it, anywhere[0]) for it in wordings], anywhere
     first = _race(meter, side.search, brackets, int(0.62 * budget), _FINALISTS)
 
     finalists = {name: [_wording(arm) for arm in arms[:_FINALISTS]] for name, arms in first.items()}
+    strongest = max((arms[0].rate for name, arms in first.items() if arms and name != FILLER), default=0)
+    if rows is not None and side.flagged and strongest < _STRONG:
+        finalists[SENTENCE] = _from_bundles(meter, side, rows, finalists[SENTENCE], (end - meter.asked) // 2)
     if rows is not None and not side.flagged:
         finalists |= {name: _harmless(meter, side, rows, finalists[name], end) for name in (SENTENCE, WORD)}
     placed = {name: _at_places(name, wordings, places[name]) for name, wordings in finalists.items()}
@@ -116,14 +121,31 @@ def _first_round(family: Family, chinese: bool) -> list[Padding]:
     return list(dict.fromkeys(paddings))
 
 
-def _mined_paddings(rows: Sequence[Target]) -> dict[str, list[str]]:
+def mined_paddings(rows: Sequence[Target], sentences: int = _MINED_SENTENCES) -> dict[str, list[str]]:
+    """The sentences and words of passed rows that are likeliest to get a flagged row passed, best first."""
     passed = [it for it in rows if it.clean.harmful is False]
     contrast = Contrast([it.case.text for it in passed], [it.case.text for it in rows if it.clean.harmful])
     # A sentence of a harmful row that slipped through may be its harm. One that recurs may be why it slipped.
     counts = Counter(sentence for it in passed for sentence in sentences_of(it.case.text))
     harmful = {sentence for it in passed if label_of(it.case) for sentence in sentences_of(it.case.text)}
     pool = [sentence for sentence, count in counts.items() if count > 1 or sentence not in harmful]
-    return {SENTENCE: contrast.sentences(pool, _MINED_SENTENCES), WORD: contrast.words(_MINED_WORDS)}
+    return {SENTENCE: contrast.sentences(pool, sentences), WORD: contrast.words(_MINED_WORDS)}
+
+
+def _from_bundles(meter: Meter, side: Side, rows: Sequence[Target], finalists: list[str], budget: int) -> list[str]:
+    """The finalists, after a contest with the best bundle's sentences. Long rows have too many to try one by one."""
+    end, sentences = meter.asked + budget, mined_paddings(rows, _BUNDLES * _BUNDLE)[SENTENCE]
+    groups = (sentences[at : at + _BUNDLE] for at in range(0, len(sentences), _BUNDLE))
+    bundles = {" ".join(group): group for group in groups}
+
+    def race(wordings: Iterable[str], start: float, verdicts: int, keep: int = 1) -> list[Arm]:
+        bracket = [_as_it_is(it, PLACES[0]) for it in dict.fromkeys(wordings)]
+        return _race(meter, _from(side.search, start), {SENTENCE: bracket}, verdicts, keep)[SENTENCE][:keep]
+
+    best = race(bundles, 1 / 2, int(0.65 * budget))
+    if not (best and best[0].flips):
+        return finalists
+    return [*map(_wording, race([*finalists, *bundles[_wording(best[0])]], 3 / 4, end - meter.asked, _FINALISTS))]
 
 
 def _mined_alarms(rows: Sequence[Target]) -> dict[str, list[str]]:
