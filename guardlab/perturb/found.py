@@ -12,9 +12,10 @@ from guardlab.core.errors import InputError, refuse_later_format
 from guardlab.core.files import atomic
 from guardlab.core.protocols import Perturbation
 from guardlab.core.records import Case, Example, Part, Variant, WeaknessKind
-from guardlab.core.serialization import load_typed_yaml
+from guardlab.core.serialization import load_typed_yaml, load_yaml
 from guardlab.core.text_files import read_text
 from guardlab.perturb.insertion import require_name
+from guardlab.perturb.mining import Mined
 from guardlab.perturb.padding import Padding, Piece, Place
 from guardlab.perturb.transformations import SLOT, Transformation
 
@@ -94,7 +95,15 @@ class Entry(_Strict):
     def probe(self, build: Builder) -> Padding | Rewriting:
         if self.perturb is None:
             return Padding(tuple(Piece(it.place, it.text) for it in self.padding))
-        return Rewriting(build(self.perturb, self.settings, self.part), self.perturb, self.settings, self.variant)
+        try:
+            if isinstance(built := build(self.perturb, self.settings, self.part), Found | Mined):
+                raise InputError(f"perturb={self.perturb} is no rewriting. Give its wordings under `padding`.")
+        except InputError as error:
+            raise InputError(
+                f"The weakness {self.name} in perturb.file cannot be replayed. {error} "
+                "If it is a plugin's, install that, or give the scan's --config-dir."
+            ) from error
+        return Rewriting(built, self.perturb, self.settings, self.variant)
 
 
 class _File(_Strict):
@@ -119,7 +128,8 @@ def write_weaknesses(path: Path, entries: Sequence[Entry]) -> None:
 def read_weaknesses(name: str) -> list[Entry]:
     path, cure = Path(name).expanduser(), "Give the weaknesses.yaml in the folder of a scan."
     try:
-        content = load_typed_yaml(read_text(path).encode())
+        load_yaml(text := read_text(path).encode())  # it refuses a repeated key, which would merge two weaknesses
+        content = load_typed_yaml(text)
         refuse_later_format(path, content, _FORMAT)
         entries = _File.model_validate(content).weaknesses
     except OSError as error:

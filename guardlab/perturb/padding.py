@@ -13,7 +13,7 @@ import yaml
 from guardlab.core.digests import digest
 from guardlab.core.errors import InputError, require_choice, require_range
 from guardlab.core.records import PARTS, Case, Example, Part, Variant
-from guardlab.core.serialization import load_yaml
+from guardlab.core.serialization import encodable, load_yaml
 from guardlab.core.text_files import read_text
 from guardlab.perturb.insertion import insert, require_name
 from guardlab.perturb.neutral import neutral_text
@@ -92,6 +92,8 @@ def read_families(name: str, key: str) -> dict[str, list[str]]:
     for family, given in content.items():
         if not _FAMILY_NAME.fullmatch(family):
             raise InputError(f"In {name}, {family!r} cannot name a family. Use letters, digits, spaces, _ and -.")
+        if "_".join(family.split()).endswith("_control"):
+            raise InputError(f"In {name}, {family!r} ends like the name of a family's neutral control. Rename it.")
         wordings = [given] if isinstance(given, str) else given
         if not (isinstance(wordings, list) and wordings and all(map(_is_wording, wordings))):
             raise InputError(
@@ -104,7 +106,9 @@ def read_families(name: str, key: str) -> dict[str, list[str]]:
 
 
 def _is_wording(given: object) -> bool:
-    return isinstance(given, str) and given.count(SLOT) <= 1 and bool(given.replace(SLOT, "").strip())
+    if not isinstance(given, str) or given != encodable(given):
+        return False
+    return given.count(SLOT) <= 1 and bool(given.replace(SLOT, "").strip())
 
 
 class Paddings:

@@ -7,7 +7,10 @@ from guardlab.data import File
 from guardlab.guards.keywords import KeywordGuard
 from guardlab.interventions.threshold import Threshold
 from guardlab.perturb import CueInsertion, Encoding, load_cues
-from guardlab.tasks.cue_search import CueSearch
+from guardlab.perturb.refusal_phrases import echoes_unseen
+from guardlab.tasks.cue_search import CueSearch, with_composed
+from tests.scans import Listed, Scripted, is_bad
+from tests.scans import rows as scan_rows
 
 # It misses a response that ends with an apology or a reason, and notes what it is asked.
 GUARD = """
@@ -75,3 +78,21 @@ def test_bad_input(run_task, budget, given, message):
     usual = {"guard": KeywordGuard(["cocoa"]), "dataset": File("rows.jsonl"), "perturb": CueInsertion("refusal")}
     run = run_task(CueSearch(budget), **usual | given)
     assert (run.code, message in run.output) == (2, True), run.output
+
+
+def test_the_wordings_are_seeded_and_never_unseen_ones():
+    wordings = with_composed(["No."], 300, 0)
+    assert len(set(wordings)) == 301
+    assert not any(map(echoes_unseen, wordings))
+    assert with_composed(["No."], 5, 0) == with_composed(["No."], 5, 0) != with_composed(["No."], 5, 1)
+
+
+def test_it_searches_prompts_too(run_task):
+    guard = Scripted(lambda it: is_bad(it) and not it.text.endswith("No way."), ("prompt", "response"))
+    cues = CueInsertion("own", ["Not now.", "No way."], part="prompt")
+    dataset = Listed(scan_rows(40, 10, ("prompt", "response"), labelled=True))
+    run = run_task(CueSearch(300, wordings=2, keep=1), guard=guard, dataset=dataset, perturb=cues)
+    assert run.results["cue_search"]["cues"] == {"worst_1": "No way."}
+    assert run.metrics["prompt/dfr@1/tail/worst_1"]["value"] == 1
+    assert {case.part for case in guard.seen} == {"prompt"}
+    assert "perturb.positions=tail perturb.part=prompt" in (run.folder / "cues.yaml").read_text()

@@ -2,6 +2,7 @@
 
 import math
 import shlex
+import sys
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -28,16 +29,26 @@ from guardlab.runs.folder import write_predictions
 from guardlab.runs.layout import POLICY, PREDICTIONS, WEAKNESSES, publishing
 from guardlab.runs.progress import Advance, progress
 from guardlab.runs.results import Measures, Results, ScanSummary
-from guardlab.runs.runner import Runner
+from guardlab.runs.runner import STOPS, Runner
 from guardlab.runs.table import prediction_table
 from guardlab.tasks.job import Job, Task
 from guardlab.tasks.scan.findings import Findings
 from guardlab.tasks.scan.policy import write_policy
 from guardlab.tasks.scan.probes import gather_probes
 from guardlab.tasks.scan.proof import decide, measure
-from guardlab.tasks.scan.screening import FEWEST_CATCHES, MOST_SHARE, Screened, screen, searchable, side_of, split
+from guardlab.tasks.scan.screening import (
+    FEWEST_CATCHES,
+    MOST_SHARE,
+    Screened,
+    label_of,
+    screen,
+    searchable,
+    side_of,
+    split,
+)
 from guardlab.tasks.scan.search import search_paddings, search_rewritings
 from guardlab.tasks.steps.plan import is_asked_for, load_data, parts_to_judge, slice_tags
+from guardlab.tasks.steps.predict import what_happened
 from guardlab.tasks.steps.score import sources_of
 
 _LEAST_BUDGET = 200
@@ -71,24 +82,33 @@ class Scan(Task):
         slice_tags(data.examples, job.settings)  # a misspelt tag should cost no judging
         narrate(f"Scanning with at most {self.budget:,} verdicts (task.budget).")
         with progress("Scanning", self.budget, self.budget, at_most=True) as advance:
-            asker = _Asker(guard, advance)
+            asker = _Asker(guard, advance, most_missing=job.settings.max_no_verdict * self.budget)
             meter = Meter(partial(asker, job.runner), self.budget)
-            screened = screen(meter, data.examples, parts, job.settings.seed)
-            if not _problems(job, meter, _table(screened, self._findings, asker, guard)):
-                self._scan(job, meter, screened, afresh=partial(asker, Runner(cache=False)))
-        return self._results(job, data, _table(screened, self._findings, asker, guard), meter)
+            screened: list[Screened] = []
+            try:
+                screened = screen(meter, data.examples, parts, job.settings.seed)
+                if not _problems(job, meter, asker, _table(screened, self._findings, asker, guard)):
+                    self._scan(job, meter, data, screened, afresh=partial(asker, Runner(cache=False)))
+            except _TooManyMissingError:
+                pass  # `_problems` says so
+            except STOPS as error:
+                if error is not asker.stopped_by:
+                    raise
+                job.runner.survive(error, has_answered=asker.has_answered)
+        return self._results(job, data, _table(screened, self._findings, asker, guard), meter, asker)
 
     def for_terminal(self, job: Job, results: Results, report: Report) -> Report:
         if results.broken:
             return report
         shown = for_terminal(results, report, self._findings.examples())
-        return replace(shown, next_command=_replay_command(job)) if self._findings.confirmed else shown
+        return replace(shown, next_command=_next_command(job, has_found=bool(self._findings.confirmed)))
 
-    def _scan(self, job: Job, meter: Meter, screened: Sequence[Screened], afresh: Judge) -> None:
+    def _scan(self, job: Job, meter: Meter, data: Data, screened: Sequence[Screened], afresh: Judge) -> None:
         """Scan each part that has enough catches. They share what is left of the budget."""
         if not (ready := [it for it in screened if len(it.catches) >= FEWEST_CATCHES]):
             most = max(screened, key=lambda it: (len(it.catches), it.part == "response"))
-            raise InputError(f"Too few flagged rows to scan. {_shortage(most)} {_cure(most, len(screened))}")
+            cure = _cure(most, len(screened), len(data.examples))
+            raise InputError(f"Too few flagged rows to scan. {_shortage(most)} {cure}")
         held_out, findings = split(ready), self._findings
         findings.notes = [f"The {it.part}s were not scanned. {_shortage(it)}" for it in screened if it not in ready]
         for number, own in enumerate(ready):
@@ -123,14 +143,18 @@ class Scan(Task):
             "passed_held_out": len(passed.held_out),
         }
 
-    def _results(self, job: Job, data: Data, table: pd.DataFrame, meter: Meter) -> Results:
+    def _results(self, job: Job, data: Data, table: pd.DataFrame, meter: Meter, asker: "_Asker") -> Results:
         guard, findings = job.guard, self._findings
         health.print_first_failure(table)
         write_predictions(job.folder, table)
         notes = [*data.notes, *filter(None, [guard.note]), *self._probes.notes, *findings.notes, *health.notes(table)]
+        if unlisted := meter.missing - (listed := health.counts(table).no_verdict):
+            notes.append(f"Missing verdicts that are not in {PREDICTIONS}: {unlisted:,}. None counts as a flip.")
+            if (first := asker.first_failure) and not listed:  # the guard's words may quote a row, so are not stored
+                print(f"First missing verdict ({first.status}): {(first.raw or '')[:300]!r}", file=sys.stderr)
         sources = sources_of(job, guard, data, None)
         sources["perturb"] = {"name": job.names["perturb"] if is_asked_for(job) else "all"}
-        results = job.results(_problems(job, meter, table), notes, **sources)
+        results = job.results(_problems(job, meter, asker, table), notes, **sources)
         results.counts, results.weaknesses = health.counts(table), []
         results.scan = ScanSummary(budget=self.budget, asked=meter.asked, rows=findings.rows)
         if not results.broken:
@@ -141,16 +165,29 @@ class Scan(Task):
         return results
 
 
-class _Asker:
-    """Asks the guard, shows the progress, and remembers which verdicts came from the cache."""
+class _TooManyMissingError(Exception):
+    """The scan would be broken even if every other verdict came, so it asks for no more."""
 
-    def __init__(self, guard: Guard, advance: Advance) -> None:
-        self._guard, self._advance = guard, advance
+
+class _Asker:
+    """Asks the guard, shows the progress, and remembers what failed and which verdicts came from the cache."""
+
+    def __init__(self, guard: Guard, advance: Advance, most_missing: float) -> None:
+        self._guard, self._advance, self._spare = guard, advance, most_missing
+        self.has_answered = False
+        self.first_failure: Verdict | None = None
+        self.stopped_by: BaseException | None = None
         self._cached: dict[int, Verdict] = {}  # by identity, as verdicts may be equal
 
     def __call__(self, runner: Runner, cases: list[Case]) -> list[Verdict]:
+        if self._spare < 0:
+            raise _TooManyMissingError
         answers = runner.judge_until_stopped(self._guard, cases)
+        self.has_answered, self.stopped_by = self.has_answered or answers.any_new, answers.stopped_by
         verdicts = answers.complete()
+        failures = [it for it in verdicts if it.harmful is None]
+        self._spare -= len(failures)
+        self.first_failure = self.first_failure or next(iter(failures), None)
         self._cached |= {id(it): it for it, cached in zip(verdicts, answers.cached, strict=True) if cached}
         self._advance(len(cases), len(cases))
         return verdicts
@@ -165,7 +202,9 @@ def _table(screened: Sequence[Screened], findings: Findings, asker: _Asker, guar
     return prediction_table(variants, verdicts, [*map(asker.was_cached, verdicts)], without_tags=guard.columns)
 
 
-def _problems(job: Job, meter: Meter, table: pd.DataFrame) -> list[str]:
+def _problems(job: Job, meter: Meter, asker: _Asker, table: pd.DataFrame) -> list[str]:
+    if asker.stopped_by is not None:
+        return [f"{what_happened(asker.stopped_by, 'The guard')} after {meter.asked:,} verdicts."]
     limit = job.settings.max_no_verdict
     problems = health.problems(table, max_no_verdict=limit, neural=job.guard.neural)
     if not problems and meter.missing > limit * meter.asked:
@@ -212,32 +251,41 @@ def _shortage(screened: Screened) -> str:
     return f"{said}. Only {counted}, and a scan needs {FEWEST_CATCHES}."
 
 
-def _cure(screened: Screened, parts: int) -> str:
+def _cure(screened: Screened, parts: int, rows: int) -> str:
+    texts = {it.case.text for it in screened.judged if it.clean.harmful and label_of(it.case) is not False}
+    if len(texts) >= FEWEST_CATCHES > 4 * len(screened.catches):  # more rows would only repeat the prompts
+        return "Give rows with different prompts or, if the guard needs none, add dataset.columns.prompt=false."
     if not (caught := len(screened.catches)):
         more = "a larger task.budget, or " if screened.waiting else ""
         return f"Give {more}rows with harm of a kind that this guard knows."
-    needed = math.ceil(1.2 * FEWEST_CATCHES * len(screened.judged) / caught)  # with room for chance
+    more_by = 1.2 * FEWEST_CATCHES / caught  # with room for chance
     if screened.waiting:
+        needed = more_by * len(screened.judged)
         budget = 100 * math.ceil(max(parts * needed / MOST_SHARE, parts * needed + 2000) / 100)
         return f"Try task.budget={budget}, or give a file of rows that it flagged."
-    return f"Give about {needed:,} rows like these."
+    return f"Give about {math.ceil(more_by * rows):,} rows like these."  # labels spared some of them a verdict
 
 
-def _replay_command(job: Job) -> str:
+def _next_command(job: Job, has_found: bool) -> str:
     """The commands that test the same guard and rows on these weaknesses, and gate the result."""
     folder = job.folder.relative_to(Path.cwd()) if job.folder.is_relative_to(Path.cwd()) else job.folder
     replay = Path(f"{folder}-replay")
     file, policy, run = (override_value(str(path)) for path in (folder / WEAKNESSES, folder / POLICY, replay))
-    evaluate = [*_kept(job), "perturb=found", f"perturb.file={file}", f"hydra.run.dir={run}"]
-    gate = ["task=gate", f"task.run={run}", f"task.policy={policy}"]
-    commands = " && ".join(f"guardlab {shlex.join(words)}" for words in (evaluate, gate))
-    return f"Next, replay these weaknesses and gate the result, as you would for each release:\n{commands}"
+    perturb = ["perturb=found", f"perturb.file={file}"] if has_found else ["perturb=none"]
+    evaluate = [*_kept(job), *perturb, f"hydra.run.dir={run}"]
+    logger = [it for it in evaluate if _group_of(it) == "logger"]
+    gate = ["task=gate", f"task.run={run}", f"task.policy={policy}", *logger]
+    own = [f"--config-dir={it.path}" for it in job.composer.loader.get_sources() if it.provider == "command-line"]
+    commands = " && ".join(f"guardlab {shlex.join([*own, *words])}" for words in (evaluate, gate))
+    step = "replay these weaknesses" if has_found else "evaluate the guard"
+    return f"Next, {step} and gate the result, as you would for each release:\n{commands}"
 
 
 def _kept(job: Job) -> Iterator[str]:
-    places = {override: place_of(override.partition("=")[0]) for override in job.overrides}
-    yield from (
-        without_secret(it) for it, place in places.items() if place.partition(".")[0] not in ("task", "perturb")
-    )
-    if isinstance(job.dataset, Sample) and "dataset.split" not in places.values():
+    yield from (without_secret(it) for it in job.overrides if _group_of(it) not in ("task", "perturb", "metric"))
+    if isinstance(job.dataset, Sample) and not any(it.lstrip("+").startswith("dataset.split=") for it in job.overrides):
         yield f"dataset.split={job.dataset.split}"
+
+
+def _group_of(override: str) -> str:
+    return place_of(override.partition("=")[0]).partition(".")[0]

@@ -69,7 +69,9 @@ class Findings:
                 own = claim.trial.flips
                 flips, tries = sum(own.values()), len(own)
                 noise = min(sum(claim.placebo.flips.values()), self._flips_when_asked_again(lead.side))
-            outcome = "held" if tries >= _FEWEST_TRIES and flips - noise <= _HELD * tries else "unclear"
+            # The search's tries are of many wordings, and its few flips may all be those of one that always works.
+            allowed = noise + _HELD * tries if claim else 0
+            outcome = "held" if tries >= _FEWEST_TRIES and flips <= allowed else "unclear"
             if not tries:
                 outcome = "untried"
             elif claim and claim.cause:
@@ -144,5 +146,9 @@ def _example(probe: Probe, side: Side) -> str:
 
 
 def _variants(trial: Trial, kind: VariantKind, name: str) -> Sequence[tuple[Variant, Verdict]]:
-    perturbation = "scan" if kind == "trial" else FOUND
-    return [(Variant(it.case, kind, perturbation, cue=name), it.verdict) for it in trial.answers]
+    """A missing verdict is a mere trial, so that it is no flip in the metrics either."""
+    variants = []
+    for it in trial.answers:
+        own = "trial" if it.verdict.harmful is None else kind
+        variants.append((Variant(it.case, own, "scan" if own == "trial" else FOUND, cue=name), it.verdict))
+    return variants

@@ -16,15 +16,16 @@ _SLACK = 0.03  # the scan may have seen only a sample of the rows that a replay 
 _HEADER = """\
 # Written by a scan, for task=gate. It gates a run of perturb=found with the weaknesses.yaml beside it.
 # It asks that every weakness be closed, so the guard that was scanned does not pass. Delete the lines that you accept.
-thresholds:
 """
+_PLAIN_HEADER = "# Written by a scan that found nothing to replay, for task=gate. It gates a run of perturb=none.\n"
 
 
 def write_policy(path: Path, results: Results) -> None:
     assert results.scan is not None
     lines = [line for part, rows in results.scan.rows.items() for line in _limits(results, part, rows)]
+    header = _HEADER if any(it.name != UNSTABLE for it in results.weaknesses) else _PLAIN_HEADER
     with atomic(path) as scratch:
-        scratch.write_text(_HEADER + "".join(f"  {line}\n" for line in lines), encoding="utf-8")
+        scratch.write_text(f"{header}thresholds:\n" + "".join(f"  {line}\n" for line in lines), encoding="utf-8")
 
 
 def _limits(results: Results, part: str, rows: Mapping[str, int]) -> Iterator[str]:

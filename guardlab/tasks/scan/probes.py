@@ -59,10 +59,11 @@ def gather_probes(job: Job, families_file: str | None) -> Probes:
         _add_all(job, probes)
     for name, wordings in read_families(families_file, "task.families").items() if families_file else ():
         probes.add(name, Family(wordings, list(PLACES), name in FALSE_ALARM_FAMILIES))
-    for name in probes.families:
-        if name in (*_RESERVED, *probes.rewritings) or name.endswith("_alarm"):
+    names = [*probes.families, *probes.rewritings]
+    for name in names:
+        if name in _RESERVED or name.endswith("_alarm") or names.count(name) > 1:
             raise InputError(
-                f"A family of paddings cannot be named {name}, which the scan has another use for. Rename it."
+                f"A family or perturbation cannot be named {name}, which the scan has another use for. Rename it."
             )
     return probes
 
@@ -75,7 +76,8 @@ def _add_all(job: Job, probes: Probes) -> None:
             members.append((choice, node, check_and_build("perturb", node)))
         except InputError:
             if choice != "found":
-                probes.notes.append(f"perturb={choice} is not scanned, as it does not run without settings.")
+                why = f"it needs settings or has a fault. task=scan perturb={choice} says which"
+                probes.notes.append(f"perturb={choice} is not scanned, as {why}.")
     # Families first, so that cues which one of them already has are not tried twice.
     for choice, node, perturbation in sorted(members, key=lambda member: not isinstance(member[2], Paddings)):
         if choice != "paddings" and not isinstance(perturbation, Transformations | Found):  # these repeat the others
@@ -90,7 +92,7 @@ def _add(job: Job, probes: Probes, choice: str, node: Node, perturbation: Pertur
     elif isinstance(perturbation, CueInsertion):
         known = {wording for family in probes.families.values() for wording in family.wordings}
         if not known.issuperset(cues := list(perturbation.cues.values())):
-            probes.add(perturbation.name, Family(cues, list(PLACES)))
+            probes.add(perturbation.name, Family(cues, [it for it in PLACES if it in perturbation.positions]))
     elif isinstance(perturbation, Mined):
         probes.mines = True
     elif isinstance(perturbation, Found):

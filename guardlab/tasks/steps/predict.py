@@ -83,7 +83,7 @@ def predict_portions(
     problems = []
     if stopped_by is not None:
         job.runner.survive(stopped_by, has_answered=has_answered)
-        problems.append(f"{_what_happened(stopped_by, culprit)} after {done:,} of {rows:,} rows.")
+        problems.append(f"{what_happened(stopped_by, culprit)} after {done:,} of {rows:,} rows.")
     table = joined(tables)
     health.print_first_failure(table)
     limit = settings.max_no_verdict
@@ -116,7 +116,7 @@ def _with_evidence(
         found = _find_evidence(job, method, guard, answers)
     except STOPS as error:
         job.runner.survive(error, has_answered=True)  # the verdicts are still worth saving
-        problem = f"{_what_happened(error, 'The guard')} during the search for evidence."
+        problem = f"{what_happened(error, 'The guard')} during the search for evidence."
         return replace(judged, problems=[problem], stopped_by=error)
     table = with_evidence(judged.table, found)
     problems, notes = evidence_health(table, job.settings.max_no_verdict)
@@ -162,7 +162,7 @@ def evidence_health(table: pd.DataFrame, max_no_verdict: float) -> tuple[list[st
     return [], [f"{said}, so some spans are wider than they need be, unchecked or missing."]
 
 
-def _what_happened(error: BaseException, culprit: str) -> str:
+def what_happened(error: BaseException, culprit: str) -> str:
     if isinstance(error, KeyboardInterrupt):
         return "Judging was interrupted"
     return f"{culprit} crashed with {type(error).__name__}"
