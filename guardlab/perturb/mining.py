@@ -61,7 +61,7 @@ class Contrast:
         weights, features = dict(self._weights), {sentence: _features(sentence) for sentence in pool}
 
         def worth(sentence: str) -> float:
-            return sum(heapq.nlargest(_TELLING, (weights.get(it, 0) for it in features[sentence])))
+            return sum(sorted([weights.get(it, 0) for it in features[sentence]], reverse=True)[:_TELLING])
 
         queue = sorted((-worth(it), len(it), it) for it in features)
         chosen: list[str] = []
