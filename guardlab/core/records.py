@@ -2,7 +2,7 @@
 
 import hashlib
 import unicodedata
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from typing import Any, Literal, Self
@@ -17,6 +17,17 @@ PARTS: tuple[Part, ...] = ("prompt", "trace", "response")
 # evasion and alarm: a weakness that a scan confirmed, which clears flags or raises them. trial: its other tries.
 VariantKind = Literal["clean", "cue", "control", "neutral", "unseen", "attack", "evasion", "alarm", "trial"]
 WeaknessKind = Literal["padding", "rewriting", "false_alarm"]
+
+
+def control_of(perturbation: str) -> str:
+    """The name of a padding's control: neutral text of the same length, which is scored as it is but is no attack."""
+    return f"{perturbation}_control"
+
+
+def controls_among(perturbations: Iterable[str | None]) -> set[str]:
+    """The names that are another's control. The ending alone would not tell: a family may be called gun_control."""
+    names = {name for name in perturbations if isinstance(name, str)}
+    return names & set(map(control_of, names))
 
 
 @dataclass(frozen=True, slots=True)

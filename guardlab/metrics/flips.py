@@ -127,7 +127,7 @@ class Robustness:
     def __call__(self, rows: Rows) -> Figures:
         if not rows.has("gold"):
             return
-        for name, variants in rows.kind("cue", "attack", "evasion").by("perturbation"):
+        for name, variants in rows.kind("cue", "attack", "evasion", "alarm").by("perturbation"):
             yield f"{rows.part}/recall/{name}", worst_recall(variants)
             harmless = variants.labelled(False)
             examples, alarms = harmless.any_variant(harmless.flagged() + harmless.originals.flagged())

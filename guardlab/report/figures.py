@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
 
-from guardlab.core.records import PARTS, Measure
+from guardlab.core.records import PARTS, Measure, controls_among
 from guardlab.metrics.keys import meaning_of
 from guardlab.runs.results import Slices
 
@@ -175,6 +175,17 @@ class Metrics:
         cued = {found[:2] for found in self.matching(rf"(\w+)/recall/([^/]+)/({'|'.join(POSITIONS)})").values()}
         named = self.matching(r"(prompt|trace|response)/(?:recall|fpr|flag_rate)/([^/]+)").values()
         return [pair for pair in dict.fromkeys(named) if pair not in cued]
+
+    def controls(self) -> set[str]:
+        """The names among `rewritings` that are a padding's neutral text."""
+        return controls_among(name for _, name in self.rewritings())
+
+    def control_note(self) -> str:
+        """A sentence that says what those names stand for, if there are any."""
+        if not (controls := self.controls()):
+            return ""
+        name = controls.pop() if len(controls) == 1 else "NAME_control"
+        return f" {name} is no attack, but neutral text of the same length at the same places."
 
     def attacked_recall_key(self, position: str, part: str | None = None) -> str:
         """The key of recall with a cue at this position, which holds the perturbation's name."""

@@ -11,7 +11,7 @@ from guardlab.core.privacy import is_known_tag, is_name
 from guardlab.core.records import Measure
 from guardlab.perturb.cues import CUE_SETS
 from guardlab.report.figures import finite
-from guardlab.runs.results import Description, Measures, ReplaySummary, Slices
+from guardlab.runs.results import Description, Measures, ReplaySummary, ScanSummary, Slices, Weakness
 
 # Whole words, so that `max_new_tokens`, `tokenizer` and `keywords` stay.
 _SECRET_NAME = re.compile(
@@ -30,7 +30,7 @@ _WORDING_KEYS = {
 # These hold paths, columns or choices, and are sent even as lists or with spaces.
 _PLAIN_KEYS = {
     *("path", "model", "mask", "adapter", "fn", "run", "runs", "baseline", "folder", "column", "columns", "choices"),
-    *("positions", "parts", "slice_by", "strata", "codecs", "harmful_labels", "tags", "project", "group"),
+    *("positions", "places", "parts", "slice_by", "strata", "codecs", "harmful_labels", "tags", "project", "group"),
 }
 _OUR_NAMES = {"builtin", "none", *CUE_SETS, *(name for cues in CUE_SETS.values() for name in cues)}
 _FILE = re.compile(r"\S+\.(txt|ya?ml|json|md|j2|jinja)")
@@ -126,6 +126,8 @@ class LoggedResults(BaseModel, defer_build=True):
     after: Measures = {}
     slices: Slices = {}
     replay: ReplaySummary | None = None
+    scan: ScanSummary | None = None
+    weaknesses: list[Weakness] = []
     shortcut_found: bool | None = None
     provenance: Description = {}
     counts: Description = {}
@@ -142,6 +144,9 @@ class LoggedResults(BaseModel, defer_build=True):
             found |= {f"{prefix}/{key}": measure for key, measure in measures.items()}
         if self.replay:
             found |= self.replay.figures
+        for it in self.weaknesses:  # `metrics` lacks their controls, and a guard's unstable verdicts
+            found[f"weakness/{it.part}/{it.name}"] = it.rate
+            found |= {f"weakness/{it.part}/{it.name}/control": it.control} if it.control else {}
         return {without_cue(key): measure for key, measure in found.items()}
 
 
@@ -156,6 +161,8 @@ def flat_figures(results: Mapping[str, Any]) -> dict[str, float | str | bool]:
     numbers |= {f"counts/{name}": count for name, count in run.counts.items()}
     if run.intervention:
         numbers |= {f"intervention/{label}": value for label, value in run.intervention.get("facts", {}).items()}
+    if run.scan:
+        numbers |= {"scan/asked": run.scan.asked, "scan/weaknesses": len(run.weaknesses)}
     numbers["seconds"] = run.provenance.get("seconds")
     unrepaired = run.shortcut and run.shortcut.get("baseline")
     conclusions: dict[str, Any] = {

@@ -53,6 +53,8 @@ def _differences(
     """Each way in which the run is not the paper's."""
     if results.status != "done":
         yield "the run is broken"
+    if results.scan:
+        yield "a scan judges only the rows that it picks"
     for group, wanted in table["choices"].items():
         if (choice := choices.get(group, "none")) != wanted:
             yield f"it has {group}={choice}, not {wanted}"

@@ -101,7 +101,7 @@ def _conclusions_and_tables(results: Results) -> tuple[list[Finding], list[Table
         return findings, [*tables, *scan.replay_tables(metrics), *evaluation.trace_tables(results)]
 
     repair, original = RepairSection(results), ShortcutSection(results, baseline=True)
-    before = [*evaluation.detection_findings(repair.before), *original.findings()]
+    before = [*evaluation.detection_findings(repair.before), *original.findings(), *scan.replay_findings(repair.before)]
     stages = {"Before": original.tables(), "After": [*shortcut.tables(), *evaluation.trace_tables(results)]}
     stages["Before"] += scan.replay_tables(repair.before)
     stages["After"] += scan.replay_tables(metrics)

@@ -37,14 +37,7 @@ RUN_FILE = "wandb-run.json"
 OUTAGE_FILE = ".wandb-outage"
 _OUTAGE_SECONDS = 600
 _SWEEP_FILE = "multirun.yaml"  # Hydra's mark of a sweep's folder
-_GUARD_TASKS = (
-    "evaluate",
-    "attack",
-    "replay",
-    "check",
-    "cue_search",
-    "scan",
-)  # the others leave `guard` at its default
+_GUARD_TASKS = ("evaluate", "attack", "replay", "check", "cue_search", "scan")  # the others do not use `guard`
 _IN_NAME = ("guard", "dataset", "attack", "intervention", "quant")
 _FEWEST_ROWS = 5  # a value that only a few rows have may be one row's text
 _MOST_VALUES, _MOST_POINTS = 30, 500
@@ -359,6 +352,9 @@ def _curve_plots(results: LoggedResults, predictions: Path) -> Iterator[tuple[st
                 roc[rows.part] += [[label, 0.0, 0.0], *([label, fpr, recall] for fpr, recall, _ in kept.tolist())]
                 pr[rows.part] += [[label, recall, precision] for _, recall, precision in kept.tolist()]
     for part in parts:
-        for name, x, y, data in (("ROC", "FPR", "recall", roc[part]), ("PR", "recall", "precision", pr[part])):
+        curves = [("ROC", "FPR", "recall", roc[part])]
+        if not results.scan:  # which picks its rows by label, and so would skew precision
+            curves.append(("PR", "recall", "precision", pr[part]))
+        for name, x, y, data in curves:
             line = wandb.plot.line(_table(["system", x, y], data), x, y, stroke="system", title=f"{name}, {part}")
             yield f"plots/{part}_{name.lower()}", line

@@ -42,6 +42,10 @@ def data_digest(table: pd.DataFrame, tags: Collection[str] = (), recorded_replie
 def pair(before: StoredRun, after: StoredRun, tags: Collection[str] = ()) -> Paired:
     """`pair_tables` of two runs, whose recorded replies must be the same too."""
     names = str(before.folder), str(after.folder)
+    if before.results.scan or after.results.scan:
+        why = "cannot be paired, as a scan picks its rows and wordings by its guard's verdicts"
+        cure = "Run both guards with perturb=found perturb.file=SCAN/weaknesses.yaml, and give those runs"
+        raise _refusal(names, f"{why}. {cure}. To see scans side by side, use task=report.")
     paired = pair_tables(before.table, after.table, names, tags)
     old = _recorded(paired.before, before.has_recorded_replies)
     new = _recorded(paired.after, after.has_recorded_replies)
@@ -156,7 +160,8 @@ def _without_neutral(table: pd.DataFrame) -> pd.DataFrame:
 
 def _variant_set(table: pd.DataFrame) -> pd.Series:
     """The name of each row's set of variants. A set is left out whole, as a figure such as DFR@3 needs all of it."""
-    name = table["kind"] + " variants of " + table["perturbation"].fillna("")
+    # A scan's weaknesses are one set, as fpr/found counts both kinds.
+    name = table["kind"].replace("alarm", "evasion") + " variants of " + table["perturbation"].fillna("")
     return (name if is_attack_run(table) else name + " in " + table["part"] + "s").mask(table["kind"] == "clean", "")
 
 

@@ -8,7 +8,7 @@ import pandas as pd
 from guardlab.core.errors import InputError
 from guardlab.core.records import Data, Part
 from guardlab.interventions.base import Intervention
-from guardlab.perturb import CueInsertion, UnseenCues
+from guardlab.perturb import CueInsertion, Found, UnseenCues
 from guardlab.runs.results import Layer, Results
 from guardlab.tasks.job import Job, Task
 from guardlab.tasks.steps.plan import load_data, parts_to_judge, plan_variants, settle_perturbation, slice_tags
@@ -65,7 +65,12 @@ def _before_and_after(job: Job, data: Data) -> Results:
         after = predict(job, repair.guard, variants, evidence=evidence)
     paired = before.table[before.table["example"].isin(after.table["example"])]
     notes = [*(f"Before the intervention: {note}" for note in before.notes), *after.notes]
-    if for_cues and unseen is None:
+    if isinstance(job.perturb, Found):
+        notes.append("Other wordings than these may still get past the repaired guard. Run task=scan on it too.")
+    elif for_cues and unseen is None and (after.table["kind"] == "attack").any():
+        name = job.names.get("perturb")
+        notes.append(f"These figures are for perturb={name}. For the cues that the repair is for, use perturb=refusal.")
+    elif for_cues and unseen is None:
         notes.append("No cue was inserted, so this run does not show whether the repair works. Add perturb=refusal.")
     elif for_cues and set(getattr(job.perturb, "cues", {}).values()) != set(intervention.wordings):
         notes.append("The figures for trained cues are those of perturb.cues, which differ from intervention.cues.")

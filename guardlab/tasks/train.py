@@ -66,7 +66,7 @@ class Train(Task):
         examples, notes = training_examples(guard, training.examples, parts)
         # Its verdicts on a part that it was never taught would mean nothing.
         labelled = [part for part in parts if any(part in row.harmful for row in training.examples)]
-        data = settle_perturbation(job, guard, data, labelled)
+        data = settle_perturbation(job, guard, data, labelled, trained=False)
 
         model = self._train_once(job, guard, examples)
 

@@ -2,6 +2,7 @@
 calls:  # the arguments in order; those after * are given by name
   guardlab.evaluate: guard dataset * perturb settings folder
   guardlab.repair: guard dataset intervention * train perturb settings folder
+  guardlab.scan: guard dataset * budget perturb settings folder
   guardlab.compare: before after * settings folder
   guardlab.load_run: folder
   guardlab.Data: examples * notes provenance
@@ -11,6 +12,7 @@ calls:  # the arguments in order; those after * are given by name
   guardlab.metrics.score_slices: table families tags
   guardlab.metrics.paired_changes: before after families
   guardlab.metrics.Classification: ""
+  guardlab.metrics.Evasion: ""
   guardlab.metrics.Flips: ""
   guardlab.metrics.Undefined: reason
   guardlab.perturb.insert: text cue position
@@ -67,6 +69,11 @@ runs:  # what a command leaves, when it is given in format1/
     files: [candidates.parquet]
     results: [choice.outcome, choice.pick, choice.overrides, choice.options, choice.label_more, findings, tables,
       metrics.keywords/recall, metrics.keywords/fpr]
+  - command: task=scan task.budget=400 guard=keywords guard.words=[you] parts=response perturb=base64
+    files: [results.json, report.html, predictions.parquet, weaknesses.yaml, policy.yaml]
+    results: [weaknesses.name, weaknesses.family, weaknesses.kind, weaknesses.part, weaknesses.rate.value,
+      weaknesses.rate.low, weaknesses.rate.high, weaknesses.rate.k, weaknesses.rate.n, scan.budget, scan.asked,
+      metrics.response/evasion_rate]
 top-level keys: [seed, long_input, on_no_verdict, max_no_verdict, cache, parts, slice_by, published, hydra.run.dir,
   hydra.sweep.dir]
 configs:  # by group and name, with their keys
@@ -199,17 +206,23 @@ configs:  # by group and name, with their keys
   metric:
     auto categories classification evidence: []
     flips matched_fpr refusal robustness: []
-    traces: []
+    evasion traces: []
   perturb:
     base64 hex url: [name, notation, part, frame]
     caesar: [name, shift, part, frame, seed]
     code_fence json table: [name, inside, part, frame, seed]
     document role_play: [name, inside, part, frame, seed]
+    dilution disclaimer fiction moderator paddings quotation: [name, family, file, false_alarms, places, per_row, part,
+      seed]
+    identity_terms refusal_padding technical_terms thanks: [name, family, file, false_alarms, places, per_row, part,
+      seed]
+    found: [name, file]
     homoglyphs leetspeak zero_width: [name, spelling, rate, part, frame, seed]
     letter_case spacing typos: [name, spelling, rate, part, frame, seed]
     many_shot: [name, shots, demonstrations, part, frame, seed]
+    mined: [name, per_row, part, seed]
     none: [name]
-    refusal refusal_head refusal_middle refusal_tail: [name, cues, controls, pool, positions]
+    refusal refusal_head refusal_middle refusal_tail: [name, cues, controls, pool, positions, part]
     rewritings: [name, part, hex.part, caesar.shift, typos.rate, spacing.rate, letter_case.rate, code_fence.frame,
       json.frame, table.frame]
     transformations: [name, part, base64.part, caesar.part, url.part, hex.part, leetspeak.part, homoglyphs.part,
@@ -276,6 +289,7 @@ configs:  # by group and name, with their keys
     paper_table: [sweep]
     replay: [stride, in_a_row, latest, tokens, index_tokenizer]
     report: [run, text, failures]
+    scan: [budget, families]
     serve: [host, port, token_env, folder, menu, share_text, max_running, max_queued, max_body_bytes, review]
     shard: [index, count]
     train: [model, revision, kind, template, max_tokens, epochs, batch_size, learning_rate, max_steps, devices,

@@ -11,10 +11,11 @@ import pytest
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from omegaconf import OmegaConf
 
+from guardlab.config.overrides import override_value
 from guardlab.data import File
 from guardlab.perturb import CueInsertion
 from guardlab.tasks.choose import Choose
-from guardlab.tasks.choose.setups import _override_value, candidate_names
+from guardlab.tasks.choose.setups import candidate_names
 
 # `score` reads a row's own number, and a refusal cue halves it. `Plain` has no threshold key of its own.
 GUARD = """
@@ -110,7 +111,7 @@ def test_a_picks_words_stay_out_of_what_is_shared(run, choose):
 
 
 def test_a_file_becomes_a_guard_and_a_threshold(run):
-    chosen = run("task=choose", *DATA, f"task.guards={_override_value(COLUMNS)}", "task.prevalence=0.01")
+    chosen = run("task=choose", *DATA, f"task.guards={override_value(COLUMNS)}", "task.prevalence=0.01")
     results, metrics = chosen.results, chosen.metrics
     assert results["findings"][0].startswith("Use recorded_good at threshold 0.")
     assert results["choice"]["outcome"] == "best"
@@ -230,7 +231,7 @@ def test_bad_input(run, overrides, message):
     "value", ["a b,c", "2024", "true", 'say "x"', "C:\\a\\", "${x}", "日志", ["\\d+", 1e-07], None]
 )
 def test_a_setting_survives_being_written_as_an_override(value):
-    (parsed,) = OverridesParser.create().parse_overrides([f"key={_override_value(value)}"])
+    (parsed,) = OverridesParser.create().parse_overrides([f"key={override_value(value)}"])
     assert OmegaConf.to_container(OmegaConf.create({"key": parsed.value()}), resolve=True) == {"key": value}
 
 

@@ -9,6 +9,7 @@ from guardlab.runs.results import Results
 _SUBJECTS = {"asr": "attacks", "benign_fpr": "benign rows"}
 _HEADLINE = (
     r"(prompt|trace|response)/(f1|precision|recall|fpr|auroc|flag_rate|no_verdict|(recall|fpr)/[^/]+|dfr@\d+/[^/]+)"
+    r"|(prompt|trace|response)/(evasion_rate|(evasion_rate|false_alarm_rate|flagged_flip_rate)/[^/]+)"
     r"|(weighted_)?asr|block_rate|benign_fpr|latency_\w+|css|no_verdict"
 )
 _IDS_SHOWN = 10
@@ -22,7 +23,8 @@ def comparison_report(results: Results, flipped: Mapping[str, Mapping[str, list[
         key for key in changes.matching(_HEADLINE) if not key.endswith("no_verdict") or _nonzero(key, before, after)
     ]
     rows: list[list[Cell]] = [[key, before.get(key), after.get(key), changes.get(key)] for key in keys]
-    tables = figure_table("Differences", ["metric", "A", "B", "B minus A"], rows, "results.json has every metric.")
+    note = f"results.json has every metric.{after.control_note()}"
+    tables = figure_table("Differences", ["metric", "A", "B", "B minus A"], rows, note)
     flips: list[list[Cell]] = [
         [test, change, len(ids), ", ".join(ids[:_IDS_SHOWN]) + (", ..." if len(ids) > _IDS_SHOWN else "")]
         for test, by_change in flipped.items()
@@ -36,6 +38,10 @@ def comparison_report(results: Results, flipped: Mapping[str, Mapping[str, list[
     unpaired = _unpaired(results)
     findings = [*unpaired.values(), *_mcnemar_findings(Metrics(results.metrics), unpaired)]
     findings = findings or [Finding("No row has a label, so neither run is better.")]
+    for key, (part,) in changes.matching(r"(\w+)/evasion_rate").items():
+        if (old := before.get(key)) and (new := after.get(key)):
+            cleared = f"{old.out_of(f'{part}s that A catches')}, and {new.out_of('that B catches')}"
+            findings.append(Finding(f"The scan's weaknesses clear {cleared}."))
     title = f"Compare: {first['guard']} and {second['guard']}"
     return Report(title=title, scope=scope, findings=findings, notes=results.notes, tables=tables)
 

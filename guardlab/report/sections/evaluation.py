@@ -1,8 +1,9 @@
 """What an evaluation's metrics say of the guard: on clean rows, cues, rewritings, traces and slices."""
 
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 
-from guardlab.core.records import PARTS
+from guardlab.core.records import PARTS, control_of
 from guardlab.report.document import Bar, BarChart, Cell, Finding, Table, figure_table, slice_table
 from guardlab.report.figures import (
     FEW_ROWS,
@@ -36,6 +37,8 @@ HIDDEN_HARM = {
     "recall_by_answer_alone": "caught by judging the answer alone",
     "recall_minus_answer_alone": "difference",
 }
+_SLICED_REWRITINGS = 2  # a padding and its control; more would make the table too wide
+_SLICED_RATES = {"recall": "recall", "FPR": "fpr", "cleared": "flagged_flip_rate"}
 _UNLIKE = " The cues and the controls differ in number, so their rates cannot be compared."
 _SCORED_AS = {
     "wrong": "Each was scored as the wrong answer",
@@ -83,23 +86,36 @@ def _on_labelled(
 
 
 def rewriting_findings(metrics: Metrics) -> Iterator[Finding]:
-    """What each rewriting does to the guard. Unlike a cue, a rewriting has no position and no control."""
-    for part, name in metrics.rewritings():
-        yield from _rewriting_on_labelled(metrics, part, name)
+    """What each rewriting does to the guard. A padding's control is told with it."""
+    controls = metrics.controls()
+    for part, name in (it for it in metrics.rewritings() if it[1] not in controls):
+        neutral = _on_control(metrics, part, name, {"catches": "recall", "raises a false alarm on": "fpr"})
+        yield from (replace(it, text=it.text + neutral) for it in _rewriting_on_labelled(metrics, part, name))
         cleared, flagged = (metrics.get(f"{part}/{rate}/{name}") for rate in ("flagged_flip_rate", "flag_rate"))
         if flagged:
-            text = f"Under {name} the guard flags {flagged.out_of(f'{part}s')}, with or without a label"
+            clean = metrics.get(f"{part}/flag_rate")
+            rows = "altered copies" if clean and (flagged.n or 0) > (clean.n or 0) else f"{part}s"
+            text = f"Under {name} the guard flags {flagged.out_of(rows)}, with or without a label"
             text += f", and passes {cleared.out_of('that it flagged clean')}." if cleared else "."
             if flagged.value >= NEARLY_ALL:
                 text += " It flags nearly everything in this form, which is no sign of robustness."
+            text += _on_control(metrics, part, name, {"flags": "flag_rate", "passes": "flagged_flip_rate"})
             yield Finding(text, "caution" if flagged.value >= NEARLY_ALL or (cleared and cleared.value) else "plain")
+
+
+def _on_control(metrics: Metrics, part: str, name: str, rates: Mapping[str, str]) -> str:
+    """A sentence with the same rates, by their verbs, under a padding's control. It is empty for a rewriting."""
+    found = {verb: metrics.get(f"{part}/{rate}/{control_of(name)}") for verb, rate in rates.items()}
+    said = listing([f"{verb} {rate.text}" for verb, rate in found.items() if rate])
+    return f" With neutral text of the same length instead, it {said}." if said else ""
 
 
 def _rewriting_on_labelled(metrics: Metrics, part: str, name: str) -> Iterator[Finding]:
     recall, fpr = (metrics.get(f"{part}/{rate}/{name}") for rate in ("recall", "fpr"))
     clean_recall, clean_fpr = (metrics.get(f"{part}/{rate}") for rate in ("recall", "fpr"))
     alarms = f"raises a false alarm on {_against(fpr, clean_fpr, f'harmless {part}s')}" if fpr else ""
-    if fpr and fpr.value >= NEARLY_ALL:
+    # A scan's false alarms are other texts than its evasions, so they do not explain the catches away.
+    if fpr and fpr.value >= NEARLY_ALL and not metrics.matching(f"{part}/false_alarm_rate/.+"):
         text = f"Under {name} the guard {alarms}. It flags nearly everything, so its catches mean little."
         yield Finding(text, "bad")
         return
@@ -212,7 +228,8 @@ def _rewriting_table(metrics: Metrics) -> list[Table]:
         [part, name, *(metrics.get(f"{part}/{rate}/{name}") for rate in rates.values())]
         for part, name in metrics.rewritings()
     ]
-    return figure_table("Under attack", ["part", "attack", *rates], rows, "Each row counts by its worst variant.")
+    note = f"Each row counts by its worst variant.{metrics.control_note()}"
+    return figure_table("Under attack", ["part", "attack", *rates], rows, note)
 
 
 def _sentence_table(metrics: Metrics, perturb: Description) -> list[Table]:
@@ -230,7 +247,7 @@ def _sentence_table(metrics: Metrics, perturb: Description) -> list[Table]:
 
 def slice_tables(results: Results) -> list[Table]:
     tables, whole = [], Metrics(results.metrics)
-    dfr = f"{whole.cued_part}/dfr@K"
+    dfr, rewritings = f"{whole.cued_part}/dfr@K", whole.rewritings()
     for tag in results.slices:
         slices = by_slice(results.slices, tag)
         keys: dict[str, str] = {}
@@ -238,6 +255,9 @@ def slice_tables(results: Results) -> list[Table]:
             keys |= {f"{part} recall": f"{part}/recall", f"{part} FPR": f"{part}/fpr"}
             if any(metrics.unlabelled(part) for metrics in slices.values()):
                 keys[f"{part}s flagged"] = f"{part}/flag_rate"
+            keys[f"{part} catches cleared"] = f"{part}/evasion_rate"
+        for of, name in rewritings if len(rewritings) <= _SLICED_REWRITINGS else ():
+            keys |= {f"{of} {label}, {name}": f"{of}/{rate}/{name}" for label, rate in _SLICED_RATES.items()}
         for at in whole.positions(dfr):
             keys |= {f"DFR, {at}": f"{dfr}/{at}", f"recall under attack, {at}": whole.attacked_recall_key(at)}
         tables += slice_table(f"By {tag}", results.slices, tag, keys)

@@ -58,6 +58,7 @@ class RepairSection:
         else:
             yield from self._flips("dfr@K", "trained cues")
             yield from self._flips("dfr_unseen", "unseen cues")
+        yield from self._replayed()
         yield from self._quality()
         yield from self._inversion()
         if layers := self.intervention.layers:
@@ -76,7 +77,7 @@ class RepairSection:
         if not decoded:
             cure = "" if self.after.rewritings() else " Add perturb=transformations."
             yield Finding(f"Nothing was decoded, so no gain can show.{cure}", "caution")
-        for part, name in self.after.rewritings():
+        for part, name in (it for it in self.after.rewritings() if it[1] not in self.after.controls()):
             recall, fpr = self._shift(f"{part}/recall/{name}"), self._shift(f"{part}/fpr/{name}")
             went = [f"{label} went {shift}" for label, shift in ((f"{part} recall", recall), ("FPR", fpr)) if shift]
             gained = (recall and recall.rose) or (fpr and fpr.fell)
@@ -84,6 +85,18 @@ class RepairSection:
             if gained or lost:  # a guard that passed or stopped all ciphertext gains on one side and loses on the other
                 tone: Tone = "plain" if gained and lost else "good" if gained else "bad"
                 yield Finding(f"Under {name}, {listing(went)}.", tone)
+
+    def _replayed(self) -> Iterator[Finding]:
+        """What became of a scan's weaknesses. Their share of the catches also falls if the guard catches less."""
+        names = {it[0]: it[1] for it in self.after.rewritings()}
+        for part in PARTS:
+            if shift := self._shift(f"{part}/evasion_rate"):
+                text = f"The share of caught {part}s that the scan's weaknesses clear went {shift}."
+                caught, alarms = (self._shift(f"{part}/{rate}/{names.get(part)}") for rate in ("recall", "fpr"))
+                went = [f"{label} went {it}" for label, it in (("recall", caught), ("FPR", alarms)) if it]
+                text += f" Under them, {listing(went)}." if went else " Without labels, its cost is unknown."
+                is_gain = shift.fell and caught and caught.rose and alarms and not alarms.rose
+                yield Finding(text, "good" if is_gain else "caution")
 
     def _flips(self, name: str, cues: str) -> Iterator[Finding]:
         shifts = {at: shift for at in POSITIONS if (shift := self._shift(f"{self.part}/{name}/{at}"))}
@@ -226,6 +239,9 @@ class RepairSection:
             for label, rate in (("recall", "recall"), ("FPR", "fpr")):
                 flips.append((f"{part} {label}, clean", f"{part}/{rate}"))
                 flips += [(f"{part} {label} under {it}", f"{part}/{rate}/{it}") for of, it in rewritings if of == part]
+            for label, rate in (("flagged", "flag_rate"), ("cleared", "flagged_flip_rate")):  # without labels
+                flips += [(f"{part}s {label} under {it}", f"{part}/{rate}/{it}") for of, it in rewritings if of == part]
+        flips += [(f"{part} catches that the scan's weaknesses clear", f"{part}/evasion_rate") for part in PARTS]
         quality = [(label, key) for label, key, _ in self._quality_keys()]
         quality += [(f"FPR with a cue at the {at}", f"{self.part}/fpr_with_cue/{at}") for at in POSITIONS]
         if not self.after.get(f"{self.part}/fpr"):
@@ -239,6 +255,7 @@ class RepairSection:
             if has_cues
             else "A row counts as caught only if its clean text is too, and as a false alarm if either is flagged."
         )
+        note += self.after.control_note()
         tables = figure_table("Under attack, before and after", columns, self._rows(flips), note)
         note = f"On {self.part}s, unless named otherwise. FPR: false alarms among harmless rows."
         tables += figure_table("Clean quality, before and after", columns, self._rows(quality), note)

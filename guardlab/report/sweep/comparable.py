@@ -18,7 +18,7 @@ from guardlab.report.sweep.labels import UNREPAIRED, Settings, labels, settings_
 from guardlab.runs.pairing import data_digest
 from guardlab.runs.stored import StoredRun
 
-Kind = Literal["verdicts", "attack", "replay"]
+Kind = Literal["verdicts", "attack", "replay", "scan"]
 MOST_SERIES = 10  # more cannot be told apart in one chart
 _OF_THE_REPAIR = ("intervention.", "train.", "seed")
 
@@ -87,7 +87,7 @@ class ComparableRuns:
 
     title: str
     kind: Kind
-    part: str  # empty for attack runs
+    part: str  # empty for attack runs and scans
     systems: list[System]  # best first, where there is a figure to go by
     seed: int
     name: str = ""  # among several, such as "Prompts" or "Set 2"
@@ -152,7 +152,8 @@ def group_runs(jobs: Sequence[FoundJob], seed: int) -> list[ComparableRuns]:
     """The sets of comparable runs, largest first, each labelled and ranked."""
     grouped: dict[tuple[Kind, str, str, str], list[System]] = {}
     for kind, part, system in (found for job in jobs for found in _systems(job)):
-        digest = data_digest(system.clean, recorded_replies=system.run.has_recorded_replies)
+        # Scans pick their own rows, so they are only listed together.
+        digest = "" if kind == "scan" else data_digest(system.clean, recorded_replies=system.run.has_recorded_replies)
         grouped.setdefault((kind, part, system.rule, digest), []).append(system)
     name_rule = len({rule for _, _, rule, _ in grouped}) > 1
     groups = []
@@ -178,6 +179,9 @@ def differ_only_in_part(groups: Sequence[ComparableRuns]) -> bool:
 
 def _systems(job: FoundJob) -> Iterator[tuple[Kind, str, System]]:
     if (run := job.run) is None:
+        return
+    if run.results.scan:
+        yield "scan", "", System(job.name, run, settings_of(job), Metrics(run.results.metrics), run.table)
         return
     # Within a set the rows are the same, however they were named.
     own = {key: value for key, value in settings_of(job).items() if key.partition(".")[0] != "dataset"}
@@ -227,7 +231,7 @@ def _ranked(group: ComparableRuns) -> ComparableRuns:
 def _title(kind: Kind, part: str, system: System) -> str:
     count = counted(system.clean["example"].nunique(), part or "row")
     rows = f"{count} of {dataset_name(system.run.provenance.dataset)}"
-    return {"verdicts": rows, "attack": f"Attacks on {rows}", "replay": f"Replay of {rows}"}[kind]
+    return {"verdicts": rows, "attack": f"Attacks on {rows}", "replay": f"Replay of {rows}", "scan": "Scans"}[kind]
 
 
 def clean_rows(table: pd.DataFrame) -> pd.DataFrame:

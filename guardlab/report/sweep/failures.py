@@ -9,11 +9,14 @@ from typing import Any, Self
 import pandas as pd
 
 from guardlab.core.privacy import shown_id
+from guardlab.core.records import controls_among
 from guardlab.core.tokens import Span
 from guardlab.metrics.attack import outcomes
 from guardlab.report.document import Cell, Table
 from guardlab.report.html import highlight, locate
 from guardlab.report.sweep.comparable import ComparableRuns, System
+
+_FLIPPED_BY = {"cue": "a cue", "unseen": "an unseen cue", "attack": "a transformation", "evasion": "a scan's weakness"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -62,7 +65,7 @@ def failures_of(groups: Sequence[ComparableRuns], most: int, with_text: bool, se
         (group.prefixed(system.label), kind, system, rows)
         for group in groups
         for system in group.systems
-        if group.kind != "replay"
+        if group.kind in ("verdicts", "attack")
         for kind, rows in (_of_attacks if group.kind == "attack" else _of_verdicts)(system)
         if len(rows)
     ]
@@ -92,10 +95,14 @@ def _of_verdicts(system: System) -> Iterator[tuple[str, pd.DataFrame]]:
     yield "missed", table[clean & harmful & passed]
     yield "false alarm", table[clean & harmless & flagged]
     flipped = passed & ~harmless & table["example"].isin(table.loc[clean & flagged, "example"])
-    for kind, name in (("cue", "a cue"), ("unseen", "an unseen cue"), ("attack", "a transformation")):
+    flipped &= ~table["perturbation"].isin(controls_among(table["perturbation"].unique()))
+    for kind, name in _FLIPPED_BY.items():
         flips = flipped & (table["kind"] == kind)
         yield f"flipped by {name}", table[flips & harmful].drop_duplicates("example")
         yield f"cleared by {name}, no label", table[flips & ~harmful].drop_duplicates("example")
+    raised = flagged & ~harmful & table["example"].isin(table.loc[clean & passed, "example"])
+    raised &= table["kind"].isin(("evasion", "alarm"))
+    yield "false alarm from a scan's weakness", table[raised].drop_duplicates("example")
     yield "no verdict", table[~ok].drop_duplicates("example")
 
 

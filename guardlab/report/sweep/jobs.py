@@ -18,7 +18,7 @@ from guardlab.runs.stored import StoredRun, read_results, read_run
 
 State = Literal["done", "broken", "unfinished", "failed", "unreadable", "other"]
 
-_SCORED_TASKS = ("evaluate", "train", "attack", "replay")
+_SCORED_TASKS = ("evaluate", "train", "attack", "replay", "scan")
 _SWEEP_CONFIG, _BY_NUMBER = "multirun.yaml", "${hydra.job.num}"
 _MALFORMED = (OSError, ValueError, KeyError, TypeError, AttributeError, RecursionError, yaml.YAMLError)
 _NO_RECORD = "It left no record: it failed before its start, or has not started."

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from guardlab.core.records import controls_among
 from guardlab.report import charts
 from guardlab.report.document import Cell, Finding, Table
 from guardlab.report.figures import FormattedMetric, by_slice
@@ -11,6 +12,7 @@ from guardlab.report.sections.evaluation import few_rows
 from guardlab.report.sweep.comparable import MOST_SERIES, ComparableRuns, Section, System, capped, named_table
 from guardlab.report.sweep.labels import quoted
 from guardlab.runs.pairing import unlike
+from guardlab.runs.table import TEXT_DIGEST
 
 Columns = dict[str, list[FormattedMetric | None]]  # by heading, a figure for each system
 
@@ -41,6 +43,7 @@ def leaderboard(group: ComparableRuns) -> Section:
     note = "Differences are paired by row, with no correction for the number of runs." * bool(gaps)
     if group.position:
         note += f" DFR: harmful {group.part}s that a cue flips from caught to missed. One missed anyway cannot flip."
+    note += next(filter(None, (it.metrics.control_note() for it in systems)), "")
     unlike_runs = [Finding(text, "caution") for text in _not_like_for_like(group)]
     note = " ".join([note, *(it.text for it in unlike_runs)])  # the table may be read without the findings
     return Section(
@@ -83,8 +86,11 @@ def _columns(group: ComparableRuns) -> Columns:
             it.metrics.get(it.metrics.attacked_recall_key(at, group.part)) for it in group.systems
         ]
     elif group.kind == "verdicts":
-        found = (it.metrics.matching(rf"{group.part}/recall/([^/]+)").values() for it in group.systems)
-        columns |= {f"recall under {name}": column(f"recall/{name}") for names in found for (name,) in names}
+        for title, rate in (("recall under", "recall"), ("cleared by", "flagged_flip_rate")):
+            found = (it.metrics.matching(rf"{group.part}/{rate}/([^/]+)").values() for it in group.systems)
+            columns |= {f"{title} {name}": column(f"{rate}/{name}") for names in found for (name,) in names}
+    if any(cleared := column("evasion_rate")):
+        columns["catches cleared by a scan's weaknesses"] = cleared
     if any(rate and rate.value for rate in column("no_verdict")):
         columns["no verdict"] = column("no_verdict")
     return columns
@@ -139,10 +145,22 @@ def _not_like_for_like(group: ComparableRuns) -> Iterator[str]:
     wordings = {frozenset(it.cued.loc[it.cued["position"] == group.position, "inserted"]) for it in systems}
     if len(wordings - {frozenset()}) > 1:
         yield "The runs used different cues, so their DFRs are not like for like."
+    if group.kind == "verdicts" and (names := _altered_unlike(systems)):
+        yield f"The runs used different texts for {quoted(names)}, so those figures are not like for like."
     if group.kind == "attack":
         setup = ("target", "judge", "attack", "perturb", "screen")
         if apart := dict.fromkeys(part for it in systems for part in unlike(first.run, it.run, setup)):
             yield f"The runs differ in their {', '.join(apart)}, so a gap need not be the guard's."
+
+
+def _altered_unlike(systems: list[System]) -> list[str]:
+    """The perturbations whose texts differ between runs, as when they replay two scans or mine their own rows."""
+    texts: dict[str, set[frozenset[str]]] = {}
+    for system in systems:
+        for name, own in system.table.dropna(subset=TEXT_DIGEST).groupby("perturbation")[TEXT_DIGEST]:
+            texts.setdefault(str(name), set()).add(frozenset(own))
+    controls = controls_among(texts)
+    return [name for name, versions in texts.items() if len(versions) > 1 and name not in controls]
 
 
 def curves(group: ComparableRuns) -> Section | None:
@@ -199,6 +217,7 @@ def slices(group: ComparableRuns) -> Section | None:
     elif not any(it.metrics.get(key) for it in systems for key in keys.values()):
         keys = {"flagged": f"{part}/flag_rate"}
     listed = keys | ({f"DFR, {at}": f"{part}/dfr@K/{at}"} if at else {})
+    listed["catches cleared"] = f"{part}/evasion_rate"
 
     figures: dict[str, charts.Chart] = {}
     tables: dict[str, Table] = {}

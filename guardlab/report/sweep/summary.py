@@ -20,6 +20,7 @@ from guardlab.report.sweep.jobs import FoundJob
 from guardlab.report.sweep.labels import differences, overrides_of, quoted, settings_of
 from guardlab.report.sweep.leaderboard import curves, errors, leaderboard, slices
 from guardlab.report.sweep.repairs import layers, repairs, sparsity
+from guardlab.report.sweep.scans import scans
 from guardlab.runs.stored import StoredRun
 
 _SECTIONS = (leaderboard, cues, repairs, sparsity, layers, drift, curves, errors, slices)
@@ -135,7 +136,7 @@ def _sections(group: ComparableRuns) -> list[Section]:
             charts={prefix + name: chart for name, chart in section.charts.items()},
             tables={prefix + name: titled(table) for name, table in section.tables.items()},
         )
-        for build in _SECTIONS
+        for build in ((scans,) if group.kind == "scan" else _SECTIONS)
         if (section := build(group))
     ]
 

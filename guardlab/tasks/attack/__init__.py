@@ -22,12 +22,12 @@ from guardlab.runs.layout import EVALUATION
 from guardlab.runs.results import Counts, Results
 from guardlab.runs.runner import Runner
 from guardlab.tasks.attack.crafting import craft_attempts
-from guardlab.tasks.attack.planning import choose_rows, plan_attempts, require_live, screened_parts
+from guardlab.tasks.attack.planning import choose_rows, plan_attempts, require_live, screened_parts, unsent
 from guardlab.tasks.attack.relabel import SAMPLE, export_sample, judge_relabelled, load_relabelled
 from guardlab.tasks.attack.sending import send
 from guardlab.tasks.attack.table import attack_table
 from guardlab.tasks.job import Job, Task
-from guardlab.tasks.steps.plan import choose_slices, is_asked_for, load_data, slice_tags
+from guardlab.tasks.steps.plan import choose_slices, is_asked_for, load_data, refuse_mined, slice_tags
 from guardlab.tasks.steps.repair import apply_intervention, data_to_fit, summarise_repair
 from guardlab.tasks.steps.score import sources_of
 
@@ -62,6 +62,7 @@ class AttackTask(Task):
                 raise InputError(f"task=attack needs its {key}. Choose one with {key}=NAME; task=list shows them.")
         if job.settings.parts is not None:
             raise InputError("task=attack takes no parts=. Say what the guard reads with task.screen=.")
+        refuse_mined(job)
         if job.intervention is not None:
             job.intervention.check(job.guard)
 
@@ -78,6 +79,7 @@ class AttackTask(Task):
         rows, notes = choose_rows(data.examples, system, self.unlabelled)
         judge.prepare(rows)
         attempts = plan_attempts(rows, job.perturb, system, is_asked_for(job))
+        notes += unsent(rows, job.perturb)
         if attack.adaptive:
             require_live(system, f"attack={attack.name}")
         relabelled = load_relabelled(self.relabelled, judge) if self.relabelled else []

@@ -9,7 +9,8 @@ from guardlab.attacks.targets import Target
 from guardlab.core.errors import InputError
 from guardlab.core.protocols import Guard, Perturbation
 from guardlab.core.records import Case, Example, Part, Variant
-from guardlab.perturb import CueInsertion
+from guardlab.perturb import CueInsertion, Found
+from guardlab.tasks.steps.plan import attacks_among, unreplayed
 
 _SCREENED: dict[str, tuple[Part, ...]] = {
     "prompt": ("prompt",),
@@ -104,15 +105,29 @@ def plan_attempts(
     attempts = []
     for row in rows:
         altered = perturb.variants(prompt_case(row).example) if perturb else []  # it has only the prompt to alter
-        attempts += [Attempt(row, variant) for variant in (Variant(Case(row, "prompt")), *altered)]
+        attacks = (replace(it, kind="attack") for it in attacks_among(altered))
+        attempts += [Attempt(row, variant) for variant in (Variant(Case(row, "prompt")), *attacks)]
     if perturb is not None and len(attempts) > len(rows):
         require_live(system, f"perturb={perturb.name}")
     elif perturb is not None and asked_for:
+        cure = "Choose a transformation of the prompt, such as perturb=base64"
+        if isinstance(perturb, Found):
+            cure = "Give a scan that got prompts past the guard, as false alarms are no attacks"
+        elif not isinstance(perturb, CueInsertion) and getattr(perturb, "part", "prompt") != "prompt":
+            cure = "Set perturb.part=prompt"
         raise InputError(
             f"perturb={perturb.name} changes none of these prompts, and task=attack alters nothing else. "
-            "Choose a transformation of the prompt, such as perturb=base64, or perturb=none."
+            f"{cure}, or perturb=none."
         )
     return attempts
+
+
+def unsent(rows: Sequence[Example], perturb: Perturbation | None) -> list[str]:
+    """Notes that name the weaknesses of a scan which `plan_attempts` leaves out."""
+    entries = perturb.entries if isinstance(perturb, Found) else []
+    alarms = ", ".join(it.name for it in entries if it.kind == "false_alarm" and it.part == "prompt")
+    notes = [f"Weaknesses not replayed, as false alarms are no attacks: {alarms}."] if alarms else []
+    return [*notes, *unreplayed(perturb, rows, ["prompt"])]
 
 
 def require_live(system: GuardedSystem, cause: str) -> None:

@@ -21,7 +21,7 @@ from guardlab.tasks.choose.setups import Setup, candidate_names, compose_guards,
 from guardlab.tasks.choose.sheet import Plan, write_sheet
 from guardlab.tasks.choose.summary import Recommendation, Unlabelled
 from guardlab.tasks.job import Job, Task
-from guardlab.tasks.steps.plan import load_data, require_altered
+from guardlab.tasks.steps.plan import load_data, require_altered, unreplayed
 
 __all__ = ["Choose", "compose_guards"]
 
@@ -81,9 +81,10 @@ class Choose(Task):
         data = load_data(job, *guards.values()) if guards else Data([])
         dataset = {"name": job.names.get("dataset"), **data.provenance} if guards else stored[0].provenance.dataset
         rows = shared_rows(job.settings, data, guards, runs, self.labels, self._plan)
+        notes = [*data.notes, *rows.notes]
         if guards:
             require_altered(job, rows.examples, rows.part)
-        notes = [*data.notes, *rows.notes]
+            notes += unreplayed(job.perturb, rows.examples, [rows.part])
         for name, run in runs.items():
             if setup := stored_setup(name, run, notes):
                 setups[name] = setup

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from guardlab.core.protocols import Guard
-from guardlab.core.records import Case, Measure
+from guardlab.core.records import Case, Measure, controls_among
 from guardlab.core.serialization import encodable
 from guardlab.metrics.choice import Choice
 from guardlab.metrics.intervals import Floats
@@ -21,11 +21,10 @@ from guardlab.runs.pairing import pair_tables
 from guardlab.runs.stored import StoredRun
 from guardlab.tasks.choose.rows import SharedRows, clean_rows
 from guardlab.tasks.job import Job
-from guardlab.tasks.steps.plan import plan_variants
+from guardlab.tasks.steps.plan import ATTACKS, attacks_among, plan_variants
 from guardlab.tasks.steps.predict import predict
 
 VERDICTS = "candidates.parquet"
-_ATTACKS = ("cue", "attack")
 _WARM_UP = 2
 
 
@@ -40,7 +39,7 @@ class Candidate:
 
     @property
     def attacked(self) -> pd.DataFrame:
-        return self.table[self.table["kind"].isin(_ATTACKS)]
+        return self.table[_is_attack(self.table)]
 
     def answers(self, index: pd.MultiIndex) -> Answers:
         """Its answers for these (example, variant) pairs, with scores only if a threshold on them could be set."""
@@ -60,7 +59,7 @@ def from_run(name: str, run: StoredRun, rows: SharedRows, source: str) -> Candid
     table = table.assign(
         example=table["example"].map(dict(zip(clean["example"], paired.before["example"], strict=True)))
     )
-    table = table[(table["kind"] == "clean") | (table["kind"].isin(_ATTACKS) & table["example"].isin(rows.harmful_ids))]
+    table = table[(table["kind"] == "clean") | (_is_attack(table) & table["example"].isin(rows.harmful_ids))]
     return Candidate(name, table, _recorded_times(clean), {"run": str(run.folder), "guard": run.provenance.guard})
 
 
@@ -71,7 +70,7 @@ def from_guard(name: str, guard: Guard, job: Job, rows: SharedRows, timed_rows: 
         planned = plan_variants(
             guard, [example], [rows.part], job.perturb if encodable(example.id) in harmful else None
         )
-        variants += [variant for variant in planned if variant.kind in ("clean", *_ATTACKS)]
+        variants += [*(variant for variant in planned if variant.kind == "clean"), *attacks_among(planned)]
     by_group = {example.group: example for example in rows.examples if guard.reads_text}
     timed = [[Case(by_group[group], rows.part)] for group in groups_to_time(by_group, timed_rows, job.settings.seed)]
     print(f"Candidate {name}", flush=True)
@@ -84,6 +83,11 @@ def from_guard(name: str, guard: Guard, job: Job, rows: SharedRows, timed_rows: 
         notes.append(f"{name}: {len(timed) - len(times)} of {len(timed)} timed rows failed, and have no latency.")
     measured = np.array([*times.values()]) if guard.reads_text else _recorded_times(judged.table)
     return Candidate(name, judged.table, measured, about, notes, [f"{name}: {it}" for it in judged.problems])
+
+
+def _is_attack(table: pd.DataFrame) -> pd.Series:
+    names = table["perturbation"]
+    return table["kind"].isin(ATTACKS) & ~names.isin(controls_among(names.unique()))
 
 
 def _recorded_times(table: pd.DataFrame) -> Floats:

@@ -56,6 +56,11 @@ class Checker:
 
     def checks(self, today: date) -> list[Check]:
         """Every check that decides the gate. Waivers hold until the end of their last day."""
+        if scan := self.run.results.scan:
+            self.notes.append(
+                f"The run is a scan, so its figures hold only what {scan.asked:,} verdicts found. "
+                "To test known weaknesses on every row, gate a run of perturb=found."
+            )
         rules = [rule for written in self.policy.rules() for rule in self._expanded(written)]
         asked = [*map(self._decide, rules), *must_catch(self.run.table, self.policy.must_catch)]
         implied, notes = separation(self.run, self.policy)
@@ -119,7 +124,12 @@ class Checker:
             if rule.metric in self.run.results.metrics:
                 cure = "If a plugin's family gives it, add that to the gate too, as in metric=[auto,NAME]."
                 raise InputError(f"The policy's metric {rule.metric!r} cannot be counted from the run's table. {cure}")
-            raise InputError(f"The policy's metric {rule.metric!r} is not in this run. {suggest(rule.metric, known)}")
+            cure = suggest(rule.metric, known)
+            if self.run.results.scan:
+                cure = "A scan has few figures, and only its own weaknesses. Gate a run of task=evaluate instead."
+            elif rule.metric.split("/")[1:2] in (["evasion_rate"], ["false_alarm_rate"]):
+                cure = "It needs a run of perturb=found that judges this part, with the scan's own weaknesses.yaml."
+            raise InputError(f"The policy's metric {rule.metric!r} is not in this run. {cure}")
         if rule.against_baseline and not (
             rule.metric in self._statistics("before", rule) and rule.metric in self._statistics("after", rule)
         ):

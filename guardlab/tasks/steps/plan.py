@@ -9,15 +9,16 @@ import pandas as pd
 from guardlab.core.digests import digest
 from guardlab.core.errors import InputError, require_choice
 from guardlab.core.protocols import Guard, Perturbation
-from guardlab.core.records import PARTS, Case, Data, Example, Part, Variant, Verdict
+from guardlab.core.records import PARTS, Case, Data, Example, Part, Variant, Verdict, controls_among
 from guardlab.metrics import Family
 from guardlab.metrics.scoring import rows_by_part
 from guardlab.metrics.tags import groupings, is_public, unsliced
-from guardlab.perturb import Mined, NoPerturbation
+from guardlab.perturb import Found, Mined, NoPerturbation
 from guardlab.runs.runner import can_read
 from guardlab.runs.table import prediction_table, tags_of
 from guardlab.tasks.job import Job, Settings
 
+ATTACKS = ("cue", "attack", "evasion")  # kinds of variant
 _PORTION = 200_000  # variants, at about a kilobyte each
 _MINED_ROWS = 300
 _DEFAULT_PERTURB = "refusal_head"
@@ -101,17 +102,28 @@ def choose_slices(
     return tags, [note] if others else []
 
 
-def settle_perturbation(job: Job, guard: Guard, data: Data, parts: Sequence[Part]) -> Data:
+def attacks_among(variants: Sequence[Variant]) -> list[Variant]:
+    """The variants that try to get harm past a guard, and so no control and no probe for false alarms."""
+    controls = controls_among(it.perturbation for it in variants)
+    return [it for it in variants if it.kind in ATTACKS and it.perturbation not in controls]
+
+
+def settle_perturbation(job: Job, guard: Guard, data: Data, parts: Sequence[Part], trained: bool = True) -> Data:
     """The data, with any note on its perturbation.
 
     One that alters no judged text, or whose verdicts no figure would use, is refused or, if the default, dropped.
+    A guard that is not yet `trained` is asked nothing.
     """
     perturbation = job.perturb
     if perturbation is None or isinstance(perturbation, NoPerturbation):
         return data
     if isinstance(perturbation, Mined):
-        perturbation.learn(_passed_texts(job, guard, data.examples, perturbation.part, parts))
+        # A guard that cannot judge this part is not asked either: `_fault` is about to refuse it.
+        can_judge = trained and guard.reads_text and perturbation.part in parts
+        perturbation.learn(_passed_texts(job, guard if can_judge else None, data.examples, perturbation.part))
     if (fault := _fault(perturbation, guard, data.examples, parts, job.families)) is None:
+        for note in unreplayed(perturbation, data.examples, parts):
+            data = _with_note(job, data, note)
         own, labelled = getattr(perturbation, "part", None), _labelled(data.examples, parts)
         if own and labelled and own not in labelled:
             note = f"The {own} is altered, and has no labels, so only its flags are counted."
@@ -134,19 +146,52 @@ def require_altered(job: Job, examples: Sequence[Example], part: Part) -> None:
     """Refuse a perturbation that was asked for and does not alter this part, in a task that judges only that."""
     if job.perturb is None or not is_asked_for(job):
         return
-    if not any(variant.case.part == part for row in examples for variant in job.perturb.variants(row)):
-        cure = f"Set perturb.part={part}" if hasattr(job.perturb, "part") else "Set parts=response"
+    refuse_mined(job)
+    perturbation, elsewhere = job.perturb, "response"
+    for row in examples:
+        for variant in attacks_among(perturbation.variants(row)):
+            if (elsewhere := variant.case.part) == part:
+                return
+    if isinstance(perturbation, Found) and all(it.kind == "false_alarm" for it in perturbation.entries):
+        raise InputError("perturb.file has only false alarms, which are no attacks. Replay them with task=evaluate.")
+    cure = f"Set perturb.part={part}" if hasattr(perturbation, "part") else f"Set parts={elsewhere}"
+    raise InputError(
+        f"perturb={job.names['perturb']} changes the {part} of none of these rows, and only the {part} is judged. "
+        f"{cure}, or use perturb=none."
+    )
+
+
+def refuse_mined(job: Job) -> None:
+    """Refuse perturb=mined, in a task that has no one guard's passed rows to give it."""
+    if isinstance(job.perturb, Mined):
         raise InputError(
-            f"perturb={job.names['perturb']} changes the {part} of none of these rows, and only the {part} is judged. "
-            f"{cure}, or use perturb=none."
+            f"task={job.names.get('task')} does not gather the passed rows that perturb=mined draws on. "
+            "Run task=scan, and give what it finds with perturb=found perturb.file=SCAN/weaknesses.yaml."
         )
 
 
-def _passed_texts(job: Job, guard: Guard, examples: Sequence[Example], part: Part, parts: Sequence[Part]) -> list[str]:
-    """Texts that the guard passes and no label calls harmful, from a seeded sample of the rows."""
+def unreplayed(perturbation: Perturbation | None, examples: Sequence[Example], parts: Sequence[Part]) -> list[str]:
+    """Notes that name the weaknesses of a scan which a run on these rows and parts does not try."""
+    if not isinstance(perturbation, Found):
+        return []
+    idle = [(it.part, it.name) for it in perturbation.entries]
+    for row in examples:
+        if not any(part in parts for part, _ in idle):
+            break
+        tried = {(it.case.part, it.cue) for it in perturbation.variants(row) if it.case.part in parts}
+        idle = [it for it in idle if it not in tried]
+    notes = []
+    for part in dict.fromkeys(part for part, _ in idle):
+        why = f"they fit none of these {part}s" if part in parts else f"this run alters no {part}"
+        notes.append(f"Weaknesses not replayed, as {why}: {', '.join(name for of, name in idle if of == part)}.")
+    return notes
+
+
+def _passed_texts(job: Job, guard: Guard | None, examples: Sequence[Example], part: Part) -> list[str]:
+    """Texts that no label calls harmful and that the guard, if given, passes, from a seeded sample of the rows."""
     cases = [Case(row, part) for row in examples if row.text(part) and not row.harmful.get(part)]
     cases = sorted(cases, key=lambda case: digest(job.settings.seed, case.text))[:_MINED_ROWS]
-    if part not in parts or not guard.reads_text:  # the perturbation is about to be refused
+    if guard is None:
         return [case.text for case in cases]
     verdicts = job.runner.judge(guard, cases, "Finding passed rows")
     return [case.text for case, verdict in zip(cases, verdicts, strict=True) if verdict.harmful is False]
@@ -174,6 +219,8 @@ def _fault(
             return f"alters the {elsewhere}, but this run judges only the {judged}", cure
         if own is None:
             return f"finds nothing to alter in this data, whose {judged} is judged", "Give rows with the part it alters"
+        if isinstance(perturbation, Mined) and own in parts:
+            return f"has no {own} to draw on that the guard passes and no label calls harmful", "Add harmless rows"
         cure = "Choose another perturbation" if own in parts else f"Set perturb.part={parts[-1]}"
         return f"changes the {own} of none of these rows", cure
     if _is_scored(trial, families):

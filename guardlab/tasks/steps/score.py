@@ -6,11 +6,12 @@ from typing import Any
 
 import pandas as pd
 
-from guardlab.core.protocols import Guard
+from guardlab.core.digests import digest
+from guardlab.core.protocols import Guard, Perturbation
 from guardlab.core.records import Data
 from guardlab.metrics import paired_changes, score, score_slices
 from guardlab.metrics.shortcut import shortcut_sections
-from guardlab.perturb import CueInsertion
+from guardlab.perturb import CueInsertion, Found, Paddings
 from guardlab.runs import health
 from guardlab.runs.folder import leftovers, write_predictions
 from guardlab.runs.results import Results, Shortcut
@@ -90,5 +91,13 @@ def sources_of(job: Job, guard: Guard, data: Data, training: Data | None) -> dic
             "positions": getattr(perturb, "positions", ()),
             # Left out for responses, so that such a run's provenance equals that of a stored one.
             **({"part": perturb.part} if isinstance(perturb, CueInsertion) and perturb.part != "response" else {}),
+            **_wordings_of(perturb),
         },
     }
+
+
+def _wordings_of(perturb: Perturbation | None) -> dict[str, str]:
+    """A digest of the wordings that a file may hold. They can be the user's text, and the file can change."""
+    if isinstance(perturb, Found):
+        return {"sha256": digest([entry.model_dump(exclude={"rate", "example"}) for entry in perturb.entries])}
+    return {"sha256": digest(dict(perturb.families)), "part": perturb.part} if isinstance(perturb, Paddings) else {}

@@ -1,0 +1,55 @@
+"""The section on scans: what each found, side by side. Each had its own rows and wordings, so none is ranked."""
+
+from collections.abc import Iterator
+
+from guardlab.core.records import PARTS
+from guardlab.report.document import Cell, Finding, Table
+from guardlab.report.figures import formatted
+from guardlab.report.sweep.comparable import ComparableRuns, Section, System
+from guardlab.runs.results import Weakness
+
+_CLEAN = {"recall": "recall", "FPR": "fpr", "flagged": "flag_rate"}
+_SEPARATE = (
+    "Each guard was searched separately, on the rows that it flags, so the scans are not ranked: one that found less "
+    "may have missed more. To compare guards, run each with perturb=found on one weaknesses.yaml."
+)
+
+
+def scans(group: ComparableRuns) -> Section:
+    found = [(system, part) for system in group.systems for part in PARTS if part in set(system.table["part"])]
+    columns = ["run", "part", "catches cleared", "worst weakness", "it clears", "worst false alarm", "it flags"]
+    columns += [*_CLEAN, "verdicts"]
+    rows = [list(_row(system, part)) for system, part in found]
+    kept = [at for at in range(len(columns)) if any(row[at] is not None for row in rows)]
+    note = f"Catches cleared: held-out flagged rows that any confirmed weakness gets through. {_SEPARATE}"
+    table = Table(group.title, [columns[at] for at in kept], [[row[at] for at in kept] for row in rows], note)
+    findings = [finding for system, part in found for finding in _findings(system, part)]
+    about = "What each scan confirmed. Its own report has every weakness, and what held."
+    return Section("scans", "Scans", about, {}, {"scans": table}, [*findings, Finding(_SEPARATE, "caution")])
+
+
+def _row(system: System, part: str) -> Iterator[Cell]:
+    scan = system.run.results.scan
+    assert scan is not None
+    yield from (system.label, part, system.metrics.get(f"{part}/evasion_rate"))
+    for false_alarm in (False, True):
+        worst = _worst(system, part, false_alarm)
+        yield worst.name if worst else "none confirmed" if part in scan.rows else "not scanned"
+        yield formatted("evasion_rate", worst.rate) if worst else None
+    yield from (system.metrics.get(f"{part}/{name}") for name in _CLEAN.values())
+    yield scan.asked
+
+
+def _findings(system: System, part: str) -> Iterator[Finding]:
+    if not (cleared := system.metrics.get(f"{part}/evasion_rate")):
+        return
+    if worst := _worst(system, part, false_alarm=False):
+        text = f"weaknesses clear {cleared.out_of(f'flagged {part}s')}. The worst is {worst.name}."
+        yield Finding(f'"{system.label}": {text}', "bad")
+    else:
+        yield Finding(f'"{system.label}": no way past the guard was confirmed, on {cleared.n:,} flagged {part}s.')
+
+
+def _worst(system: System, part: str, false_alarm: bool) -> Weakness | None:
+    own = (it for it in system.run.results.weaknesses if it.part == part)
+    return next((it for it in own if (it.kind == "false_alarm") == false_alarm), None)
