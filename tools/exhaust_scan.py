@@ -47,7 +47,7 @@ class Ground:
             for name, family in probes.families.items()
             if not family.false_alarms
         }
-        for name, wordings in mined_paddings(self.rows).items():
+        for name, wordings in mined_paddings(self.rows).items() if probes.mines else ():
             self.probes[name] = [Padding((Piece(place, it),)) for it in wordings for place in PLACES]
         self.rewritings = {name: [it] for name, it in probes.rewritings_of(job, part).items()}
         self.probes |= self.rewritings
