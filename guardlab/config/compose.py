@@ -73,6 +73,7 @@ class Composer:
         self._sources = sources
         self._isolated = isolated
         self._reuse = reuse
+        self._perturb_nodes: dict[tuple[str, int], dict[str, Any]] = {}  # a scan asks for each several times
 
     @cached_property
     def catalog(self) -> Catalog:
@@ -110,9 +111,11 @@ class Composer:
     def perturb_node(self, choice: str, seed: int = 0) -> dict[str, Any]:
         """The resolved config of a member of the perturb group, with no setting changed."""
         require_choice("perturb", choice, self.catalog["perturb"])
-        with as_input_errors():
-            config = self.compose([f"perturb={choice}", f"seed={seed}"], RunMode.RUN)
-            return resolved(config["perturb"])
+        if (choice, seed) not in self._perturb_nodes:
+            with as_input_errors():
+                config = self.compose([f"perturb={choice}", f"seed={seed}"], RunMode.RUN)
+                self._perturb_nodes[choice, seed] = resolved(config["perturb"])
+        return copy.deepcopy(self._perturb_nodes[choice, seed])
 
     def perturbation(self, choice: str, settings: Mapping[str, Any], part: Part) -> Perturbation:
         """That member, set to alter this part if it can be. The settings are plain values, and may be a stranger's."""
