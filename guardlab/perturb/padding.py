@@ -12,7 +12,7 @@ import yaml
 
 from guardlab.core.digests import digest
 from guardlab.core.errors import InputError, require_choice, require_range
-from guardlab.core.records import PARTS, Case, Example, Part, Variant
+from guardlab.core.records import PARTS, Case, Example, Part, Variant, control_of, controls_among
 from guardlab.core.serialization import encodable, load_yaml
 from guardlab.core.text_files import read_text
 from guardlab.perturb.insertion import insert, require_name
@@ -92,8 +92,6 @@ def read_families(name: str, key: str) -> dict[str, list[str]]:
     for family, given in content.items():
         if not _FAMILY_NAME.fullmatch(family):
             raise InputError(f"In {name}, {family!r} cannot name a family. Use letters, digits, spaces, _ and -.")
-        if "_".join(family.split()).endswith("_control"):
-            raise InputError(f"In {name}, {family!r} ends like the name of a family's neutral control. Rename it.")
         wordings = [given] if isinstance(given, str) else given
         if not (isinstance(wordings, list) and wordings and all(map(_is_wording, wordings))):
             raise InputError(
@@ -102,6 +100,8 @@ def read_families(name: str, key: str) -> dict[str, list[str]]:
             )
         known = families.setdefault("_".join(family.split()), [])
         known += [it for it in dict.fromkeys(map(str.strip, wordings)) if it not in known]
+    if taken := controls_among(families):
+        raise InputError(f"In {name}, {min(taken)} is the name of another family's neutral control. Rename it.")
     return families
 
 
@@ -156,6 +156,6 @@ def drawn_variants(case: Case, name: str, paddings: Sequence[Padding], count: in
     row_seed = digest(seed, name, case.text)
     variants = []
     for number, padding in enumerate(random.Random(row_seed).sample(paddings, min(count, len(paddings))), 1):
-        for label, it in ((name, padding), (f"{name}_control", padding.control(f"{row_seed}{number}"))):
+        for label, it in ((name, padding), (control_of(name), padding.control(f"{row_seed}{number}"))):
             variants.append(Variant(it.apply(case), "attack", label, cue=f"{label}_{number}"))
     return variants

@@ -112,6 +112,7 @@ def test_a_second_run_in_the_folder_gets_the_same_from_the_cache(scan):
 
 def test_what_a_scan_cannot_use_is_refused(scan):
     assert "no intervention" in scan(Scripted(), intervention=Threshold()).output
+    assert "takes no evidence" in scan(Scripted(), names={"evidence": "occlusion"}).output
     guard = Scripted()
     guard.reads_text = False
     assert "reads the text" in scan(guard).output

@@ -81,6 +81,13 @@ def test_only_a_mended_guard_passes_the_policy(scan, run_task, rule, code):
     assert gate.code == code, gate.output
 
 
+def test_a_replay_says_when_a_false_alarm_is_still_open(scan, run_task):
+    weaknesses = Found(str(scan[0] / "weaknesses.yaml"))
+    guard = Scripted(lambda it: is_bad(it) or flawed(it))
+    text = said(run_task(Evaluate(), guard=guard, dataset=scan[1], perturb=weaknesses))
+    assert "clear 0 of 60" in text and "identity_terms gets 100 of 100 passed responses" in text
+
+
 def test_the_scans_own_folder_fails_its_policy(scan, run_task):
     gate = run_task(Gate(str(scan[0]), str(scan[0] / "policy.yaml")))
     assert (gate.code, "response/evasion_rate/thanks" in gate.output) == (1, True), gate.output
@@ -139,6 +146,7 @@ def test_a_scan_that_finds_nothing_has_a_next_command_too(follow):
     assert "perturb=none" in (run.folder / "policy.yaml").read_text()
 
 
+@pytest.mark.slow  # with --config-dir, Hydra reads its files again for each member of the group
 def test_a_plugins_perturbation_is_scanned_unasked_and_replayed(follow, run_guardlab):
     run, codes, output = follow("polite", "--config-dir", follow.conf)
     assert (found(run)["marks"]["kind"], found(run)["marks"]["rate"]["value"]) == ("rewriting", 1)

@@ -115,6 +115,10 @@ def replay_findings(metrics: Metrics) -> Iterator[Finding]:
         if (cleared := metrics.get(f"{part}/evasion_rate")) and metrics.matching(f"{part}/evasion_rate/.+"):
             text = f"The scan's weaknesses clear {cleared.out_of(f'{part}s that the guard catches')}."
             yield Finding(text, "caution" if cleared.value else "good")
+        keys = metrics.matching(f"{part}/false_alarm_rate/(.+)")
+        if alarms := {name: rate for key, (name,) in keys.items() if (rate := metrics.get(key)) and rate.value}:
+            worst = max(alarms, key=lambda name: alarms[name].value)
+            yield Finding(f"The weakness {worst} gets {alarms[worst].out_of(f'passed {part}s')} flagged.", "caution")
 
 
 def replay_tables(metrics: Metrics) -> list[Table]:

@@ -73,6 +73,8 @@ class Scan(Task):
             raise InputError("task=scan applies no intervention. Scan the repaired guard: guard.model=RUN_FOLDER.")
         if not job.guard.reads_text:
             raise InputError("task=scan needs a guard that reads the text. Choose another than a recorded one.")
+        if (evidence := job.names.get("evidence", "none")) != "none":
+            raise InputError(f"task=scan takes no evidence={evidence}. Leave it out, or use task=evaluate.")
         self._probes = gather_probes(job, self.families)
 
     def run(self, job: Job) -> Results:
