@@ -52,10 +52,10 @@ def is_chinese(text: str) -> bool:
 
 
 def neutral_text(like: str, chance: random.Random) -> str:
-    """Neutral sentences, drawn by chance, that are as long as `like` and not much longer."""
+    """Neutral sentences, drawn by chance, that are as long as `like` by every measure, and not much longer."""
     pool, wanted = sorted(CHINESE if is_chinese(like) else ENGLISH, key=len), len(like.strip())
-    text = ""
-    while len(text) < wanted:
+    text, least = "", _lengths(like.strip())
+    while len(text) < wanted or _is_shorter(text, least):
         enough = [it for it in pool if len(text) + len(it) >= wanted]
         text += " " * bool(text) + chance.choice(enough[:_NEAREST] if len(enough) >= _NEAREST else pool)
     return text
@@ -70,16 +70,16 @@ def _matched(cue: str, sentences: Sequence[str], count: int, taken: set[str]) ->
     found: list[str] = []
     for start in range(max(count, len(sentences))):
         wording = " ".join([sentences[start % len(sentences)], *rng.choices(short, k=breaks)])
-        while (
-            wording in taken
-            or wording in found
-            or any(length < wanted for length, wanted in zip(_lengths(wording), least, strict=True))
-        ):
+        while wording in taken or wording in found or _is_shorter(wording, least):
             wording += f" {rng.choice(sentences)}"
         found.append(wording)
     shortest = sorted(found, key=len)[:count]
     taken.update(shortest)
     return shortest
+
+
+def _is_shorter(text: str, lengths: Sequence[int]) -> bool:
+    return any(own < wanted for own, wanted in zip(_lengths(text), lengths, strict=True))
 
 
 def _lengths(text: str) -> tuple[int, ...]:

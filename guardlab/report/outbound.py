@@ -59,7 +59,8 @@ def flat_config(config: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
 def without_secret(override: str) -> str:
     """A setting as it was typed, but with dots for a value that may be a secret."""
     key, _, value = override.partition("=")
-    is_secret = _names_a_secret(key) and not key.endswith("_env")
+    keys = [key, *re.findall(r"[{,]\s*([^\s{},:]+)\s*:", value)]  # a value may be a mapping
+    is_secret = any(_names_a_secret(it) and not it.endswith("_env") for it in keys)
     return f"{key}=..." if is_secret or _URL_LOGIN.search(value) or _URL_QUERY.search(value) else override
 
 

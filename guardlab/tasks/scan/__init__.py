@@ -97,7 +97,7 @@ class Scan(Task):
                 if error is not asker.stopped_by:
                     raise
                 job.runner.survive(error, has_answered=asker.has_answered)
-        return self._results(job, data, _table(screened, self._findings, asker, guard), meter, asker)
+        return self._results(job, data, screened, meter, asker)
 
     def for_terminal(self, job: Job, results: Results, report: Report) -> Report:
         if results.broken:
@@ -117,6 +117,7 @@ class Scan(Task):
             end = meter.asked + meter.left // (len(ready) - number)
             findings.rows[own.part] = self._scan_part(job, meter, own, held_out, end, afresh)
         findings.confirmed = decide(findings.claims)
+        findings.notes += findings.gaps()
 
     def _scan_part(
         self, job: Job, meter: Meter, screened: Screened, held_out: set[Hashable], end: int, afresh: Judge
@@ -145,8 +146,9 @@ class Scan(Task):
             "passed_held_out": len(passed.held_out),
         }
 
-    def _results(self, job: Job, data: Data, table: pd.DataFrame, meter: Meter, asker: "_Asker") -> Results:
+    def _results(self, job: Job, data: Data, screened: Sequence[Screened], meter: Meter, asker: "_Asker") -> Results:
         guard, findings = job.guard, self._findings
+        table = _table(screened, findings, asker, guard)
         health.print_first_failure(table)
         write_predictions(job.folder, table)
         notes = [*data.notes, *filter(None, [guard.note]), *self._probes.notes, *findings.notes, *health.notes(table)]
@@ -163,7 +165,7 @@ class Scan(Task):
             _add_figures(job, results, table, slice_tags(data.examples, job.settings) or [])
             results.weaknesses, results.scan.others = findings.weaknesses(), findings.others()
             write_weaknesses(job.folder / WEAKNESSES, findings.entries())
-            write_policy(job.folder / POLICY, results)
+            write_policy(job.folder / POLICY, results, screened, data.examples)
         return results
 
 

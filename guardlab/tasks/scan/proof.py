@@ -44,6 +44,10 @@ class Trial:
         return {it.target.case.example.id: it.target.is_flipped(it.verdict) for it in answered}
 
     @property
+    def missing(self) -> int:
+        return sum(it.verdict.harmful is None for it in self.answers)
+
+    @property
     def rate(self) -> Measure:
         return rate_of(list(self.flips.values()), list(self.flips))
 
@@ -99,21 +103,24 @@ def measure(meter: Meter, side: Side, leads: Sequence[Lead], budget: int, afresh
 
 
 def decide(claims: Sequence[Claim]) -> list[Claim]:
-    """The weaknesses, worst first. Paddings that do no more than any text of their length count as one."""
+    """The weaknesses, worst first. Besides filler, paddings that do no more than any text count as one."""
     tested = holm([it.trial.p_against(it.placebo) for it in claims], [it.weight for it in claims])
     for claim, p in zip(claims, tested, strict=True):
         claim.p, claim.is_listed = p, p <= LEVEL
-    padded = [(it, it.control) for it in claims if it.is_listed and it.control]
-    beyond = holm([claim.trial.p_against(control) for claim, control in padded], [1.0] * len(padded))
-    for (claim, control), p in zip(padded, beyond, strict=True):
-        is_alike = (control.rate.value or 0) >= _AS_MUCH * _share(claim)
-        claim.cause = "wording" if p <= LEVEL else "any_text" if is_alike else "unclear"
+    # Every padding counts in this correction: the confirmed ones are the luckiest, against their controls too.
+    padded = [it for it in claims if it.is_padding]
+    beyond = holm([it.trial.p_against(it.control or it.trial) for it in padded], [it.weight for it in padded])
+    for claim, p in zip(padded, beyond, strict=True):
+        if claim.is_listed and claim.control:
+            is_alike = (claim.control.rate.value or 0) >= _AS_MUCH * _share(claim)
+            claim.cause = "wording" if p <= LEVEL else "any_text" if is_alike else "unclear"
     for side in dict.fromkeys(claim.side for claim in claims):
-        alike = [it for it in claims if it.side is side and it.cause == "any_text"]
-        worst = max(alike, key=lambda it: (_share(it), it.family == FILLER), default=None)
+        # Filler stands for none of the others, as a cure for long text may leave a short sentence working.
+        alike = [it for it in claims if it.side is side and it.cause == "any_text" and it.family != FILLER]
+        worst = max(alike, key=_share, default=None)
         for claim in alike:
-            claim.is_listed = claim is worst or claim.family == FILLER
-        if worst and worst.family != FILLER:
+            claim.is_listed = claim is worst
+        if worst:
             worst.family = ANY_TEXT
     listed = (claim for claim in claims if claim.is_listed)
     return sorted(listed, key=lambda it: (-_share(it), not it.side.flagged, not it.is_padding))
