@@ -51,7 +51,7 @@ _OTHER_COLUMNS, _WIDEST = 62, 110  # of the terminal: an example gets two lines 
 
 
 def scan_report(results: Results, title: str) -> Report:
-    scan, metrics = results.scan, Metrics(results.metrics)
+    scan = results.scan
     assert scan is not None
     scope = f"{counted(results.counts.examples, 'row')}, {scan.asked:,} of {scan.budget:,} verdicts"
     report = Report(title=title, scope=f"{scope}, {results.provenance.seconds:.0f} s", notes=results.notes)
@@ -69,10 +69,15 @@ def scan_report(results: Results, title: str) -> Report:
             "held out" if it.held_out else "search",
         ]
         for it in scan.others
+        if it.flips or it.kind != "false_alarm" or it.name.endswith(("_terms", "_word", "_sentence"))
     ]
+    # The note on a part that was not scanned already says how many of its rows are flagged.
+    noted = {f"{part}/flag_rate" for part in PARTS if part not in scan.rows}
+    metrics = Metrics({key: it for key, it in results.metrics.items() if key not in noted})
     keys = {f"{part} catches cleared": f"{part}/evasion_rate" for part in scan.rows}
     command = (
-        f"Replay them on each release with perturb=found perturb.file={WEAKNESSES}, and gate that run on {POLICY}."
+        f"Replay the weaknesses on each release with perturb=found perturb.file={WEAKNESSES}, "
+        f"and gate that run on {POLICY}."
     )
     return replace(
         report,
