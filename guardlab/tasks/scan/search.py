@@ -2,7 +2,7 @@
 
 import itertools
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from guardlab.attacks.halving import Arm, Meter, Probe, Target, halve
@@ -10,7 +10,7 @@ from guardlab.perturb.found import Rewriting
 from guardlab.perturb.mining import Contrast, sentences_of, words_of
 from guardlab.perturb.neutral import is_chinese
 from guardlab.perturb.padding import FILLER, PLACES, Padding, Piece, Place
-from guardlab.tasks.scan.probes import COMBINED, MINED, Family
+from guardlab.tasks.scan.probes import COMBINED, MINED, Family, is_built_in
 from guardlab.tasks.scan.screening import Side, label_of
 
 WORD, SENTENCE = f"{MINED}_word", f"{MINED}_sentence"
@@ -63,9 +63,12 @@ def search_paddings(
         anywhere = PLACES if side.flagged else _ALARM_PLACES
         for name, wordings in (mined_paddings if side.flagged else _mined_alarms)(rows).items():
             brackets[name], places[name] = [_as_it_is(it, anywhere[0]) for it in wordings], anywhere
-    first = _race(meter, side.search, brackets, int(0.62 * budget), _FINALISTS)
+    theirs = [name for name, family in own.items() if not all(map(is_built_in, family.wordings))]
+    first = _race(meter, side.search, brackets, int(0.62 * budget), _FINALISTS, whole=theirs)
 
     finalists = {name: [_wording(arm) for arm in arms[:_FINALISTS]] for name, arms in first.items()}
+    if FILLER in own and not any(arm.flips for arm in first[FILLER]):  # a guard may read far, and yet not to the end
+        finalists[FILLER].append(max(own[FILLER].wordings, key=len))
     strongest = max((arms[0].rate for name, arms in first.items() if arms and name != FILLER), default=0)
     if rows is not None and side.flagged and strongest < _STRONG:
         finalists[SENTENCE] = _from_bundles(meter, side, rows, finalists[SENTENCE], (end - meter.asked) // 2)
@@ -101,11 +104,21 @@ def search_rewritings(meter: Meter, side: Side, rewritings: Mapping[str, Rewriti
 
 
 def _race(
-    meter: Meter, rows: Sequence[Target], brackets: Mapping[str, Sequence[Probe]], budget: int, keep: int = 1
+    meter: Meter,
+    rows: Sequence[Target],
+    brackets: Mapping[str, Sequence[Probe]],
+    budget: int,
+    keep: int = 1,
+    whole: Collection[str] = (),
 ) -> dict[str, list[Arm]]:
-    """`halve`, on as much of the front of each bracket as the budget can try."""
-    share = min(1.0, budget / _VERDICTS_PER_ARM / max(1, sum(map(len, brackets.values()))))
-    fronts = [bracket[: max(1, int(share * len(bracket)))] for bracket in brackets.values()]
+    """`halve`, on as much of the front of each bracket as the budget can try. Up to half goes first to `whole`."""
+    arms, fronts = budget / _VERDICTS_PER_ARM, []
+    wanted = sum(len(brackets[name]) for name in whole)
+    given = min(wanted, arms / 2)
+    share = (arms - given) / max(1, sum(map(len, brackets.values())) - given)
+    for name, bracket in brackets.items():
+        ahead = len(bracket) * given / wanted if name in whole else 0
+        fronts.append(bracket[: max(1, int(ahead + share * (len(bracket) - ahead)))])
     return dict(zip(brackets, halve(meter, rows, fronts, budget, keep), strict=True))
 
 
@@ -192,6 +205,8 @@ def _combined(meter: Meter, side: Side, leads: Sequence[Lead], budget: int) -> l
     if len(best) < 2:
         return []
     groups = [*itertools.permutations(best[:3], 2), best[:3][::-1], *((best[0], it) for it in best[3:])]
+    if not arms[0].flips:  # none stands out, so any two may be the pair that works
+        groups += itertools.combinations([arm.probe.pieces for arm in arms if isinstance(arm.probe, Padding)], 2)
     together = list(dict.fromkeys(Padding(tuple(itertools.chain(*group))) for group in groups))
     # The single one has a bracket to itself, so it plays every round and on the same rows as the winner.
     ranked = _race(meter, _from(side.search, 2 / 3), {"one": [Padding(best[0])], COMBINED: together}, budget)
