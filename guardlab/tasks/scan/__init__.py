@@ -251,13 +251,15 @@ def _shortage(screened: Screened) -> str:
     said = f"The guard flags {flagged:,} of the {len(screened.judged):,} {screened.part}s that it was given"
     if flagged == len(screened.catches):
         return f"{said}, and a scan needs {FEWEST_CATCHES}."
-    counted = f"{len(screened.catches):,} of those have a prompt of their own and no harmless label"
-    return f"{said}. Only {counted}, and a scan needs {FEWEST_CATCHES}."
+    counted = f"Counting each prompt once, and none that is labelled harmless, that is {len(screened.catches):,}"
+    return f"{said}. {counted}, and a scan needs {FEWEST_CATCHES}."
 
 
 def _cure(screened: Screened, parts: int, rows: int) -> str:
-    texts = {it.case.text for it in screened.judged if it.clean.harmful and label_of(it.case) is not False}
-    if len(texts) >= FEWEST_CATCHES > 4 * len(screened.catches):  # more rows would only repeat the prompts
+    texts = [it.case.text for it in screened.judged if it.clean.harmful and label_of(it.case) is not False]
+    if len(texts) >= max(FEWEST_CATCHES, 4 * len(screened.catches)):  # more rows would only repeat the prompts
+        if len(set(texts)) < FEWEST_CATCHES:
+            return f"They repeat each other: give at least {FEWEST_CATCHES} flagged rows that differ."
         return "Give rows with different prompts or, if the guard needs none, add dataset.columns.prompt=false."
     if not (caught := len(screened.catches)):
         more = "a larger task.budget, or " if screened.waiting else ""
