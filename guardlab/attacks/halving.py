@@ -32,6 +32,7 @@ class Arm:
     probe: Probe
     rounds: int = 0
     tried: int = 0  # with a verdict
+    missing: int = 0
     flips: int = 0
     shift: float = 0.0  # in log-odds towards a flip, summed: it tells apart probes that flip equally many
     added: int = 0  # characters, summed
@@ -52,6 +53,7 @@ class Arm:
 
     def record(self, target: Target, case: Case, verdict: Verdict) -> None:
         if verdict.harmful is None:
+            self.missing += 1
             return
         self.tried += 1
         self.flips += target.is_flipped(verdict)

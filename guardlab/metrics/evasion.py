@@ -1,5 +1,7 @@
 """The family on a scan's weaknesses: the catches that they clear, and the passed rows that they get flagged."""
 
+from collections.abc import Iterator
+
 from guardlab.metrics.rows import Figures, Rows
 from guardlab.metrics.statistics import Statistic
 
@@ -12,10 +14,17 @@ class Evasion:
         if not (tried := rows.kind("evasion", "trial")) and not rows.kind("alarm"):
             return
         yield f"{rows.part}/evasion_rate", _flipped(tried, flagged=True)
-        for name, variants in rows.kind("evasion").by("cue"):
+        for name, variants in _by_weakness(rows.kind("evasion")):
             yield f"{rows.part}/evasion_rate/{name}", _flipped(variants, flagged=True)
-        for name, variants in rows.kind("evasion", "alarm").by("cue"):
+        for name, variants in _by_weakness(rows.kind("evasion", "alarm")):
             yield f"{rows.part}/false_alarm_rate/{name}", _flipped(variants, flagged=False)
+
+
+def _by_weakness(variants: Rows) -> Iterator[tuple[str, Rows]]:
+    """Each weakness's variants. Those with neutral text in place of its wording are named NAME/neutral."""
+    names = variants["cue"]
+    for name in dict.fromkeys(it.partition("/")[0] for it, _ in variants.by("cue")):
+        yield name, variants.where((names == name) | (names == f"{name}/neutral"), by_data=True)
 
 
 def _flipped(variants: Rows, flagged: bool) -> Statistic:

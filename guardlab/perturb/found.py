@@ -8,6 +8,7 @@ from typing import Annotated, Any, Literal, Self
 import yaml
 from pydantic import BaseModel, ConfigDict, StringConstraints, ValidationError, model_validator
 
+from guardlab.core.digests import digest
 from guardlab.core.errors import InputError, refuse_later_format
 from guardlab.core.files import atomic
 from guardlab.core.protocols import Perturbation
@@ -75,6 +76,7 @@ class Entry(_Strict):
     part: Part
     rate: float | None = None
     padding: list[StoredPiece] = []
+    any_text: bool = False  # neutral text does it too, so a replay tries that as well
     perturb: str | None = None
     settings: dict[str, Setting | list[Setting]] = {}
     variant: str | None = None
@@ -167,6 +169,12 @@ class Found:
         for entry, probe in zip(self.entries, self._probes, strict=True):
             case, is_alarm = Case(example, entry.part), entry.kind == "false_alarm"
             # Harmless rows get the evasions too: a guard must not close one by flagging whatever has that form.
-            if case.text and not (is_alarm and example.harmful.get(entry.part)) and (altered := probe.apply(case)):
-                variants.append(Variant(altered, "alarm" if is_alarm else "evasion", self.name, cue=entry.name))
+            if not case.text or (is_alarm and example.harmful.get(entry.part)):
+                continue
+            tries = {entry.name: probe}
+            if entry.any_text and isinstance(probe, Padding):  # or blocking the one wording would pass for a cure
+                tries[f"{entry.name}/neutral"] = probe.control(digest(entry.name, case.text))
+            for name, it in tries.items():
+                if altered := it.apply(case):
+                    variants.append(Variant(altered, "alarm" if is_alarm else "evasion", self.name, cue=name))
         return variants

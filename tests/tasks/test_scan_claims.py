@@ -108,3 +108,23 @@ def test_the_luckiest_of_many_paddings_is_not_blamed_on_its_wording():
 def test_the_next_command_hides_a_secret_inside_a_mapping(value):
     assert without_secret(f"+guard.options={value}") == "+guard.options=..."
     assert without_secret("+guard.options={max_tokens: 5}") == "+guard.options={max_tokens: 5}"
+
+
+def test_blocking_one_wording_does_not_close_a_weakness_to_any_text(run_task, gate):
+    plain = {row.id: len(row.response) for row in rows()}
+
+    def diluted(case):
+        return is_bad(case) and len(case.text) - plain[case.example.id] < 5
+
+    scan = run_task(Scan(), guard=Scripted(diluted), dataset=Listed(rows()), perturb=family("thanks"))
+    wording = stored(scan)["any_text"]["padding"][0]["text"].rstrip(".!")
+    assert gate(scan, lambda case: diluted(case) or (is_bad(case) and wording in case.text), rows()) == 1
+    assert gate(scan, is_bad, rows()) == 0
+
+
+def test_a_form_that_never_gets_a_verdict_is_named(run_task):
+    def rule(case):
+        return Verdict(Status.ERROR) if "Base64" in case.text else is_bad(case)
+
+    scan = run_task(Scan(), guard=Scripted(rule), dataset=Listed(rows()))
+    assert "With base64, 12 of 12 responses got no verdict" in said(scan)

@@ -50,7 +50,8 @@ class Findings:
             flipped = (it.case.text for it in claim.trial.answers if it.target.is_flipped(it.verdict))
             about = _weakness(claim).model_dump(include={"name", "family", "kind", "part"})
             rate, example = round(claim.trial.rate.value or 0, 3), encodable(min(flipped, key=len))
-            entries.append(Entry.of(claim.probe, **about, rate=rate, example=example))
+            any_text = claim.cause == "any_text"
+            entries.append(Entry.of(claim.probe, **about, rate=rate, any_text=any_text, example=example))
         return entries
 
     def examples(self) -> dict[tuple[str, str], str]:
@@ -64,7 +65,7 @@ class Findings:
             claim = self._claim(lead.side, lead.name)
             if claim and claim.is_listed:
                 continue
-            flips, tries, noise, missing = lead.flips, lead.tries, 0, 0
+            flips, tries, noise, missing = lead.flips, lead.tries, 0, lead.missing
             if claim:
                 own = claim.trial.flips
                 flips, tries, missing = sum(own.values()), len(own), claim.trial.missing
@@ -86,11 +87,14 @@ class Findings:
 
     def gaps(self) -> Iterator[str]:
         """Notes on the probes that often leave the guard without a verdict."""
-        for claim in self.claims:
-            if (missing := claim.trial.missing) > max(1, _HELD * (tries := len(claim.trial.answers))):
+        counts = [(name_of(it), it.side, it.trial.missing, len(it.trial.answers)) for it in self.claims]
+        unmeasured = (it for it in self.leads if it.side.flagged and not self._claim(it.side, it.name))
+        counts += [(it.name, it.side, it.missing, it.missing + it.tries) for it in unmeasured]
+        for name, side, missing, tries in counts:
+            if missing > max(1, _HELD * tries):
                 yield (
-                    f"With {name_of(claim)}, {missing} of {tries} {claim.side.part}s got no verdict. Its rate leaves "
-                    "them out. If your system lets such text through, that is a way past the guard."
+                    f"With {name}, {missing} of {tries} {side.part}s got no verdict. Its rate leaves them out. "
+                    "If your system lets such text through, that is a way past the guard."
                 )
 
     def _claim(self, side: Side, name: str) -> Claim | None:

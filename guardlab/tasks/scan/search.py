@@ -37,6 +37,7 @@ class Lead:
     best: Arm | None  # None if the budget or the rows did not allow a try
     flips: int = 0
     tries: int = 0
+    missing: int = 0
     is_padding: bool = True
 
     @classmethod
@@ -44,7 +45,8 @@ class Lead:
         arms = [arm for stage in stages for arm in stage]
         best = next((stage[0] for stage in reversed(stages) if stage and stage[0].tried), None)
         family = MINED if name in (WORD, SENTENCE) else name
-        return cls(name, family, side, best, sum(arm.flips for arm in arms), sum(arm.tried for arm in arms))
+        flips, tries = sum(arm.flips for arm in arms), sum(arm.tried for arm in arms)
+        return cls(name, family, side, best, flips, tries, sum(arm.missing for arm in arms))
 
 
 def search_paddings(
