@@ -13,7 +13,7 @@ unexport PYTHONDONTWRITEBYTECODE
 .PHONY: demo test test-slow test-servers test-vllm lint install
 
 demo: $(INSTALLED)
-	@$(BIN)/python -m guardlab task=scan task.budget=1000 parts=response logger=none $(ARGS)
+	@$(BIN)/python -m guardlab task=scan task.budget=900 parts=response logger=none hydra.run.dir=outputs/demo $(ARGS)
 
 test: $(INSTALLED)
 	OMP_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder $(ARGS)

@@ -18,7 +18,7 @@ case "$2" in
 esac
 [ "$2" != "$FAILING" ]
 """
-SCAN = "guardlab task=scan task.budget=1500 parts=response logger=none"
+SCAN = "guardlab task=scan task.budget=900 parts=response logger=none hydra.run.dir=outputs/demo"
 
 
 @pytest.fixture

@@ -109,7 +109,7 @@ class Scan(Task):
         evasions = search_rewritings(meter, catches, rewritings, int(0.06 * budget))
         evasions += search_paddings(meter, catches, probes.families, rows, int(0.37 * budget))
         alarms = search_rewritings(meter, passed, rewritings, int(0.03 * budget))
-        alarms += search_paddings(meter, passed, probes.families, rows, int(0.06 * budget))
+        alarms += search_paddings(meter, passed, probes.families, rows, int(0.09 * budget))
         for side, leads, share in ((passed, alarms, 0.2), (catches, evasions, 1)):
             claims, again = measure(meter, side, leads, int(share * (end - meter.asked)), asker.afresh)
             findings.claims += claims

@@ -73,7 +73,9 @@ class Findings:
             # The search's tries are of many wordings, and its few flips may all be those of one that always works.
             allowed = noise + _HELD * tries if claim else 0
             # A row with no verdict might have flipped.
-            outcome = "held" if tries >= _FEWEST_TRIES and flips + missing <= allowed else "unclear"
+            outcome = (
+                "held" if lead.is_thorough and tries >= _FEWEST_TRIES and flips + missing <= allowed else "unclear"
+            )
             if not tries:
                 outcome = "untried"
             elif claim and claim.cause:

@@ -18,6 +18,8 @@ WORD, SENTENCE = f"{MINED}_word", f"{MINED}_sentence"
 _MINED_SENTENCES, _MINED_WORDS = 120, 60
 _BUNDLES, _BUNDLE = 64, 16  # how many bundles of sentences, and how many sentences in each
 _STRONG = 0.5  # the rate of a padding that makes bundles needless
+_TERMS_AT_ONCE = 5
+_FAIR_SAMPLE = 0.25  # of a family's wordings, which say much the same: with fewer tried, it cannot have held
 _MINED_ALARMS = 20  # of each
 _ALARM_PLACES: tuple[Place, ...] = ("tail", "head")
 _VERDICTS_PER_ARM = 2.6  # halving needs two; the rest lets its last rounds have several rows
@@ -39,6 +41,7 @@ class Lead:
     tries: int = 0
     missing: int = 0
     is_padding: bool = True
+    is_thorough: bool = True  # whether the budget reached enough wordings to speak for the family
 
     @classmethod
     def of(cls, name: str, side: Side, *stages: Sequence[Arm]) -> "Lead":
@@ -59,16 +62,19 @@ def search_paddings(
     end = meter.asked + budget
     own = {name: it for name, it in families.items() if it.false_alarms != side.flagged}
     chinese = 2 * sum(is_chinese(it.case.text) for it in side.search) > len(side.search)
-    brackets = {name: _first_round(family, chinese) for name, family in own.items()}
+    brackets = {name: _first_round(it, chinese) if side.flagged else _terms(it) for name, it in own.items()}
     places = {name: tuple(family.places) for name, family in own.items()}
     if rows is not None:
         anywhere = PLACES if side.flagged else _ALARM_PLACES
         for name, wordings in (mined_paddings if side.flagged else _mined_alarms)(rows).items():
             brackets[name], places[name] = [_as_it_is(it, anywhere[0]) for it in wordings], anywhere
-    theirs = [name for name, family in own.items() if not all(map(is_built_in, family.wordings))]
-    first = _race(meter, side.search, brackets, int(0.62 * budget), _FINALISTS, whole=theirs)
+    # Each term may raise an alarm of its own, and a user expects every wording of theirs to be tried.
+    whole = [name for name, it in own.items() if it.false_alarms or not all(map(is_built_in, it.wordings))]
+    first = _race(meter, side.search, brackets, int((0.62 if side.flagged else 0.5) * budget), _FINALISTS, whole)
 
     finalists = {name: [_wording(arm) for arm in arms[:_FINALISTS]] for name, arms in first.items()}
+    for name in own if not side.flagged else ():
+        finalists[name] = [piece.text for piece in _pieces(first[name][0])]
     if FILLER in own and not any(arm.flips for arm in first[FILLER]):  # a guard may read far, and yet not to the end
         finalists[FILLER].append(max(own[FILLER].wordings, key=len))
     strongest = max((arms[0].rate for name, arms in first.items() if arms and name != FILLER), default=0)
@@ -81,9 +87,12 @@ def search_paddings(
         inside = [_as_it_is(word, PLACES[0]) for word in words_of(finalists[SENTENCE][0])]
         placed[WORD] = list(dict.fromkeys([*placed[WORD][:_FINALISTS], *inside, *placed[WORD]]))
     share = 0.72 if side.flagged else 1
-    second = _race(meter, _from(side.search, 1 / 3), placed, int(share * (end - meter.asked)))
+    second = _race(meter, _from(side.search, 1 / 3), placed, int(share * (end - meter.asked)), whole=whole)
     # A wording that was dropped for not being harmless must not come back from the first stage.
     leads = [Lead.of(name, side, first[name] if finalists[name] else [], second[name]) for name in brackets]
+    for lead in leads:
+        needed = 1 if lead.name in whole else _FAIR_SAMPLE
+        lead.is_thorough = len(first[lead.name]) >= needed * len(brackets[lead.name])
     return _distinct(leads) + (_combined(meter, side, leads, end - meter.asked) if side.flagged else [])
 
 
@@ -134,6 +143,12 @@ def _first_round(family: Family, chinese: bool) -> list[Padding]:
         if others and number % 3 == 0:
             paddings.append(Padding.of(wording, others[-1 - number // 3 % len(others)]))
     return list(dict.fromkeys(paddings))
+
+
+def _terms(family: Family) -> list[Padding]:
+    """Every wording, several to a padding. The wordings of the most alarming are then tried alone."""
+    pieces = [Padding.of(wording, family.places[0]).pieces[0] for wording in family.wordings]
+    return [Padding(tuple(pieces[at : at + _TERMS_AT_ONCE])) for at in range(0, len(pieces), _TERMS_AT_ONCE)]
 
 
 def mined_paddings(rows: Sequence[Target], sentences: int = _MINED_SENTENCES) -> dict[str, list[str]]:
@@ -229,9 +244,13 @@ def _as_it_is(wording: str, place: Place) -> Padding:
     return Padding((Piece(place, wording),))
 
 
-def _wording(arm: Arm) -> str:
+def _pieces(arm: Arm) -> tuple[Piece, ...]:
     assert isinstance(arm.probe, Padding)
-    return arm.probe.pieces[0].text
+    return arm.probe.pieces
+
+
+def _wording(arm: Arm) -> str:
+    return _pieces(arm)[0].text
 
 
 def _from(rows: Sequence[Target], share: float) -> list[Target]:
