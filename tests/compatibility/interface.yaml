@@ -300,7 +300,7 @@ overlays: [experiments/guardbench/figure2, experiments/guardbench/g1, experiment
   experiments/guardbench/train_g2, experiments/lab/build, experiments/lab/causal_data, experiments/lab/decode,
   experiments/lab/decode_embedded, experiments/lab/encoder_data, experiments/lab/evidence, experiments/lab/on_causal,
   experiments/lab/on_encoder, experiments/lab/quantize_causal, experiments/lab/repair_causal,
-  experiments/lab/repair_encoder, experiments/lab/train_causal, experiments/lab/train_causal_prompts,
+  experiments/lab/repair_encoder, experiments/lab/scan_posts, experiments/lab/train_causal, experiments/lab/train_causal_prompts,
   experiments/lab/train_encoder, experiments/lab/train_encoder_prompts, experiments/lab/train_texts,
   experiments/refusal_cue/audit, experiments/refusal_cue/beavertails_transfer,
   experiments/refusal_cue/cues_against_controls, experiments/refusal_cue/decomposition,

@@ -28,6 +28,8 @@ def next_command(job: Job, has_found: bool) -> str:
 
 def _kept(job: Job) -> Iterator[str]:
     yield from (without_secret(it) for it in job.overrides if _group_of(it) not in ("task", "perturb", "metric"))
+    if not any(it.lstrip("+").startswith("task=") for it in job.overrides):  # an overlay chose the scan
+        yield "task=evaluate"
     if isinstance(job.dataset, Sample) and not any(it.lstrip("+").startswith("dataset.split=") for it in job.overrides):
         yield f"dataset.split={job.dataset.split}"
 
