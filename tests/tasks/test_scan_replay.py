@@ -154,3 +154,12 @@ def test_a_plugins_perturbation_is_scanned_unasked_and_replayed(follow, run_guar
     assert "perturb=misspelt is not scanned, as it needs settings or has a fault" in said(run)
     without = run_guardlab("guard=keywords", "perturb=found", f"perturb.file={run.folder / 'weaknesses.yaml'}")
     assert (without.code, "--config-dir" in said(without)) == (2, True), without.output
+
+
+def test_the_next_command_evaluates_though_an_overlay_chose_the_scan(run_guardlab, shared_data):
+    posts, harmless = (f"dataset.parts.{it}.path={shared_data}" for it in ("posts", "harmless"))
+    data = (f"{posts}/toxic_spans", f"{harmless}/xstest/xstest_prompts.csv", "dataset.limit=80")
+    guard = ("guard=keywords", "guard.words=[the]")
+    run = run_guardlab("+experiments=lab/scan_posts", *guard, *data, "perturb=hex", "hydra.run.dir=scan")
+    assert main(shlex.split(run.output.splitlines()[-1].partition(" && ")[0])[1:]) == 0
+    assert guardlab.load_run("scan-replay").results["task"] == "evaluate"
