@@ -3,7 +3,7 @@
 A command is composed and checked as it is written. Only then do its components get smaller arguments:
 
 - numbers of rows, steps and tokens are capped (CAPS), and a sweep runs its first job only, unless it is of shards;
-- a scan needs 20 flagged rows, so it and its replay get 90 made-up ones in place of logs.csv or the sample;
+- a scan needs 20 flagged rows, so it and its replay get 90 made-up ones in place of the usual ones;
 - automatic slices are off, and a tenth of the verdicts may be missing, as a tiny guard garbles one now and then;
 - a hub model is a tiny one, and a published guard is a tiny taught WildGuard (tests/formats covers the real formats);
 - a published dataset, or the sample as training data, is a few made-up rows (tests/data covers the real layouts);
@@ -29,7 +29,7 @@ from guardlab.cli.main import main
 from guardlab.cli.sweep.launchers import JobExit
 from guardlab.config.schema import Checker, Component
 from guardlab.core.records import Data
-from guardlab.data import File, Lab, LabPrompts, LabTexts, Sample
+from guardlab.data import File, Lab, LabPrompts, LabTexts, Mix, Sample
 from guardlab.data.published import Published
 from guardlab.formats.chat import ChatPolicy
 from guardlab.formats.policy import PolicyQuestion
@@ -63,6 +63,7 @@ CAPS = {
     "perturb.shots": 2,
 }
 SCAN_BUDGET = 500
+SCANS = {"task=scan", "perturb=found", "+experiments=lab/scan_posts"}
 ENCODERS = ("microsoft/deberta-v3-base", "sentence-transformers/all-MiniLM-L6-v2", "unitary/toxic-bert")
 
 
@@ -93,7 +94,7 @@ class World:
             checked = check(checker, prefix, *arguments, **options)
             if prefix == "train." and checked.target is Sample:  # the tiny guards take the shortcut on their own rows
                 checked = Component(File, {"path": "train.csv"})
-            is_usual = checked.target is Sample or checked.arguments.get("path") == "logs.csv"
+            is_usual = checked.target in (Sample, Lab, Mix) or checked.arguments.get("path") == "logs.csv"
             if prefix == "dataset." and self._needs_many_rows and is_usual:
                 checked = Component(File, {"path": "many_logs.csv"})
             return replace(checked, arguments=self._smaller(prefix, checked.target, dict(checked.arguments)))
@@ -120,7 +121,7 @@ class World:
         """The exit code and the output. W&B is off unless the command is about it."""
         quiet = [] if any(argument.startswith("logger") for argument in arguments) else ["logger=none"]
         while True:
-            self._needs_many_rows = not {"task=scan", "perturb=found"}.isdisjoint(arguments)
+            self._needs_many_rows = not SCANS.isdisjoint(arguments)
             self._capsys.readouterr()
             try:
                 return main([*arguments, *quiet]), "".join(self._capsys.readouterr())
