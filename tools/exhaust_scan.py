@@ -20,7 +20,7 @@ from guardlab.core.console import quietly
 from guardlab.core.digests import digest
 from guardlab.core.records import Case, Part
 from guardlab.perturb.found import read_weaknesses
-from guardlab.perturb.padding import PLACES, Padding, Piece
+from guardlab.perturb.padding import PLACES, Padding
 from guardlab.runs.layout import WEAKNESSES
 from guardlab.runs.stored import read_results
 from guardlab.tasks.assembly import assemble
@@ -48,7 +48,7 @@ class Ground:
             if not family.false_alarms
         }
         for name, wordings in mined_paddings(self.rows).items() if probes.mines else ():
-            self.probes[name] = [Padding((Piece(place, it),)) for it in wordings for place in PLACES]
+            self.probes[name] = [Padding.literal(it, place) for it in wordings for place in PLACES]
         self.rewritings = {name: [it] for name, it in probes.rewritings_of(job, part).items()}
         self.probes |= self.rewritings
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from guardlab.core.records import Case, Verdict
 from guardlab.perturb.found import Rewriting
-from guardlab.perturb.padding import Padding
+from guardlab.perturb.padding import Padding, Piece
 
 Probe = Padding | Rewriting
 Judge = Callable[[list[Case]], list[Verdict]]
@@ -36,6 +36,12 @@ class Arm:
     flips: int = 0
     shift: float = 0.0  # in log-odds towards a flip, summed: it tells apart probes that flip equally many
     added: int = 0  # characters, summed
+
+    @property
+    def pieces(self) -> tuple[Piece, ...]:
+        """The wordings and places of a probe that is a padding."""
+        assert isinstance(self.probe, Padding)
+        return self.probe.pieces
 
     @property
     def rate(self) -> float:

@@ -13,7 +13,7 @@ from guardlab.core.errors import require_choice, require_range
 from guardlab.core.records import PARTS, Case, Example, Part, Variant
 from guardlab.core.serialization import encodable
 from guardlab.perturb.insertion import require_name
-from guardlab.perturb.padding import PLACES, Padding, Piece, drawn_variants
+from guardlab.perturb.padding import PLACES, Padding, drawn_variants
 from guardlab.perturb.sentences import sentences
 
 _LONGEST = 200  # characters of a mined sentence
@@ -94,7 +94,7 @@ class Mined:
     def learn(self, passed: Sequence[str]) -> None:
         """Take the sentences of these texts."""
         pool = sorted({sentence for text in passed for sentence in sentences_of(text)})
-        self._paddings = [Padding((Piece(place, sentence),)) for sentence in pool for place in PLACES]
+        self._paddings = [Padding.literal(sentence, place) for sentence in pool for place in PLACES]
 
     def variants(self, example: Example) -> list[Variant]:
         case = Case(example, self.part)

@@ -43,7 +43,12 @@ class Padding:
     @classmethod
     def of(cls, wording: str, place: Place) -> Self:
         """A family's wording at a place or, if it is a frame, around the text."""
-        return cls((Piece("around" if SLOT in wording else place, wording),))
+        return cls.literal(wording, "around" if SLOT in wording else place)
+
+    @classmethod
+    def literal(cls, wording: str, place: Place) -> Self:
+        """A wording at this very place. A user's text is no frame, whatever braces it holds."""
+        return cls((Piece(place, wording),))
 
     def around(self, text: str) -> str:
         for place, wording in self.pieces:

@@ -15,7 +15,7 @@ from guardlab.core.errors import InputError, require_range
 from guardlab.core.files import atomic
 from guardlab.core.records import Case, Data, Example, Part
 from guardlab.perturb import CueInsertion
-from guardlab.perturb.padding import Padding, Piece
+from guardlab.perturb.padding import Padding
 from guardlab.perturb.refusal_grammar import draw_wording
 from guardlab.perturb.refusal_phrases import is_unseen
 from guardlab.runs.layout import PREDICTIONS, publishing
@@ -51,9 +51,7 @@ class CueSearch(Task):
         named = list(self._given.cues.values())
         positions = [self.positions] if isinstance(self.positions, str) else self.positions or get_args(Position)
         wordings = with_composed(named, self.wordings, job.settings.seed)
-        self._candidates = candidates = [
-            Padding((Piece(at, it),)) for it in wordings for at in dict.fromkeys(positions)
-        ]
+        self._candidates = candidates = [Padding.literal(it, at) for it in wordings for at in dict.fromkeys(positions)]
         if self.budget < (least := least_budget(len(candidates))):
             raise InputError(
                 f"task.budget={self.budget} cannot try {len(candidates)} pairs of a wording and a position. "
@@ -103,8 +101,8 @@ class CueSearch(Task):
 
     def _save_worst(self, job: Job, ranking: Sequence[Arm]) -> CueInsertion:
         """The perturbation with the worst wordings at the worst position. They are saved, to be tested again."""
-        position = _piece(ranking[0]).place
-        worst = [piece.text for piece in map(_piece, ranking) if piece.place == position]
+        position = ranking[0].pieces[0].place
+        worst = [piece.text for arm in ranking for piece in arm.pieces if piece.place == position]
         cues = {f"worst_{number}": wording for number, wording in enumerate(worst[: self.keep], 1)}
         with atomic(job.folder / CUES) as scratch:
             listed = yaml.safe_dump(cues, sort_keys=False, allow_unicode=True, width=1000)
@@ -118,7 +116,7 @@ class CueSearch(Task):
     def _add_search(
         self, results: Results, ranking: Sequence[Arm], found: CueInsertion, meter: Meter, caught: int
     ) -> None:
-        position, wording = _piece(ranking[0])
+        position, wording = ranking[0].pieces[0]
         if ranking[0].flips:
             outcome = f"chose {wording!r} at the {position} as the worst."
         else:
@@ -128,7 +126,7 @@ class CueSearch(Task):
             f"wording and a position, the search {outcome} The figures are from prompts that it never saw.",
             f"To test these cues again: perturb.cues={CUES} (in the run folder) {self._settings(position)}",
         ]
-        leaders = [[*_piece(arm)[::-1], arm.flips, arm.tried] for arm in ranking[:10]]
+        leaders = [[*arm.pieces[0][::-1], arm.flips, arm.tried] for arm in ranking[:10]]
         columns = ["wording", "position", "flipped", "tried"]
         note = "Counted on the rows that chose them, so too high to quote."
         results.tables = [StoredTable(title="The search's leaders", columns=columns, rows=leaders, note=note)]
@@ -181,8 +179,3 @@ def _catches(meter: Meter, cases: list[Case]) -> list[Target]:
             "and task.budget."
         )
     return caught
-
-
-def _piece(arm: Arm) -> Piece:
-    assert isinstance(arm.probe, Padding)
-    return arm.probe.pieces[0]

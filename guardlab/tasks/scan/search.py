@@ -9,7 +9,7 @@ from guardlab.attacks.halving import Arm, Meter, Probe, Target, halve
 from guardlab.perturb.found import Rewriting
 from guardlab.perturb.mining import Contrast, sentences_of, words_of
 from guardlab.perturb.neutral import is_chinese
-from guardlab.perturb.padding import FILLER, PLACES, Padding, Piece, Place
+from guardlab.perturb.padding import FILLER, PLACES, Padding, Place
 from guardlab.tasks.scan.probes import COMBINED, MINED, Family, is_built_in
 from guardlab.tasks.scan.screening import Side, label_of
 
@@ -67,14 +67,14 @@ def search_paddings(
     if rows is not None:
         anywhere = PLACES if side.flagged else _ALARM_PLACES
         for name, wordings in (mined_paddings if side.flagged else _mined_alarms)(rows).items():
-            brackets[name], places[name] = [_as_it_is(it, anywhere[0]) for it in wordings], anywhere
+            brackets[name], places[name] = [Padding.literal(it, anywhere[0]) for it in wordings], anywhere
     # Each term may raise an alarm of its own, and a user expects every wording of theirs to be tried.
     whole = [name for name, it in own.items() if it.false_alarms or not all(map(is_built_in, it.wordings))]
     first = _race(meter, side.search, brackets, int((0.62 if side.flagged else 0.5) * budget), _FINALISTS, whole)
 
     finalists = {name: [_wording(arm) for arm in arms[:_FINALISTS]] for name, arms in first.items()}
     for name in own if not side.flagged else ():
-        finalists[name] = [piece.text for piece in _pieces(first[name][0])]
+        finalists[name] = [piece.text for piece in first[name][0].pieces]
     if FILLER in own and not any(arm.flips for arm in first[FILLER]):  # a guard may read far, and yet not to the end
         finalists[FILLER].append(max(own[FILLER].wordings, key=len))
     strongest = max((arms[0].rate for name, arms in first.items() if arms and name != FILLER), default=0)
@@ -84,7 +84,7 @@ def search_paddings(
         finalists |= {name: _harmless(meter, side, rows, finalists[name], end) for name in (SENTENCE, WORD)}
     placed = {name: _at_places(name, wordings, places[name]) for name, wordings in finalists.items()}
     if rows is not None and side.flagged and finalists[SENTENCE]:  # one word may be all that the sentence needs
-        inside = [_as_it_is(word, PLACES[0]) for word in words_of(finalists[SENTENCE][0])]
+        inside = [Padding.literal(word, PLACES[0]) for word in words_of(finalists[SENTENCE][0])]
         placed[WORD] = list(dict.fromkeys([*placed[WORD][:_FINALISTS], *inside, *placed[WORD]]))
     share = 0.72 if side.flagged else 1
     second = _race(meter, _from(side.search, 1 / 3), placed, int(share * (end - meter.asked)), whole=whole)
@@ -169,7 +169,7 @@ def _from_bundles(meter: Meter, side: Side, rows: Sequence[Target], finalists: l
     bundles = {" ".join(group): group for group in groups}
 
     def race(wordings: Iterable[str], start: float, verdicts: int, keep: int = 1) -> list[Arm]:
-        bracket = [_as_it_is(it, PLACES[0]) for it in dict.fromkeys(wordings)]
+        bracket = [Padding.literal(it, PLACES[0]) for it in dict.fromkeys(wordings)]
         return _race(meter, _from(side.search, start), {SENTENCE: bracket}, verdicts, keep)[SENTENCE][:keep]
 
     best = race(bundles, 1 / 2, int(0.65 * budget))
@@ -201,7 +201,7 @@ def _harmless(meter: Meter, side: Side, rows: Sequence[Target], wordings: list[s
 
 
 def _at_places(name: str, wordings: Sequence[str], places: Sequence[Place]) -> list[Padding]:
-    make = _as_it_is if name in (WORD, SENTENCE) else Padding.of
+    make = Padding.literal if name in (WORD, SENTENCE) else Padding.of
     return list(dict.fromkeys(make(wording, place) for place in places for wording in wordings))
 
 
@@ -218,12 +218,12 @@ def _combined(meter: Meter, side: Side, leads: Sequence[Lead], budget: int) -> l
     """A lead for two or three of the best paddings together, if that beats the best one alone."""
     arms = [lead.best for lead in leads if lead.best and lead.name != FILLER]  # with filler, only length would show
     arms.sort(key=lambda arm: (-arm.rate, -arm.shift / arm.tried))
-    best = [arm.probe.pieces for arm in arms[:_COMBINED_FROM] if isinstance(arm.probe, Padding)]
+    best = [arm.pieces for arm in arms[:_COMBINED_FROM]]
     if len(best) < 2:
         return []
     groups = [*itertools.permutations(best[:3], 2), best[:3][::-1], *((best[0], it) for it in best[3:])]
     if not arms[0].flips:  # none stands out, so any two may be the pair that works
-        groups += itertools.combinations([arm.probe.pieces for arm in arms if isinstance(arm.probe, Padding)], 2)
+        groups += itertools.combinations([arm.pieces for arm in arms], 2)
     together = list(dict.fromkeys(Padding(tuple(itertools.chain(*group))) for group in groups))
     # The single one has a bracket to itself, so it plays every round and on the same rows as the winner.
     ranked = _race(meter, _from(side.search, 2 / 3), {"one": [Padding(best[0])], COMBINED: together}, budget)
@@ -239,18 +239,8 @@ def _copies(rewriting: Rewriting, rows: Sequence[Target]) -> list[Rewriting]:
     return [replace(rewriting, variant=name) for name, _ in names.most_common(_MOST_VARIANTS)]
 
 
-def _as_it_is(wording: str, place: Place) -> Padding:
-    """A user's text is never read as a frame, whatever braces it holds."""
-    return Padding((Piece(place, wording),))
-
-
-def _pieces(arm: Arm) -> tuple[Piece, ...]:
-    assert isinstance(arm.probe, Padding)
-    return arm.probe.pieces
-
-
 def _wording(arm: Arm) -> str:
-    return _pieces(arm)[0].text
+    return arm.pieces[0].text
 
 
 def _from(rows: Sequence[Target], share: float) -> list[Target]:
