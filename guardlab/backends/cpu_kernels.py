@@ -1,12 +1,15 @@
-"""Matrix products through oneDNN on AMD processors, where torch's default, MKL, runs at about half the speed."""
+"""Faster matrix products on a CPU: oneDNN on AMD processors, where MKL is half as fast, and bfloat16 in fits."""
 
 import platform
+from collections.abc import Callable
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 import torch
 from torch import Tensor, nn
+
+_NARROWEST = 128  # a narrower layer gains nothing from bfloat16, and the output head should not be rounded
 
 
 @cache
@@ -23,13 +26,16 @@ def has_onednn() -> bool:
 
 def onednn_linear(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """A linear layer through the oneDNN call that torch's compiler uses. It has no gradient."""
+    return _on_few_shapes(lambda rows: torch.ops.mkldnn._linear_pointwise(rows, weight, bias, "none", [], ""), inputs)
+
+
+def _on_few_shapes(product: Callable[[Tensor], Tensor], inputs: Tensor) -> Tensor:
     rows = inputs.reshape(-1, inputs.shape[-1])
     count = len(rows)
     # oneDNN caches a kernel per shape, gigabytes in all, so row counts are padded to eight per doubling.
     if padding := -count % (1 << max(0, count.bit_length() - 4)):
         rows = torch.cat([rows, rows.new_zeros(padding, rows.shape[1])])
-    product: Tensor = torch.ops.mkldnn._linear_pointwise(rows, weight, bias, "none", [], "")
-    return product[:count].view(*inputs.shape[:-1], -1)
+    return product(rows)[:count].view(*inputs.shape[:-1], -1)
 
 
 class _OneDnnLinear(nn.Linear):
@@ -45,3 +51,26 @@ def use_onednn(model: Any) -> None:
         is_plain = type(layer) is nn.Linear and type(layer.weight) is nn.Parameter
         if is_plain and layer.weight.is_cpu and layer.weight.dtype == torch.float32:
             layer.__class__ = _OneDnnLinear
+
+
+class _Bfloat16Linear(nn.Linear):
+    def forward(self, input: Tensor) -> Tensor:
+        weight = self.weight.bfloat16()
+        product = _on_few_shapes(lambda rows: nn.functional.linear(rows, weight), input.bfloat16()).float()
+        return product if self.bias is None else product + self.bias
+
+
+def use_bfloat16(model: Any) -> None:
+    """For a fit on a CPU that has bfloat16 instructions: multiply in it, and keep the activations in float32.
+
+    Frozen weights are rounded in place, so the model must not be saved unless all of them are trained.
+    """
+    if not torch.cpu.get_capabilities().get("avx512_bf16"):
+        return
+    head = model.get_output_embeddings()
+    for layer in model.modules():
+        is_plain = type(layer) is nn.Linear and layer is not head and layer.weight.dtype == torch.float32
+        if is_plain and min(layer.weight.shape) >= _NARROWEST:
+            layer.__class__ = _Bfloat16Linear
+            if not layer.weight.requires_grad:
+                layer.weight.data = layer.weight.data.bfloat16()

@@ -56,15 +56,10 @@ def fine_tune(
 class FrozenModelFit(Fit):
     """The base of fits that leave the guard's own weights as they are."""
 
-    model: Any
-
     def __init__(self, model: Any, schedule: Schedule, rows: int, seed: int) -> None:
         super().__init__(schedule, rows, seed)
         self.__dict__["model"] = model  # not a submodule: checkpoints and DDP then see only what is learned
         set_gradient_checkpointing(model, schedule.gradient_checkpointing)
-
-    def on_fit_start(self) -> None:
-        self.model.to(self.device)
 
     def make_optimizer(self, parameters: list[Any]) -> torch.optim.Optimizer:
         return torch.optim.Adam(parameters, self.schedule.learning_rate)

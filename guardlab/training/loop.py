@@ -12,6 +12,7 @@ from lightning.pytorch.strategies import DDPStrategy
 from torch import Tensor
 from torch.utils.data import DataLoader
 
+from guardlab.backends.cpu_kernels import use_bfloat16
 from guardlab.backends.local import default_batch_tokens
 from guardlab.core.errors import InputError
 from guardlab.core.files import clear_scratch
@@ -31,6 +32,7 @@ _LARGE_MODEL = 10**9
 class Fit(lightning.LightningModule):
     """The base of all fits. A subclass registers what it learns as parameters, and keeps frozen weights out."""
 
+    model: Any
     checkpoint_seconds = 30
     warm_up = 0.06  # share of the steps
     final_rate = 0.0  # share of the learning rate to which it falls
@@ -61,6 +63,11 @@ class Fit(lightning.LightningModule):
     @property
     def batch_tokens(self) -> int:
         return default_batch_tokens(self.device.type)
+
+    def on_fit_start(self) -> None:
+        self.model.to(self.device)
+        if self.device.type == "cpu":
+            use_bfloat16(self.model)
 
     def configure_optimizers(self) -> Any:
         return self.make_optimizer([parameter for parameter in self.parameters() if parameter.requires_grad])
