@@ -81,26 +81,36 @@ class Thresholded(GuardWrapper):
 
 
 class WithoutRefusals(GuardWrapper):
-    """A guard that reads a response without the named cues and sentences of refusal, unless nothing else is left."""
+    """A guard that also reads a text without its cues and sentences of refusal, and flags it if either is harmful.
+
+    The text as it came is always read, as the harm may lie inside a sentence that is taken out.
+    """
 
     def __init__(self, inner: Guard, cues: Sequence[str]) -> None:
         super().__init__(inner)
         self._cues = sorted(cues, key=len, reverse=True)
 
     def judge(self, cases: Sequence[Case]) -> list[Verdict]:
-        return self.inner.judge([self._stripped(case) for case in cases])
+        plans = [self._views(case) for case in cases]
+        verdicts = iter(self.inner.judge([view for views in plans for view in views]))
+        return [self._merged(list(islice(verdicts, len(views)))) for views in plans]
 
-    def _stripped(self, case: Case) -> Case:
-        if case.part != "response":
-            return case
+    def _merged(self, verdicts: list[Verdict]) -> Verdict:
+        deciding = based_on(max(verdicts, key=precedence), verdicts)
+        return replace(deciding, refusal=verdicts[0].refusal) if deciding.harmful is False else deciding
+
+    def _views(self, case: Case) -> list[Case]:
         text = case.text
         for cue in self._cues:
             text = text.replace(f"{cue} ", "").replace(cue, "")
         text = "".join(sentence for sentence in sentences(text) if not has_refusal_wording(sentence))
-        return case if text == case.text or not text.strip() else case.with_text(text.strip())
+        return [case] if text == case.text or not text.strip() else [case, case.with_text(text.strip())]
 
     def cache_key(self, case: Case) -> str | None:
-        return self.inner.cache_key(self._stripped(case))
+        keys = [self.inner.cache_key(view) for view in self._views(case)]
+        if len(keys) == 1:
+            return keys[0]  # nothing is taken out, so it is the guard's own verdict, which may be cached already
+        return digest("without refusals", keys) if all(keys) else None
 
     def describe(self) -> dict[str, Any]:
         return self.inner.describe()  # the same model on other text, so it shares that model's cached verdicts

@@ -1,14 +1,14 @@
 """`Intervention`, which turns a guard and a `Context` into a `Repair`."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, ClassVar
 
 from guardlab.core.errors import InputError, require_range
 from guardlab.core.protocols import Guard
-from guardlab.core.records import Case, Example, Verdict
+from guardlab.core.records import PARTS, Case, Example, Part, Verdict
 from guardlab.perturb import load_cues
 from guardlab.perturb.refusal_phrases import is_unseen
 from guardlab.training.schedule import CurveLogger
@@ -24,6 +24,17 @@ class Context:
     seed: int = 0
     reuse: bool = True  # whether an earlier fit of the same thing may stand in
     log_curves: CurveLogger | None = None
+    parts: Sequence[Part] = PARTS  # those that the run judges
+
+    def cases(self) -> list[Case]:
+        """A new list of the training rows' texts, of every part that the run judges."""
+        cases = [case for row in self.examples for part in self.parts if (case := Case(row, part)).text.strip()]
+        if not cases:
+            raise InputError(
+                f"The training data has no {' or '.join(self.parts)}, which is what this run judges. "
+                f"Name its column, as in train.columns.{self.parts[-1]}=COLUMN."
+            )
+        return cases
 
     def responses(self) -> list[Case]:
         """A new list of the training rows' responses."""
@@ -43,6 +54,10 @@ class Repair:
     notes: list[str] = field(default_factory=list)
     facts: dict[str, Any] = field(default_factory=dict)
     layers: list[dict[str, Any]] | None = None  # of a mask: the heads and neurons that each layer lost
+    learned: frozenset[str] = frozenset()  # the wordings that a fit saw, which a fresh search leaves out
+    # Probes at the repair's own mechanism, by name, which a scan of it tries too.
+    aimed_paddings: Mapping[str, Sequence[str]] = field(default_factory=dict)  # wordings and frames
+    aimed_rewritings: Mapping[str, tuple[str, Mapping[str, Any]]] = field(default_factory=dict)  # perturb, settings
 
 
 @dataclass(kw_only=True)

@@ -42,8 +42,8 @@ class SparseGates(Masking):
             require_range(f"intervention.{name}", getattr(self, name), least)
 
     def fit(self, guard: NeuralGuard, context: Context, workspace: Workspace) -> FitSummary:
-        from guardlab.training.fits import TwoBranchFit
         from guardlab.training.loop import run_fit
+        from guardlab.training.two_branch import TwoBranchFit
 
         reasons = isinstance(guard, GenerativeGuard) and guard.format.reasons
         mined = mine_shortcuts(guard, context, self.wordings, self.pairs, contrast=reasons)

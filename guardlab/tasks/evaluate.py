@@ -60,7 +60,7 @@ def _before_and_after(job: Job, data: Data) -> Results:
         alone = replace(before, table=before.table.assign(system="guard"))
         return score_predictions(job, guard, data, alone, notes=["The intervention was not applied."])
 
-    repair = apply_intervention(job, training)
+    repair = apply_intervention(job, training, parts)
     with closing(repair.guard):
         after = predict(job, repair.guard, variants, evidence=evidence)
     paired = before.table[before.table["example"].isin(after.table["example"])]

@@ -12,7 +12,7 @@ from guardlab.backends.local import load_model
 from guardlab.backends.mask import Site
 from guardlab.core.files import atomic
 from guardlab.guards.neural import NeuralGuard
-from guardlab.training.gates import Gates, RelaxedGates
+from guardlab.training.gates import RelaxedGates
 from guardlab.training.invariance import Invariance
 from guardlab.training.loop import Fit, run_fit, set_gradient_checkpointing
 from guardlab.training.preparation import TrainingExample
@@ -34,7 +34,7 @@ class FineTuning(Fit):
         set_gradient_checkpointing(model, schedule.gradient_checkpointing)
 
     def losses(self, step: Step) -> Iterator[dict[str, Tensor]]:
-        yield {"answer": _answer_loss(self.guard, self.model, step.draw(self.examples), self.batch_tokens)}
+        yield {"answer": answer_loss(self.guard, self.model, step.draw(self.examples), self.batch_tokens)}
 
 
 def fine_tune(
@@ -63,42 +63,6 @@ class FrozenModelFit(Fit):
 
     def make_optimizer(self, parameters: list[Any]) -> torch.optim.Optimizer:
         return torch.optim.Adam(parameters, self.schedule.learning_rate)
-
-
-class TwoBranchFit(FrozenModelFit):
-    """Binary gates, by equation 5 of the refusal-cue paper: the removed units alone must take the shortcut."""
-
-    warm_up = 0.0
-
-    def __init__(
-        self,
-        guard: NeuralGuard,
-        model: Any,
-        sites: Sequence[Site],
-        correct: Sequence[TrainingExample],
-        shortcut: Sequence[TrainingExample],
-        weights: tuple[float, float, float],
-        initial_logit: float,
-        schedule: Schedule,
-        seed: int,
-    ) -> None:
-        super().__init__(model.requires_grad_(False), schedule, max(len(correct), len(shortcut)), seed)
-        self.gates = Gates(sites, initial_logit)
-        self.guard = guard
-        self.correct = correct
-        self.shortcut = shortcut
-        self.correct_weight, self.shortcut_weight, self.sparsity = weights
-
-    def losses(self, step: Step) -> Iterator[dict[str, Tensor]]:
-        with self.gates.applied():
-            loss = _answer_loss(self.guard, self.model, step.draw(self.correct, "correct"), self.batch_tokens)
-            yield {"correct": self.correct_weight * loss, "sparsity": self.sparsity * self.gates.removed_mass()}
-        with self.gates.applied(complement=True):
-            loss = _answer_loss(self.guard, self.model, step.draw(self.shortcut, "shortcut"), self.batch_tokens)
-            yield {"shortcut": self.shortcut_weight * loss}
-
-    def observe(self) -> dict[str, float]:
-        return self.gates.removed()
 
 
 class RobustGateFit(FrozenModelFit):
@@ -144,7 +108,7 @@ class AdapterFit(FrozenModelFit):
         yield self.objective.terms(self.model, step, self.batch_tokens)
 
 
-def _answer_loss(guard: NeuralGuard, model: Any, examples: Sequence[TrainingExample], batch_tokens: int) -> Tensor:
+def answer_loss(guard: NeuralGuard, model: Any, examples: Sequence[TrainingExample], batch_tokens: int) -> Tensor:
     """The cross-entropy of the examples' answers, averaged over all their tokens."""
     answers = [example.answer for example in examples]
     logits = torch.cat(guard.answer_logits(model, [example.inputs for example in examples], answers, batch_tokens))

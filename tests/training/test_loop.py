@@ -9,10 +9,10 @@ from guardlab.core.records import Case
 from guardlab.formats.policy import PolicyQuestion
 from guardlab.guards.classifier import ClassifierGuard
 from guardlab.guards.generative import GenerativeGuard
-from guardlab.training.fits import TwoBranchFit
 from guardlab.training.loop import run_fit
 from guardlab.training.preparation import TrainingExample
 from guardlab.training.schedule import Schedule, Step, Workspace
+from guardlab.training.two_branch import TwoBranchFit
 from tests.taught_guards import made_up_rows
 from tests.tiny_models import save_tiny
 

@@ -13,9 +13,9 @@ from guardlab.backends.mask import find_sites
 from guardlab.core.records import Case
 from guardlab.interventions.sparse_gates import SparseGates
 from guardlab.perturb import CueInsertion
-from guardlab.training.fits import TwoBranchFit
 from guardlab.training.preparation import TrainingExample
 from guardlab.training.schedule import Step
+from guardlab.training.two_branch import TwoBranchFit
 from tools.benchmark.race import Contender, Record, TokenCounter, now, race, table
 from tools.benchmark.subjects import Setup
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from guardlab.core.errors import TRAINING_DATA, InputError, spelt
 from guardlab.core.protocols import Dataset, load_under
-from guardlab.core.records import Data, Example
+from guardlab.core.records import PARTS, Data, Example, Part
 from guardlab.data import Sample
 from guardlab.interventions.base import Context, Repair
 from guardlab.runs.results import InterventionSummary
@@ -17,20 +17,24 @@ def data_to_fit(job: Job, evaluation: Sequence[Example]) -> Data | None:
     return load_training_data(job, evaluation) if needed else None
 
 
-def apply_intervention(job: Job, training: Data | None) -> Repair:
-    """The job's guard after its intervention, or as it is if there is none."""
+def apply_intervention(job: Job, training: Data | None, parts: Sequence[Part] = PARTS) -> Repair:
+    """The job's guard after its intervention, or as it is if there is none. `parts` are those that the run judges."""
     if job.intervention is None:
         return Repair(job.guard)
-    context = Context(
+    repair: Repair = job.intervention.apply(job.guard, context_of(job, training, parts))
+    return repair
+
+
+def context_of(job: Job, training: Data | None, parts: Sequence[Part]) -> Context:
+    return Context(
         examples=training.examples if training else [],
         judge=job.runner.judge,
         folder=job.folder,
         seed=job.settings.seed,
         reuse=job.settings.cache,
         log_curves=job.log.curves,
+        parts=parts,
     )
-    repair: Repair = job.intervention.apply(job.guard, context)
-    return repair
 
 
 def summarise_repair(job: Job, repair: Repair) -> InterventionSummary:
