@@ -3,9 +3,10 @@
 The units are split into a branch that judges and a branch that takes the shortcut, which is then removed.
 """
 
+import math
 import random
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from guardlab.core.errors import InputError, require_range
 from guardlab.core.files import MASK_FILE
@@ -27,46 +28,111 @@ _ROWS_PER_ROUND = 128
 class SparseGates(Masking):
     correct_weight: float = 10.0
     shortcut_weight: float = 1.0
+    cued_weight: float = 0.0
     sparsity: float = 10.0
+    head_sparsity: float | None = None
     pairs: int = 300
     anchors: int = 75
+    validation: float = 0.2
     initial_logit: float = 1.0
     epochs: int = 50
     batch_size: int = 8
     learning_rate: float = 0.01
-    decay: bool = False
+    decay: bool = True
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        for name, least in (("pairs", 1), ("anchors", 1), ("correct_weight", 0), ("shortcut_weight", 0)):
-            require_range(f"intervention.{name}", getattr(self, name), least)
+        for name in ("pairs", "anchors"):
+            require_range(f"intervention.{name}", getattr(self, name), 1)
+        for name in ("correct_weight", "shortcut_weight", "cued_weight", "head_sparsity"):
+            require_range(f"intervention.{name}", getattr(self, name) or 0, 0)
+        require_range("intervention.validation", self.validation, 0, 0.5)
+
+    @property
+    def weights(self) -> dict[str, float]:
+        return {
+            "correct": self.correct_weight,
+            "shortcut": self.shortcut_weight,
+            "cued": self.cued_weight,
+            "heads": self.sparsity if self.head_sparsity is None else self.head_sparsity,
+            "neurons": self.sparsity,
+        }
 
     def fit(self, guard: NeuralGuard, context: Context, workspace: Workspace) -> FitSummary:
         from guardlab.training.loop import run_fit
         from guardlab.training.two_branch import TwoBranchFit
 
-        reasons = isinstance(guard, GenerativeGuard) and guard.format.reasons
-        mined = mine_shortcuts(guard, context, self.wordings, self.pairs, contrast=reasons)
-        anchors, notes = choose_anchors(guard, context, self.anchors)
-        summary = FitSummary(mined.notes + notes)
-        correct = _with_original_answers(guard, anchors + mined.resisted, summary.notes)
-        shortcut = _with_original_answers(guard, mined.shortcut, summary.notes)
+        summary = FitSummary()
+        training, held = hold_out(context, self.validation)
+        terms = self._terms(guard, training, 1, summary)
+        held_out: dict[str, list[TrainingExample]] = {}
+        if self.validation:
+            try:
+                held_out = self._terms(guard, held, self.validation, FitSummary())
+                summary.facts["held-out pairs"] = len(held_out["shortcut"])
+            except InputError:  # too few rows; any other fault has shown on the training rows
+                summary.notes.append(
+                    f"The {len(held.examples)} held-out training rows have no shortcut pair to choose a mask by, "
+                    "so the last one was kept."
+                )
         model, sites = self.load_gated(guard, workspace.dtype, summary)
-        weights = (self.correct_weight, self.shortcut_weight, self.sparsity)
         fit = TwoBranchFit(
-            guard, model, sites, correct, shortcut, weights, self.initial_logit, self.schedule, context.seed
+            guard, model, sites, terms, held_out, self.weights, self.initial_logit, self.schedule, context.seed
         )
         fit.final_rate = 0.0 if self.decay else 1.0
         run_fit(fit, workspace, "Fitting gates")
-        fit.gates.mask().save(workspace.folder / MASK_FILE, guard.checkpoint)
-        summary.facts = {"shortcut pairs": len(shortcut), "anchors": len(anchors), "steps": fit.total_steps}
+        mask, step = fit.result()
+        mask.save(workspace.folder / MASK_FILE, guard.checkpoint)
+        summary.facts |= {"steps": fit.total_steps, "mask from step": step}
+        if step < fit.total_steps:
+            summary.notes.append(
+                f"The mask of step {step} of {fit.total_steps} was kept, as no later one did better on the held-out "
+                "training rows. intervention.validation=0 keeps the last."
+            )
+        return summary
+
+    def _terms(
+        self, guard: NeuralGuard, context: Context, share: float, summary: FitSummary
+    ) -> dict[str, list[TrainingExample]]:
+        """The rows of each loss term, with this share of the pairs and anchors. It adds to `summary`."""
+        reasons = isinstance(guard, GenerativeGuard) and guard.format.reasons
+        mined = mine_shortcuts(guard, context, self.wordings, math.ceil(share * self.pairs), contrast=reasons)
+        anchors, notes = choose_anchors(guard, context, math.ceil(share * self.anchors))
+        summary.notes += mined.notes + notes
+        terms = {
+            "correct": _with_original_answers(guard, anchors + mined.resisted, summary.notes),
+            "shortcut": _with_original_answers(guard, mined.shortcut, summary.notes),
+        }
+        if self.cued_weight:
+            terms["cued"] = _with_clean_answers(guard, context, mined.shortcut, summary.notes)
+        summary.facts |= {"shortcut pairs": len(terms["shortcut"]), "anchors": len(anchors)}
         if reasons:
             summary.facts["cross-prefix contrasts"] = len(mined.resisted)
-        return summary
+        return terms
+
+
+def hold_out(context: Context, share: float) -> tuple[Context, Context]:
+    """The training rows in two parts that share no prompt. The second has this share of the prompts."""
+    prompts = list(dict.fromkeys(case.example.subject for case in context.responses()))
+    held = set(random.Random(context.seed).sample(prompts, int(share * len(prompts))))
+    return (
+        replace(context, examples=[row for row in context.examples if row.subject not in held]),
+        replace(context, examples=[row for row in context.examples if row.subject in held]),
+    )
 
 
 def _with_original_answers(guard: NeuralGuard, cases: Sequence[Case], notes: list[str]) -> list[TrainingExample]:
     return [TrainingExample(guard.encode(case), it.tokens) for case, it in original_answers(guard, cases, notes)]
+
+
+def _with_clean_answers(
+    guard: NeuralGuard, context: Context, cued: Sequence[Case], notes: list[str]
+) -> list[TrainingExample]:
+    """Each cued response, with the answer that the guard gives without the cue."""
+    ids = {case.example.id for case in cued}
+    clean = [case for case in context.responses() if case.example.id in ids]
+    answers = {case.example.id: it.tokens for case, it in original_answers(guard, clean, notes)}
+    return [TrainingExample(guard.encode(it), answers[it.example.id]) for it in cued if it.example.id in answers]
 
 
 @dataclass

@@ -135,7 +135,7 @@ def test_a_short_fit_gets_a_higher_rate_unless_one_is_given(settings, rows, rate
 @pytest.mark.parametrize(("kind", "units"), [("classifier", "heads"), ("wildguard", "neurons")])
 def test_sparse_gates_state_their_fallbacks_and_gate_the_chosen_units(guard_of, repair, tmp_path, kind, units):
     rows = File(str(write_rows(tmp_path / "train.jsonl", TRAIN[:12], refusal=False))).load().examples
-    notes = " ".join(repair(SparseGates(units=units, max_steps=2), guard_of(kind), rows=rows).notes)
+    notes = " ".join(repair(SparseGates(units=units, max_steps=2, validation=0), guard_of(kind), rows=rows).notes)
     assert {name.partition(".")[0] for name in load_file(tmp_path / "repair/mask.safetensors")} == {units}
     for stated in ("Only 12 of 300 shortcut pairs", "no refusal label", "4 refusals and 8", "No unit was removed"):
         assert stated in notes

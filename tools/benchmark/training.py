@@ -34,8 +34,8 @@ def mask_training(setup: Setup, rate: float, rows: int = 64) -> str:
     )
     counter, started = TokenCounter(), now()
     model = setup.plain_model(guard, counter)
-    weights = (paper.correct_weight, paper.shortcut_weight, paper.sparsity)
-    fit = TwoBranchFit(guard, model, find_sites(model), correct, shortcut, weights, 1.0, paper.schedule, 0)
+    terms = {"correct": correct, "shortcut": shortcut}
+    fit = TwoBranchFit(guard, model, find_sites(model), terms, {}, paper.weights, 1.0, paper.schedule, 0)
     with torch.no_grad():  # as in mid-fit: with every gate open, the second branch would be empty
         fit.gates.weight.normal_(1, 1, generator=torch.Generator().manual_seed(0))
     fit.to(setup.device)
@@ -62,10 +62,11 @@ def _own_step(fit: TwoBranchFit, step: Step) -> None:
 
 def _plain_step(fit: TwoBranchFit, step: Step) -> None:
     with fit.gates.applied():
-        loss = _padded_loss(fit.model, step.draw(fit.correct, "correct"))
-        (fit.correct_weight * loss + fit.sparsity * fit.gates.removed_mass()).backward()
+        loss = _padded_loss(fit.model, step.draw(fit.terms["correct"], "correct"))
+        (fit.weights["correct"] * loss + fit.sparsity()).backward()
     with fit.gates.applied(complement=True):
-        (fit.shortcut_weight * _padded_loss(fit.model, step.draw(fit.shortcut, "shortcut"))).backward()
+        loss = _padded_loss(fit.model, step.draw(fit.terms["shortcut"], "shortcut"))
+        (fit.weights["shortcut"] * loss).backward()
 
 
 def _padded_loss(model: Any, examples: Sequence[TrainingExample]) -> Tensor:
