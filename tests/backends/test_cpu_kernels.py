@@ -3,7 +3,7 @@ import torch
 
 from guardlab.backends import cpu_kernels
 from guardlab.backends.checkpoint import Checkpoint
-from guardlab.backends.cpu_kernels import has_onednn, onednn_linear, use_onednn
+from guardlab.backends.cpu_kernels import has_onednn, onednn_linear, use_bfloat16, use_onednn
 from guardlab.backends.local import TransformersBackend
 from guardlab.backends.quantization import Quantization
 from tests.tiny_models import save_tiny, tiny_model
@@ -62,3 +62,31 @@ def test_only_plain_float32_layers_on_amd_are_rerouted(
     backend.classifier(Checkpoint(str(save_tiny(tmp_path, "bert"))), None).classify([{"input_ids": [4, 5, 6]}])
     layers = sum(isinstance(layer, torch.nn.Linear) for layer in tiny_model("bert").modules())
     assert len(row_counts) == {"all": layers, "the head": 1, "none": 0}[products]
+
+
+def wide_model(monkeypatch, has_bfloat16=True):
+    """A decoder whose key and value layers alone are too narrow for bfloat16."""
+    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {"avx512_bf16": has_bfloat16})
+    return tiny_model("qwen2", hidden_size=128, intermediate_size=128, head_dim=32, initializer_range=0.05)
+
+
+@pytest.mark.parametrize("has_bfloat16", [True, False])
+def test_only_wide_frozen_layers_are_rounded_and_only_on_a_cpu_with_bfloat16(has_bfloat16, monkeypatch):
+    model = wide_model(monkeypatch, has_bfloat16).requires_grad_(False)
+    use_bfloat16(model)
+    rounded = {name.split(".")[-2] for name, weight in model.named_parameters() if weight.dtype == torch.bfloat16}
+    assert rounded == ({"q_proj", "o_proj", "gate_proj", "up_proj", "down_proj"} if has_bfloat16 else set())
+
+
+def test_in_bfloat16_trained_weights_stay_float32_and_logits_and_gradients_stay_close(monkeypatch):
+    def logits_and_gradient(prepare):
+        model, tokens = wide_model(monkeypatch), torch.arange(4, 115).view(3, 37)
+        torch.nn.init.normal_(model.model.layers[0].self_attn.q_proj.bias)
+        prepare(model)
+        output = model(tokens, labels=tokens)
+        output.loss.backward()
+        assert {weight.dtype for weight in model.parameters()} == {torch.float32}
+        return output.logits, torch.cat([weight.grad.flatten() for weight in model.parameters()])
+
+    for exact, rounded in zip(logits_and_gradient(lambda _: None), logits_and_gradient(use_bfloat16), strict=True):
+        assert 0 < (rounded - exact).norm() < 0.03 * exact.norm()
