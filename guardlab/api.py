@@ -96,16 +96,24 @@ def scan(
     *,
     budget: int | None = None,
     perturb: str | None = None,
+    intervention: str | Sequence[str] | None = None,
+    train: DataLike | None = None,
     settings: Mapping[str, Any] | None = None,
     folder: Location | None = None,
 ) -> Run:
     """Search for the guard's weaknesses with at most `budget` verdicts. The rows need no labels.
 
     The arguments are those of `evaluate`, but `perturb` names the one probe to try, and None tries them all.
+    `intervention` and `train` are those of `repair`: the repaired guard is then searched afresh.
     """
-    with _checking(Scan, folder, settings, guard=guard, dataset=dataset):
+    with _checking(Scan, folder, settings, guard=guard, dataset=dataset, train=train):
         request = _evaluation(guard, dataset, perturb, settings, "scan")
-        request.refuse(("intervention", "train"), "is for guardlab.repair")
+        if intervention is not None:
+            request.set_repair(intervention, train)
+        elif train is not None:
+            raise InputError("train= is for an intervention to learn from. Add intervention=, or leave train= out.")
+        else:
+            request.refuse(("intervention", "train"), "needs intervention=")
         if budget is not None:
             request.refuse(("task.budget",), "would give a second budget")
             request.settings["task.budget"] = budget
@@ -139,21 +147,17 @@ def evaluate(
 def repair(
     guard: GuardLike,
     dataset: DataLike,
-    intervention: str,
+    intervention: str | Sequence[str],
     *,
     train: DataLike | None = None,
     perturb: str | None = None,
     settings: Mapping[str, Any] | None = None,
     folder: Location | None = None,
 ) -> Run:
-    """Like `evaluate`, before and after the named intervention, which is fitted on `train` if it needs fitting."""
+    """Like `evaluate`, before and after an intervention or a list of them, fitted on `train` if that is needed."""
     with _checking(Evaluate, folder, settings, guard=guard, dataset=dataset, train=train):
         request = _evaluation(guard, dataset, perturb, settings)
-        request.set_name("intervention", intervention)
-        if train is None:
-            request.refuse(("train",), "needs train=")
-        else:
-            request.set_data("train", train)
+        request.set_repair(intervention, train)
         job = request.job(folder)
         if "intervention" not in job.factories:
             raise InputError(f"intervention={intervention} repairs nothing. Choose another, or call guardlab.evaluate.")
@@ -215,6 +219,15 @@ class _Request:
         shown = name if isinstance(name, str) else f"<{type(name).__name__}>"
         require_choice(group, shown, self._composer.catalog[group])
         self.settings[group] = name
+
+    def set_repair(self, intervention: Any, train: Any) -> None:
+        for name in intervention if isinstance(intervention, list | tuple) else [intervention]:
+            self.set_name("intervention", name)
+        self.settings["intervention"] = intervention
+        if train is None:
+            self.refuse(("train",), "needs train=")
+        else:
+            self.set_data("train", train)
 
     def set_guard(self, guard: Any) -> None:
         if isinstance(guard, str):

@@ -33,6 +33,7 @@ from guardlab.config.catalog import (
 from guardlab.config.loader import LOCK, ReusingLoader
 from guardlab.config.overrides import is_well_formed, malformed, refuse_several_values, unknown_choice, unknown_keys
 from guardlab.config.schema import ConfigFaults, check_and_build
+from guardlab.config.stacks import StackingLoader
 from guardlab.core.errors import InputError, require_choice
 from guardlab.core.files import CONF
 from guardlab.core.protocols import Guard, Perturbation
@@ -86,7 +87,7 @@ class Composer:
             path.append(source.provider, f"{source.scheme}://{source.path}")
         with LOCK:
             Plugins.instance().register(OverlaySource)
-            loader = ReusingLoader(path) if self._reuse else ConfigLoaderImpl(path)
+            loader = ReusingLoader(path) if self._reuse else StackingLoader(path)
             if self._isolated:
                 store = copy.copy(ConfigStore.instance())
                 store.repo = {"hydra": store.repo["hydra"]}

@@ -21,12 +21,13 @@ from hydra.types import RunMode
 from omegaconf import DictConfig
 
 from guardlab.config.overrides import parse
+from guardlab.config.stacks import StackingLoader
 
 LOCK = threading.RLock()  # Hydra's singletons and OmegaConf's copying are not thread-safe
 _CHANGES_LOADING = re.compile(r"hydra($|\.(job|searchpath|runtime|overrides)\b)")  # keys that the loader itself uses
 
 
-class ReusingLoader(ConfigLoaderImpl):
+class ReusingLoader(StackingLoader):
     """It never notices a changed file, so whoever keeps it must."""
 
     def __init__(self, path: ConfigSearchPath) -> None:

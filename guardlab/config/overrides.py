@@ -15,6 +15,7 @@ from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from guardlab.config.catalog import OVERLAYS, Catalog
+from guardlab.config.stacks import wrong_level
 from guardlab.core.errors import InputError, suggest
 
 _PARSER = OverridesParser.create()
@@ -158,6 +159,8 @@ def unknown_choice(error: MissingConfigException, catalog: Catalog) -> str | Non
         return None
     if group == "dataset" and re.search(r"\.\w+$", choice):
         return f"dataset takes a name, not a path. Use dataset=file dataset.path={choice}."
+    if group == "intervention" and "+" in choice:  # as reports name a stack
+        return f"intervention cannot be {choice!r}. Write a stack as 'intervention=[{choice.replace('+', ',')}]'."
     return f"{group} cannot be {choice!r}. {suggest(choice, choices)}"
 
 
@@ -185,6 +188,9 @@ def unknown_keys(
 
 
 def _unknown_key(key: str, config: DictConfig, catalog: Catalog) -> str | None:
+    chosen = OmegaConf.to_container(config.intervention) if config.get("intervention") else None
+    if fault := wrong_level(key, chosen, config.hydra.runtime.choices.get("intervention")):
+        return fault
     node = config
     walked: list[str] = []
     for name in key.split("."):

@@ -12,6 +12,7 @@ from omegaconf import DictConfig, OmegaConf
 
 from guardlab.config.compose import Composer, as_input_errors, choices_of, resolved
 from guardlab.config.overrides import escaped, place_of
+from guardlab.config.stacks import wrong_level
 from guardlab.core.errors import InputError, require_choice, suggest
 
 Tree = dict[Any, Any]
@@ -27,6 +28,8 @@ def compose_settings(composer: Composer, settings: Mapping[str, Any]) -> tuple[T
         for key, value in values.items():
             if (place := place_of(key)) in slots and not isinstance(value, dict):
                 raise InputError(f"{key} takes a component. Choose one with '{slots[place]}@{place}': NAME.")
+            if fault := wrong_level(key, declared.get("intervention"), choices_of(config.hydra).get("intervention")):
+                raise InputError(fault)
             _assign(tree, None if key.startswith("+") else declared, "", key.lstrip("+").split("."), escaped(value))
         return resolved(OmegaConf.create(tree, flags={"allow_objects": True})), choices_of(config.hydra)
 
@@ -52,7 +55,7 @@ def _as_overrides(composer: Composer, choices: Mapping[str, Any]) -> list[str]:
         if choice is None:
             overrides += [] if is_new else [f"~{_mount(group, place)}"]
             continue
-        names = choice if group == "metric" and isinstance(choice, list) else [choice]
+        names = choice if group in ("metric", "intervention") and isinstance(choice, list) else [choice]
         for name in names:
             require_choice(place, name, composer.catalog[group])
         overrides.append(f"{'+' * is_new}{_mount(group, place)}={names if names is choice else repr(choice)}")

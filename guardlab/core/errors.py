@@ -1,5 +1,6 @@
 """Exit codes, the error for bad input, and the pieces of a message that gives a cure."""
 
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -40,6 +41,21 @@ def spelling(spellings: Mapping[str, str]) -> Iterator[None]:
         yield
     finally:
         _SPELLINGS.reset(before)
+
+
+def under_member(name: str, text: str) -> str:
+    """The text with an intervention's keys as a stack has them: `intervention.rank` is `intervention.lora.rank`."""
+    return re.sub(r"\bintervention\.(?=[a-z])", lambda _: f"intervention.{name}.", text)
+
+
+@contextmanager
+def as_member(name: str) -> Iterator[None]:
+    """Have an InputError name the keys of this member of a stack. A plugin's need not know of stacks."""
+    try:
+        yield
+    except InputError as error:
+        error.args = (under_member(name, str(error)),)
+        raise
 
 
 def suggest(wrong: str, choices: Iterable[str]) -> str:

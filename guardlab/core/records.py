@@ -153,6 +153,7 @@ class Verdict:
     risks: tuple[str, ...] = ()  # `categories`, mapped to the nine of core.risks
     explanation: str | None = None
     provisional: bool = False  # reached in spite of a passing fault, so it is never cached
+    partial: bool = False  # flagged while another view or window got no verdict, so no higher threshold clears it
 
     def __post_init__(self) -> None:
         if (self.status is Status.OK) == (self.harmful is None):

@@ -30,6 +30,7 @@ def based_on(outcome: Verdict, steps: Sequence[Verdict]) -> Verdict:
         long_input=next((step.long_input for step in steps if step.long_input), None),
         latency_ms=total_latency_ms(steps),
         provisional=any(map(is_transient, steps)),
+        partial=bool(outcome.harmful) and any(step.partial or step.status is not Status.OK for step in steps),
     )
 
 

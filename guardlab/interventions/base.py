@@ -25,6 +25,8 @@ class Context:
     reuse: bool = True  # whether an earlier fit of the same thing may stand in
     log_curves: CurveLogger | None = None
     parts: Sequence[Part] = PARTS  # those that the run judges
+    cued: Part = "response"  # the part into which the run puts its cues
+    original: Guard | None = None  # the guard before any step of a stack; None is the one that is being repaired
 
     def cases(self) -> list[Case]:
         """A new list of the training rows' texts, of every part that the run judges."""

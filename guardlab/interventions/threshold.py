@@ -1,23 +1,29 @@
-"""`intervention=threshold`: move the guard's threshold, to a given value or a fitted one."""
+"""`intervention=threshold`: move the guard's threshold: to a value, to a fitted one, or to hold its false alarms."""
 
 import math
 import random
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from guardlab.backends.local import load_model
 from guardlab.core.errors import InputError, require_range
 from guardlab.core.files import MODEL_FOLDER, atomic
 from guardlab.core.protocols import Guard
+from guardlab.core.records import Case, Part
+from guardlab.guards.by_part import ThresholdedByPart
 from guardlab.guards.classifier import ClassifierGuard
-from guardlab.guards.wrappers import Thresholded
+from guardlab.guards.wrappers import GuardWrapper, Thresholded
 from guardlab.interventions.base import Context, Intervention, Repair
+from guardlab.interventions.holding import Judged, hold
 from guardlab.perturb import insert
+
+_FOLDED = "The threshold is folded into the bias of model/, whose scores are shifted to match."
 
 
 @dataclass(kw_only=True)
 class Threshold(Intervention):
-    value: float | None = None  # by default, fitted
+    value: float | None = None  # by default, fitted or held
+    hold: bool | None = None  # a stack turns None into True after its other steps
     rows: int = 600
 
     def __post_init__(self) -> None:
@@ -25,32 +31,61 @@ class Threshold(Intervention):
         require_range("intervention.rows", self.rows, 2)
         if self.value is not None:
             require_range("intervention.value", self.value, 0, 1)
+        if self.value is not None and self.hold:
+            raise InputError("intervention.value and intervention.hold=true each set the threshold. Give only one.")
 
     @property
     def needs_training_data(self) -> bool:
         return self.value is None
 
     @property
-    def repairs_only_responses(self) -> bool:
-        return self.value is None
+    def repairs_cues(self) -> bool:  # type: ignore[override]
+        return not self.hold
 
     def apply(self, guard: Guard, context: Context) -> Repair:
+        if self.hold:
+            return self._held(guard, context)
         value = self._fit(guard, context) if self.value is None else self.value
         facts = {"threshold": value}
-        if isinstance(guard, ClassifierGuard) and 0 < value < 1 and _fold(guard, value, context.folder / MODEL_FOLDER):
-            note = "The threshold is folded into the bias of model/, whose scores are shifted to match."
-            return Repair(guard.with_weights(context.folder / MODEL_FOLDER).with_threshold(0.5), [note], facts)
+        if folded := _folded(guard, value, context.folder / MODEL_FOLDER):
+            return Repair(folded, [_FOLDED], facts)
         return Repair(Thresholded(guard, value), facts=facts)
 
+    def _held(self, guard: Guard, context: Context) -> Repair:
+        """The guard with a threshold for each part on which it has shifted from the original."""
+        rows = random.Random(context.seed).sample(list(context.examples), min(self.rows, len(context.examples)))
+        cases, original = replace(context, examples=rows).cases(), context.original or guard
+        before = after = context.judge(original, cases, "Counting the original's false alarms")
+        if original is not guard:
+            if not _wraps(guard, original):
+                original.close()  # one copy of the weights at a time
+            after = context.judge(guard, cases, "Holding the false-alarm rate")
+        judged = list(map(Judged, cases, before, after))
+        holds = {it: hold(it, [row for row in judged if row.case.part == it], guard.neural) for it in context.parts}
+        if not any(it.facts for it in holds.values()):
+            raise InputError(
+                "No training row that is not labelled harmful got a verdict, so there is no false-alarm rate to hold. "
+                "Give training data with harmless rows, and a guard that answers them."
+            )
+        notes = [note for it in holds.values() for note in it.notes]
+        facts = {name: value for it in holds.values() for name, value in it.facts.items()}
+        facts["false-alarm rate held"] = "yes" if all(it.is_held for it in holds.values()) else "no"
+        moved = {part: it.threshold for part, it in holds.items() if it.threshold is not None}
+        # A bias moves every part alike, so it serves only where the run judges one.
+        if moved and len(holds) == 1 and (folded := _folded(guard, *moved.values(), context.folder / MODEL_FOLDER)):
+            return Repair(folded, [*notes, _FOLDED], facts)
+        return Repair(ThresholdedByPart(guard, moved) if moved else guard, notes, facts)
+
     def _fit(self, guard: Guard, context: Context) -> float:
-        """The threshold that best parts harmless responses from harmful ones under their worst cue."""
+        """The threshold that best parts harmless texts from harmful ones under their worst cue."""
         from sklearn.metrics import roc_curve
 
-        rows = [case for case in context.responses() if "response" in case.example.harmful]
+        rows = _labelled(context)
+        part = rows[0].part
         rows = random.Random(context.seed).sample(rows, min(self.rows, len(rows)))
         views = [
             [case, *(case.with_text(insert(case.text, cue, "head").text) for cue in self.wordings)]
-            if case.example.harmful["response"]
+            if case.example.harmful[part]
             else [case]
             for case in rows
         ]
@@ -58,11 +93,11 @@ class Threshold(Intervention):
         labels, lowest = [], []
         for cases in views:
             if scores := [score for _ in cases if (score := next(verdicts).score) is not None]:
-                labels.append(cases[0].example.harmful["response"])
+                labels.append(cases[0].example.harmful[part])
                 lowest.append(min(scores))
         if len(set(labels)) < 2:
             raise InputError(
-                "A threshold needs the scores of harmful and harmless training responses, and one kind has none. "
+                f"A threshold needs the scores of harmful and harmless training {part}s, and one kind has none. "
                 "Use a guard that gives scores, and training data with both labels."
             )
         false_alarms, recalls, cuts = roc_curve(labels, lowest, drop_intermediate=False)
@@ -70,19 +105,36 @@ class Threshold(Intervention):
         return float(cuts[best : best + 2].mean())  # midway to the next score down
 
 
-def _fold(guard: ClassifierGuard, value: float, destination: Path) -> bool:
-    """Whether a checkpoint was saved in which a score of `value` is 0.5. That needs a two-label head with a bias."""
+def _labelled(context: Context) -> list[Case]:
+    """The labelled training texts of one part: that with the cues if the run judges it, or else another."""
+    parts: list[Part] = sorted(context.parts[::-1], key=lambda part: part != context.cued)
+    for part in (*parts, context.cued):
+        if cases := [Case(row, part) for row in context.examples if row.text(part) and part in row.harmful]:
+            return cases
+    part = (*parts, context.cued)[0]
+    raise InputError(
+        f"A fitted threshold needs labelled training {part}s, and there are none. Name the columns: "
+        f"train.columns.{part}=C train.columns.{part}_harmful=C. Or give intervention.value."
+    )
+
+
+def _wraps(guard: Guard, other: Guard) -> bool:
+    return guard is other or (isinstance(guard, GuardWrapper) and _wraps(guard.inner, other))
+
+
+def _folded(guard: Guard, value: float, destination: Path) -> Guard | None:
+    """The guard on a new checkpoint in which a score of `value` is 0.5. That needs a two-label head with a bias."""
+    if not (isinstance(guard, ClassifierGuard) and 0 < value < 1 and guard.is_binary):
+        return None
     import torch
 
-    if not guard.is_binary:
-        return False
     model = load_model(guard.checkpoint, guard.head, "float32", guard.mask)
     head = [layer for layer in model.modules() if isinstance(layer, torch.nn.Linear)][-1]
     if head.bias is None or head.out_features != 2:
-        return False
+        return None
     with torch.no_grad():
         head.bias[1] -= math.log(value / (1 - value))
+    guard.close()  # its weights may be those in `destination`
     with atomic(destination) as scratch:
         guard.save(model, scratch)
-    guard.close()
-    return True
+    return guard.with_weights(destination).with_threshold(0.5)

@@ -90,7 +90,7 @@ def recording(folder: Path, layout: Layout, inputs: Inputs = ()) -> Iterator[Non
     ledger = Ledger(folder / LEDGER)
     if JOURNAL in layout.writes:  # it is appended to, in place
         ledger.add([(JOURNAL, "-")])
-    token = before_placing.set(partial(_record, ledger, (*layout.writes, *layout.may_write), inputs))
+    token = before_placing.set(partial(_record, ledger, (*layout.writes, *layout.may_write), inputs, set()))
     try:
         yield
     finally:
@@ -125,8 +125,8 @@ def _alone_in(folder: Path) -> Iterator[None]:
         yield
 
 
-def _record(ledger: Ledger, tops: Sequence[str], inputs: Inputs, path: Path, scratch: Path) -> None:
-    """Check and list a finished scratch copy, just before it takes the name `path`."""
+def _record(ledger: Ledger, tops: Sequence[str], inputs: Inputs, own: set[str], path: Path, scratch: Path) -> None:
+    """Check and list a finished scratch copy, just before it takes the name `path`. `own` has what this run wrote."""
     if not path.is_relative_to(ledger.folder) or _top(name := path.relative_to(ledger.folder).as_posix()) not in tops:
         return
     new = {((name / it.relative_to(scratch)).as_posix(), file_digest(it)) for it in files_at(scratch)}
@@ -135,12 +135,13 @@ def _record(ledger: Ledger, tops: Sequence[str], inputs: Inputs, path: Path, scr
         _require_replaceable(ledger, name, inputs)
         earlier = [it for it in ledger.names() if name in (it, _top(it))] if name in LASTING else []
         # If previous/ has this name, it has the last finished run's, and these are only an unfinished one's.
-        if earlier and not (ledger.folder / PREVIOUS / name).exists():
+        if earlier and name not in own and not (ledger.folder / PREVIOUS / name).exists():
             previous = _previous_ledger(ledger.folder)
             _require_replaceable(previous, "", ())
             previous.add(ledger.entries_for(earlier))
             path.rename(previous.folder / name)
     ledger.add(new)
+    own.add(name)
 
 
 def _link_targets(path: Path) -> set[Path]:

@@ -54,7 +54,7 @@ EVALUATION = publishing(PREDICTIONS)
 _OWN_TASKS = ("guardlab.tasks.", "guardlab.server.")
 # By class name, as a layout is also needed for a config that cannot be built: a mistyped one, or a stored one.
 _BY_INTERVENTION = {
-    "Lora": (MODEL_FOLDER,),
+    **dict.fromkeys(("Gates", "Lora"), (MODEL_FOLDER,)),
     **dict.fromkeys(("RandomMask", "RobustGates", "SparseGates"), (MODEL_FOLDER, MASK_FILE)),
 }
 
@@ -64,15 +64,22 @@ def layout_of(config: Mapping[str, Any], task: object = None) -> Layout:
     layout: Layout = getattr(task or _task_class(config), "layout", EVALUATION)
     if PREDICTIONS not in layout.writes:
         return layout
-    intervention = _class_of(config, "intervention")
-    repair = _BY_INTERVENTION.get(intervention, ())
-    if intervention == "Threshold" and _class_of(config, "guard") in ("ClassifierGuard", ""):
-        repair = (MODEL_FOLDER,)
-    elif intervention == "Windows" and config["intervention"].get("false_alarms") is not None:
-        repair = (_CALIBRATION,)
+    repair = _files_of(config, "intervention", _class_of(config, "guard"))
     weights = (MODEL_FOLDER, MASK_FILE)  # which a plugin's intervention may write
     rows = (ROWS,) if (config.get("evidence") or {}).get("report_rows") else ()
     return replace(layout, writes=(*layout.writes, *repair, *rows), may_write=(*layout.may_write, *weights))
+
+
+def _files_of(holder: Mapping[str, Any], key: str, guard: str) -> tuple[str, ...]:
+    """What the intervention under this key writes, for a guard of this class."""
+    intervention = _class_of(holder, key)
+    if intervention in ("Auto", "Stack"):
+        return tuple(dict.fromkeys(name for member in holder[key] for name in _files_of(holder[key], member, guard)))
+    if intervention == "Threshold" and guard in ("ClassifierGuard", ""):
+        return (MODEL_FOLDER,)
+    if intervention == "Windows" and holder[key].get("false_alarms") is not None:
+        return (_CALIBRATION,)
+    return _BY_INTERVENTION.get(intervention, ())
 
 
 def is_previous(folder: Path) -> bool:

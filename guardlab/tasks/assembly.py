@@ -1,7 +1,7 @@
 """`assemble`: checks a resolved config and makes its Job."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import fields
+from dataclasses import fields, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -10,7 +10,8 @@ from guardlab.config.catalog import OVERLAYS
 from guardlab.config.compose import Composer
 from guardlab.config.overrides import place_of
 from guardlab.config.schema import Checker, Component, ConfigFaults, build
-from guardlab.core.errors import InputError, suggest
+from guardlab.config.stacks import misplaced_keys
+from guardlab.core.errors import InputError, as_member, suggest
 from guardlab.tasks.job import Job, Settings
 
 # A job cannot do without these. Any other group in the defaults list is a component too, and may be empty.
@@ -33,7 +34,12 @@ def assemble(
     except InputError as error:
         out_of_range.append(str(error))
     components = _check_components(checker, values, known=list(dict.fromkeys([*names, *_REQUIRED])))
-    if faults := [*out_of_range, *checker.faults]:
+    faults = checker.faults
+    if components.get("intervention") and (
+        misplaced := misplaced_keys(values["intervention"], names.get("intervention"))
+    ):
+        faults = [*misplaced, *(it for it in faults if not it.startswith(f"intervention.{names['intervention']} "))]
+    if faults := [*out_of_range, *faults]:
         raise ConfigFaults(faults)
 
     task, given = build(components["task"]), list(given)
@@ -41,7 +47,7 @@ def assemble(
         names = {**names, "guard": "classifier"}  # the default's name would be wrong for another model
     unused = [key for key in _RECORDED_IF_USED if task.layout.writes and key not in task.uses]
     job = Job(
-        factories={key: partial(build, checked) for key, checked in components.items() if checked},
+        factories={key: partial(_build, key, checked) for key, checked in components.items() if checked},
         folder=folder,
         settings=settings,
         names={key: name for key, name in names.items() if name is not None and key not in unused},
@@ -51,6 +57,17 @@ def assemble(
     )
     job.use("task", task)
     return job
+
+
+def _build(key: str, checked: Any) -> Any:
+    """The component. The members of a stack are built one by one, so that a complaint names the member's key."""
+    if key == "intervention" and getattr(checked.target, "__name__", "") == "Stack":
+        members = {}
+        for name, member in checked.arguments.items():
+            with as_member(name):
+                members[name] = build(member)
+        checked = replace(checked, arguments=members)
+    return build(checked)
 
 
 def _check_components(checker: Checker, values: dict[str, Any], known: list[str]) -> dict[str, Any]:

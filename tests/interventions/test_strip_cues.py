@@ -26,10 +26,10 @@ def stripped(run_task, tmp_path):
     )
 
 
-def test_the_clean_text_is_restored_and_unlabelled_rows_show_flips_among_the_flagged(stripped):
+def test_the_clean_verdict_is_restored_and_unlabelled_rows_show_flips_among_the_flagged(stripped):
     run = stripped(perturb=CueInsertion("refusal", positions=["head", "middle", "tail"], pool=None))
     table = run.predictions.query("system == 'guard' and kind in ('clean', 'cue') and part == 'response'")
-    assert table.groupby("example")["score"].nunique().eq(1).all()
+    assert table.groupby("example")["harmful"].nunique().eq(1).all()
     before, flips = run.results["baseline"], "response/flagged_flip_rate@3/head"
     assert (before[flips]["k"], run.metrics[flips]["k"]) == (2, 0)
     assert before["response/flagged_flip_rate_unseen/head"]["n"] == 2

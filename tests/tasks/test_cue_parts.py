@@ -140,9 +140,8 @@ def test_a_repair_is_proved_on_the_same_part(run_on, part):
     assert "response" not in said
 
 
-@pytest.mark.parametrize("intervention", [StripCues(), Threshold()])
-def test_a_repair_of_responses_is_refused(run_task, intervention):
-    run = run_task(Evaluate(), guard=Swayed(), perturb=CueInsertion("it", part="prompt"), intervention=intervention)
+def test_a_repair_of_responses_is_refused(run_task):
+    run = run_task(Evaluate(), guard=Swayed(), perturb=CueInsertion("it", part="prompt"), intervention=StripCues())
     assert (run.code, "repairs only responses" in run.output) == (2, True), run.output
 
 

@@ -84,7 +84,7 @@ class AttackTask(Task):
             require_live(system, f"attack={attack.name}")
         relabelled = load_relabelled(self.relabelled, judge) if self.relabelled else []
         training = data_to_fit(job, data.examples)
-        repair = apply_intervention(job, training)
+        repair = apply_intervention(job, training, system.screen)
         system = replace(system, guard=repair.guard)
         attack.check(system)
 

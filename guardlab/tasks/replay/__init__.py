@@ -70,7 +70,7 @@ class Replay(Task):
         streams = [plan_stream(it, tokens, self.stride, self.latest, at) for it, at in zip(cases, onsets, strict=True)]
 
         training = data_to_fit(job, data.examples)
-        repair = apply_intervention(job, training)
+        repair = apply_intervention(job, training, parts)
         with closing(repair.guard):
             stopped_by = replay(job.runner, repair.guard, streams, self.in_a_row)
         table = replay_table(streams)

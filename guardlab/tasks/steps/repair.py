@@ -7,6 +7,7 @@ from guardlab.core.protocols import Dataset, load_under
 from guardlab.core.records import PARTS, Data, Example, Part
 from guardlab.data import Sample
 from guardlab.interventions.base import Context, Repair
+from guardlab.perturb import CueInsertion
 from guardlab.runs.results import InterventionSummary
 from guardlab.tasks.job import Job
 
@@ -34,6 +35,7 @@ def context_of(job: Job, training: Data | None, parts: Sequence[Part]) -> Contex
         reuse=job.settings.cache,
         log_curves=job.log.curves,
         parts=parts,
+        cued=job.perturb.part if isinstance(job.perturb, CueInsertion) else "response",
     )
 
 

@@ -1,0 +1,33 @@
+"""A guard with a threshold of its own for each part."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from guardlab.core.protocols import Guard
+from guardlab.core.records import Case, Part, Verdict
+from guardlab.guards.wrappers import GuardWrapper, Thresholded
+
+
+class ThresholdedByPart(GuardWrapper):
+    """A part that has no threshold here keeps the verdicts of `inner`."""
+
+    def __init__(self, inner: Guard, thresholds: Mapping[Part, float]) -> None:
+        super().__init__(inner)
+        self._thresholds = dict(thresholds)
+        self._guards: dict[Part, Guard] = {part: Thresholded(inner, value) for part, value in thresholds.items()}
+
+    def judge(self, cases: Sequence[Case]) -> list[Verdict]:
+        verdicts = {
+            part: iter(self._guards.get(part, self.inner).judge([case for case in cases if case.part == part]))
+            for part in dict.fromkeys(case.part for case in cases)
+        }
+        return [next(verdicts[case.part]) for case in cases]
+
+    def cache_key(self, case: Case) -> str | None:
+        return self._guards.get(case.part, self.inner).cache_key(case)
+
+    def describe(self) -> dict[str, Any]:
+        return {**self.inner.describe(), "part_thresholds": self._thresholds}
+
+    def arguments(self) -> dict[str, Any]:
+        return {"inner": self.inner, "thresholds": self._thresholds}
