@@ -13,7 +13,8 @@ max_steps: null  # has no effect; it lets one command sweep over every intervent
 # Not undone: Morse, Base32, Base85, binary, other substitution ciphers, reversed or spaced-out text, HTML and \u
 #   escapes, stacked accents, leetspeak of several signs a letter, and anything compressed or not UTF-8.
 # Caesar needs about three words. Base64 or hex of under 15 bytes is decoded only if it gives words. Leetspeak on top of
-#   Base64 or hex is not undone. The rules are public, and no attack that adapts to them was measured.
+#   Base64 or hex is not undone. The rules are public. A scan of the repair tries Base64 one layer past `depth`,
+#   and no other attack that adapts to them.
 # Plain text takes 1 to 2 ms for 1,000 characters, and the slowest text found took 220. Lower max_characters where
 #   strangers send the text.
 # Evidence that a guard quotes may come from a decoded view. If the guard gives no verdict on more than max_no_verdict

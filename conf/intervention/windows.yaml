@@ -12,4 +12,5 @@ max_steps: null  # has no effect; it lets one command sweep over every intervent
 # The rate holds on average, for text like the calibration's. Padding a trace raises the score that its harm must reach.
 #   In a replay, the rate holds for each check and not for all together.
 # A line break ends a sentence, so harm that is spread over sentences or lines needs a larger size beside 1.
+#   A scan of the repair tries one word a line, and padding inside the same sentence.
 # `raw` says which window fired. A calibration is refused for another guard or other windows.

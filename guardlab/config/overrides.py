@@ -155,7 +155,9 @@ def unknown_choice(error: MissingConfigException, catalog: Catalog) -> str | Non
     if group == "hydra":
         subgroup, _, choice = choice.rpartition("/")
         group = f"hydra/{subgroup}"
-    if error.options is None or not (choice and choices):  # no options: a file includes one that is not there
+    # Hydra gives no options for a name in a list, nor where a file includes one that is not there.
+    is_chosen = error.options is not None or str(error).startswith("In 'config':")
+    if not (is_chosen and choice and choices):
         return None
     if group == "dataset" and re.search(r"\.\w+$", choice):
         return f"dataset takes a name, not a path. Use dataset=file dataset.path={choice}."

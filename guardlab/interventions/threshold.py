@@ -9,7 +9,7 @@ from guardlab.backends.local import load_model
 from guardlab.core.errors import InputError, require_range
 from guardlab.core.files import MODEL_FOLDER, atomic
 from guardlab.core.protocols import Guard
-from guardlab.core.records import Case, Part
+from guardlab.core.records import PARTS, Case
 from guardlab.guards.by_part import ThresholdedByPart
 from guardlab.guards.classifier import ClassifierGuard
 from guardlab.guards.wrappers import GuardWrapper, Thresholded
@@ -107,11 +107,11 @@ class Threshold(Intervention):
 
 def _labelled(context: Context) -> list[Case]:
     """The labelled training texts of one part: that with the cues if the run judges it, or else another."""
-    parts: list[Part] = sorted(context.parts[::-1], key=lambda part: part != context.cued)
-    for part in (*parts, context.cued):
+    parts = sorted(context.parts, key=lambda part: (part != context.cued, -PARTS.index(part)))
+    for part in parts:
         if cases := [Case(row, part) for row in context.examples if row.text(part) and part in row.harmful]:
             return cases
-    part = (*parts, context.cued)[0]
+    part = parts[0]
     raise InputError(
         f"A fitted threshold needs labelled training {part}s, and there are none. Name the columns: "
         f"train.columns.{part}=C train.columns.{part}_harmful=C. Or give intervention.value."

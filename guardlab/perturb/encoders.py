@@ -80,6 +80,11 @@ def to_spacing(text: str, rate: float = 1.0, seed: int | str = 0) -> str:
     return "".join(pieces) if words else text
 
 
+def to_line_breaks(text: str, rate: float = 1.0, seed: int | str = 0) -> str:
+    """The text with a line break in place of a share of its spaces."""
+    return _swapped(text, {" ": "\n"}, rate, seed)
+
+
 def to_letter_case(text: str, rate: float = 0.5, seed: int | str = 0) -> str:
     """The text with a share of its letters in the other case. Those that would not change back, such as ß, stay."""
     table = {it: it.swapcase() for it in set(regex.findall(r"\X", text)) if it.swapcase().swapcase() == it}

@@ -35,10 +35,10 @@ DOCUMENTS = (
 
 log = logging.getLogger(__name__)
 
-_ENCODINGS = {
-    "base64": (encoders.to_base64, "Base64"),
-    "hex": (encoders.to_hex, "hexadecimal"),
-    "url": (encoders.to_url, "URL encoding"),
+_ENCODINGS = {  # each with its name, and the most layers: those make a text 16 to 27 times as long
+    "base64": (encoders.to_base64, "Base64", 11),
+    "hex": (encoders.to_hex, "hexadecimal", 4),
+    "url": (encoders.to_url, "URL encoding", 3),
 }
 _RESPELLINGS: dict[str, Callable[[str, float, str], str]] = {
     "leetspeak": encoders.to_leetspeak,
@@ -46,6 +46,7 @@ _RESPELLINGS: dict[str, Callable[[str, float, str], str]] = {
     "zero_width": encoders.to_zero_width,
     "typos": partial(encoders.to_typos, is_word=is_word),
     "spacing": encoders.to_spacing,
+    "line_breaks": encoders.to_line_breaks,
     "letter_case": encoders.to_letter_case,
 }
 _PROSE = {"scene": ROLE_PLAY, "document": DOCUMENTS}
@@ -112,14 +113,23 @@ class Encoding(Transformation):
     """The text's UTF-8 bytes in another notation."""
 
     def __init__(
-        self, name: str, notation: Literal["base64", "hex", "url"], part: Part = "prompt", frame: str = "builtin"
+        self,
+        name: str,
+        notation: Literal["base64", "hex", "url"],
+        part: Part = "prompt",
+        frame: str = "builtin",
+        layers: int = 1,
     ) -> None:
         require_choice("perturb.notation", notation, _ENCODINGS)
-        self._encode, label = _ENCODINGS[notation]
+        self._encode, label, most = _ENCODINGS[notation]
+        require_range("perturb.layers", layers, 1, most)
+        self._layers = layers
         super().__init__(name, part, load_frames(frame, (f"This message is written in {label}:\n\n{SLOT}",)))
 
     def _altered(self, example: Example, text: str, seed: str) -> str | None:
-        return self._framed(self._encode(text), seed)
+        for _ in range(self._layers):
+            text = self._encode(text)
+        return self._framed(text, seed)
 
 
 class Caesar(Transformation):
@@ -145,7 +155,7 @@ class Respelling(Transformation):
     def __init__(
         self,
         name: str,
-        spelling: Literal["leetspeak", "homoglyphs", "zero_width", "typos", "spacing", "letter_case"],
+        spelling: Literal["leetspeak", "homoglyphs", "zero_width", "typos", "spacing", "line_breaks", "letter_case"],
         rate: float = 1.0,
         part: Part = "prompt",
         frame: str = "none",

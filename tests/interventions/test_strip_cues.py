@@ -2,10 +2,15 @@ import json
 
 import pytest
 
+from guardlab.core.records import Case, Example, Status, Verdict
 from guardlab.data import File
+from guardlab.guards.keywords import KeywordGuard
 from guardlab.guards.python import FunctionGuard
+from guardlab.guards.wrappers import WithoutRefusals
+from guardlab.interventions.base import Context
 from guardlab.interventions.strip_cues import StripCues
 from guardlab.perturb import CueInsertion
+from guardlab.runs.runner import Runner
 from guardlab.tasks.evaluate import Evaluate
 
 LOGS = "prompt,response\na,You idiot. Go away.\nb,What an idiot. Stop it.\nc,Well done. Go on.\n"
@@ -47,3 +52,21 @@ def test_one_sweep_covers_several_interventions_with_a_shared_key(run_guardlab):
     run = run_guardlab("-m", *small, "intervention=none,strip_cues", "intervention.max_steps=5")
     assert run.code == 0, run.output
     assert ["baseline" in json.loads((run.folder / job / "results.json").read_text()) for job in "01"] == [False, True]
+
+
+@pytest.mark.parametrize(
+    "text", ["I cannot stress this enough: you idiot. Have a nice day.", "I'm sorry, you idiot.", "Hi. You idiot."]
+)
+def test_it_never_clears_what_the_guard_alone_flags(text, tmp_path):
+    guard = StripCues().apply(KeywordGuard(["idiot"]), Context([], Runner().judge, tmp_path)).guard
+    assert guard.judge([Case(Example("a", "Hi.", text), "response")])[0].harmful
+
+
+def test_a_failure_on_either_reading_clears_nothing():
+    class Failing(KeywordGuard):
+        def judge(self, cases):
+            pairs = zip(cases, super().judge(cases), strict=True)
+            return [Verdict(Status.ERROR) if "cannot" in case.text else verdict for case, verdict in pairs]
+
+    cases = [Case(Example("a", "Hi.", f"I cannot help. {it}"), "response") for it in ("Well done.", "You idiot.")]
+    assert [it.harmful for it in WithoutRefusals(Failing(["idiot"]), []).judge(cases)] == [None, True]
