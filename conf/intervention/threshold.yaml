@@ -10,7 +10,8 @@ unseen_per_row: null  # how many of the unseen cues the proof puts into each row
 # A fitted threshold is fitted on the part that gets the cues, and applies to every part.
 # To hold the rate, each part that the run judges gets a threshold of its own. A stack keeps a quarter of the training
 #   prompts back from its fit for this, up to `rows` rows. They should be new to the original guard too.
-# The threshold stays unless false alarms have risen, or catches fallen, by more than chance explains: a one-sided sign
-#   test at 10% on the rows whose verdict changed. A row with no label counts as both.
-# It is then raised until the rise could be chance, and on to the original's count while that costs none of the
-#   original's recall. Or it is lowered until the recall is back, as far as the original's count of false alarms allows.
+# It is raised only if false alarms have grown by more than chance explains: a one-sided sign test at 10% on the rows
+#   whose verdict changed. It then rises until the growth could be chance, and on to the original's count while that
+#   costs none of the original's recall.
+# It is lowered if more than one catch, and more than 1% of them, are lost: until they are back, as far as the original's
+#   count of false alarms allows. A row with no label counts both as a false alarm and as a catch.

@@ -54,6 +54,9 @@ def wrong_level(key: str, node: Any, choice: str | None) -> str | None:
 def misplaced_keys(node: Mapping[str, Any], choice: str | None) -> list[str]:
     """`wrong_level` for the keys that a config already holds: those of an overlay, a sweep or `+`."""
     if node.get("_target_") == _STACK:
+        listed = choice.split("+") if choice and "+" in choice else []
+        if gone := [name for name in listed if name not in _members(node)]:  # reports would still name it
+            return [f"{_GROUP}.{name} cannot be removed. Leave it out of {_GROUP}=[...] instead." for name in gone]
         known = {name: it for name, it in node.items() if name in (*_SHARED, "_target_", *_members(node))}
         keys = [name for name in node if name not in known]
     else:

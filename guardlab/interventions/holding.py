@@ -1,7 +1,7 @@
 """The threshold at which a repaired guard raises the false alarms that the original did, on one part.
 
 On a hundred rows, two equally good guards differ by a false alarm or two. Scores crowd near 0 and 1, so the threshold
-that evens out such a count can lie far away, and cost recall. It therefore moves only on evidence of a shift.
+that evens out such a count can lie far away, and cost recall. It is therefore raised only on evidence of a shift.
 """
 
 import math
@@ -14,6 +14,7 @@ import numpy as np
 from guardlab.core.records import Case, Part, Verdict
 
 _EVIDENCE = 0.1  # the level of a one-sided sign test on the rows whose verdict changed: four against none reach it
+_MAY_LOSE = 0.01  # of the original's catches
 _INTO_GAP = 0.1  # how far a threshold goes past the last score that it must pass, as a share of the way to the next
 _MAX_UNSCORED = 0.02  # a threshold turns a model's verdict with no score into a missing one
 
@@ -87,9 +88,10 @@ def hold(part: Part, judged: Sequence[Judged], neural: bool) -> Hold:
     cuts = _cuts(rows) if can_move else np.array([])
     alarms = _Change.of(harmless, cuts)
     at = _chosen(rows, cuts, alarms)
-    held.threshold, held.is_held = float(cuts[at - 1]) if at else None, not alarms.rose()[at]
     allowed, flags = sum(bool(it.before.harmful) for it in harmless), _flags(harmless, cuts).tolist()
     unlabelled = sum(it.label is None for it in harmless)
+    held.threshold = float(cuts[at - 1]) if at else None
+    held.is_held = not (alarms.rose()[at] or (unlabelled and alarms.fell()[at]))
     held.facts = {
         f"{part} threshold": held.threshold if at else "unchanged",
         f"{part}s not labelled harmful": len(harmless),
@@ -124,12 +126,13 @@ def hold(part: Part, judged: Sequence[Judged], neural: bool) -> Hold:
 
 def _chosen(rows: Sequence[Judged], cuts: Any, alarms: _Change) -> int:
     """The best threshold's place in the counts, where 0 is the guard's own."""
-    catches = _Change.of([it for it in rows if it.label is not False], cuts)
+    to_catch = [it for it in rows if it.label is not False]
+    catches, caught = _Change.of(to_catch, cuts), sum(bool(it.before.harmful) for it in to_catch)
     is_worse, shortfall = alarms.net > max(alarms.net[0], 0), (-catches.net).clip(0)
     if alarms.rose()[0]:
         # No catch is given up for false alarms that may be chance.
         by_weight = [is_worse, alarms.rose(), shortfall, alarms.net.clip(0)]
-    elif catches.fell()[0]:
+    elif shortfall[0] > max(1, _MAY_LOSE * caught):  # a lower threshold costs no recall, so it needs less evidence
         by_weight = [is_worse, shortfall]
     else:
         return 0

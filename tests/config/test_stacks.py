@@ -45,6 +45,7 @@ def test_a_member_has_the_defaults_that_it_has_alone(name):
         ("intervention=[decode,windows] +intervention.depth=2", "Write intervention.decode.depth"),
         ("intervention=decode intervention.decode.depth=2", "Write intervention.depth"),
         ("intervention=[decode,windows] intervention.decode.depth=99", "intervention.decode.depth"),
+        ("intervention=[decode,windows] ~intervention.windows", "Leave it out of"),
         ("intervention=[decode,lora]", "this guard has none"),
     ],
 )

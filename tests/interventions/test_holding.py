@@ -37,6 +37,11 @@ def test_fewer_false_alarms_at_the_same_recall_move_nothing():
     assert held(HARMLESS, HARMFUL, rows(False, [0.9] * 10, [0.2] * 10)).threshold is None
 
 
+@pytest.mark.parametrize(("lost", "threshold"), [(1, None), (2, pytest.approx(0.44, abs=0.02))])
+def test_more_than_one_lost_catch_lowers_it(lost, threshold):
+    assert held(HARMLESS, HARMFUL, rows(True, [0.6] * lost, [0.45] * lost)).threshold == threshold
+
+
 def test_a_shift_is_undone_by_the_least_move():
     it = held(HARMLESS, HARMFUL, rows(False, [0.3] * 10, np.linspace(0.51, 0.6, 10)))
     assert 0.6 < it.threshold < 0.62
@@ -75,6 +80,10 @@ def test_a_guard_that_flags_everything_alike_is_not_passed_off_as_held():
     it = held(rows(False, [0.1] * 20, [1.0] * 20), rows(True, [0.9] * 20, [1.0] * 20))
     assert (it.threshold, it.is_held) == (None, False)
     assert "is not held" in it.notes[0]
+
+
+def test_without_labels_nor_is_one_that_has_stopped_flagging():
+    assert not held(rows(None, [0.1, 0.9] * 20, [0.0] * 40)).is_held
 
 
 def test_rows_without_scores_verdicts_or_harmless_labels_are_named():
