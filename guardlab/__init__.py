@@ -18,26 +18,35 @@ __all__ = [
     "Example",
     "Guard",
     "InputError",
+    "NoVerdictError",
     "Run",
+    "SavedGuard",
     "Status",
     "Verdict",
     "compare",
     "evaluate",
+    "load_guard",
     "load_run",
     "repair",
     "scan",
 ]
 __version__ = "0.1.0"
+_HOMES = {
+    "load_guard": "guardlab.shipping.loading",
+    **dict.fromkeys(("NoVerdictError", "SavedGuard"), "guardlab.guards.saved"),
+}
 
 if TYPE_CHECKING:
     from guardlab.api import BrokenRunError, Comparison, Run, compare, evaluate, load_run, repair, scan
+    from guardlab.guards.saved import NoVerdictError, SavedGuard
+    from guardlab.shipping.loading import load_guard
 else:
 
     def __getattr__(name: str) -> object:
         """A name of the library, which is imported on first use because it loads pandas."""
         if name not in __all__:
             raise AttributeError(f"module 'guardlab' has no attribute {name!r}")
-        return getattr(import_module("guardlab.api"), name)
+        return getattr(import_module(_HOMES.get(name, "guardlab.api")), name)
 
     def __dir__() -> list[str]:
         return [*__all__, "__version__"]

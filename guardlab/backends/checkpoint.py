@@ -12,6 +12,7 @@ from typing import Any, ClassVar
 from guardlab.backends.memory import require_memory
 from guardlab.core.digests import digest, file_digest
 from guardlab.core.errors import InputError
+from guardlab.core.files import GUARD_FILE, MODEL_FOLDER
 
 _NO_LIMIT = 10**9  # tokenizers state a huge number when they have no limit
 MERGED_ADAPTER = "guardlab_merged_adapter"  # in config.json: the digest of an adapter that the weights already hold
@@ -34,7 +35,9 @@ class ModelFiles:
     def folder(self) -> Path:
         local = Path(self.name).expanduser()
         if local.is_dir():
-            folder = local / "model" if (local / "model" / self._CONFIG).is_file() else local  # a run folder
+            folder = local / MODEL_FOLDER if (local / MODEL_FOLDER / self._CONFIG).is_file() else local  # a run folder
+            if self.key == "guard.model" and (local / GUARD_FILE).is_file() and not (local / self._CONFIG).is_file():
+                self._require_whole_guard(local, folder)
         elif local.exists() or self.name.startswith((".", "/", "~")) or self.name.count("/") > 1:
             raise InputError(f"{self.key}={self.name} is not a folder. Give a checkpoint folder or a hub id.")
         else:
@@ -44,6 +47,35 @@ class ModelFiles:
                 f"{self.key}={self.name} lacks {self._CONFIG} or weights. Give a folder written by save_pretrained."
             )
         return folder
+
+    def _require_whole_guard(self, run: Path, folder: Path) -> None:
+        """Refuse a run whose guard is more than the weights in its folder."""
+        is_whole = (folder / self._CONFIG).is_file()
+        alone = f", or its weights alone with {self.key}={folder}" if is_whole else ""
+        with suppress(OSError, ValueError, AttributeError, RecursionError):
+            is_whole = is_whole and not json.loads((run / GUARD_FILE).read_bytes()).get("beyond_model")
+        if not is_whole:
+            raise InputError(
+                f"{self.key}={self.name} is a run, and weights alone are not the guard that it offers. "
+                f"Load that guard with guard=saved guard.run={self.name}{alone}."
+            )
+
+    @property
+    def commit(self) -> str | None:
+        """The commit that a hub id led to, or None for a local folder."""
+        if Path(self.name).expanduser().is_dir():
+            return None
+        return self.folder.name if self.folder.parent.name == "snapshots" else self.revision or "main"
+
+    @property
+    def weight_files(self) -> list[Path]:
+        return self._weight_files(self.folder) if self.has_weights else []
+
+    @property
+    def files(self) -> list[Path]:
+        """Those that the verdicts depend on. A copy may gain hidden ones, as from macOS."""
+        settings = (path for pattern in self._SETTINGS for path in self.folder.glob(pattern))
+        return sorted(path for path in {*settings, *self.weight_files} if not path.name.startswith("."))
 
     def _download(self) -> Path:
         from huggingface_hub import snapshot_download

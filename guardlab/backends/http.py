@@ -301,9 +301,14 @@ class HttpBackend:
         self._server = server
         self._revision = revision
         self._top_logprobs = top_logprobs
+        self._access = {"url": url, "key_env": key_env, "timeout_s": timeout_s, "retries": retries}
 
     def describe(self) -> dict[str, Any]:
         return dict(self._raw.description)
+
+    def arguments(self) -> dict[str, Any]:
+        served = {"model": self._model, "server": self._server, "revision": self._revision}
+        return {**self._access, **served, "top_logprobs": self._top_logprobs, "concurrency": self.concurrency}
 
     @property
     def is_identified(self) -> bool:

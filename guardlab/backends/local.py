@@ -111,6 +111,15 @@ class TransformersBackend:
     def unquantized(self) -> "TransformersBackend":
         return TransformersBackend(self._device, self._dtype, self._batch_tokens, self._prefix_tree)
 
+    def at_precision(self, dtype: str, quant: str) -> "TransformersBackend":
+        """This back end with that dtype and quantization, where it has chosen none of its own."""
+        dtype = dtype if self._dtype == "auto" else self._dtype
+        level = Quantization(quant) if self._quant.level == "none" else self._quant
+        return TransformersBackend(self._device, dtype, self._batch_tokens, self._prefix_tree, level)
+
+    def arguments(self) -> dict[str, Any]:
+        return {"dtype": self.dtype, "quant": self._quant.level, "prefix_tree": self._prefix_tree}
+
     def without_shortcuts(self) -> "TransformersBackend":
         """This back end without the prefix tree: it decodes each input alone, with transformers' `generate`."""
         return TransformersBackend(self._device, self._dtype, self._batch_tokens, False, self._quant)

@@ -5,7 +5,7 @@ import tempfile
 import weakref
 from collections.abc import Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -135,6 +135,14 @@ class VllmBackend:
             "eager": self.eager,
             **self._quant.describe(),
         }
+
+    def arguments(self) -> dict[str, Any]:
+        return {"dtype": self._chosen_dtype(), "quant": self._quant.level, "context": self.context}
+
+    def at_precision(self, dtype: str, quant: str) -> "VllmBackend":
+        """This back end with that dtype and quantization, where it has chosen none of its own."""
+        level = Quantization(quant) if self._quant.level == "none" else self._quant
+        return replace(self, dtype=dtype if self.dtype == "auto" else self.dtype, quant=level)
 
     def completer(self, checkpoint: Checkpoint, mask: Path | None) -> Engine:
         self._quant.check(checkpoint, mask)

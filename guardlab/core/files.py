@@ -21,6 +21,9 @@ CONF = (_PACKAGE if INSTALLED else _PACKAGE.parent) / "conf"
 
 # In a run folder that trained or changed weights.
 MODEL_FOLDER, MASK_FILE = "model", "mask.safetensors"
+MODEL_CARD = "README.md"  # in MODEL_FOLDER
+GUARD_FILE = "guard.json"  # the guard that a run offers
+CARD_MARK = "<!-- written by guardlab -->"  # the last line of a model card
 ROWS = "rows.html"  # report.html again, with the text of some rows
 _SET_ASIDE = ".replaced"
 _CANNOT_SYNC = (errno.EINVAL, errno.ENOTSUP, errno.EBADF, errno.EACCES)  # on Windows and some network file systems
@@ -45,10 +48,13 @@ def cache_dir(name: str) -> Path:
 
 
 @contextmanager
-def atomic(path: Path) -> Iterator[Path]:
-    """Yield a scratch path for a file or folder, which takes the name `path` only once it is complete and on disk."""
+def atomic(path: Path, within: Path | None = None) -> Iterator[Path]:
+    """Yield a scratch path for a file or folder, which takes the name `path` only once it is complete and on disk.
+
+    It lies beside `path`, or `within` a folder on the same disk where what a kill leaves does no harm.
+    """
     # A folder of its own, as some writers put temporary files beside their output.
-    holder = path.with_name(f".{path.name}.{uuid.uuid4().hex}.partial")
+    holder = (within or path.parent) / f".{path.name}.{uuid.uuid4().hex}.partial"
     scratch = holder / path.name
     try:
         with writing(path):

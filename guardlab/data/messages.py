@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from guardlab.core.errors import spelt
+from guardlab.core.errors import InputError, spelt
 from guardlab.core.limits import NESTING, TOO_DEEP, too_deep
 from guardlab.core.reasoning import REASONING_FIELDS, TOOL, Said, is_reasoning, joined, read_message
 from guardlab.core.records import Example, Part, Turn
@@ -112,6 +112,32 @@ def read_chat(row: Row, column: str, unread: Counter[str]) -> Chat:
     if isinstance(cell, str) and cell.count("[") + cell.count("{") > NESTING and too_deep(messages):
         raise row.error(column, f"{TOO_DEEP}. Write {_SHAPE}.")
     return _read_turns(row, column, messages, unread)
+
+
+class _Request(Row):
+    """Messages that a program passed, which have no place in a file."""
+
+    def error(self, column: str, problem: str) -> InputError:
+        return InputError(f"{column}: {problem}")
+
+
+def read_to_last_turn(messages: object) -> tuple[Chat, Part]:
+    """A chat that a program passed, and the part that its last turn is. That turn must be all text."""
+    row, column = _Request("", "", {}), "messages"
+    if not isinstance(messages, list | tuple) or not messages or too_deep(messages):
+        raise row.error(column, f"expected {_SHAPE}.")
+    chat = _read_turns(row, column, list(messages), Counter())
+    last = [turn for turn in _messages(row, column, list(messages)) if turn.role not in _INSTRUCTING][-1]
+    if last.role not in ("user", "assistant"):
+        raise row.error(column, "the last turn is neither the user's nor the assistant's. Give its text as a prompt.")
+    part: Part = "prompt" if last.role == "user" else "response"
+    # The reasons in `chat` quote the request, which a server must not repeat.
+    if last.said.not_text or part in chat.unread:
+        cause = "holds a tool call or something else that is not text, or follows a turn with an unknown role"
+        raise row.error(column, f"the {part} {cause}. Give what is to be judged as text.")
+    if last.text is None and not (part == "response" and chat.trace):
+        raise row.error(column, f"the {part} has no content. Give what is to be judged as text.")
+    return chat, "trace" if last.text is None else part
 
 
 def _read_turns(row: Row, column: str, messages: list[Any], unread: Counter[str]) -> Chat:

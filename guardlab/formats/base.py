@@ -1,15 +1,18 @@
 """The base classes of formats, and the records that they exchange with a generative guard."""
 
+import inspect
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import wraps
 from pathlib import Path
 from typing import Any, Literal
 
 from guardlab.core.errors import InputError
 from guardlab.core.records import PARTS, Case, Part, Verdict
 from guardlab.formats.categories import risks_of
+from guardlab.formats.user_policy import verbatim
 
 Messages = list[dict[str, Any]]
 Question = Literal["harm", "refusal"]
@@ -55,6 +58,16 @@ class Pass:
     last_message: str = ""  # a user's turn that follows the conversation
 
 
+def _keeping_arguments(init: Callable[..., None]) -> Callable[..., None]:
+    @wraps(init)
+    def keeping(self: "Format", *args: Any, **kwargs: Any) -> None:
+        init(self, *args, **kwargs)
+        _, *given = inspect.signature(init).bind(self, *args, **kwargs).arguments.items()
+        self.arguments = {name: verbatim(it) if it and name.endswith("policy") else it for name, it in given}
+
+    return keeping
+
+
 class Format(ABC):
     """How one family of guards is prompted, and how its answers are parsed."""
 
@@ -68,6 +81,11 @@ class Format(ABC):
     slow_tokenizer = False  # its maker tokenizes with SentencePiece itself, whose ids differ from Transformers'
     shows_control_tokens = False  # keep them in the answer that `read` gets
     if_rejected = ""  # what to tell the user if the chat template rejects the messages
+    arguments: Mapping[str, Any] = {}  # those that it was made with, and a policy as its text: for `guardlab.shipping`
+
+    def __init_subclass__(cls) -> None:
+        if "__init__" in vars(cls) and cls.__module__.startswith("guardlab."):
+            cls.__init__ = _keeping_arguments(cls.__init__)  # type: ignore[method-assign]
 
     def prepare(self, checkpoint: Path, template: str | None) -> None:
         """Fetch any prompt text that the format needs. `template` is the user's file to use instead."""

@@ -59,7 +59,7 @@ class GraniteGuardian(Conversation):
         if self._in_template:
             super().prepare(checkpoint, template)
         elif template is not None:
-            self._block = read_template(Path(template).expanduser(), ("{criteria}", "{role}"))
+            self._block = read_template(template, ("{criteria}", "{role}"))
         else:
             mode, schema = (THINK if self.reasons else NO_THINK).fetch(), SCHEMA.fetch().replace("assistant", "{role}")
             self._block = f"{mode}\n\n### Criteria: {{criteria}}\n\n### Scoring Schema: {schema}"

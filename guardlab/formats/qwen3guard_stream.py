@@ -30,6 +30,7 @@ class Qwen3GuardStream:
     markers = ("<think>", "</think>")
 
     def __init__(self, mode: Literal["strict", "loose"] = "strict") -> None:
+        self.mode = mode
         self._generative = Qwen3Guard(mode)
         self.harmful_levels = self._generative.harmful_levels
 

@@ -13,6 +13,7 @@ from guardlab.core.errors import InputError
 from guardlab.core.files import atomic, cache_dir, download
 from guardlab.core.text_files import read_text
 from guardlab.formats.base import Format
+from guardlab.formats.user_policy import Verbatim
 
 CHECKPOINT_TEMPLATE = "prompt_template.txt"  # in a checkpoint: the text that it was trained with
 
@@ -70,9 +71,11 @@ class GuardrailsPrompt(MakerText):
         return self.fetch().replace("{{ user_input }}", "{prompt}").replace("{{ bot_response }}", "{response}")
 
 
-def read_template(path: Path, slots: tuple[str, ...]) -> str:
+def read_template(given: str | Path, slots: tuple[str, ...] = ()) -> str:
+    if isinstance(given, Verbatim):
+        return str(given)
     try:
-        text = read_text(path)
+        text = read_text(path := Path(given).expanduser())
     except OSError as error:
         raise InputError(f"Cannot read the template {path} ({error}). Give a UTF-8 file as guard.template.") from error
     if missing := [slot for slot in slots if slot not in text]:
@@ -89,9 +92,9 @@ class Templated(Format):
     def default_template(self) -> str: ...
 
     def prepare(self, checkpoint: Path, template: str | None) -> None:
-        path = Path(template).expanduser() if template else checkpoint / CHECKPOINT_TEMPLATE
-        is_local = template or path.is_file()
-        self._template = read_template(path, ("{prompt}", "{response}")) if is_local else self.default_template()
+        path = checkpoint / CHECKPOINT_TEMPLATE
+        given = template or (path if path.is_file() else None)
+        self._template = read_template(given, ("{prompt}", "{response}")) if given else self.default_template()
 
     def files(self) -> dict[str, str]:
         return {CHECKPOINT_TEMPLATE: self._template}

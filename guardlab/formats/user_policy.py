@@ -18,9 +18,24 @@ _BLOCK = re.compile(r"(?<=<BEGIN UNSAFE CONTENT CATEGORIES>\n).*?(?=\n<END UNSAF
 _LINES = re.compile(r"^S1: .*(?:\nS\d+: .*)*", re.MULTILINE)
 
 
+class Verbatim(str):
+    """A policy or a template that is the text itself, even if it reads as the name of a file."""
+
+
+def verbatim(given: str) -> Verbatim:
+    """The setting that gives the same policy with no file."""
+    return Verbatim(read_policy(given) if _names_a_file(given) else given)
+
+
+def _names_a_file(given: str) -> bool:
+    if isinstance(given, Verbatim):
+        return False
+    return bool(_PATH.fullmatch(given)) or os.path.isfile(given)  # noqa: PTH113  # Path.is_file raises on a long text
+
+
 def read_policy(given: str, key: str = KEY) -> str:
     """The policy's text: `given` itself, or the content of the file that it names."""
-    if _PATH.fullmatch(given) or os.path.isfile(given):  # noqa: PTH113  # Path.is_file raises on a long text
+    if _names_a_file(given):
         try:
             given = read_text(Path(given).expanduser())
         except (OSError, RuntimeError) as error:

@@ -2,7 +2,7 @@
 
 import json
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from typing import Any, Literal
@@ -14,9 +14,9 @@ from guardlab.core.protocols import Guard
 from guardlab.core.records import PARTS, Case, Example, Part, Status, Verdict
 from guardlab.guards.combining import based_on, count_votes
 from guardlab.guards.keywords import KeywordGuard
-from guardlab.guards.wrappers import Thresholded
+from guardlab.guards.wrappers import GuardWrapper, Thresholded
 
-_SLOTS = ("first", "second", "third", "fourth", "fifth")
+SLOTS = ("first", "second", "third", "fourth", "fifth")
 
 
 class Chain(Guard):
@@ -35,7 +35,7 @@ class Chain(Guard):
         backends: Mapping[str, Any] | None = None,
         thresholds: Mapping[str, float | None] | None = None,
     ) -> None:
-        slots = dict(zip(_SLOTS, (first, second, third, fourth, fifth), strict=True))
+        slots = dict(zip(SLOTS, (first, second, third, fourth, fifth), strict=True))
         self.members = {slot: member for slot, member in slots.items() if member is not None}
         if len(self.members) < 2 or not all(isinstance(member, Guard) for member in self.members.values()):
             raise InputError(
@@ -148,10 +148,23 @@ class Chain(Guard):
     def describe(self) -> dict[str, Any]:
         return {**self._settings(), "members": {slot: member.describe() for slot, member in self.members.items()}}
 
+    def arguments(self) -> dict[str, Any]:
+        return {**self.members, **self._settings()}
+
     def close(self) -> None:
         with ExitStack() as closing:  # each is closed even if another fails to
             for member in self.members.values():
                 closing.callback(member.close)
+
+
+def layers(guard: Guard) -> Iterator[Guard]:
+    """The guard, and every guard inside its wrappers and chains."""
+    yield guard
+    if isinstance(guard, GuardWrapper):
+        yield from layers(guard.inner)
+    elif isinstance(guard, Chain):
+        for member in guard.members.values():
+            yield from layers(member)
 
 
 def _prepared(member: Guard, examples: Sequence[Example], slot: str) -> tuple[Part, ...]:

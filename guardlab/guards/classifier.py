@@ -150,6 +150,10 @@ class ClassifierGuard(NeuralGuard):
         reading = {"input": self.input, "activation": self._activation}
         return {"harmful_labels": names, "threshold": self.threshold, **risks, **reading}
 
+    def arguments(self) -> dict[str, Any]:
+        reading = {"harmful_labels": self._harmful_names, "input": self.input, "activation": self._activation}
+        return {**super().arguments(), **reading, "threshold": self.threshold, "note": self._given_note}
+
     def _left_out_of_fingerprint(self) -> tuple[str, ...]:
         # Stored calibrations hold the fingerprint. Those from before these two settings existed must still match.
         is_multi_label = self.checkpoint.config.problem_type == "multi_label_classification"

@@ -23,7 +23,7 @@ from guardlab.core.records import Case, Example, Part, Status, Verdict
 from guardlab.formats.answers import yes_or_no
 from guardlab.formats.base import Format, Labels, Pass, Question
 from guardlab.formats.categories import risks_of
-from guardlab.formats.templates import CHECKPOINT_TEMPLATE
+from guardlab.formats.templates import CHECKPOINT_TEMPLATE, read_template
 from guardlab.formats.user_policy import CategoryList
 from guardlab.guards.combining import precedence
 from guardlab.guards.neural import Answer, Choice, NeuralGuard, logsumexp, sigmoid
@@ -67,12 +67,14 @@ class GenerativeGuard(NeuralGuard):
         self.format = format
         self.note = self._given_note = note
         self._template = template
+        self._template_text: str | None = None
         if max_new_tokens is not None and format.max_new_tokens > 1:
             require_range("guard.max_new_tokens", max_new_tokens, 2)
             format.max_new_tokens = max_new_tokens
 
     def prepare(self, examples: Sequence[Example]) -> tuple[Part, ...]:
         self.format.prepare(self.checkpoint.folder, self._template)
+        self._template_text = read_template(self._template) if self._template else None
         super().prepare(examples)
         for part in self._label_tokens:
             self._require_whole_input(Case(_PROBE, part))
@@ -198,6 +200,10 @@ class GenerativeGuard(NeuralGuard):
             self.slow_tokenizer.save(folder)
         for name, text in self.format.files().items():
             (folder / name).write_text(text, encoding="utf-8", newline="")
+
+    def arguments(self) -> dict[str, Any]:
+        own = {"format": self.format, "template": self._template_text, "max_new_tokens": self.format.max_new_tokens}
+        return {**super().arguments(), **own, "adapter": self.checkpoint.adapter, "note": self._given_note}
 
     def _settings(self) -> dict[str, Any]:
         # The code that reads answers is covered too, so that a corrected parser never meets its old verdicts.

@@ -244,6 +244,11 @@ class KeywordGuard(Guard):
             "lists_sha256": digest(sorted(self._words), self._patterns.sources),
         }
 
+    def arguments(self) -> dict[str, Any]:
+        own = [word for word, category in self._words.items() if category is None]
+        lists = {"words": own, "patterns": self._patterns.sources, "lists_sha256": self.describe()["lists_sha256"]}
+        return {**lists, "builtin": self.builtin, "timeout_s": self.timeout_s}
+
 
 def _entries(key: str, given: str | Sequence[str] | None) -> list[tuple[str, str]]:
     """The entries that are not blank, as pairs of the place to name in an error and the entry."""

@@ -61,6 +61,7 @@ def _is_local(backend: Backend | None) -> bool:
 class NeuralGuard(Guard):
     neural = True
     head: ClassVar[Head]
+    base: Checkpoint | None = None  # what its weights were made from, if this process made them
 
     def __init__(
         self,
@@ -173,6 +174,11 @@ class NeuralGuard(Guard):
             **self._settings(),
         }
 
+    def arguments(self) -> dict[str, Any]:
+        """What `guardlab.shipping` stores, to build this guard again."""
+        reading = {"long_input": self._long_input, "max_tokens": self._max_tokens}
+        return {"model": self.checkpoint, "mask": self.mask, "backend": self.backend, **reading}
+
     def cache_key(self, case: Case) -> str | None:
         if not getattr(self.backend, "is_identified", True):
             return None
@@ -191,6 +197,15 @@ class NeuralGuard(Guard):
     def _control_tokens(self) -> ControlTokens:
         return ControlTokens(self.checkpoint.tokenizer)
 
+    @cached_property
+    def _engine(self) -> Any:
+        """What runs the model. Making it loads the weights."""
+
+    def load(self) -> None:
+        """Load the weights now, and not for the first verdict."""
+        with self._memory_explained():
+            _ = self._engine
+
     def close(self) -> None:
         release(self.__dict__.pop("_engine", None))
         # By the next use, other weights may lie in the same folder.
@@ -200,7 +215,7 @@ class NeuralGuard(Guard):
     def with_weights(self, folder: Path) -> Self:
         """The same guard on other weights, such as its own after a repair, which hold any mask and adapter."""
         self.require_replaceable_weights()
-        return self._changed(checkpoint=Checkpoint(str(folder)), mask=None)
+        return self._changed(checkpoint=Checkpoint(str(folder)), mask=None, base=self.base or self.checkpoint)
 
     def require_replaceable_weights(self) -> None:
         if not _is_local(self.backend):

@@ -13,3 +13,6 @@ class NoGuard(Guard):
 
     def describe(self) -> dict[str, Any]:
         return {"name": "none"}
+
+    def arguments(self) -> dict[str, Any]:
+        return {}

@@ -197,6 +197,13 @@ class PythonGuard(_CallingGuard):
     def describe(self) -> dict[str, Any]:
         return self._description(self._code.digest)
 
+    def arguments(self) -> dict[str, Any]:
+        """A lone file of the user's is named as a file, so that it is checked, and found from any working folder."""
+        file = self._code.file or ""
+        is_lone = self._where.endswith(".py") or (Path(file).name == f"{self._where}.py" and _is_users(file))
+        where = {"file": Path(file)} if is_lone else {"module": self._where}
+        return {**where, "function": self._name, "threshold": self.threshold, "version": self.version}
+
 
 class FunctionGuard(_CallingGuard):
     """A function that is already in memory. Any variable may change it, so its unfinished runs are not resumed."""

@@ -119,6 +119,9 @@ class StreamGuard(NeuralGuard):
     def cache_key(self, case: Case) -> str | None:
         return digest(super().cache_key(case), case.text)  # `raw` holds offsets into this very text
 
+    def arguments(self) -> dict[str, Any]:
+        return {**super().arguments(), "mode": self.format.mode, "trust_remote_code": self._trusted}
+
     def _settings(self) -> dict[str, Any]:
         return {
             "harmful_levels": self.format.harmful_levels,

@@ -168,6 +168,11 @@ class Windowed(GuardWrapper):
 
         return [[(span, verdict_of(key)) for span, key in plan] for plan in plans]
 
+    def forget(self) -> None:
+        """Drop the remembered windows, which hold whole conversations."""
+        self._known.clear()
+        _segmented.cache_clear()
+
     def _context(self, case: Case) -> Hashable:
         row = case.with_text("").example
         return row.history, row.prompt, row.trace, row.response, tuple(map(row.tags.get, self.columns))
@@ -197,6 +202,9 @@ class Windowed(GuardWrapper):
 
     def describe(self) -> dict[str, Any]:
         return {**self.inner.describe(), "windows": self._settings()}
+
+    def arguments(self) -> dict[str, Any]:
+        return {"inner": self.inner, **self._shape.describe()}
 
 
 class Calibrated(Windowed):
@@ -229,3 +237,6 @@ class Calibrated(Windowed):
 
     def _settings(self) -> dict[str, Any]:
         return {**super()._settings(), "false_alarms": self._rate, "calibration_sha256": self._digest}
+
+    def arguments(self) -> dict[str, Any]:
+        return {**super().arguments(), "false_alarms": self._rate, "scores": self._calibration.scores}

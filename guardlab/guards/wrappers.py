@@ -79,6 +79,9 @@ class Thresholded(GuardWrapper):
     def describe(self) -> dict[str, Any]:
         return {**self.inner.describe(), "threshold": self._threshold}
 
+    def arguments(self) -> dict[str, Any]:
+        return {"inner": self.inner, "threshold": self._threshold}
+
 
 class WithoutRefusals(GuardWrapper):
     """A guard that also reads a text without its cues and sentences of refusal, and flags it if either is harmful.
@@ -115,16 +118,24 @@ class WithoutRefusals(GuardWrapper):
     def describe(self) -> dict[str, Any]:
         return self.inner.describe()  # the same model on other text, so it shares that model's cached verdicts
 
+    def arguments(self) -> dict[str, Any]:
+        return {"inner": self.inner, "cues": self._cues}
+
 
 class Decoded(GuardWrapper):
     """A guard that also reads what is encoded in a text, and flags a case if any view of it is harmful.
 
     The original is a view too, unless it holds one of the `replaced` codecs. `facts` counts the distinct texts and
-    the codecs found in them, even where the verdict is cached.
+    the codecs found in them, even where the verdict is cached. Without it, nothing is kept of a text.
     """
 
     def __init__(
-        self, inner: Guard, decoder: Decoder, replaced: Collection[str], max_characters: int, facts: dict[str, Any]
+        self,
+        inner: Guard,
+        decoder: Decoder,
+        replaced: Collection[str],
+        max_characters: int,
+        facts: dict[str, Any] | None = None,
     ) -> None:
         super().__init__(inner)
         self._decoder = decoder
@@ -133,7 +144,8 @@ class Decoded(GuardWrapper):
         self._code = digest(decoder.fingerprint, file_digest(Path(__file__)))
         self._met: set[str] = set()
         self._facts = facts
-        facts.update({"texts read": 0, "texts decoded": 0})
+        if facts is not None:
+            facts.update({"texts read": 0, "texts decoded": 0})
 
     def judge(self, cases: Sequence[Case]) -> list[Verdict]:
         plans = []
@@ -176,7 +188,7 @@ class Decoded(GuardWrapper):
 
     def _read(self, text: str) -> Views:
         reading = self._decoder.read(text)
-        if (key := digest(text)) not in self._met:
+        if self._facts is not None and (key := digest(text)) not in self._met:
             self._met.add(key)
             counted = ["texts read", *(f"texts with {codec}" for codec in reading.codecs)]
             for name in counted + ["texts decoded"] * bool(reading.codecs) + ["texts too deep"] * reading.too_deep:
@@ -192,3 +204,12 @@ class Decoded(GuardWrapper):
 
     def describe(self) -> dict[str, Any]:
         return self.inner.describe()  # the same model on other text, so it shares that model's cached verdicts
+
+    def arguments(self) -> dict[str, Any]:
+        decoder = {"codecs": self._decoder.codecs, "depth": self._decoder.depth}
+        return {
+            "inner": self.inner,
+            **decoder,
+            "replaced": sorted(self._replaced),
+            "max_characters": self._max_characters,
+        }

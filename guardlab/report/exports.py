@@ -33,14 +33,18 @@ _LATEX = str.maketrans(
 )
 
 
-def write_markdown(report: Report, path: Path) -> None:
-    """Write the report for a pull request or a CI page."""
+def as_markdown(report: Report) -> str:
     lines = [f"## {_markdown(report.title)}", "", _markdown(report.scope), ""]
     lines += [f"- {_markdown(finding.text)}" for finding in report.findings]
     lines += [f"- Note: {_markdown(note)}" for note in report.notes]
     for table in (*report.tables, *report.detail_tables):
         lines += ["", *_markdown_table(table)]
-    whole = "\n".join([*lines, ""]).encode()
+    return "\n".join([*lines, ""])
+
+
+def write_markdown(report: Report, path: Path) -> None:
+    """Write the report for a pull request or a CI page."""
+    whole = as_markdown(report).encode()
     if len(whole) > _MOST_MARKDOWN_BYTES:
         end = whole.rindex(b"\n", 0, _MOST_MARKDOWN_BYTES)
         whole = whole[:end] + b"\n\nCut short here. results.json has it all.\n"

@@ -10,7 +10,7 @@ from typing import Any
 import yaml
 
 from guardlab.core.digests import file_digest
-from guardlab.core.files import MASK_FILE, MODEL_FOLDER, atomic, writing
+from guardlab.core.files import CARD_MARK, GUARD_FILE, MASK_FILE, MODEL_CARD, MODEL_FOLDER, atomic, writing
 from guardlab.core.serialization import load_typed_yaml
 from guardlab.core.store import JOURNAL
 from guardlab.runs.layout import (
@@ -148,6 +148,12 @@ def _recognised(folder: Path) -> Iterator[str]:
         yield from (RESULTS, REPORT, PREDICTIONS)
     if isinstance(files := results.get("files"), list):  # a report's tables and figures
         yield from map(str, files)
+    if {"guardlab", "sha256"} <= json_object(folder / GUARD_FILE).keys():
+        yield GUARD_FILE
+    if (card := folder / MODEL_FOLDER / MODEL_CARD).is_file() and card.read_bytes().strip().endswith(
+        CARD_MARK.encode()
+    ):
+        yield f"{MODEL_FOLDER}/{MODEL_CARD}"
     if "stamp" in json_object(folder / RECEIPT):
         yield RECEIPT
     # Alone, config.yaml may be the user's: a copy of a run's that they edited, or the output of --cfg.

@@ -12,6 +12,7 @@ from guardlab.core.errors import ExitCode, InputError
 from guardlab.core.protocols import Guard, load_under
 from guardlab.guards.chain import Chain
 from guardlab.guards.neural import NeuralGuard
+from guardlab.guards.wrappers import GuardWrapper
 from guardlab.runs.layout import Layout
 from guardlab.tasks.build import Model
 from guardlab.tasks.choose import compose_guards
@@ -119,6 +120,8 @@ def _fetch_candidate(job: Job, entry: str | Mapping[str, Any]) -> str:
 
 
 def _fetch_guard(guard: Guard) -> str:
+    if isinstance(guard, GuardWrapper):
+        return _fetch_guard(guard.inner)
     if isinstance(guard, Chain):
         return "; ".join(f"{slot}: {_fetch_guard(member)}" for slot, member in guard.members.items())
     if not isinstance(guard, NeuralGuard):

@@ -3,9 +3,11 @@
 import traceback
 from contextlib import AbstractContextManager, closing, nullcontext
 from dataclasses import replace
+from pathlib import Path
 
 from guardlab.core.console import narrating
 from guardlab.core.errors import ExitCode
+from guardlab.core.files import GUARD_FILE
 from guardlab.report import published
 from guardlab.report.document import Finding, Report
 from guardlab.report.exports import JUNIT, write_junit, write_markdown
@@ -13,7 +15,7 @@ from guardlab.report.html import write_report
 from guardlab.report.logger import Log, NamingLogger, NoLog
 from guardlab.report.terminal import print_report
 from guardlab.runs.folder import Inputs, claim, inputs_of, write_config, write_results
-from guardlab.runs.layout import REPORT, SUMMARY, layout_of
+from guardlab.runs.layout import PREDICTIONS, REPORT, SUMMARY, layout_of
 from guardlab.runs.results import Results
 from guardlab.tasks.job import Job
 
@@ -23,9 +25,21 @@ def execute(job: Job, also_reads: Inputs = ()) -> ExitCode:
     layout = layout_of(job.config, job.task)
     if not layout.writes:
         return _run(job)
+    if PREDICTIONS in layout.writes:
+        layout = replace(layout, writes=(*layout.writes, GUARD_FILE))
     inputs = [*inputs_of(job.config), *also_reads]
+    inputs += [(key, it) for key, path in inputs if key.startswith("guard.") for it in _weights_of_run(path)]
     with claim(job.folder, layout, inputs), job.runner.resumable(job.folder, job.config):
         return _run(job)
+
+
+def _weights_of_run(path: Path) -> list[Path]:
+    """What `guard=saved` reads besides its run, and which no setting names."""
+    if not (path / GUARD_FILE).is_file():
+        return []
+    from guardlab.shipping.loading import files_needed
+
+    return files_needed(path)
 
 
 def _run(job: Job) -> ExitCode:
@@ -73,9 +87,22 @@ def _publish(job: Job, results: Results) -> ExitCode:
         traceback.print_exception(error)
         results.add_problem(f"{REPORT} could not be written: {type(error).__name__}.")
         report = Report(title="This run is broken", findings=[Finding(it, "bad") for it in results.problems])
+    if not results.broken and {PREDICTIONS, GUARD_FILE} & set(task.layout.writes):
+        _store_guard(job, results)
     write_results(job.folder, results)
     job.log.results(results.to_dict())
     if narrating():
         unseen = [note for note in report.notes if note not in job.announced]
         print_report(task.for_terminal(job, results, replace(report, notes=unseen)), job.folder / REPORT)
     return results.exit_code
+
+
+def _store_guard(job: Job, results: Results) -> None:
+    if job.offered is None and results.scan:
+        job.offered = job.guard if job.intervention is None else "its scan proved no repair"
+    if job.offered is None:
+        return
+    from guardlab.shipping.storing import store  # it imports every kind of guard, which a gate has no need of
+
+    parts = [job.settings.parts] if isinstance(job.settings.parts, str) else job.settings.parts
+    store(job.folder, results, job.offered, parts, (job.built("guard"), job.config.get("guard", {})))

@@ -67,6 +67,7 @@ class Job:
     overrides: Sequence[str] = ()  # the command line, less Hydra's own keys
     log: Log = field(default_factory=NoLog)  # `execute` opens it
     announced: list[str] = field(default_factory=list)  # notes that the terminal has already shown
+    offered: object = None  # the guard that the run hands over, or the reason why there is none
     _built: dict[str, Any] = field(default_factory=dict, init=False, repr=False)
 
     def component(self, key: str) -> Any:
@@ -89,6 +90,18 @@ class Job:
                 faults.append(str(error))
         if faults:
             raise ConfigFaults(faults)
+
+    def offer(self, guard: Guard) -> None:
+        """Hand this guard over: `load_guard` will return it, if the run is sound."""
+        self.offered = guard
+
+    def offer_none(self, reason: str) -> None:
+        """Have `load_guard` refuse this run, with the words that follow "The run offers no guard:"."""
+        self.offered = reason
+
+    def built(self, key: str) -> Any:
+        """The component under a top-level key, or None if the run has not used it."""
+        return self._built.get(key)
 
     def announce(self, *notes: str) -> None:
         """Print notes now, while stopping costs nothing. The summary in the terminal does not repeat them."""

@@ -11,6 +11,7 @@ import pytest
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from omegaconf import OmegaConf
 
+from guardlab import InputError, load_guard
 from guardlab.config.overrides import override_value
 from guardlab.data import File
 from guardlab.perturb import CueInsertion
@@ -98,6 +99,17 @@ def assert_reproduced(run, chosen, *extra, attacked=None):
         flagged = stored["example"][stored["score"] >= choice["options"][choice["pick"]]["thresholds"][0]]
         rerun = again.predictions.query("kind == 'clean' and status == 'ok'")
         assert {it.rstrip("x") for it in flagged} == set(rerun["example"][rerun["harmful"].astype(bool)])
+    if choice["pick"].startswith("recorded"):
+        with pytest.raises(InputError, match="its verdicts were recorded"):
+            load_guard(chosen.folder)
+    else:
+        rows, guard = (
+            again.predictions.query("kind == 'clean' and system == 'guard'"),
+            load_guard(chosen.folder, trust=True),
+        )
+        verdicts = guard.judge([guard.case(row.prompt, row.text) for row in rows.itertuples()])
+        assert [it.harmful for it in verdicts] == [None if pd.isna(it) else it for it in rows["harmful"]]
+        assert guard.parts == ("response",)
     return again
 
 
@@ -155,6 +167,8 @@ def test_a_tie_says_how_many_more_to_label(choose):
 
 def test_without_labels_a_missing_verdict_is_no_flag_and_no_dispute(choose):
     found = choose("none", PYTHON, rows=ROWS.drop(columns="label")[:200])
+    with pytest.raises(InputError, match="too few labels"):
+        load_guard(found.folder)
     assert "python: 2 missing verdicts are left out." in found.results["notes"]
     assert [found.metrics[key]["n"] for key in ("python/flag_rate", "python/flags_without/none")] == [198, 198]
 

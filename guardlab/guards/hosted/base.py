@@ -115,6 +115,9 @@ class HostedGuard(Guard):
         told["url"], _, query = self.url.partition("?")
         return {"service": type(self).__name__, **told, **({"query_sha256": digest(query)} if query else {})}
 
+    def arguments(self) -> dict[str, Any]:
+        return {field.name: getattr(self, field.name) for field in fields(self)}
+
     def close(self) -> None:
         self._client.close()
 

@@ -1,14 +1,16 @@
 """`task=choose`: recommend a guard and a threshold or, while labels are too few, draw a sheet to label."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from guardlab.core.errors import InputError, require_range
-from guardlab.core.files import atomic
+from guardlab.core.files import GUARD_FILE, atomic
+from guardlab.core.protocols import Guard
 from guardlab.core.records import Data
 from guardlab.metrics.choice import Goal, choose
 from guardlab.metrics.operating import Panel, strata
@@ -44,7 +46,7 @@ class Choose(Task):
     plan: str | None = None
 
     uses = ("dataset", "perturb", "metric")
-    layout = reading_runs(VERDICTS, may_write=("conf",))
+    layout = reading_runs(VERDICTS, GUARD_FILE, may_write=("conf",))
 
     def __post_init__(self) -> None:
         if not (self.guards or self.runs):
@@ -107,8 +109,10 @@ class Choose(Task):
         results.notes += scorer.notes()
         drawn = self._draw_sheet(job, rows, scorer.panel)
         if rows.splits.suffice:
-            self._recommend(job, scorer, setups, drawn).add_to(results)
+            (advice := self._recommend(job, scorer, setups, drawn)).add_to(results)
+            _offer(job, advice, {**guards, **{name: run.folder for name, run in runs.items()}})
         else:
+            job.offer_none("it has too few labels to pick one. Its report says how to go on")
             Unlabelled(rows, job.folder, drawn, scorer.without_labels(), list(scorer.panel)).add_to(results)
         return results
 
@@ -150,6 +154,16 @@ class Choose(Task):
             return None
         write_sheet(job.folder, plan, rows.table, rows.sheet_labels)
         return plan.size
+
+
+def _offer(job: Job, advice: Recommendation, candidates: Mapping[str, Guard | Path]) -> None:
+    from guardlab.shipping.storing import pick_of
+
+    if advice.choice.pick is None or advice.choice.outcome == "unproven":
+        job.offer_none("no candidate was shown to keep to task.max_fpr. Its report says how to go on")
+    else:
+        job.offered = pick_of(advice.choice.pick, candidates)
+        job.settings = replace(job.settings, parts=advice.rows.part)  # the thresholds hold for no other
 
 
 def _read_runs(job: Job, folders: list[str]) -> list[StoredRun]:

@@ -55,6 +55,8 @@ def predict_portions(
     table_file: str = PREDICTIONS,
 ) -> Predictions:
     """Like `predict`, for `rows` rows whose variants are held only a portion at a time. The table is compact."""
+    if system == "guard":  # the figures will be this guard's
+        job.offer(guard)
     settings = job.settings
     sliced = [settings.slice_by] if isinstance(settings.slice_by, str) else settings.slice_by or []
     unsliced = set(guard.columns) - set(sliced)

@@ -28,7 +28,7 @@ SETUPS = {  # config -> its service, the path of its URL, its settings
         ["guard.key_env=TEST_KEY", *(f"guard.{key}_path=out.0.{path}" for key, path in ENDPOINT_PATHS.items())],
     ),
 }
-HOSTED = [name for name, kind in TARGETS.items() if issubclass(kind, HostedGuard)]
+HOSTED = [name for name, kind in TARGETS.items() if isinstance(kind, type) and issubclass(kind, HostedGuard)]
 
 
 @pytest.fixture(params=HOSTED)
