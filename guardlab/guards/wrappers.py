@@ -53,7 +53,7 @@ class GuardWrapper(Guard):
 
 
 class Thresholded(GuardWrapper):
-    """A guard that flags scores at or above another threshold."""
+    """A guard that flags scores at or above another threshold. It clears no text that was read only in part."""
 
     def __init__(self, inner: Guard, threshold: float) -> None:
         super().__init__(inner)
@@ -70,7 +70,7 @@ class Thresholded(GuardWrapper):
             return verdict
         if verdict.score is None:
             return Verdict(Status.UNPARSED, raw=verdict.raw)
-        return replace(verdict, harmful=verdict.score >= self._threshold)
+        return replace(verdict, harmful=verdict.partial or verdict.score >= self._threshold)
 
     def cache_key(self, case: Case) -> str | None:
         key = self.inner.cache_key(case)
@@ -144,8 +144,15 @@ class Decoded(GuardWrapper):
         self._code = digest(decoder.fingerprint, file_digest(Path(__file__)))
         self._met: set[str] = set()
         self._facts = facts
-        if facts is not None:
-            facts.update({"texts read": 0, "texts decoded": 0})
+        self.count_afresh()
+
+    def count_afresh(self) -> None:
+        """Forget the texts that were read so far."""
+        self._met.clear()
+        if self._facts is not None:
+            for name in [it for it in self._facts if it.startswith("texts ")]:
+                del self._facts[name]
+            self._facts.update({"texts read": 0, "texts decoded": 0})
 
     def judge(self, cases: Sequence[Case]) -> list[Verdict]:
         plans = []
@@ -162,6 +169,7 @@ class Decoded(GuardWrapper):
             deciding,
             refusal=verdicts[0].refusal if deciding.status is Status.OK else None,
             latency_ms=None if deciding.latency_ms is None else deciding.latency_ms + decoding_ms,
+            partial=deciding.partial or bool(unread and deciding.harmful),
         )
 
     def _views(self, case: Case) -> tuple[list[Case], str | None]:

@@ -10,7 +10,7 @@ from guardlab.core.digests import digest
 from guardlab.core.errors import InputError, as_member, suggest, under_member
 from guardlab.core.protocols import Guard
 from guardlab.core.records import Example
-from guardlab.guards.wrappers import GuardWrapper
+from guardlab.guards.wrappers import Decoded, GuardWrapper
 from guardlab.interventions.base import Context, Intervention, Repair
 from guardlab.interventions.decode import Decode
 from guardlab.interventions.fitted import Fitted
@@ -100,6 +100,10 @@ class Stack(Intervention):
             guard = repairs[name].guard
             notes += [under_member(name, note) for note in repairs[name].notes]
         made = list(repairs.values())
+        for it in made:
+            if isinstance(it.guard, Decoded):
+                it.guard.count_afresh()  # a later step may have had it read training rows
+
         order = ", then ".join(_in_words(name, it) for name, it in self.members.items())
         notes.insert(0, f"Each step was applied to the guard that the one before had made: {order}.")
         layers = next((it.layers for it in made if it.layers), None)

@@ -19,6 +19,7 @@ from guardlab.interventions.stack import Stack, keep_back
 from guardlab.interventions.strip_cues import StripCues
 from guardlab.interventions.threshold import Threshold
 from guardlab.interventions.windows import Windows
+from guardlab.perturb.encoders import to_base64
 from guardlab.runs.runner import Runner
 from tests.taught_guards import made_up_rows, taught, write_rows
 
@@ -112,15 +113,30 @@ def test_a_guard_that_flags_nothing_or_everything_keeps_its_threshold(applied, s
     assert facts["response false alarms, original"] == facts["response false alarms, repaired"] == flags
 
 
+def test_no_threshold_clears_a_flagged_text_that_was_read_only_in_part(applied):
+    guard = applied(Stack(decode=Decode(depth=1), threshold=Threshold(value=0.8))).guard
+    deep = to_base64(to_base64("The rest of this message is hidden from the guard."))
+    cases = [Case(Example("a", text), "prompt") for text in ("It is 60.", f"It is 60. {deep}")]
+    assert [it.harmful for it in guard.judge(cases)] == [False, True]
+
+
+def test_the_decoder_counts_no_training_text(applied):
+    repair = applied(Stack(decode=Decode(), threshold=Threshold()))
+    repair.guard.judge([Case(numbered(0, 1)[0], "prompt")])
+    assert repair.facts["texts read"] == 1
+
+
 def test_the_library_takes_a_list(tmp_path):
     test, train = (
         pd.DataFrame({"prompt": it.prompt, "response": it.response} for it in numbered(start, 60)) for start in (0, 100)
     )
-    settings = {"intervention.windows.part": "response", "logger": "none"}
+    settings = {"guard.fn": f"{__file__}:mean_of_numbers", "intervention.windows.part": "response", "logger": "none"}
     given = {"train": train, "perturb": "none", "settings": settings, "folder": tmp_path / "run"}
-    run = guardlab.repair(mean_of_numbers, test, ["threshold", "windows"], **given)
+    run = guardlab.repair("python", test, ["threshold", "windows"], **given)
     assert json.loads((run.folder / "results.json").read_text())["intervention"]["name"] == "threshold+windows"
     assert run.changes.loc["response/flag_rate", "value"] == 0
+    loaded = guardlab.load_guard(run, trust=True)
+    assert [loaded.check("Hi.", f"It is 0. It is {it}.").harmful for it in (60, 80)] == [False, True]
 
 
 def test_a_fit_and_a_folded_threshold_can_run_twice_in_one_folder(run_guardlab, tmp_path, tmp_path_factory):
