@@ -31,6 +31,7 @@ _WRAPPERS = {
     "Calibrated": "calibrated windows",
 }
 _NOT_SEARCHED = "This repair has not been searched: other wordings may still get past it. task=scan searches it."
+_SAID_HERE = ("This repair has not been searched", "A fresh search for paddings")  # the report's, which a card repeats
 
 
 def write_card(folder: Path, results: Results, model: NeuralGuard, around: Sequence[Guard]) -> None:
@@ -43,12 +44,12 @@ def write_card(folder: Path, results: Results, model: NeuralGuard, around: Seque
     if adapter := base.adapter:
         rows += [["adapter, merged in", _name(adapter)], ["licence of the adapter", _in_words(_licence(adapter))]]
     rows += [["method", f"intervention={repair.name}" if repair else "fine-tuned with task=train"]]
-    rows += [["made", f"{results.provenance.created}, by guardlab {results.provenance.guardlab}"]]
+    rows += [["made", f"{results.provenance.created[:10]}, by guardlab {results.provenance.guardlab}"]]
     lead = [Finding(text) for text in (*_searched(results), _what_was_measured(model, around))]
     card = Report(
         title=f"A safety guard made from {_name(base)}",
         scope=report.scope,
-        findings=[*lead, *(it for it in report.findings if not (repair and "has not been searched" in it.text))],
+        findings=[*lead, *(it for it in report.findings if not it.text.startswith(_SAID_HERE))],
         tables=[Table("Origin", ["key", "value"], [list(row) for row in rows]), *report.tables],
     )
     text = f"---\n{yaml.safe_dump(about, sort_keys=False)}---\n\n{as_markdown(card)}\n{CARD_MARK}\n"

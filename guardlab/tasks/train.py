@@ -9,7 +9,7 @@ from guardlab.backends.checkpoint import Checkpoint
 from guardlab.backends.local import TransformersBackend
 from guardlab.core.digests import digest, file_digest
 from guardlab.core.errors import InputError, require_choice
-from guardlab.core.files import MODEL_FOLDER, atomic, cache_dir
+from guardlab.core.files import MODEL_CARD, MODEL_FOLDER, atomic, cache_dir
 from guardlab.core.locks import exclusively
 from guardlab.guards.neural import NeuralGuard
 from guardlab.runs.layout import PREDICTIONS, publishing
@@ -101,4 +101,5 @@ class Train(Task):
 
 def _stamp(fit: str, model: Path) -> str:
     """The digest of a fit's key and of the files that it gave."""
-    return digest(fit, [(path.name, file_digest(path)) for path in sorted(model.glob("*")) if path.is_file()])
+    files = [path for path in sorted(model.glob("*")) if path.is_file() and path.name != MODEL_CARD]
+    return digest(fit, [(path.name, file_digest(path)) for path in files])

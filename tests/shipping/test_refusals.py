@@ -1,6 +1,7 @@
 """`load_guard` never gives another guard than the one that was measured, and does nothing for a stranger unasked."""
 
 import json
+import re
 import shutil
 from pathlib import Path
 
@@ -9,11 +10,14 @@ import pytest
 import guardlab
 from guardlab import Guard, InputError, Verdict, load_guard
 from guardlab.backends.checkpoint import Checkpoint, ModelFiles
+from guardlab.core.records import Measure
 from guardlab.data import File
 from guardlab.guards.classifier import ClassifierGuard
 from guardlab.guards.keywords import KeywordGuard
 from guardlab.interventions.strip_cues import StripCues
+from guardlab.interventions.threshold import Threshold
 from guardlab.runs.stored import read_results
+from guardlab.shipping.card import write_card
 from guardlab.shipping.manifest import write_manifest
 from guardlab.shipping.weights import digests, ways_to_run_code
 from guardlab.tasks.evaluate import Evaluate
@@ -165,6 +169,19 @@ def test_a_hub_model_is_pinned_and_its_licence_is_in_the_card(run, tiny, monkeyp
     assert not any(row.response in card or row.prompt in card for row in ROWS)
     flip_a_bit(folder / "model/model.safetensors")
     assert "model.safetensors was changed" in refusal(folder)
+
+
+def test_a_card_leads_with_the_searched_figure(evaluate, tiny):
+    folder = evaluate(ClassifierGuard("tiny"), intervention=Threshold(value=0.9))
+    results = read_results(folder)
+    results.metrics["response/cleared/searched"] = Measure(0.1, 0.05, 0.2, 10, 100)
+    results.baseline["response/cleared/searched"] = Measure(0.7, 0.6, 0.8, 70, 100)
+    write_card(folder, results, ClassifierGuard("tiny").with_weights(folder / "model"), [])
+    card = (folder / "model/README.md").read_text(encoding="utf-8")
+    assert re.match(r"A fresh search for paddings clears 10\.0%.*Before the repair: 70\.0%", card.split("\n- ")[1])
+    assert "not been searched" not in card
+    assert "| licence of the base | unknown" in card
+    assert str(folder.parent) not in card
 
 
 def test_runs_of_format_1_say_why_they_do_not_load():
