@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -139,11 +139,11 @@ class _Builder:
             )
 
     def _build(self, node: Node) -> Guard:
-        given = {key: self._build(it) if key in _INSIDE else it for key, it in node.items()}
+        given: Node = {key: self._build(it) if key in _INSIDE else it for key, it in node.items()}
         kind = given.pop("kind")
         if kind in _MODELS:
             return self._model(kind, **given)
-        special = {
+        special: dict[str, Callable[..., Guard]] = {
             "plugin": self._plugin,
             "python": self._python,
             "keywords": self._keywords,
@@ -151,7 +151,7 @@ class _Builder:
             "windows": self._windowed,
             "calibrated_windows": self._windowed,
         }
-        guard: Guard = (special.get(kind) or GUARDS[kind])(**given)  # type: ignore[operator]
+        guard: Guard = (special.get(kind) or GUARDS[kind])(**given)
         return guard
 
     def _model(self, kind: str, model: Place, backend: Node, mask: Place | None, **given: Any) -> Guard:
