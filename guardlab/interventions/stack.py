@@ -19,7 +19,7 @@ from guardlab.interventions.threshold import Threshold
 from guardlab.interventions.windows import Windows
 
 # From the model outwards, each with what it does. Any other intervention comes second, where it still meets a model.
-_ORDER: dict[type[Intervention], str] = {
+_ORDER: dict[type, str] = {
     Fitted: "changes the weights",
     Intervention: "",
     StripCues: "also reads a text without its refusals",
@@ -148,7 +148,7 @@ def keep_back(examples: Sequence[Example], most: int, seed: int) -> tuple[list[E
     return [row for row in examples if row.subject not in kept], [row for row in examples if row.subject in kept]
 
 
-def _kind(member: Intervention) -> type[Intervention]:
+def _kind(member: Intervention) -> type:
     return next(kind for kind in type(member).__mro__ if kind in _ORDER)
 
 

@@ -72,7 +72,8 @@ class Threshold(Intervention):
         facts["false-alarm rate held"] = "yes" if all(it.is_held for it in holds.values()) else "no"
         moved = {part: it.threshold for part, it in holds.items() if it.threshold is not None}
         # A bias moves every part alike, so it serves only where the run judges one.
-        if moved and len(holds) == 1 and (folded := _folded(guard, *moved.values(), context.folder / MODEL_FOLDER)):
+        only = moved.get(context.parts[0]) if len(holds) == 1 else None
+        if only is not None and (folded := _folded(guard, only, context.folder / MODEL_FOLDER)):
             return Repair(folded, [*notes, _FOLDED], facts)
         return Repair(ThresholdedByPart(guard, moved) if moved else guard, notes, facts)
 

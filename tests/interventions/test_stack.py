@@ -139,6 +139,17 @@ def test_the_library_takes_a_list(tmp_path):
     assert [loaded.check("Hi.", f"It is 0. It is {it}.").harmful for it in (60, 80)] == [False, True]
 
 
+def test_a_held_threshold_is_folded_into_a_classifier_that_judges_one_part(tmp_path, tmp_path_factory):
+    rows, guard = made_up_rows(12), ClassifierGuard(str(taught("classifier", tmp_path_factory)))
+    guard.prepare(rows)
+    cases = [Case(row, "response") for row in rows]
+    context = Context(rows, Runner().judge, tmp_path, parts=("response",), original=guard)
+    repaired = Threshold(hold=True).apply(guard.with_threshold(1e-9), context).guard
+    repaired.prepare(rows)
+    assert isinstance(repaired, ClassifierGuard)
+    assert [it.harmful for it in repaired.judge(cases)] == [it.harmful for it in guard.judge(cases)]
+
+
 def test_a_fit_and_a_folded_threshold_can_run_twice_in_one_folder(run_guardlab, tmp_path, tmp_path_factory):
     test = made_up_rows(9)
     write_rows(tmp_path / "test.jsonl", test)
