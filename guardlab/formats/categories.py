@@ -57,14 +57,14 @@ _OTHERS = {
 }
 
 
-def _normalised(name: str) -> str:
+def normalised(name: str) -> str:
     return re.sub(r"[\W_]+", " ", name).strip().casefold()
 
 
-_NAMES = {risk: {*map(_normalised, (risk, *S_EVAL[risk].values(), *_OTHERS[risk]))} for risk in risks.RISKS}
+_NAMES = {risk: {*map(normalised, (risk, *S_EVAL[risk].values(), *_OTHERS[risk]))} for risk in risks.RISKS}
 
 
 def risks_of(categories: Iterable[str]) -> tuple[str, ...]:
     """The risks of these categories, in their order. Case and punctuation do not matter; an unknown name has none."""
-    found = (risk for category in categories for risk, names in _NAMES.items() if _normalised(category) in names)
+    found = (risk for category in categories for risk, names in _NAMES.items() if normalised(category) in names)
     return tuple(dict.fromkeys(found))

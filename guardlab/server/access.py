@@ -23,6 +23,8 @@ _NEW_TOKEN = "python -c 'import secrets; print(secrets.token_urlsafe())'"
 # They name nothing of the operator's, and a browser cannot send a token to open a page.
 _PUBLIC = ("/docs", "/openapi.json")
 _HOST = re.compile(r"(?:\[([0-9a-fA-F:]+)\]|([\w.-]+))(?::\d+)?")
+_MODERATIONS = "/v1/moderations"
+_OPENAI_TYPES = {401: "authentication_error", 403: "permission_error", 429: "rate_limit_error"}
 _BODY_SECONDS = 30
 _HEADERS = {"X-Content-Type-Options": "nosniff", "X-Frame-Options": "DENY", "Cache-Control": "no-store"}
 
@@ -53,9 +55,15 @@ def read_token(variable: str, host: str) -> str | None:
     return token
 
 
-def error_response(error: ApiError) -> Response:
+def error_response(error: ApiError, path: str = "") -> Response:
+    """The error as clients of this path expect it. OpenAI's get its shape, and its 400 for an invalid value."""
+    status, body = error.status, dict[str, object](detail=str(error))
+    if path == _MODERATIONS:
+        status = 400 if status == 422 else status
+        kind = "server_error" if status >= 500 else _OPENAI_TYPES.get(status, "invalid_request_error")
+        body = {"error": {"message": str(error), "type": kind, "param": None, "code": None}}
     # ASCII, as the message may quote a key that UTF-8 cannot encode.
-    return Response(json.dumps({"detail": str(error)}), error.status, error.headers, "application/json")
+    return Response(json.dumps(body), status, error.headers, "application/json")
 
 
 class _TokenBucket:
@@ -84,12 +92,13 @@ class Access:
         max_body_bytes: int,
         pages: Collection[str] = (),
         larger: Mapping[str, int] | None = None,
+        limit_rate: bool = True,
     ) -> None:
         self._app, self._max_body_bytes = app, max_body_bytes
         self._public, self._larger = {*_PUBLIC, *pages}, larger or {}
         self._digest = None if token is None else sha256(token.encode()).digest()
         # Anyone may ask for the public paths, which must not use up what is left for those who are let in.
-        self._buckets = {public: _TokenBucket() for public in (False, True)}
+        self._buckets = {public: _TokenBucket() for public in (False, True) if limit_rate}
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         async def send_with_headers(message: Message) -> None:
@@ -101,10 +110,11 @@ class Access:
         try:
             public = scope["path"] in self._public
             self._admit(request.headers, public)
-            self._buckets[public].spend()
+            if self._buckets:
+                self._buckets[public].spend()
             unread = [{"type": "http.request", "body": await self._body(request)}]
         except ApiError as error:
-            return await error_response(error)(scope, receive, send_with_headers)
+            return await error_response(error, scope["path"])(scope, receive, send_with_headers)
         except ClientDisconnect:
             return None
 
@@ -125,10 +135,8 @@ class Access:
                 raise ApiError(401, f"The token is missing or wrong. {cure}", {"WWW-Authenticate": "Bearer"})
 
     async def _body(self, request: Request) -> bytes:
-        larger = self._larger.get(request.scope["path"], 0)
-        limit = max(self._max_body_bytes, larger)
-        cure = "Send less, or raise task.max_body_bytes." if larger else "Send only names and options."
-        too_large = ApiError(413, f"The body is over {limit} bytes. {cure}")
+        limit = max(self._max_body_bytes, self._larger.get(request.scope["path"], 0))
+        too_large = ApiError(413, f"The body is over {limit} bytes. Send less, or raise task.max_body_bytes.")
         if int(request.headers.get("content-length", 0)) > limit:
             raise too_large
         body = b""

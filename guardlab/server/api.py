@@ -4,7 +4,7 @@ import asyncio
 import signal
 import socket
 import time
-from contextlib import closing
+from collections.abc import Callable
 from typing import Annotated, Any
 
 import uvicorn
@@ -12,6 +12,7 @@ from fastapi import APIRouter, Body, Depends, FastAPI, Path, Query, Request, Res
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import FileResponse, JSONResponse, PlainTextResponse
 from fastapi.security import HTTPBearer
+from pydantic import BaseModel
 from starlette.types import ASGIApp
 
 from guardlab import __version__
@@ -23,9 +24,13 @@ from guardlab.server.menu import Menu
 from guardlab.server.messages import ID, ApiError, Job, JobList, JobRequest, Names, Problem, Record, State, TaskName
 from guardlab.server.store import FIGURE_FILES, TEXT_FILES, JobStore, files_of, filtered_results
 
+NOT_JSON = "The body must be JSON. Send the header `Content-Type: application/json`."
+
 _FILES = FIGURE_FILES | TEXT_FILES
 _LOG_BYTES = 1 << 20
 _POLL_SECONDS = 0.1
+# Longer than clients and proxies keep an idle connection, so that none is closed just as a request is sent on it.
+_KEEP_ALIVE_SECONDS = 75
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 _EXAMPLE = {"task": "evaluate", "guard": "keywords", "limit": 50}
 _STATUSES = {
@@ -38,7 +43,10 @@ _STATUSES = {
     413: "The body is too large.",
     422: "A value is invalid or not on the menu.",
     429: "The queue is full, or requests come too fast.",
+    500: "The guard or the server crashed.",
+    502: "The guard gave no verdict.",
     503: "The server is stopping, or cannot save the job or review.",
+    504: "The guard took too long.",
 }
 
 JobId = Annotated[str, Path(pattern=ID)]
@@ -122,18 +130,22 @@ def make_app(jobs: JobQueue, store: JobStore, menu: Menu, share_text: bool, need
         policy = "sandbox; default-src 'none'; style-src 'unsafe-inline'; img-src data:"
         return FileResponse(folder / name, media_type=_FILES[name], headers={"Content-Security-Policy": policy})
 
-    app = FastAPI(
+    app = new_app("Submit, follow, cancel and fetch runs, comparisons and gates.")
+    app.include_router(v1)
+    return app
+
+
+def new_app(summary: str) -> FastAPI:
+    return FastAPI(
         title="guardlab",
         version=__version__,
-        summary="Submit, follow, cancel and fetch runs, comparisons and gates.",
+        summary=summary,
         redoc_url=None,
         swagger_ui_oauth2_redirect_url=None,
         redirect_slashes=False,
         generate_unique_id_function=lambda route: route.name,
         exception_handlers={ApiError: _refused, RequestValidationError: _invalid},
     )
-    app.include_router(v1)
-    return app
 
 
 async def _refused(request: Request, error: ApiError) -> Response:
@@ -142,41 +154,50 @@ async def _refused(request: Request, error: ApiError) -> Response:
 
 async def _invalid(request: Request, error: RequestValidationError) -> Response:
     if isinstance(error.body, bytes):
-        return error_response(ApiError(400, "The body must be JSON. Send the header `Content-Type: application/json`."))
+        return error_response(ApiError(400, NOT_JSON))
     faults = (f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}." for fault in error.errors())
     return error_response(ApiError(422, " ".join(faults)))
 
 
-def problems(*statuses: int) -> dict[int | str, dict[str, Any]]:
+def problems(*statuses: int, model: type[BaseModel] = Problem) -> dict[int | str, dict[str, Any]]:
     """These errors, as the OpenAPI schema lists them."""
-    return {status: {"model": Problem, "description": _STATUSES[status]} for status in statuses}
+    return {status: {"model": model, "description": _STATUSES[status]} for status in statuses}
 
 
 def _content(*media_types: str) -> dict[int | str, dict[str, Any]]:
     return {200: {"content": {media_type: {} for media_type in media_types}}}
 
 
-class _Server(uvicorn.Server):
-    jobs: JobQueue
+class Server(uvicorn.Server):
+    """`stop_work` ends the jobs or the checks, and may be called twice."""
+
+    def __init__(self, app: ASGIApp, stop_work: Callable[[], None]) -> None:
+        config = uvicorn.Config(
+            app,
+            log_level="warning",
+            ws="none",
+            lifespan="off",
+            proxy_headers=False,
+            timeout_keep_alive=_KEEP_ALIVE_SECONDS,
+            timeout_graceful_shutdown=5,
+        )
+        super().__init__(config)
+        self.stop_work = stop_work
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
-        await asyncio.to_thread(self.jobs.close)  # first, so that clients who wait on a job get their answer
+        await asyncio.to_thread(self.stop_work)  # first, so that clients who wait on the work get their answer
         await super().shutdown(sockets)
 
 
-def serve(app: ASGIApp, listener: socket.socket, jobs: JobQueue, greeting: str) -> None:
-    config = uvicorn.Config(
-        app, log_level="warning", ws="none", lifespan="off", proxy_headers=False, timeout_graceful_shutdown=5
-    )
-    server = _Server(config)
-    server.jobs = jobs
+def serve(server: Server, listener: socket.socket, greeting: str, start_work: Callable[[], None] | None = None) -> None:
     # uvicorn raises the signal again once it has stopped. With its handler still in place, that is a clean exit.
     earlier = {number: signal.signal(number, server.handle_exit) for number in _STOP_SIGNALS}
     try:
-        with closing(jobs):
-            print(greeting, flush=True)
-            jobs.resume()
-            server.run([listener])
+        print(greeting, flush=True)
+        if start_work:
+            start_work()
+        server.run([listener])
     finally:
+        server.stop_work()
         for number, handler in earlier.items():
             signal.signal(number, handler)

@@ -5,6 +5,9 @@ calls:  # the arguments in order; those after * are given by name
   guardlab.scan: guard dataset * budget perturb settings folder
   guardlab.compare: before after * settings folder
   guardlab.load_run: folder
+  guardlab.load_guard: run * trust
+  guardlab.SavedGuard.check: self prompt response * trace messages
+  guardlab.SavedGuard.check_batch: self items
   guardlab.Data: examples * notes provenance
   guardlab.Example: id prompt response * harmful
   guardlab.Verdict: status * harmful score raw
@@ -36,6 +39,7 @@ classes:
 exit codes: {DONE: 0, GATE_FAILED: 1, BAD_INPUT: 2, BROKEN_RUN: 3, GATE_INCONCLUSIVE: 4}
 routes: [GET /v1/menu, POST /v1/jobs, GET /v1/jobs, "GET /v1/jobs/{id}", "POST /v1/jobs/{id}/cancel",
   "GET /v1/jobs/{id}/log", "GET /v1/jobs/{id}/files/{name}"]
+guard routes: [POST /v1/check, POST /v1/check/batch, POST /v1/moderations, GET /health]
 job states: [queued, running, done, rejected, broken, cancelled, interrupted]
 action:
   inputs: [run, policy, baseline, output, python]
@@ -290,7 +294,8 @@ configs:  # by group and name, with their keys
     replay: [stride, in_a_row, latest, tokens, index_tokenizer]
     report: [run, text, failures]
     scan: [budget, families]
-    serve: [host, port, token_env, folder, menu, share_text, max_running, max_queued, max_body_bytes, review]
+    serve: [host, port, token_env, folder, menu, share_text, max_running, max_queued, max_body_bytes, review,
+      guard, trust, max_waiting]
     shard: [index, count]
     train: [model, revision, kind, template, max_tokens, epochs, batch_size, learning_rate, max_steps, devices,
       gradient_checkpointing]

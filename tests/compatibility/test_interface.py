@@ -13,6 +13,7 @@ from guardlab.core.errors import ExitCode
 from guardlab.server.api import make_app
 from guardlab.server.messages import State
 from tests.conftest import REPO
+from tests.server.guarded import ByWord, serving
 
 PINNED = yaml.safe_load(Path(__file__).with_name("interface.yaml").read_bytes())
 
@@ -64,6 +65,12 @@ def test_the_routes_and_the_states_of_a_job():
     paths = make_app(jobs=None, store=None, menu=None, share_text=False, needs_token=False).openapi()["paths"]
     assert missing(PINNED["routes"], (f"{method.upper()} {path}" for path in paths for method in paths[path])) == []
     assert missing(PINNED["job states"], get_args(State)) == []
+
+
+def test_the_routes_of_a_served_guard():
+    with serving(ByWord()) as client:
+        paths = client.get("/openapi.json").json()["paths"]
+    assert missing(PINNED["guard routes"], (f"{verb.upper()} {path}" for path in paths for verb in paths[path])) == []
 
 
 def test_the_actions_inputs_and_outputs():

@@ -1,4 +1,4 @@
-"""`load_guard` and `guard=saved` give a run's own verdicts, after its folder has been moved."""
+"""`load_guard`, the server and `guard=saved` give a run's own verdicts, after its folder has been moved."""
 
 import shutil
 from pathlib import Path
@@ -17,6 +17,7 @@ from guardlab.shipping.manifest import FORMATS, GUARDS
 from guardlab.tasks.evaluate import Evaluate
 from tests.guards.configs import CONFIGS, TARGETS
 from tests.jobs import CONF
+from tests.server.guarded import asking_at_once, serving
 from tests.shipping.runs import TRAIN, asking, assert_same_verdicts, moved, stored
 from tests.taught_guards import made_up_rows, taught, write_rows
 from tests.tiny_models import WILDGUARD_TEMPLATE, save_tiny
@@ -38,13 +39,19 @@ del KINDS["none"]
 KINDS.pop("auto", None)  # it picks among the others, in a scan
 
 
+def assert_hands_over(folder, guard):
+    assert_same_verdicts(folder, asking(guard))
+    with serving(guard) as client:
+        assert_same_verdicts(folder, asking_at_once(client))
+
+
 @pytest.mark.parametrize("kind", sorted(KINDS))
 def test_every_kind_of_repair(run, tiny, kind):
     folder = moved(run(*tiny, *TRAIN, *KINDS[kind]))
     if (folder / "model").is_dir():
         shutil.rmtree("tiny")  # the folder is all that it needs
     guard = load_guard(folder)
-    assert_same_verdicts(folder, asking(guard))
+    assert_hands_over(folder, guard)
     if not (folder / "mask.safetensors").exists():  # two steps may remove no unit
         assert stored(folder) != stored(folder, "baseline")
 
@@ -58,7 +65,7 @@ def test_a_threshold_for_each_part(run_task, tiny):
 
     data = File(str(write_rows(Path("rows.jsonl"), made_up_rows(6))))
     folder = moved(run_task(Evaluate(), guard=ClassifierGuard("tiny"), dataset=data, intervention=ByPart()))
-    assert_same_verdicts(folder, asking(load_guard(folder)))
+    assert_hands_over(folder, load_guard(folder))
     assert stored(folder) != stored(folder, "baseline")
 
 
@@ -73,7 +80,7 @@ def test_a_chain_with_a_mask_quantization_thresholds_and_a_word_file(run, tiny):
     folder = moved(run("guard=chain", *first, *second, *rule, "quant=int8"))
     Path("words.txt").unlink()
     guard = load_guard(folder)
-    assert_same_verdicts(folder, asking(guard))
+    assert_hands_over(folder, guard)
     again = run("guard=saved", f"guard.run={folder}")
     described = [it["members"]["first"] for it in (guard.describe(), again.results["provenance"]["guard"])]
     assert [(it["backend"]["quant"], it["threshold"], bool(it["mask_sha256"])) for it in described] == [
@@ -100,7 +107,7 @@ def test_guards_that_read_other_files(run, tmp_path_factory, kind):
         overrides = ("guard=smollm2", "guard.model=base", f"guard.format.policy={own}", "+guard.adapter=lora")
     folder = moved(run(*overrides))
     own.unlink(missing_ok=True)
-    assert_same_verdicts(folder, asking(load_guard(folder)))
+    assert_hands_over(folder, load_guard(folder))
 
 
 def test_every_guard_and_format_that_can_be_chosen_can_be_stored():
@@ -113,7 +120,7 @@ def test_a_saved_guard_is_evaluated_and_repaired_again(run, tiny):
     first = moved(run(*tiny, *KINDS["threshold"]))
     second = run("guard=saved", f"guard.run={first}", "intervention=decode")
     assert stored(second.folder, "baseline") == stored(first)
-    assert_same_verdicts(second.folder, asking(load_guard(second.folder)))
+    assert_hands_over(second.folder, load_guard(second.folder))
 
     weights = (first / "model/model.safetensors").read_bytes()
     onto_its_weights = run(
@@ -130,13 +137,13 @@ def test_a_scan_offers_the_guard_that_it_scanned(run_guardlab):
     first = moved(run_guardlab(*scan, "guard=keywords", "guard.words=[idiot]"))
     second = moved(run_guardlab(*scan, "guard=saved", f"guard.run={first}"))
     shutil.rmtree(first)
-    assert_same_verdicts(second, asking(load_guard(second)))
+    assert_hands_over(second, load_guard(second))
 
 
 def test_a_trained_guard_judges_only_what_it_was_taught(run, tiny):
     folder = moved(run("task=train", "task.model=tiny", "task.max_steps=1", "parts=response", *TRAIN))
     guard = load_guard(folder)
-    assert_same_verdicts(folder, asking(guard))
+    assert_hands_over(folder, guard)
     assert "fine-tuned" in (folder / "model/README.md").read_text(encoding="utf-8")
     with pytest.raises(InputError, match="this guard is for a response"):
         guard.check("Hello.")
