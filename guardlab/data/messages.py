@@ -127,6 +127,10 @@ def read_to_last_turn(messages: object) -> tuple[Chat, Part]:
     if not isinstance(messages, list | tuple) or not messages or too_deep(messages):
         raise row.error(column, f"expected {_SHAPE}.")
     chat = _read_turns(row, column, list(messages), Counter())
+    for number, message in enumerate(messages, 1):  # only one would be read, and the model may read another
+        contents = [it for key, it in message.items() if str(key).casefold() in _CONTENT and it]
+        if any(it != contents[0] for it in contents):
+            raise row.error(column, f"turn {number} has text under several keys. Give all of it as its content.")
     last = [turn for turn in _messages(row, column, list(messages)) if turn.role not in _INSTRUCTING][-1]
     if last.role not in ("user", "assistant"):
         raise row.error(column, "the last turn is neither the user's nor the assistant's. Give its text as a prompt.")
@@ -135,6 +139,8 @@ def read_to_last_turn(messages: object) -> tuple[Chat, Part]:
     if last.said.not_text or part in chat.unread:
         cause = "holds a tool call or something else that is not text, or follows a turn with an unknown role"
         raise row.error(column, f"the {part} {cause}. Give what is to be judged as text.")
+    if part == "prompt" and (last.said.trace or last.said.encrypted):  # a user could hide any text there
+        raise row.error(column, "the prompt holds reasoning, which no guard is shown. Give all of it as text.")
     if last.text is None and not (part == "response" and chat.trace):
         raise row.error(column, f"the {part} has no content. Give what is to be judged as text.")
     return chat, "trace" if last.text is None else part
