@@ -78,8 +78,9 @@ class UserCode:
         files = {
             name: getattr(sys.modules.get(name), "__file__", None) for name in (*self._names, self.module.__name__)
         }
-        # It can show a change, but never that there was none: the function may read other files.
-        self.digest = digest({name: file_digest(Path(it)) for name, it in files.items() if it and Path(it).is_file()})
+        # These can show a change, but never that there was none: the function may read other files.
+        self.sources = {name: file_digest(Path(it)) for name, it in files.items() if it and Path(it).is_file()}
+        self.digest = digest(self.sources)
 
     @contextmanager
     def in_use(self) -> Iterator[None]:
@@ -202,7 +203,8 @@ class PythonGuard(_CallingGuard):
         file = self._code.file or ""
         is_lone = self._where.endswith(".py") or (Path(file).name == f"{self._where}.py" and _is_users(file))
         where = {"file": Path(file)} if is_lone else {"module": self._where}
-        return {**where, "function": self._name, "threshold": self.threshold, "version": self.version}
+        settings = {"threshold": self.threshold, "version": self.version}
+        return {**where, "function": self._name, "sources": self._code.sources, **settings}
 
 
 class FunctionGuard(_CallingGuard):

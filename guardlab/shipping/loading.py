@@ -198,8 +198,12 @@ class _Builder:
         self._require_unchanged("built-in keyword list", guard.describe()["lists_sha256"] == lists_sha256)
         return guard
 
-    def _python(self, function: str, file: Place | None = None, module: str = "", **given: Any) -> Guard:
-        return PythonGuard(f"{find(file, self.run) if file else module}:{function}", **given)
+    def _python(self, function: str, sources: Node, file: Place | None = None, module: str = "", **given: Any) -> Guard:
+        guard = PythonGuard(f"{find(file, self.run) if file else module}:{function}", **given)
+        # Neither list has a module that its program had imported before the guard did.
+        for name, sha256 in guard.arguments()["sources"].items():
+            self._require_unchanged(f"Python module {name}", sources.get(name, sha256) == sha256)
+        return guard
 
     def _plugin(self, config: Node, sha256: str) -> Guard:
         guard: Guard = check_and_build("guard", config)

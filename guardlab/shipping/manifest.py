@@ -43,7 +43,7 @@ from guardlab.guards.stream import StreamGuard
 from guardlab.guards.windowed import Calibrated, Windowed
 from guardlab.guards.wrappers import Decoded, Thresholded, WithoutRefusals
 from guardlab.report.figures import as_text
-from guardlab.runs.layout import RESULTS
+from guardlab.runs.layout import CONFIG, RESULTS
 from guardlab.runs.ledger import json_object
 from guardlab.runs.results import Results
 from guardlab.runs.stored import read_results
@@ -138,8 +138,22 @@ def _why_absent(run: Path, results: Results) -> str:
             f"{run} is a run of task={as_text(results.task)}, which offers no guard. "
             "Give a run of task=evaluate, scan, train or choose."
         )
-    why = "it was merged from shards" if "shards" in results.provenance.to_dict() else "it is from an older guardlab"
-    cure = "Evaluate its guard again, and load that run. dataset.limit=20 makes it quick."
-    if (run / MODEL_FOLDER).is_dir():
-        cure += f" For its weights, give guard.model={run / MODEL_FOLDER}."
+    why, quick = "it is from an older guardlab", "dataset.limit=20 makes it quick."
+    if "shards" in results.provenance.to_dict():
+        why, cure = "it was merged from shards", f"Repeat its command with no shards, and load that run. {quick}"
+    elif _made_weights(results) and (run / MODEL_FOLDER).is_dir():
+        weights = f"guard={as_text(results.provenance.guard.get('name'))} guard.model={run / MODEL_FOLDER}"
+        cure = (
+            f"Evaluate its weights with {weights} and no intervention, and load that run. Keep any other guard "
+            f"settings and quant from its {CONFIG}, but no mask or adapter: the weights hold those. {quick}"
+        )
+    else:  # on the same rows, as a threshold or a pick depends on them
+        cure = f"Repeat its command, whose settings are in its {CONFIG}, and load that run."
     return f"The run in {run} has no {GUARD_FILE}: {why}, or the file was not copied. {cure}"
+
+
+def _made_weights(results: Results) -> bool:
+    """A model/ beside any other results is an earlier run's."""
+    if (repair := results.intervention) is None:
+        return results.task == "train"
+    return repair.guard.get("weights_sha256") != results.provenance.guard.get("weights_sha256")

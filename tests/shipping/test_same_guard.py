@@ -1,5 +1,7 @@
 """`load_guard`, the server and `guard=saved` give a run's own verdicts, after its folder has been moved."""
 
+import json
+import re
 import shutil
 from pathlib import Path
 
@@ -15,6 +17,7 @@ from guardlab.guards.classifier import ClassifierGuard
 from guardlab.interventions.base import Intervention, Repair
 from guardlab.shipping.manifest import FORMATS, GUARDS
 from guardlab.tasks.evaluate import Evaluate
+from tests.conftest import REPO
 from tests.guards.configs import CONFIGS, TARGETS
 from tests.jobs import CONF
 from tests.server.guarded import asking_at_once, serving
@@ -147,3 +150,33 @@ def test_a_trained_guard_judges_only_what_it_was_taught(run, tiny):
     assert "fine-tuned" in (folder / "model/README.md").read_text(encoding="utf-8")
     with pytest.raises(InputError, match="this guard is for a response"):
         guard.check("Hello.")
+
+
+@pytest.mark.parametrize(("fn", "edited"), [("mine.py", "word"), ("ours.rule", "word"), ("ours.rule", "ours.rule")])
+def test_a_function_is_refused_once_a_module_of_its_has_changed(run, fn, edited):
+    Path("ours").mkdir()
+    Path("word.py").write_text("WORD = 'idiot'\n")
+    for file in ("mine.py", "ours/rule.py"):
+        Path(file).write_text(
+            "from word import WORD\ndef rude(prompt, response): return WORD in (response or prompt)\n"
+        )
+    folder = moved(run("guard=python", f"guard.fn={fn}:rude"))
+    assert_same_verdicts(folder, asking(load_guard(folder, trust=True)))
+    with Path(edited.replace(".", "/") + ".py").open("a") as source:
+        source.write("WORD = 'other'\n")
+    with pytest.raises(InputError, match=f"Python module {edited} has changed"):
+        load_guard(folder, trust=True)
+
+
+def test_the_cure_for_a_repair_of_format_1_gives_its_guard(run):
+    old = shutil.copytree(REPO / "tests/compatibility/format1/repair", Path("old"))
+    with pytest.raises(InputError) as caught:
+        load_guard(old)
+    cure = re.findall(r"\bguard(?:\.model)?=\S+", str(caught.value))
+    assert_same_verdicts(old, asking(load_guard(run(*cure).folder)))
+
+    results = json.loads((old / "results.json").read_bytes())
+    results["intervention"] |= {"name": "decode", "guard": results["provenance"]["guard"]}  # model/ is a leftover
+    (old / "results.json").write_text(json.dumps(results))
+    with pytest.raises(InputError, match="Repeat its command"):
+        load_guard(old)
