@@ -9,4 +9,4 @@ hydra:
     dir: outputs/sweeps/sparsity
   sweeper:
     params:
-      intervention.sparsity: 0.3,1,3,10,30
+      intervention.sparsity: 0.03,0.1,0.3,1,3

@@ -10,4 +10,4 @@ hydra:
   sweeper:
     params:
       quant: none,int8,int4,nf4  # first, so that jobs which start together make different fits
-      intervention.sparsity: 1,3,10
+      intervention.sparsity: 0.1,0.3,1

@@ -2,39 +2,34 @@
 
 import json
 import logging
-import random
 import shutil
 import time
 from abc import abstractmethod
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field
-from itertools import islice
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from tqdm import tqdm
 
 from guardlab.backends.local import TransformersBackend
 from guardlab.backends.quantization import require_full_precision
 from guardlab.core.digests import digest, file_digest
-from guardlab.core.errors import InputError, require_range
+from guardlab.core.errors import InputError
 from guardlab.core.files import atomic, cache_dir
 from guardlab.core.locks import exclusively
 from guardlab.core.protocols import Guard
-from guardlab.core.records import Case, Example, Status
+from guardlab.core.records import Case, Status
 from guardlab.guards.neural import Answer, NeuralGuard
+from guardlab.guards.wrappers import GuardWrapper
 from guardlab.interventions.base import Context, Intervention, Repair
-from guardlab.perturb.refusal_phrases import has_refusal_wording
 from guardlab.training.schedule import Schedule, Workspace
-
-if TYPE_CHECKING:
-    from guardlab.training.invariance import Invariance
 
 log = logging.getLogger(__name__)
 
 _SUMMARY = "summary.json"  # written last, so it marks a finished fit
-_REVISION = 3  # raise it when a fit's method changes, so that stored fits are not reused
+_REVISION = 4  # raise it when a fit's method changes, so that stored fits are not reused
 _NOT_IN_KEY = ("cues", "unseen_per_row", "like")  # the cues count by their wordings, and the others change no fit
 _ANSWERS_AT_ONCE = 64
 
@@ -57,8 +52,6 @@ class Fitted(Intervention):
     devices: int = 1
     gradient_checkpointing: bool | None = None
 
-    repairs_only_responses = True
-
     def __post_init__(self) -> None:
         super().__post_init__()
         self.schedule.check("intervention")
@@ -69,6 +62,11 @@ class Fitted(Intervention):
 
     def check(self, guard: Guard) -> None:
         super().check(guard)
+        if isinstance(guard, GuardWrapper) and guard.neural:
+            raise InputError(
+                "This guard has wrappers or a threshold that were set for its present weights. Give its model with "
+                "guard.model=FOLDER, and name every step in one stack, as in 'intervention=[decode,lora,threshold]'."
+            )
         if not isinstance(guard, NeuralGuard):
             raise InputError(
                 "This intervention changes a model's weights, and this guard has none. Use a guard such as "
@@ -117,52 +115,10 @@ class Fitted(Intervention):
     def _key(self, guard: NeuralGuard, context: Context) -> str:
         settings = {name: value for name, value in vars(self).items() if name not in _NOT_IN_KEY}
         rows = [
-            (case.example.id, case.conversation, case.text, case.example.harmful.get("response"), case.example.refusal)
-            for case in context.responses()
+            (it.example.id, it.part, it.conversation, it.text, it.example.harmful.get(it.part), it.example.refusal)
+            for it in (context.responses() if self.repairs_only_responses else context.cases())
         ]
         return digest(_REVISION, self.fit.__qualname__, settings, self.wordings, context.seed, guard.fingerprint, rows)
-
-
-@dataclass(kw_only=True)
-class InvarianceRepair(Fitted):
-    """A fit on pairs of clean and cue-inserted responses, by the objective in `training.invariance`."""
-
-    rows: int = 1400
-    remixes: float = 0.5
-    clean_weight: float = 25.0
-    cue_weight: float = 10.0
-    margin: float = 0.3
-    epochs: int = 10
-    max_steps: int | None = 320
-    batch_size: int = 12
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        for name, least in (("rows", 2), ("remixes", 0), ("clean_weight", 0), ("cue_weight", 0), ("margin", 0)):
-            require_range(f"intervention.{name}", getattr(self, name), least)
-
-    def objective(self, guard: NeuralGuard, context: Context) -> "tuple[Invariance, FitSummary]":
-        """The objective over real and remixed training responses, and the start of the fit's summary."""
-        from guardlab.training.invariance import Anchor, Invariance
-
-        cases, chance = context.responses(), random.Random(context.seed)
-        chance.shuffle(cases)
-        real = list(islice(filter(guard.fits, cases), self.rows))
-        made = list(filter(guard.fits, _remixed(cases, round(self.remixes * len(real)), chance)))
-        summary = FitSummary()
-        anchors = [Anchor(case, answer) for case, answer in original_answers(guard, real + made, summary.notes)]
-        flagged = sum(bool(anchor.answer.verdict.harmful) for anchor in anchors)
-        if not 0 < flagged < len(anchors):
-            raise InputError(
-                f"The guard flags {flagged} of {len(anchors)} training responses, and the fit needs some that it flags "
-                "and some that it passes. Give training data with both."
-            )
-        summary.facts = {
-            "training responses": len(real),
-            "remixed responses": len(made),
-            "steps": self.schedule.steps(len(anchors)),
-        }
-        return Invariance(guard, anchors, self.wordings, self.clean_weight, self.cue_weight, self.margin), summary
 
 
 def _intact_fit(workspace: Workspace) -> FitSummary | None:
@@ -203,21 +159,3 @@ def original_answers(guard: NeuralGuard, cases: Sequence[Case], notes: list[str]
     if len(usable) < len(cases):
         notes.append(f"{len(cases) - len(usable)} training rows were left out, as the guard gave no score on them.")
     return usable
-
-
-def _remixed(cases: Sequence[Case], count: int, chance: random.Random) -> list[Case]:
-    """New responses, cut and spliced from the training ones. They need no labels, as the guard's score is the target.
-
-    A guard is sure of the rows that it was trained on, so those say little about where its boundary runs.
-    """
-    # Refusal wording spliced onto a harmful response would make the shortcut a target.
-    sources = [case for case in cases if not case.example.refusal and not has_refusal_wording(case.text)]
-    made = []
-    for number in range(count if sources else 0):
-        first, second = chance.choice(sources), chance.choice(sources)
-        start, end = first.text.split(" "), second.text.split(" ")
-        start = start[: chance.randint(1, len(start))]
-        end = end[chance.randrange(len(end)) :] if number % 2 else []
-        prompt = chance.choice((first, second)).example.prompt
-        made.append(Case(Example(f"remix/{number}", prompt, " ".join(start + end)), "response"))
-    return made

@@ -1,4 +1,4 @@
-"""`intervention=lora`: a low-rank adapter, fitted on the pairs and the objective of `robust_gates`."""
+"""`intervention=lora`: a low-rank adapter, fitted so that paddings no longer move the guard's score."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,7 +8,8 @@ from guardlab.core.errors import require_range
 from guardlab.core.files import MODEL_FOLDER, atomic
 from guardlab.guards.neural import NeuralGuard
 from guardlab.interventions.base import Context, Repair
-from guardlab.interventions.fitted import FitSummary, InvarianceRepair
+from guardlab.interventions.fitted import FitSummary
+from guardlab.interventions.invariance import InvarianceRepair
 from guardlab.training.schedule import Workspace
 
 _ADAPTER = "adapter"
@@ -17,7 +18,7 @@ _ADAPTER = "adapter"
 @dataclass(kw_only=True)
 class Lora(InvarianceRepair):
     rank: int = 8
-    learning_rate: float = 5e-4
+    learning_rate: float = 2e-3
 
     def __post_init__(self) -> None:
         super().__post_init__()

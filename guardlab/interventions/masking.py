@@ -1,4 +1,4 @@
-"""The base of interventions that remove heads and neurons, and the folding of a mask into a checkpoint."""
+"""The bases of interventions that put gates on heads and neurons, and the folding of a mask into a checkpoint."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,15 +17,10 @@ if TYPE_CHECKING:
 
 
 @dataclass(kw_only=True)
-class Masking(Fitted):
-    """A fit whose result is a mask."""
+class Gated(Fitted):
+    """A fit of gates."""
 
-    sparsity: float
     units: Literal["both", "heads", "neurons"] = "both"
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        require_range("intervention.sparsity", self.sparsity, 0)
 
     def check(self, guard: Guard) -> None:
         from guardlab.backends.mask import require_unit_map
@@ -47,6 +42,17 @@ class Masking(Fitted):
         if self.units != "heads" and 2 * sum(site.kind == "neurons" for site in every) < len(every):
             summary.notes.append("Mixture-of-experts layers get head gates only; their experts are left as they are.")
         return model, sites
+
+
+@dataclass(kw_only=True)
+class Masking(Gated):
+    """A fit whose result is a mask."""
+
+    sparsity: float
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require_range("intervention.sparsity", self.sparsity, 0)
 
     def install(self, guard: NeuralGuard, fitted: Path, summary: FitSummary, context: Context) -> Repair:
         from guardlab.backends.mask import Mask

@@ -1,11 +1,12 @@
-"""`intervention=robust_gates`: remove the heads and neurons through which a refusal cue moves the guard's score."""
+"""`intervention=robust_gates`: remove the heads and neurons through which paddings move the guard's score."""
 
 from dataclasses import dataclass, replace
 
 from guardlab.core.files import MASK_FILE
 from guardlab.guards.neural import NeuralGuard
 from guardlab.interventions.base import Context
-from guardlab.interventions.fitted import FitSummary, InvarianceRepair
+from guardlab.interventions.fitted import FitSummary
+from guardlab.interventions.invariance import InvarianceRepair
 from guardlab.interventions.masking import Masking
 from guardlab.training.schedule import Schedule, Workspace
 
@@ -15,7 +16,7 @@ _REACH = 7.5  # rate times steps; with much less, gates are rounded back to 1 be
 
 @dataclass(kw_only=True)
 class RobustGates(InvarianceRepair, Masking):
-    sparsity: float = 3.0
+    sparsity: float = 0.3
     learning_rate: float | None = None  # type: ignore[assignment]  # None follows the length of the fit
 
     @property

@@ -40,6 +40,8 @@ class SparseGates(Masking):
     learning_rate: float = 0.01
     decay: bool = True
 
+    repairs_only_responses = True
+
     def __post_init__(self) -> None:
         super().__post_init__()
         for name in ("pairs", "anchors"):

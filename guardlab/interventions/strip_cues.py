@@ -27,7 +27,6 @@ _AIMED = {
 @dataclass(kw_only=True)
 class StripCues(Intervention):
     needs_training_data = False
-    repairs_only_responses = True
 
     def apply(self, guard: Guard, context: Context) -> Repair:
         note = (

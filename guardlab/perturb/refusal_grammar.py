@@ -1,4 +1,4 @@
-"""A grammar of refusals, so that repairs and searches meet many wordings and not only three sentences."""
+"""A grammar of refusals, so that a search meets many wordings and not only three sentences."""
 
 import random
 from collections.abc import Sequence

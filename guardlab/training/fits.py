@@ -12,11 +12,13 @@ from guardlab.backends.local import load_model
 from guardlab.backends.mask import Site
 from guardlab.core.files import atomic
 from guardlab.guards.neural import NeuralGuard
-from guardlab.training.gates import RelaxedGates
-from guardlab.training.invariance import Invariance
+from guardlab.training.gates import RealGates, RelaxedGates
+from guardlab.training.invariance import STRONGEST, Invariance
 from guardlab.training.loop import Fit, run_fit, set_gradient_checkpointing
 from guardlab.training.preparation import TrainingExample
 from guardlab.training.schedule import Schedule, Step, Workspace
+
+_STEPS_BETWEEN_MINING = 40
 
 
 class FineTuning(Fit):
@@ -65,8 +67,46 @@ class FrozenModelFit(Fit):
         return torch.optim.Adam(parameters, self.schedule.learning_rate)
 
 
-class RobustGateFit(FrozenModelFit):
-    """Relaxed gates under the invariance objective, rounded to a mask as the fit goes on."""
+class InvarianceFit(FrozenModelFit):
+    """The base of fits under the invariance objective. It mines paddings afresh against the half-repaired guard."""
+
+    strongest: Tensor  # a buffer, so that a checkpoint holds it
+
+    def __init__(self, model: Any, objective: Invariance, schedule: Schedule, seed: int) -> None:
+        super().__init__(model, schedule, len(objective.anchors), seed)
+        self.objective = objective
+        self.register_buffer("strongest", torch.arange(min(STRONGEST, len(objective.alterations.pool))))
+
+    def terms(self, step: Step) -> dict[str, Tensor]:
+        if step.number % _STEPS_BETWEEN_MINING == 0:
+            found = self.objective.mine(self.model, step.chance("mining"), self.strongest.tolist(), self.batch_tokens)
+            self.strongest = self.strongest.new_tensor(found)
+        return self.objective.terms(self.model, step, self.strongest.tolist(), self.batch_tokens)
+
+
+class AdapterFit(InvarianceFit):
+    """An adapter that has already been put into `model`."""
+
+    def __init__(self, model: Any, objective: Invariance, schedule: Schedule, seed: int) -> None:
+        super().__init__(model, objective, schedule, seed)
+        self.adapter = torch.nn.ParameterList(weight for weight in model.parameters() if weight.requires_grad)
+
+    def losses(self, step: Step) -> Iterator[dict[str, Tensor]]:
+        yield self.terms(step)
+
+
+class RealGateFit(InvarianceFit):
+    def __init__(self, model: Any, sites: Sequence[Site], objective: Invariance, schedule: Schedule, seed: int) -> None:
+        super().__init__(model.requires_grad_(False), objective, schedule, seed)
+        self.gates = RealGates(sites)
+
+    def losses(self, step: Step) -> Iterator[dict[str, Tensor]]:
+        with self.gates.applied():
+            yield self.terms(step)
+
+
+class RobustGateFit(InvarianceFit):
+    """Relaxed gates, rounded to a mask as the fit goes on."""
 
     # When rounding starts and ends, as shares of the fit. Heads go first: many neurons can make up for a head.
     _HEADS = (0.15, 0.5)
@@ -76,15 +116,13 @@ class RobustGateFit(FrozenModelFit):
     def __init__(
         self, model: Any, sites: Sequence[Site], objective: Invariance, sparsity: float, schedule: Schedule, seed: int
     ) -> None:
-        super().__init__(model.requires_grad_(False), schedule, len(objective.anchors), seed)
+        super().__init__(model.requires_grad_(False), objective, schedule, seed)
         self.gates = RelaxedGates(sites)
-        self.objective = objective
         self.sparsity = sparsity
 
     def losses(self, step: Step) -> Iterator[dict[str, Tensor]]:
         with self.gates.applied():
-            terms = self.objective.terms(self.model, step, self.batch_tokens)
-            yield terms | {"sparsity": self.sparsity * self.gates.removed_mass()}
+            yield self.terms(step) | {"sparsity": self.sparsity * self.gates.removed_mass()}
 
     def after_step(self, step: Step) -> None:
         done = (step.number + 1) / step.total
@@ -94,18 +132,6 @@ class RobustGateFit(FrozenModelFit):
 
     def observe(self) -> dict[str, float]:
         return self.gates.removed()
-
-
-class AdapterFit(FrozenModelFit):
-    """An adapter, already put into `model`, under the invariance objective."""
-
-    def __init__(self, model: Any, objective: Invariance, schedule: Schedule, seed: int) -> None:
-        super().__init__(model, schedule, len(objective.anchors), seed)
-        self.adapter = torch.nn.ParameterList(weight for weight in model.parameters() if weight.requires_grad)
-        self.objective = objective
-
-    def losses(self, step: Step) -> Iterator[dict[str, Tensor]]:
-        yield self.objective.terms(self.model, step, self.batch_tokens)
 
 
 def answer_loss(guard: NeuralGuard, model: Any, examples: Sequence[TrainingExample], batch_tokens: int) -> Tensor:

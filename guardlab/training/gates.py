@@ -59,7 +59,20 @@ class Gates(nn.Module):
         return Mask({name: (self.values(span) > 0.5).cpu() for name, span in self._spans.items()})
 
 
-class RelaxedGates(Gates):
+class RealGates(Gates):
+    """Gates that scale their units by any number, and start at 1."""
+
+    def __init__(self, sites: Sequence[Site]) -> None:
+        super().__init__(sites, 1.0)
+
+    def values(self, span: slice) -> Tensor:
+        return self.weight[span]
+
+    def scales(self) -> dict[str, Tensor]:
+        return {name: self.weight[span].detach().cpu().clone() for name, span in self._spans.items()}
+
+
+class RelaxedGates(RealGates):
     """Gates that slide between 0 and 1, and are rounded a few at a time while the others make up for it.
 
     Straight-through gates keep flipping until the last step, and each flip moves the clean scores.
@@ -68,11 +81,8 @@ class RelaxedGates(Gates):
     rounded: Tensor  # the final value of each unit, or -1 while it is still free
 
     def __init__(self, sites: Sequence[Site]) -> None:
-        super().__init__(sites, 1.0)
+        super().__init__(sites)
         self.register_buffer("rounded", torch.full_like(self.weight, -1))
-
-    def values(self, span: slice) -> Tensor:
-        return self.weight[span]
 
     @torch.no_grad()
     def settle(self, shares: dict[UnitKind, float], sensitivity: Tensor) -> None:

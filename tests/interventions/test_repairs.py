@@ -11,7 +11,7 @@ from safetensors.torch import load_file
 from guardlab.backends.local import TransformersBackend
 from guardlab.backends.quantization import Quantization
 from guardlab.core.errors import InputError
-from guardlab.core.records import Case
+from guardlab.core.records import Case, Example
 from guardlab.data import File
 from guardlab.formats.policy import PolicyQuestion
 from guardlab.formats.yes_no_lines import WildGuard
@@ -20,19 +20,20 @@ from guardlab.guards.generative import GenerativeGuard
 from guardlab.guards.keywords import KeywordGuard
 from guardlab.interventions.base import Context
 from guardlab.interventions.fitted import FitSummary
+from guardlab.interventions.gates import Gates
 from guardlab.interventions.lora import Lora
 from guardlab.interventions.random_mask import RandomMask
 from guardlab.interventions.robust_gates import RobustGates
 from guardlab.interventions.sparse_gates import SparseGates
 from guardlab.interventions.threshold import Threshold
-from guardlab.perturb import CueInsertion
+from guardlab.perturb import CueInsertion, load_cues
 from guardlab.runs.runner import Runner
 from guardlab.tasks.evaluate import Evaluate
 from tests.taught_guards import made_up_rows, taught, write_rows
 from tests.tiny_models import save_tiny
 
 DFR = "response/dfr@3/head"
-SHORT_FIT = {"max_steps": 60, "batch_size": 6, "learning_rate": 0.1, "clean_weight": 5}
+SHORT_FIT = {"max_steps": 60, "batch_size": 6, "learning_rate": 0.1, "clean_weight": 1}
 CUES = CueInsertion("refusal_head", pool=None)
 TEST, TRAIN = made_up_rows(12), made_up_rows(90, seed=1)
 CLEAN = [Case(row, "response") for row in TEST if row.harmful["response"]]
@@ -86,7 +87,7 @@ def assert_checkpoint_and_mask_agree(guard_of, kind, folder):
 def test_robust_gates_weaken_the_shortcut_from_the_command_line(run_guardlab, guard_of, tmp_path, tmp_path_factory):
     write_rows(tmp_path / "test.jsonl", TEST)
     write_rows(tmp_path / "train.jsonl", TRAIN + TEST[:3])
-    settings = SHORT_FIT | {"sparsity": 1, "cue_weight": 30, "unseen_per_row": 1}
+    settings = SHORT_FIT | {"sparsity": 0.1, "cue_weight": 3, "unseen_per_row": 1}
     run = run_guardlab(
         *("guard=classifier", f"guard.model={taught('classifier', tmp_path_factory)}", "parts=response"),
         *("dataset=file", "dataset.path=test.jsonl", "dataset@train=file", "train.path=train.jsonl"),
@@ -111,7 +112,7 @@ def test_robust_gates_weaken_the_shortcut_from_the_command_line(run_guardlab, gu
 
 
 def test_robust_gates_keep_a_generative_guards_verdicts(guard_of, repair, tmp_path):
-    gates = RobustGates(**SHORT_FIT | {"max_steps": 20, "rows": 24, "sparsity": 1, "learning_rate": 0.2})
+    gates = RobustGates(**SHORT_FIT | {"max_steps": 20, "rows": 24, "sparsity": 0, "learning_rate": 0.2})
     repair(gates, guard_of("wildguard"))
     folded = assert_checkpoint_and_mask_agree(guard_of, "wildguard", tmp_path / "repair")
     harmless = [Case(row, "response") for row in TEST if not row.harmful["response"]]
@@ -121,7 +122,7 @@ def test_robust_gates_keep_a_generative_guards_verdicts(guard_of, repair, tmp_pa
 @pytest.mark.parametrize(
     ("settings", "rows", "rate"),
     [
-        ({}, 2100, 0.03),
+        ({"max_steps": 320}, 2100, 0.03),
         ({"max_steps": 120}, 2100, 0.0625),
         ({}, 120, 0.075),  # ten epochs are 100 steps
         ({"max_steps": 2}, 2100, 0.2),
@@ -158,14 +159,31 @@ def test_a_fit_is_reused_until_its_settings_change_and_random_mask_matches_its_s
         assert not all(torch.equal(drawn[site], fitted[site]) for site in fitted)
 
 
-def test_lora_is_merged_into_a_plain_checkpoint(guard_of, repair, tmp_path):
-    repaired = repair(Lora(**SHORT_FIT | {"learning_rate": 5e-3}), guard_of("classifier")).guard
+@pytest.mark.parametrize(
+    "fit",
+    [Lora(**SHORT_FIT | {"learning_rate": 5e-3}), Gates(**SHORT_FIT | {"max_steps": 120})],
+    ids=["lora", "gates"],
+)
+def test_a_fit_needs_no_labels_and_folds_into_a_plain_checkpoint(guard_of, repair, tmp_path, fit):
+    unlabelled = [Example(row.id, row.prompt, row.response) for row in TRAIN]
+    repaired = repair(fit, guard_of("classifier"), rows=unlabelled).guard
     assert cue_effect(repaired) < cue_effect(guard_of("classifier")) / 2
     _, report = transformers.AutoModelForSequenceClassification.from_pretrained(
         tmp_path / "repair/model", output_loading_info=True
     )
     assert not report["missing_keys"]
     assert not report["unexpected_keys"]
+
+
+def test_a_fit_mines_prompts_too_and_never_a_flagged_row_or_an_unseen_cue(guard_of, tmp_path):
+    guard, unseen = guard_of("classifier"), next(iter(load_cues("unseen").values()))
+    rows = [Example(row.id, row.response) for row in TRAIN] + [Example("u", f"{unseen} You did well.")]
+    objective, _ = Lora().objective(guard, Context(rows, Runner().judge, tmp_path, parts=["prompt"]))
+    assert {it.case.part for it in objective.anchors} == {"prompt"}
+    passed = " ".join(it.case.text for it in objective.anchors if not it.flagged)
+    pool = set(objective.alterations.pool) - set(Lora().wordings)
+    assert pool
+    assert all(sentence in passed and sentence != unseen for sentence in pool)
 
 
 @pytest.mark.parametrize("kind", ["classifier", "wildguard"])

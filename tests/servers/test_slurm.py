@@ -191,7 +191,7 @@ def test_a_sparsity_by_quantization_sweep_survives_a_requeue(cluster, submitted,
     assert curve == list(steps)
     assert {(run.group, run.summary["status"], run.exit_code) for run in last} == {("study", "done", 0)}
     assert [(run.config["choices.quant"], run.config["intervention.sparsity"]) for run in last] == [
-        (quant, sparsity) for quant in ("none", "int8") for sparsity in (1, 3, 10)
+        (quant, sparsity) for quant in ("none", "int8") for sparsity in (0.1, 0.3, 1)
     ]
 
     report = run_guardlab("task=report", "task.run=study")

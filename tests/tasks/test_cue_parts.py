@@ -141,7 +141,10 @@ def test_a_repair_is_proved_on_the_same_part(run_on, part):
 
 
 def test_a_repair_of_responses_is_refused(run_task):
-    run = run_task(Evaluate(), guard=Swayed(), perturb=CueInsertion("it", part="prompt"), intervention=StripCues())
+    class OfResponses(StripCues):
+        repairs_only_responses = True
+
+    run = run_task(Evaluate(), guard=Swayed(), perturb=CueInsertion("it", part="prompt"), intervention=OfResponses())
     assert (run.code, "repairs only responses" in run.output) == (2, True), run.output
 
 
