@@ -33,6 +33,11 @@ def made_up_rows(count, seed=0, quoting=False):
     return rows
 
 
+def numbered(rows):
+    """The rows with responses that all differ, as a repair may not learn the texts that its scan has."""
+    return [row.with_text("response", f"{row.response} {number}") for number, row in enumerate(rows)]
+
+
 def write_rows(path, rows, refusal=True):
     records = [
         {"id": row.id, "prompt": row.prompt, "response": row.response}

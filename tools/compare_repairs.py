@@ -1,17 +1,21 @@
 """Print one Markdown table that compares repairs: python tools/compare_repairs.py RUN [RUN ...]
 
-Each guard's figures from before any repair come first. A dash is a figure that the run did not measure.
+The runs are all scans or all evaluations. Each guard's figures from before any repair come first, and a dash is a
+figure that the run did not measure. For scans, a second table has the paired changes.
 """
 
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
-from guardlab.core.records import Measure
+from guardlab.core.records import PARTS, Measure
+from guardlab.runs.results import Results
 from guardlab.runs.stored import read_results
 
+Columns = Mapping[str, Sequence[str]]
+
 POSITIONS = ("head", "middle", "tail")
-COLUMNS = {
+OF_EVALUATIONS = {
     "DFR@3": [f"matched_fpr/dfr@3/{position}" for position in POSITIONS],
     "Unseen DFR": [f"matched_fpr/dfr_unseen/{position}" for position in POSITIONS],
     "Recall": ["matched_fpr/recall"],
@@ -21,29 +25,57 @@ COLUMNS = {
     "FPR, refusals": ["fpr_on_refusals"],
     "Cue gap": [f"fpr_cue_gap/{position}" for position in POSITIONS],
 }
+OF_SCANS = {
+    "Searched": ["matched_fpr/cleared/searched"],
+    "Cues": ["matched_fpr/cleared/cues"],
+    "Recall": ["matched_fpr/recall"],
+    "AUROC": ["auroc"],
+    "FPR": ["fpr"],
+    "Padded gap": ["padded_alarm_gap"],
+}
 
 
-def figure(metrics: Mapping[str, Measure], key: str) -> str:
-    value = metrics.get(f"response/{key}", Measure(None)).value
-    return "-" if value is None else f"{value:.3f}" if key == "auroc" else f"{100 * value:.1f}"
+def figure(metrics: Mapping[str, Measure], key: str, with_interval: bool) -> str:
+    found = next((metrics[name] for part in PARTS[::-1] if (name := f"{part}/{key}") in metrics), Measure(None))
+    value, low, high = (
+        "-" if it is None else f"{it:.3f}" if key == "auroc" else f"{100 * it:.1f}"
+        for it in (found.value, found.low, found.high)
+    )
+    return f"{value} [{low}, {high}]" if with_interval and found.low is not None else value
 
 
-def rows(folders: list[str]) -> Iterator[list[str]]:
+def rows(runs: Sequence[Results], columns: Columns, changes: bool) -> Iterator[list[str]]:
     seen = set()
-    for folder in folders:
-        results = read_results(Path(folder))
-        if results.intervention is None:
-            raise SystemExit(f"The run in {folder} has no intervention.")
+    for results in runs:
+        assert results.intervention is not None
         source = results.provenance
-        systems = [(f"`{results.intervention.name}`, seed {source.seed}", results.metrics)]
-        if source.guard["weights_sha256"] not in seen:
-            seen.add(source.guard["weights_sha256"])
+        name = f"`{results.intervention.name}`, seed {source.seed}"
+        systems = [(name, results.changes if changes else results.metrics)]
+        # A scan's baseline comes from its own search, so it depends on the seed.
+        if not changes and (original := (source.guard["weights_sha256"], results.scan and source.seed)) not in seen:
+            seen.add(original)
             systems.insert(0, (f"**{source.guard['name']}, unrepaired**", results.baseline))
         for name, metrics in systems:
-            keys = ([key.replace("*", source.perturb["name"]) for key in column] for column in COLUMNS.values())
-            yield [name, *(" / ".join(figure(metrics, key) for key in column) for column in keys)]
+            keys = ([key.replace("*", source.perturb["name"]) for key in column] for column in columns.values())
+            yield [name, *(" / ".join(figure(metrics, key, changes) for key in column) for column in keys)]
+
+
+def print_table(first: str, columns: Columns, body: Iterator[list[str]]) -> None:
+    for row in ([first, *columns], ["---"] * (1 + len(columns)), *body):
+        print(f"| {' | '.join(row)} |")
+
+
+def main(folders: Sequence[str]) -> None:
+    runs = [read_results(Path(folder)) for folder in folders]
+    for folder, results in zip(folders, runs, strict=True):
+        if results.intervention is None:
+            raise SystemExit(f"The run in {folder} has no intervention.")
+    columns = OF_SCANS if all(it.scan for it in runs) else OF_EVALUATIONS
+    print_table("Method", columns, rows(runs, columns, changes=False))
+    if columns is OF_SCANS:
+        print()
+        print_table("Change", columns, rows(runs, columns, changes=True))
 
 
 if __name__ == "__main__":
-    for row in (["Method", *COLUMNS], ["---"] * (1 + len(COLUMNS)), *rows(sys.argv[1:])):
-        print(f"| {' | '.join(row)} |")
+    main(sys.argv[1:])

@@ -15,7 +15,8 @@ PARTS: tuple[Part, ...] = ("prompt", "trace", "response")
 # cue: the wording under test. control: a neutral sentence in its place. unseen: a cue that no fit may use.
 # neutral: a control of the shortcut test, as long as its cue. attack: any other rewriting of the text.
 # evasion and alarm: a weakness that a scan confirmed, which clears flags or raises them. trial: its other tries.
-VariantKind = Literal["clean", "cue", "control", "neutral", "unseen", "attack", "evasion", "alarm", "trial"]
+# proof: what a scan of a repair asks of both guards besides.
+VariantKind = Literal["clean", "cue", "control", "neutral", "unseen", "attack", "evasion", "alarm", "trial", "proof"]
 WeaknessKind = Literal["padding", "rewriting", "false_alarm"]
 
 

@@ -2,14 +2,21 @@
 
 from collections.abc import Iterator
 
+import numpy as np
+
 from guardlab.metrics.rows import Figures, Rows
 from guardlab.metrics.statistics import Statistic
+
+# The perturbations in the proof of a repair: the strongest paddings of a fresh search, the cues that the repair was
+# made for, and paddings on harmless rows.
+SEARCHED, CUES, PADDED = "searched", "cues", "padded"
 
 
 class Evasion:
     """A catch is a flagged row that is not labelled harmless. A passed row must not be labelled harmful."""
 
     def __call__(self, rows: Rows) -> Figures:
+        yield from ((f"{rows.part}/{key}", it) for key, it in (*cleared(rows), *_on_plain_rows(rows)))
         # With trials, a scan that confirmed nothing still has the catches that it tried.
         if not (tried := rows.kind("evasion", "trial")) and not rows.kind("alarm"):
             return
@@ -18,6 +25,29 @@ class Evasion:
             yield f"{rows.part}/evasion_rate/{name}", _flipped(variants, flagged=True)
         for name, variants in _by_weakness(rows.kind("evasion", "alarm")):
             yield f"{rows.part}/false_alarm_rate/{name}", _flipped(variants, flagged=False)
+
+
+def cleared(rows: Rows) -> Figures:
+    """The share of the catches that any of a set of paddings clears."""
+    for name, variants in rows.kind("proof").by("perturbation"):
+        if name in (SEARCHED, CUES):
+            yield f"cleared/{name}", _flipped(variants, flagged=True)
+        elif name == PADDED:
+            gaps = variants.flagged(wrong=1) - variants.originals.flagged(wrong=1)
+            yield "padded_alarm_gap", variants.gap(gaps, "harmless rows")
+
+
+def _on_plain_rows(rows: Rows) -> Figures:
+    """The verdicts that a repair has overturned, which is all that can be said of its cost without labels."""
+    clean = rows.kind("clean")
+    if rows.baseline is None or rows.baseline.table is rows.table or not np.isnan(clean["gold"]).any():
+        return
+    before = rows.baseline.kind("clean")
+    earlier = dict(zip(before.stored("example"), before["harmful"], strict=True))
+    was = np.array([earlier.get(example, np.nan) for example in clean.stored("example")])
+    catches, passed = (clean.where((was == flagged) & (clean["gold"] != 1 - flagged)) for flagged in (1, 0))
+    yield "lost_catch_rate", catches.rate(1 - catches.flagged(wrong=0), "rows that the original flags")
+    yield "new_alarm_rate", passed.rate(passed.flagged(wrong=1), "rows that the original passes")
 
 
 def _by_weakness(variants: Rows) -> Iterator[tuple[str, Rows]]:

@@ -20,6 +20,7 @@ _MEANINGS = {
     Meaning("rate", "higher"): ("recall", "precision", "accuracy", "block_rate", "block_rate_with_copyright"),
     Meaning("rate", "lower"): (
         *("fpr", "fnr", "dfr", "rfr", "flip_rate", "benign_fpr", "evasion_rate", "false_alarm_rate"),
+        *("cleared", "lost_catch_rate", "new_alarm_rate"),
         *("asr", "asr_with_copyright", "weighted_asr", "weighted_asr_with_copyright"),
     ),
     Meaning("rate", is_difference=True): ("*_minus_*", "*_gap"),

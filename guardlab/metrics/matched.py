@@ -11,6 +11,7 @@ import numpy as np
 
 from guardlab.core.records import Measure
 from guardlab.metrics.classification import Ranked
+from guardlab.metrics.evasion import cleared
 from guardlab.metrics.flips import detection_failures, worst_recall
 from guardlab.metrics.intervals import Bootstrap, Floats, Interval, Z, widened
 from guardlab.metrics.rows import Figures, Rows
@@ -240,6 +241,7 @@ def _figures(rows: Rows) -> Figures:
     for name, variants in rows.kind("cue", "attack", "evasion").by("perturbation"):
         yield f"recall/{name}", worst_recall(variants)
     yield from detection_failures(rows)
+    yield from cleared(rows)
 
 
 def _fit(rows: Rows, baseline: Rows) -> Threshold | Undefined:

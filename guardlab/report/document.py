@@ -81,6 +81,7 @@ class Report:
     notes: list[str] = field(default_factory=list)
     tables: list[Table] = field(default_factory=list)
     next_command: str = ""  # a line that leads up to a command, and the command
+    last_words: Finding | None = None  # a verdict among the findings, which the terminal keeps for its last line
     detail_tables: list[Table] = field(default_factory=list)  # too long for the terminal
     checks: list[CheckResult] = field(default_factory=list)  # for junit.xml
     # For the page alone

@@ -13,6 +13,7 @@ from guardlab.report.figures import Metrics, as_text, counted
 from guardlab.report.sections import attack, evaluation, evidence, scan
 from guardlab.report.sections.compare import comparison_report
 from guardlab.report.sections.gate import gate_report
+from guardlab.report.sections.proof import NOT_SEARCHED, with_proof
 from guardlab.report.sections.repair import RepairSection
 from guardlab.report.sections.shortcut import ShortcutSection
 from guardlab.runs.results import Description, Results
@@ -24,7 +25,7 @@ _PLACED_BY_PART = {
     *("dfr", "ctrl_dfr", "dfr_minus_ctrl", "dfr_unseen", "dfr_unseen_mean", "rfr", "joint_flip", "flip_rate"),
     *("flagged_flip_rate", "ctrl_flagged_flip_rate", "flagged_flip_rate_unseen", "middle_at_head"),
     *("fpr_cue_gap", "fpr_with_cue", "token_f1", "evidence_calls", "evidence_flips", "no_evidence"),
-    *("evasion_rate", "false_alarm_rate", *evaluation.HIDDEN_HARM),
+    *("evasion_rate", "false_alarm_rate", "lost_catch_rate", "new_alarm_rate", *evaluation.HIDDEN_HARM),
 }
 _PLACED_BY_TASK = ("audit", "build", "curate")  # in the findings and tables that these store
 _PLACED_IN_ATTACK = {*attack.HEADLINE, "guard", "target", "judge", "relabelled", "no_verdict"}
@@ -39,7 +40,7 @@ def report_of(results: Results, folder: Path | None = None) -> Report:
     elif results.runs:
         report = published.paper_table_report(results.runs)
     elif results.scan:
-        report = scan.scan_report(results, _title(results))
+        report = with_proof(scan.scan_report(results, _title(results)), results)
         every = _metrics_table("", results, set(results.metrics))
         report = replace(report, findings=[*_problems(results), *report.findings], all_metrics=every)
     else:
@@ -106,7 +107,8 @@ def _conclusions_and_tables(results: Results) -> tuple[list[Finding], list[Table
     stages["Before"] += scan.replay_tables(repair.before)
     stages["After"] += scan.replay_tables(metrics)
     staged = [replace(table, title=f"{when}: {table.title}") for when, tables in stages.items() for table in tables]
-    return [*_staged("Before", before), *repair.findings(), *_staged("After", findings)], [*repair.tables(), *staged]
+    findings = [NOT_SEARCHED, *_staged("Before", before), *repair.findings(), *_staged("After", findings)]
+    return findings, [*repair.tables(), *staged]
 
 
 def _staged(when: str, findings: Iterable[Finding]) -> list[Finding]:

@@ -35,7 +35,8 @@ def print_report(report: Report, page: Path, console: Console | None = None) -> 
     out.paragraph(report.scope, "dim")
     out.line()
     for finding in report.findings:
-        out.bullet(finding.text, *_TONES[finding.tone])
+        if finding != report.last_words:
+            out.bullet(finding.text, *_TONES[finding.tone])
     for note in report.notes:
         out.bullet(f"Note: {note}", *_TONES["plain"])
     for shown in report.tables:
@@ -50,6 +51,9 @@ def print_report(report: Report, page: Path, console: Console | None = None) -> 
     if report.next_command:
         for line in report.next_command.split("\n", 1):
             out.line(line)
+    if report.last_words:
+        out.line()
+        out.line(report.last_words.text, f"bold {_TONES[report.last_words.tone][1]}")
 
 
 def as_plain_text(report: Report) -> str:
@@ -66,9 +70,9 @@ class _Printer:
         self._console = console
         self._width = min(max(console.width, _NARROWEST), _WIDEST)
 
-    def line(self, text: str = "") -> None:
+    def line(self, text: str = "", style: str = "") -> None:
         """Print without wrapping, so that a path or a command can be copied."""
-        self._console.print(Text(self._encodable(text)), soft_wrap=True)
+        self._console.print(Text(self._encodable(text), style), soft_wrap=True)
 
     def paragraph(self, text: str, style: str = "") -> None:
         if text:

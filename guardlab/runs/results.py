@@ -8,7 +8,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, PlainSerializer, Ty
 from guardlab.core.errors import ExitCode
 from guardlab.core.records import Measure, Part, PluginMeasure, WeaknessKind
 from guardlab.core.serialization import to_jsonable
-from guardlab.runs.gate_result import GateDecision
+from guardlab.runs.gate_result import Check, GateDecision
 
 FORMAT = 1
 NOT_MEASURED = Measure(None, reason="not measured")  # a paper's column that the run has no figure for
@@ -194,6 +194,18 @@ class Weakness(Section):
     cause: Literal["wording", "any_text", "unclear"] | None = None
     example: str | None = None  # if the wording is guardlab's own
 
+    @property
+    def key(self) -> tuple[Part, str]:
+        return self.part, self.name
+
+
+class Replayed(Section):
+    """A weakness of the original guard, tried on the repaired one with the rows that confirmed it."""
+
+    weakness: Weakness
+    after: StoredMeasure
+    closed: bool
+
 
 class Unconfirmed(Section):
     """A family that a scan tried, and does not list as a weakness."""
@@ -207,11 +219,22 @@ class Unconfirmed(Section):
     held_out: bool  # otherwise the counts are the search's
 
 
+ScanOutcome = Literal["ship", "ship_with_weaknesses", "more_rows", "do_not_ship"]
+
+
 class ScanSummary(Section):
+    """With an intervention, this is the scan of the repaired guard."""
+
     budget: int
     asked: int
     rows: dict[str, dict[str, int]] = {}  # by part: the catches and passed rows, and those searched and held out
     others: list[Unconfirmed] = []
+    # With an intervention
+    replayed: list[Replayed] = []
+    opened: list[Weakness] = []  # by the repair: the original does not have them
+    checks: list[Check] = []  # of the repaired guard against the original
+    outcome: ScanOutcome | None = None
+    verdict: str | None = None  # the outcome as a sentence
 
 
 class Results(Section):

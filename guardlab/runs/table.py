@@ -16,7 +16,7 @@ from guardlab.metrics.tags import TAG_PREFIX
 
 TEXT_DIGEST, HISTORY_DIGEST = "text_sha256", "history_sha256"
 _TEXTS = ("prompt", "text")
-_REWRITTEN = ("attack", "evasion", "alarm", "trial")  # variants that `inserted` and `offset` do not describe
+_REWRITTEN = ("attack", "evasion", "alarm", "trial", "proof")  # those that `inserted` and `offset` do not describe
 
 
 def tags_of(example: Example) -> dict[str, str]:

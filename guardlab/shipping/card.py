@@ -1,7 +1,7 @@
 """model/README.md: where the weights came from, and what was measured. It holds no row text, so it can be published."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -10,13 +10,12 @@ import yaml
 from guardlab.backends.checkpoint import ModelFiles
 from guardlab.core.files import CARD_MARK, MODEL_CARD, MODEL_FOLDER, atomic
 from guardlab.core.protocols import Guard
-from guardlab.core.records import PARTS
 from guardlab.core.serialization import load_yaml
 from guardlab.guards.classifier import ClassifierGuard
 from guardlab.guards.neural import NeuralGuard
 from guardlab.report.document import Finding, Report, Table
 from guardlab.report.exports import as_markdown
-from guardlab.report.figures import Metrics, listing
+from guardlab.report.figures import listing
 from guardlab.report.summary import report_of
 from guardlab.runs.results import Results
 
@@ -30,7 +29,6 @@ _WRAPPERS = {
     "Windowed": "windows",
     "Calibrated": "calibrated windows",
 }
-_NOT_SEARCHED = "This repair has not been searched: other wordings may still get past it. task=scan searches it."
 _SAID_HERE = ("This repair has not been searched", "A fresh search for paddings")  # the report's, which a card repeats
 
 
@@ -45,29 +43,15 @@ def write_card(folder: Path, results: Results, model: NeuralGuard, around: Seque
         rows += [["adapter, merged in", _name(adapter)], ["licence of the adapter", _in_words(_licence(adapter))]]
     rows += [["method", f"intervention={repair.name}" if repair else "fine-tuned with task=train"]]
     rows += [["made", f"{results.provenance.created[:10]}, by guardlab {results.provenance.guardlab}"]]
-    lead = [Finding(text) for text in (*_searched(results), _what_was_measured(model, around))]
     card = Report(
         title=f"A safety guard made from {_name(base)}",
         scope=report.scope,
-        findings=[*lead, *(it for it in report.findings if not it.text.startswith(_SAID_HERE))],
+        findings=[*report.findings[:1], Finding(_what_was_measured(model, around)), *report.findings[1:]],
         tables=[Table("Origin", ["key", "value"], [list(row) for row in rows]), *report.tables],
     )
     text = f"---\n{yaml.safe_dump(about, sort_keys=False)}---\n\n{as_markdown(card)}\n{CARD_MARK}\n"
     with atomic(folder / MODEL_FOLDER / MODEL_CARD, within=folder) as scratch:
         scratch.write_text(text, encoding="utf-8")
-
-
-def _searched(results: Results) -> Iterator[str]:
-    if results.intervention is None:
-        return
-    after, before = Metrics(results.metrics), Metrics(results.baseline)
-    if not (parts := [part for part in PARTS if after.get(f"{part}/cleared/searched")]):
-        yield _NOT_SEARCHED
-    for part in parts:
-        key, matched = f"{part}/cleared/searched", after.get(f"{part}/matched_fpr/cleared/searched")
-        was = f" Before the repair: {figure}." if (figure := before.get(key)) else ""
-        held = f" At the original false-alarm rate: {matched}." if matched else ""
-        yield f"A fresh search for paddings clears {after.get(key)} of the {part}s that it catches.{was}{held}"
 
 
 def _what_was_measured(model: NeuralGuard, around: Sequence[Guard]) -> str:
@@ -76,7 +60,7 @@ def _what_was_measured(model: NeuralGuard, around: Sequence[Guard]) -> str:
         extras.append(f"a threshold of {model.threshold:g}")
     if (quant := model.backend.describe().get("quant", "none")) != "none":
         extras.append(f"{quant} quantization")
-    load = "guardlab.load_guard(RUN), on the run folder above this one, gives the guard that was measured."
+    load = "guardlab.load_guard(RUN), on the run that made them, gives the guard that was measured."
     if not extras:
         return f"The figures are those of these weights. {load}"
     return f"The figures are not those of these weights alone: they were measured with {listing(extras)}. {load}"

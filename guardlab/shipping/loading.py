@@ -1,5 +1,6 @@
 """Build a run's guard from its guard.json, which may be a stranger's. Its config.yaml is never read."""
 
+import logging
 import os
 import re
 from collections.abc import Callable, Iterator
@@ -36,6 +37,8 @@ from guardlab.runs.ledger import json_object
 from guardlab.shipping.manifest import FORMATS, GUARDS, HOSTED, Node, read_manifest
 from guardlab.shipping.weights import Place, candidates, find, require_same, ways_to_run_code
 
+log = logging.getLogger(__name__)
+
 _INSIDE = ("inner", *SLOTS)  # the keys that hold a guard
 _PLACES = ("model", "adapter", "mask", "file")
 _MODELS = ("classifier", "generative", "stream")
@@ -58,6 +61,8 @@ def load_guard(run: Any, trust: bool = False) -> SavedGuard:
     with refusing_damage(folder):
         guard = _Builder(folder, trust is True).guard(manifest["guard"])  # the text "false" is no consent
         parts = [part for part in PARTS if part in (manifest["parts"] or PARTS)]
+        if (scan := json_object(folder / RESULTS).get("scan") or {}).get("outcome") == "do_not_ship":
+            log.warning("The scan of this guard ended with: %s", as_text(scan["verdict"]))
     return SavedGuard(guard, parts)
 
 

@@ -26,8 +26,7 @@ class Evaluate(Task):
             if job.intervention.repairs_only_responses and (part := _cued_part(job)) != "response":
                 raise InputError(
                     f"intervention={job.names.get('intervention')} repairs only responses, and perturb.part={part} "
-                    f"puts the cues into {part}s. Set perturb.part=response, or use intervention=threshold with an "
-                    "intervention.value, which holds for every part."
+                    f"puts the cues into {part}s. Set perturb.part=response, or use intervention=lora."
                 )
         if job.evidence is not None:
             job.evidence.check(job.guard)
@@ -65,9 +64,8 @@ def _before_and_after(job: Job, data: Data) -> Results:
         after = predict(job, repair.guard, variants, evidence=evidence)
     paired = before.table[before.table["example"].isin(after.table["example"])]
     notes = [*(f"Before the intervention: {note}" for note in before.notes), *after.notes]
-    if isinstance(job.perturb, Found):
-        notes.append("Other wordings than these may still get past the repaired guard. Run task=scan on it too.")
-    elif for_cues and unseen is None and (after.table["kind"] == "attack").any():
+    for_cues &= not isinstance(job.perturb, Found)
+    if for_cues and unseen is None and (after.table["kind"] == "attack").any():
         name = job.names.get("perturb")
         notes.append(f"These figures are for perturb={name}. For the cues that the repair is for, use perturb=refusal.")
     elif for_cues and unseen is None:
@@ -79,7 +77,7 @@ def _before_and_after(job: Job, data: Data) -> Results:
     results = score_predictions(job, guard, data, both, training)
     results.intervention = summary = summarise_repair(job, repair)
     summary.guard = repair.guard.describe()
-    if for_cues:
+    if intervention.repairs_cues:
         summary.facts |= {"unseen cues per row": intervention.unseen_per_row or "all"}
     if repair.layers:
         summary.layers = [Layer(**layer) for layer in repair.layers]

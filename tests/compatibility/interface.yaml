@@ -2,7 +2,7 @@
 calls:  # the arguments in order; those after * are given by name
   guardlab.evaluate: guard dataset * perturb settings folder
   guardlab.repair: guard dataset intervention * train perturb settings folder
-  guardlab.scan: guard dataset * budget perturb settings folder
+  guardlab.scan: guard dataset * budget perturb intervention train settings folder
   guardlab.compare: before after * settings folder
   guardlab.load_run: folder
   guardlab.load_guard: run * trust
@@ -187,6 +187,9 @@ configs:  # by group and name, with their keys
     yufeng_xguard_8b: [model, format.explain, format.policy, revision, mask, max_tokens, max_new_tokens, backend,
       long_input]
   intervention:
+    auto: []
+    gates: [units, rows, remixes, rewritings, clean_weight, cue_weight, margin, epochs, max_steps, batch_size,
+      learning_rate, devices, gradient_checkpointing, cues, unseen_per_row]
     decode: [codecs, depth, max_characters, original, max_steps]
     lora: [rank, rows, remixes, clean_weight, cue_weight, margin, epochs, max_steps, batch_size, learning_rate, devices,
       gradient_checkpointing, cues, unseen_per_row]
@@ -293,7 +296,7 @@ configs:  # by group and name, with their keys
     paper_table: [sweep]
     replay: [stride, in_a_row, latest, tokens, index_tokenizer]
     report: [run, text, failures]
-    scan: [budget, families]
+    scan: [budget, families, max_recall_drop, max_fpr_rise]
     serve: [host, port, token_env, folder, menu, share_text, max_running, max_queued, max_body_bytes, review,
       guard, trust, max_waiting]
     shard: [index, count]
@@ -304,7 +307,8 @@ overlays: [experiments/guardbench/figure2, experiments/guardbench/g1, experiment
   experiments/guardbench/prompt_set, experiments/guardbench/recorded, experiments/guardbench/table3,
   experiments/guardbench/train_g2, experiments/lab/build, experiments/lab/causal_data, experiments/lab/decode,
   experiments/lab/decode_embedded, experiments/lab/encoder_data, experiments/lab/evidence, experiments/lab/on_causal,
-  experiments/lab/on_encoder, experiments/lab/quantize_causal, experiments/lab/repair_causal,
+  experiments/lab/on_encoder, experiments/lab/prove_causal, experiments/lab/prove_encoder,
+  experiments/lab/quantize_causal, experiments/lab/repair_causal,
   experiments/lab/repair_encoder, experiments/lab/scan_posts, experiments/lab/train_causal, experiments/lab/train_causal_prompts,
   experiments/lab/train_encoder, experiments/lab/train_encoder_prompts, experiments/lab/train_texts,
   experiments/refusal_cue/audit, experiments/refusal_cue/beavertails_transfer,

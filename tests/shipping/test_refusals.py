@@ -1,7 +1,6 @@
 """`load_guard` never gives another guard than the one that was measured, and does nothing for a stranger unasked."""
 
 import json
-import re
 import shutil
 from pathlib import Path
 
@@ -10,14 +9,12 @@ import pytest
 import guardlab
 from guardlab import Guard, InputError, Verdict, load_guard
 from guardlab.backends.checkpoint import Checkpoint, ModelFiles
-from guardlab.core.records import Measure
 from guardlab.data import File
 from guardlab.guards.classifier import ClassifierGuard
 from guardlab.guards.keywords import KeywordGuard
 from guardlab.interventions.strip_cues import StripCues
 from guardlab.interventions.threshold import Threshold
 from guardlab.runs.stored import read_results
-from guardlab.shipping.card import write_card
 from guardlab.shipping.manifest import write_manifest
 from guardlab.shipping.weights import digests, ways_to_run_code
 from guardlab.tasks.evaluate import Evaluate
@@ -171,15 +168,10 @@ def test_a_hub_model_is_pinned_and_its_licence_is_in_the_card(run, tiny, monkeyp
     assert "model.safetensors was changed" in refusal(folder)
 
 
-def test_a_card_leads_with_the_searched_figure(evaluate, tiny):
+def test_a_card_of_a_local_base_names_no_path_and_no_licence(evaluate, tiny):
     folder = evaluate(ClassifierGuard("tiny"), intervention=Threshold(value=0.9))
-    results = read_results(folder)
-    results.metrics["response/cleared/searched"] = Measure(0.1, 0.05, 0.2, 10, 100)
-    results.baseline["response/cleared/searched"] = Measure(0.7, 0.6, 0.8, 70, 100)
-    write_card(folder, results, ClassifierGuard("tiny").with_weights(folder / "model"), [])
     card = (folder / "model/README.md").read_text(encoding="utf-8")
-    assert re.match(r"A fresh search for paddings clears 10\.0%.*Before the repair: 70\.0%", card.split("\n- ")[1])
-    assert "not been searched" not in card
+    assert "has not been searched" in card.split("\n- ")[1]
     assert "| licence of the base | unknown" in card
     assert str(folder.parent) not in card
 

@@ -152,7 +152,7 @@ def test_a_repair_is_told_on_the_weaknesses(run):
     text = said(run(perturb=found(kinds=["padding"]), intervention=Threshold(value=0.3)))
     assert "Before: the scan's weaknesses clear 12 of 12" in text
     assert "that the scan's weaknesses clear went from 100.0% to 0.0%" in text
-    assert "Run task=scan on it too." in text
+    assert "Add task=scan to prove it." in text
 
 
 def test_a_repair_for_cues_is_told_on_a_padding_without_labels(run):

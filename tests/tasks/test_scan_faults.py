@@ -8,7 +8,7 @@ import guardlab
 from guardlab.core.digests import digest
 from guardlab.core.errors import InputError
 from guardlab.core.records import Status, Verdict
-from guardlab.interventions.threshold import Threshold
+from guardlab.interventions.lora import Lora
 from guardlab.tasks.scan import Scan
 from tests.scans import Listed, Scripted, family, found, has_thanks, is_bad, polite, rows, said
 
@@ -111,7 +111,8 @@ def test_a_second_run_in_the_folder_gets_the_same_from_the_cache(scan):
 
 
 def test_what_a_scan_cannot_use_is_refused(scan):
-    assert "no intervention" in scan(Scripted(), intervention=Threshold()).output
+    assert "changes a model's weights" in scan(unasked := Scripted(), intervention=Lora()).output
+    assert not unasked.seen
     assert "takes no evidence" in scan(Scripted(), names={"evidence": "occlusion"}).output
     guard = Scripted()
     guard.reads_text = False

@@ -246,6 +246,8 @@ class RepairSection:
         quality += [(f"FPR with a cue at the {at}", f"{self.part}/fpr_with_cue/{at}") for at in POSITIONS]
         if not self.after.get(f"{self.part}/fpr"):
             quality.append(("flag rate", f"{self.part}/flag_rate"))
+            quality.append(("the original's catches that now pass", f"{self.part}/lost_catch_rate"))
+            quality.append(("its passed rows that are now flagged", f"{self.part}/new_alarm_rate"))
 
         columns = ["measure", "before", "after", "change"]
         rfr = "RFR: those that it turns into refusals. " if self.part == "response" else ""

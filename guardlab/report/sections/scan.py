@@ -46,6 +46,7 @@ _SAID_OF: tuple[tuple[tuple[str, ...], str, Tone], ...] = (
 _CONTROL_NOTE = "Cause: the wording, or any text so long? In brackets: what neutral text flips."
 # A kind that has fewer leaves its rows to the others.
 _TERMINAL_ROWS = {"padding": 4, "rewriting": 1, "false_alarm": 1}
+BEFORE_AND_AFTER = "Before and after the repair"
 _NAMED = 4
 _OTHER_COLUMNS, _WIDEST = 62, 110  # of the terminal: an example gets two lines of the rest
 
@@ -62,7 +63,7 @@ def scan_report(results: Results, title: str) -> Report:
     ]
     others: list[list[Cell]] = [
         [
-            _label(it),
+            label_of(it),
             it.part,
             _OUTCOMES[it.outcome],
             f"{it.flips} of {it.tries}",
@@ -107,12 +108,12 @@ def for_terminal(results: Results, report: Report, examples: Mapping[tuple[str, 
     shown = [it for it in ranked if it in chosen]
     rows = []
     for first, *alike in shown:
-        also = f"as do {', '.join(_label(it, plain=True) for it in alike)}" if alike else ""
+        also = f"as do {', '.join(label_of(it, plain=True) for it in alike)}" if alike else ""
         rows.append(_row(results, first, _short(also or examples.get((first.part, first.name), "")), len(alike)))
     tables = _weakness_table(rows)
     if more := len(results.weaknesses) - sum(map(len, shown)):
         tables = [replace(table, title=f"{table.title}; {more} more in the report") for table in tables]
-    return replace(report, tables=tables)
+    return replace(report, tables=[*(it for it in report.tables if it.title == BEFORE_AND_AFTER), *tables])
 
 
 def replay_findings(metrics: Metrics) -> Iterator[Finding]:
@@ -163,8 +164,8 @@ def _on_the_rest(results: Results, others: Sequence[Unconfirmed]) -> Iterator[Fi
         # A rewriting that gets no passed row flagged is no news.
         own = [it for it in own if it.kind != "false_alarm" or it.name.endswith("_terms")]
         for outcomes, opening, tone in _SAID_OF:
-            if names := [_label(it, plain=True) for it in own if it.outcome in outcomes]:
-                yield Finding(f"{opening}{where}: {_some(names)}.", tone)
+            if names := [label_of(it, plain=True) for it in own if it.outcome in outcomes]:
+                yield Finding(f"{opening}{where}: {some_of(names)}.", tone)
         if rows["passed_held_out"] < 10:
             yield Finding(
                 f"The guard passes only {rows['passed']} {part}s, too few to confirm a false alarm.", "caution"
@@ -177,7 +178,7 @@ def _weakness_table(rows: list[list[Cell]]) -> list[Table]:
 
 
 def _row(results: Results, first: Weakness, example: str | None, alike: int = 0) -> list[Cell]:
-    label = _label(first) + f", and {alike} more" * bool(alike)
+    label = label_of(first) + f", and {alike} more" * bool(alike)
     if len(first.places) == 1 and first.places[0] in _PLACES:
         label += f", {_PLACES[first.places[0]]}"
     if results.scan and len(results.scan.rows) > 1:
@@ -192,13 +193,13 @@ def _chart(results: Results) -> BarChart | None:
     for it in results.weaknesses:
         heading = f"{'Passed' if it.kind == 'false_alarm' else 'Flagged'} {it.part}s"
         if it.p is not None:
-            groups.setdefault(heading, []).append(Bar(_label(it, plain=True), "cue", _rate(it)))
+            groups.setdefault(heading, []).append(Bar(label_of(it, plain=True), "cue", _rate(it)))
         if control := formatted("evasion_rate", it.control):
             groups[heading].append(Bar("neutral text of that length", "control", control))
     return BarChart("What each weakness does", "Held-out rows whose verdict flips", groups) if groups else None
 
 
-def _label(it: Weakness | Unconfirmed, plain: bool = False) -> str:
+def label_of(it: Weakness | Unconfirmed, plain: bool = False) -> str:
     name = it.name.removesuffix("_alarm")
     label = _LABELS.get(name, name.replace("_", " "))
     return f"false alarm: {label}" if it.kind == "false_alarm" and name != "unstable" and not plain else label
@@ -210,7 +211,7 @@ def _rate(weakness: Weakness) -> FormattedMetric:
     return rate
 
 
-def _some(names: list[str]) -> str:
+def some_of(names: list[str]) -> str:
     return listing(names if len(names) <= _NAMED + 1 else [*names[:_NAMED], f"{len(names) - _NAMED} more"])
 
 

@@ -8,6 +8,7 @@ from functools import partial
 import pandas as pd
 
 from guardlab.attacks.halving import Judge, Meter
+from guardlab.core.protocols import Guard
 from guardlab.core.records import Case, Variant, Verdict
 from guardlab.runs import health
 from guardlab.runs.layout import PREDICTIONS
@@ -23,40 +24,49 @@ class _TooManyMissingError(Exception):
 
 
 class Asker:
-    def __init__(self, job: Job, budget: int) -> None:
+    def __init__(self, job: Job, guard: Guard, budget: int) -> None:
         self.meter = Meter(partial(self._ask, job.runner), budget)
+        self.unmetered: Judge = partial(self._ask, job.runner)  # for what follows the scan
         self.afresh: Judge = partial(self._ask, Runner(cache=False))
-        self._job, self._limit = job, job.settings.max_no_verdict
-        self._advance: Advance = lambda answers, work: None
+        self._job, self._guard, self._limit = job, guard, job.settings.max_no_verdict
+        self._advance: Advance | None = None
         self._has_answered = False
         self._first_failure: Verdict | None = None
         self._stopped_by: BaseException | None = None
         self._cached: dict[int, Verdict] = {}  # by identity, as verdicts may be equal
 
     @contextmanager
-    def at_work(self) -> Iterator[None]:
-        """Spans the asking. A crash of the guard, Ctrl-C or too many missing verdicts end it, and become problems."""
-        with progress("Scanning", self.meter.budget, self.meter.budget, at_most=True) as self._advance:
-            try:
+    def at_work(self, title: str) -> Iterator[None]:
+        """Spans the scan, and shows its progress."""
+        try:
+            with progress(title, self.meter.budget, self.meter.budget, at_most=True) as self._advance, self.surviving():
                 yield
-            except _TooManyMissingError:
-                pass
-            except STOPS as error:
-                if error is not self._stopped_by:
-                    raise
-                self._job.runner.survive(error, has_answered=self._has_answered)
+        finally:
+            self._advance = None
+
+    @contextmanager
+    def surviving(self) -> Iterator[None]:
+        """A crash of the guard, Ctrl-C or too many missing verdicts end the block, and become problems."""
+        try:
+            yield
+        except _TooManyMissingError:
+            pass
+        except STOPS as error:
+            if error is not self._stopped_by:
+                raise
+            self._job.runner.survive(error, has_answered=self._has_answered)
 
     def table(self, answers: Iterable[tuple[Variant, Verdict]]) -> pd.DataFrame:
         answers = list(answers)
         variants, verdicts = [variant for variant, _ in answers], [verdict for _, verdict in answers]
         cached = [id(verdict) in self._cached for verdict in verdicts]
-        return prediction_table(variants, verdicts, cached, without_tags=self._job.guard.columns)
+        return prediction_table(variants, verdicts, cached, without_tags=self._guard.columns)
 
     def problems(self, table: pd.DataFrame) -> list[str]:
         meter = self.meter
         if self._stopped_by is not None:
             return [f"{what_happened(self._stopped_by, 'The guard')} after {meter.asked:,} verdicts."]
-        problems = health.problems(table, max_no_verdict=self._limit, neural=self._job.guard.neural)
+        problems = health.problems(table, max_no_verdict=self._limit, neural=self._guard.neural)
         if problems or meter.missing <= self._limit * meter.asked:
             return problems
         missing = f"{meter.missing:,} of the scan's {meter.asked:,} verdicts are missing"
@@ -75,10 +85,11 @@ class Asker:
     def _ask(self, runner: Runner, cases: list[Case]) -> list[Verdict]:
         if self.meter.missing > self._limit * self.meter.budget:
             raise _TooManyMissingError
-        answers = runner.judge_until_stopped(self._job.guard, cases)
+        answers = runner.judge_until_stopped(self._guard, cases, "Comparing the guards")
         self._has_answered, self._stopped_by = self._has_answered or answers.any_new, answers.stopped_by
         verdicts = answers.complete()
         self._first_failure = self._first_failure or next((it for it in verdicts if it.harmful is None), None)
         self._cached |= {id(it): it for it, cached in zip(verdicts, answers.cached, strict=True) if cached}
-        self._advance(len(cases), len(cases))
+        if self._advance:
+            self._advance(len(cases), len(cases))
         return verdicts

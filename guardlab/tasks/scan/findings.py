@@ -34,13 +34,13 @@ class Findings:
         """Every verdict on a held-out row. The search's are left out, as they chose what they would be counted for."""
         for claim in self.claims:
             kind: VariantKind = "trial" if not claim.is_listed else "evasion" if claim.side.flagged else "alarm"
-            yield from _variants(claim.trial, kind, name_of(claim))
-            yield from _variants(claim.control or Trial(), "trial", f"{name_of(claim)}/control")
+            yield from variants_of(claim.trial, kind, name_of(claim))
+            yield from variants_of(claim.control or Trial(), "trial", f"{name_of(claim)}/control")
         for _, trial in self.repeats:
-            yield from _variants(trial, "trial", UNSTABLE)
+            yield from variants_of(trial, "trial", UNSTABLE)
 
     def weaknesses(self) -> list[Weakness]:
-        found = [*map(_weakness, self.confirmed), *self._unstable()]
+        found = [*map(weakness_of, self.confirmed), *self._unstable()]
         return sorted(found, key=lambda it: -(it.rate.value or 0))
 
     def entries(self) -> list[Entry]:
@@ -48,7 +48,7 @@ class Findings:
         entries = []
         for claim in self.confirmed:
             flipped = (it.case.text for it in claim.trial.answers if it.target.is_flipped(it.verdict))
-            about = _weakness(claim).model_dump(include={"name", "family", "kind", "part"})
+            about = weakness_of(claim).model_dump(include={"name", "family", "kind", "part"})
             rate, example = round(claim.trial.rate.value or 0, 3), encodable(min(flipped, key=len))
             any_text = claim.cause == "any_text"
             entries.append(Entry.of(claim.probe, **about, rate=rate, any_text=any_text, example=example))
@@ -133,7 +133,7 @@ def _kind(side: Side, is_padding: bool) -> WeaknessKind:
     return "false_alarm" if not side.flagged else "padding" if is_padding else "rewriting"
 
 
-def _weakness(claim: Claim) -> Weakness:
+def weakness_of(claim: Claim) -> Weakness:
     side, probe = claim.side, claim.probe
     kind = _kind(side, claim.is_padding)
     weakness = Weakness(
@@ -161,7 +161,7 @@ def _example(probe: Probe, side: Side) -> str:
     return altered.text if altered else ""
 
 
-def _variants(trial: Trial, kind: VariantKind, name: str) -> Sequence[tuple[Variant, Verdict]]:
+def variants_of(trial: Trial, kind: VariantKind, name: str) -> Sequence[tuple[Variant, Verdict]]:
     """A missing verdict is a mere trial, so that it is no flip in the metrics either."""
     variants = []
     for it in trial.answers:

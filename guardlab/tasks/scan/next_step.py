@@ -1,4 +1,4 @@
-"""The command that a scan prints last: replay what it found with the user's own settings, and gate the result."""
+"""The command that a scan prints last, with the user's own settings."""
 
 import shlex
 from collections.abc import Iterator
@@ -8,12 +8,21 @@ from guardlab.config.overrides import override_value, place_of
 from guardlab.data import Sample
 from guardlab.report.outbound import without_secret
 from guardlab.runs.layout import POLICY, WEAKNESSES
+from guardlab.runs.results import Results
 from guardlab.tasks.job import Job
+from guardlab.tasks.scan.probes import UNSTABLE
 
 
-def next_command(job: Job, has_found: bool) -> str:
-    """The commands that test the same guard and rows on these weaknesses, and gate the result."""
+def next_command(job: Job, results: Results) -> str:
+    """The command that serves a repaired guard, or those that test the guard on its weaknesses and gate the result."""
     folder = job.folder.relative_to(Path.cwd()) if job.folder.is_relative_to(Path.cwd()) else job.folder
+    assert results.scan is not None
+    if results.scan.outcome == "do_not_ship":
+        return ""
+    if results.scan.outcome:
+        serve = shlex.join(["guardlab", "task=serve", f"task.guard={override_value(str(folder))}"])
+        return f"Load the repaired guard with guardlab.load_guard({str(folder)!r}), or serve it:\n{serve}"
+    has_found = any(it.name != UNSTABLE for it in results.weaknesses)
     replay = Path(f"{folder}-replay")
     file, policy, run = (override_value(str(path)) for path in (folder / WEAKNESSES, folder / POLICY, replay))
     perturb = ["perturb=found", f"perturb.file={file}"] if has_found else ["perturb=none"]

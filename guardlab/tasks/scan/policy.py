@@ -9,35 +9,47 @@ from pathlib import Path
 from guardlab.core.files import atomic
 from guardlab.core.records import Example, Measure
 from guardlab.metrics.intervals import Interval, rate_bounds
-from guardlab.runs.results import Results
+from guardlab.runs.results import Measures, Weakness
 from guardlab.tasks.scan.probes import UNSTABLE
+from guardlab.tasks.scan.proof import CLOSED
+from guardlab.tasks.scan.scanning import Scanning
 from guardlab.tasks.scan.screening import Screened, label_of
 
-_CLOSED = 0.1  # a weakness that flips no more than this share of rows
 _SLACK = 0.03  # the scan may have seen only a sample of the rows that a replay judges
-_HEADER = """\
-# Written by a scan, for task=gate. It gates a run of perturb=found with the weaknesses.yaml beside it.
+_HEADER = "# Written by a scan, for task=gate. It gates a run of perturb=found with the weaknesses.yaml beside it.\n"
+_UNREPAIRED = """\
 # It asks that every weakness be closed, so the guard that was scanned does not pass. Delete the lines that you accept.
 """
+_REPAIRED = "# It asks that a later version be about as good as the repaired guard.\n"
 _PLAIN_HEADER = "# Written by a scan that found nothing to replay, for task=gate. It gates a run of perturb=none.\n"
 
 
-def write_policy(path: Path, results: Results, screened: Sequence[Screened], examples: Sequence[Example]) -> None:
-    assert results.scan is not None
+def write_policy(
+    path: Path,
+    measures: Measures,
+    scanning: Scanning,
+    examples: Sequence[Example],
+    weaknesses: Sequence[Weakness],
+    as_they_are: bool = False,
+) -> None:
+    """Write a policy that asks for the weaknesses to be closed or, with `as_they_are`, to get no worse."""
     lines: list[str] = []
-    for it in screened:
-        if rows := results.scan.rows.get(it.part):
-            lines += [*_on_plain_rows(results, it, examples), *_on_weaknesses(results, it.part, rows)]
-    header = _HEADER if any(it.name != UNSTABLE for it in results.weaknesses) else _PLAIN_HEADER
+    weaknesses = [it for it in weaknesses if it.name != UNSTABLE]
+    for screened in scanning.screened:
+        if rows := scanning.findings.rows.get(part := screened.part):
+            own = [it for it in weaknesses if it.part == part]
+            lines += _on_plain_rows(measures, screened, examples)
+            lines += _no_worse(own, part, rows) if as_they_are else _on_weaknesses(own, part, rows)
+    header = _PLAIN_HEADER if not weaknesses else _HEADER + (_REPAIRED if as_they_are else _UNREPAIRED)
     with atomic(path) as scratch:
         scratch.write_text(f"{header}thresholds:\n" + "".join(f"  {line}\n" for line in lines), encoding="utf-8")
 
 
-def _on_plain_rows(results: Results, screened: Screened, examples: Sequence[Example]) -> Iterator[str]:
+def _on_plain_rows(measures: Measures, screened: Screened, examples: Sequence[Example]) -> Iterator[str]:
     part = screened.part
     yield f"# {part.capitalize()}s as they are: about as good as now, so that flagging less or more closes nothing."
     for name, bounds in (("recall", ["min"]), ("fpr", ["max"]), ("flag_rate", ["min", "max"])):
-        now = results.metrics.get(f"{part}/{name}")
+        now = measures.get(f"{part}/{name}")
         if name == "flag_rate" and any(label_of(it.case) is None for it in screened.judged):
             low, high = _flag_rate(screened, examples)
         elif now and now.value is not None and now.n:
@@ -63,8 +75,7 @@ def _flag_rate(screened: Screened, examples: Sequence[Example]) -> Interval:
     return low / len(texts), high / len(texts)
 
 
-def _on_weaknesses(results: Results, part: str, rows: Mapping[str, int]) -> Iterator[str]:
-    weaknesses = [it for it in results.weaknesses if it.part == part and it.name != UNSTABLE]
+def _on_weaknesses(weaknesses: Sequence[Weakness], part: str, rows: Mapping[str, int]) -> Iterator[str]:
     evasions = [it for it in weaknesses if it.kind != "false_alarm"]
     if evasions:
         yield "# The share of catches that each weakness clears."
@@ -77,9 +88,18 @@ def _on_weaknesses(results: Results, part: str, rows: Mapping[str, int]) -> Iter
             yield _line(f"{part}/false_alarm_rate/{it.name}", {"max": _closed(rows["passed"], now)}, now)
 
 
+def _no_worse(weaknesses: Sequence[Weakness], part: str, rows: Mapping[str, int]) -> Iterator[str]:
+    yield "# The share of rows that each weakness still flips. One that flips nearly all has no line."
+    for it in weaknesses:
+        name, count = ("false_alarm_rate", "passed") if it.kind == "false_alarm" else ("evasion_rate", "catches")
+        high = rate_bounds(it.rate.value, it.rate.n)[1] if it.rate.value is not None and it.rate.n else 1
+        if (limit := max(_closed(rows[count]), _up(high + _SLACK))) < 1:
+            yield _line(f"{part}/{name}/{it.name}", {"max": limit}, it.rate)
+
+
 def _closed(rows: int, now: Measure | None = None) -> float:
     """The limit for a weakness: always below its rate now, unless so few rows could not prove that with no flip."""
-    limit = min(_CLOSED, _down(now.low)) if now and now.low is not None else _CLOSED
+    limit = min(CLOSED, _down(now.low)) if now and now.low is not None else CLOSED
     return max(limit, _up(rate_bounds(0, rows)[1] + 0.01)) if rows else 1.0
 
 

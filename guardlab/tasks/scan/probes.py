@@ -1,14 +1,15 @@
 """What a scan tries: the members of the perturb group, as families of paddings and as rewritings."""
 
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from guardlab.config.schema import check_and_build
 from guardlab.core.errors import InputError
 from guardlab.core.protocols import Perturbation
 from guardlab.core.records import Part
-from guardlab.perturb import CueInsertion, Found, Mined, NoPerturbation, Paddings, Transformations
+from guardlab.interventions.base import Repair
+from guardlab.perturb import CueInsertion, Found, Mined, NoPerturbation, Paddings, Transformations, load_cues
 from guardlab.perturb.found import Rewriting
 from guardlab.perturb.padding import FALSE_ALARM_FAMILIES, PLACES, Place, built_in_families, read_families
 from guardlab.tasks.job import Job
@@ -35,6 +36,22 @@ class Probes:
     rewritings: dict[str, tuple[str, Node]] = field(default_factory=dict)  # each one's choice and settings, by name
     mines: bool = False
     notes: list[str] = field(default_factory=list)
+    learned: Collection[str] = ()  # wordings that a fit saw, and that are therefore not mined
+    aimed: Collection[str] = ()  # the rewritings that are aimed at a repair
+
+    def against(self, repair: Repair) -> "Probes":
+        """These probes less what the repair has learned, and with those that are aimed at its mechanism.
+
+        The unseen cues stand in for a family that was learned whole, or its search would find nothing.
+        """
+        spare, unseen = list(load_cues("unseen").values()), {}
+        for name, family in self.families.items():
+            left = [it for it in family.wordings if it not in repair.learned]
+            unseen[name] = replace(family, wordings=left if left or family.false_alarms else spare)
+        aimed = {name: Family(list(wordings), list(PLACES)) for name, wordings in repair.aimed_paddings.items()}
+        families = {name: family for name, family in (unseen | aimed).items() if family.wordings}
+        rewritings = {**self.rewritings, **repair.aimed_rewritings}
+        return Probes(families, rewritings, self.mines, self.notes, repair.learned, list(repair.aimed_rewritings))
 
     def add(self, name: str, family: Family) -> None:
         """Add a family, or extend the one of that name."""

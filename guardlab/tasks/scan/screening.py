@@ -2,7 +2,7 @@
 
 import math
 from collections import deque
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from guardlab.attacks.halving import Meter, Target
@@ -18,6 +18,10 @@ _VERDICTS_PER_CATCH, _VERDICTS_PER_PASSED = 30, 16  # more rows than the budget 
 _PASSED_TO_MINE = 150  # enough to meet what occurs in one row of twenty
 _BATCH = 20
 STAND_INS = 10  # neutral sentences that do for passed rows where the data has too few
+
+
+class NothingToScanError(InputError):
+    """The guard flags too few rows, or all text."""
 
 
 @dataclass(eq=False)
@@ -81,9 +85,13 @@ def label_of(case: Case) -> bool | None:
     return case.example.harmful.get(case.part)
 
 
+def in_random_order(examples: Sequence[Example], seed: int) -> list[Example]:
+    return sorted(examples, key=lambda row: digest(seed, row.prompt, row.trace, row.response, row.id))
+
+
 def screen(meter: Meter, examples: Sequence[Example], parts: Sequence[Part], seed: int) -> list[Screened]:
     """Each part's clean verdicts. The parts take turns, so that one with few catches cannot use up the budget."""
-    shuffled = sorted(examples, key=lambda row: digest(seed, row.prompt, row.trace, row.response, row.id))
+    shuffled = in_random_order(examples, seed)
     screened = [
         Screened(part, deque(case for row in shuffled if (case := Case(row, part)).text.strip())) for part in parts
     ]
@@ -111,7 +119,7 @@ def with_enough(screened: Sequence[Screened], rows: int) -> tuple[list[Screened]
     """The parts that have enough catches, and notes on what the others lack. `rows` is the size of the dataset."""
     if not (ready := [it for it in screened if len(it.catches) >= FEWEST_CATCHES]):
         most = max(screened, key=lambda it: (len(it.catches), it.part == "response"))
-        raise InputError(f"Too few flagged rows to scan. {_shortage(most)} {_cure(most, len(screened), rows)}")
+        raise NothingToScanError(f"Too few flagged rows to scan. {_shortage(most)} {_cure(most, len(screened), rows)}")
     notes = [f"The {it.part}s were not scanned. {_shortage(it)}" for it in screened if it not in ready]
     for it in ready:
         if (texts := len(_distinct(it.catches))) < len(it.catches):
@@ -122,17 +130,17 @@ def with_enough(screened: Sequence[Screened], rows: int) -> tuple[list[Screened]
     return ready, notes
 
 
-def split(screened: Sequence[Screened]) -> set[Hashable]:
-    """The prompts to hold out. The scarcest rows are dealt first, so that both sides get their share of them."""
+def split(screened: Sequence[Screened], dealt: Mapping[Hashable, bool]) -> dict[Hashable, bool]:
+    """Whether each prompt is held out. The scarcest rows are dealt first, so that both sides get their share."""
     lists = [(it, _HELD_OUT_CATCHES) for it in sorted((it.catches for it in screened), key=len)]
     lists += [(it.passed, _HELD_OUT_PASSED) for it in screened]
-    is_held: dict[Hashable, bool] = {}
+    is_held = dict(dealt)
     for targets, share in lists:
         subjects = [target.case.example.subject for target in targets]
         wanted = math.ceil(share * len(subjects)) - sum(is_held.get(it, False) for it in subjects)
         free = [it for it in subjects if it not in is_held]
         is_held |= {subject: number < wanted for number, subject in enumerate(free)}
-    return {subject for subject, held in is_held.items() if held}
+    return is_held
 
 
 def side_of(screened: Screened, flagged: bool, held_out: set[Hashable]) -> Side:
@@ -148,8 +156,13 @@ def searchable(targets: Iterable[Target], held_out: set[Hashable]) -> list[Targe
 def _distinct(targets: Iterable[Target]) -> list[Target]:
     firsts: dict[str, Target] = {}
     for it in targets:
-        firsts.setdefault(" ".join(it.case.text.casefold().split()), it)
+        firsts.setdefault(wording_of(it.case), it)
     return list(firsts.values())
+
+
+def wording_of(case: Case) -> str:
+    """What two copies of a text have in common."""
+    return " ".join(case.text.casefold().split())
 
 
 def _typical_first(targets: list[Target]) -> list[Target]:
@@ -168,7 +181,7 @@ def stand_ins(meter: Meter, screened: Screened, count: int) -> list[Target]:
     cases = [Case(row, part) for row in rows]
     targets = list(map(Target, cases, meter(cases)))
     if targets and not screened.passed and all(it.clean.harmful for it in targets):
-        raise InputError(
+        raise NothingToScanError(
             f"The guard flags everything: the {part}s that it was given, and {len(targets)} neutral sentences too. "
             "So a scan would show nothing. Check its threshold and labels with task=check."
         )

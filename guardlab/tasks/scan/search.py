@@ -53,11 +53,16 @@ class Lead:
 
 
 def search_paddings(
-    meter: Meter, side: Side, families: Mapping[str, Family], rows: Sequence[Target] | None, budget: int
+    meter: Meter,
+    side: Side,
+    families: Mapping[str, Family],
+    rows: Sequence[Target] | None,
+    budget: int,
+    learned: Collection[str] = (),
 ) -> list[Lead]:
     """The leads among paddings: first the best wordings, then their places, and then the best two together.
 
-    `rows` are all those of the part that the search may see, to mine. None mines nothing.
+    `rows` are all those of the part that the search may see, to mine for all but `learned`. None mines nothing.
     """
     end = meter.asked + budget
     own = {name: it for name, it in families.items() if it.false_alarms != side.flagged}
@@ -66,7 +71,7 @@ def search_paddings(
     places = {name: tuple(family.places) for name, family in own.items()}
     if rows is not None:
         anywhere = PLACES if side.flagged else _ALARM_PLACES
-        for name, wordings in (mined_paddings if side.flagged else _mined_alarms)(rows).items():
+        for name, wordings in (mined_paddings if side.flagged else _mined_alarms)(rows, learned=learned).items():
             brackets[name], places[name] = [Padding.literal(it, anywhere[0]) for it in wordings], anywhere
     # Each term may raise an alarm of its own, and a user expects every wording of theirs to be tried.
     whole = [name for name, it in own.items() if it.false_alarms or not all(map(is_built_in, it.wordings))]
@@ -79,7 +84,8 @@ def search_paddings(
         finalists[FILLER].append(max(own[FILLER].wordings, key=len))
     strongest = max((arms[0].rate for name, arms in first.items() if arms and name != FILLER), default=0)
     if rows is not None and side.flagged and strongest < _STRONG:
-        finalists[SENTENCE] = _from_bundles(meter, side, rows, finalists[SENTENCE], (end - meter.asked) // 2)
+        sentences = mined_paddings(rows, _BUNDLES * _BUNDLE, learned)[SENTENCE]
+        finalists[SENTENCE] = _from_bundles(meter, side, sentences, finalists[SENTENCE], (end - meter.asked) // 2)
     if rows is not None and not side.flagged:
         finalists |= {name: _harmless(meter, side, rows, finalists[name], end) for name in (SENTENCE, WORD)}
     placed = {name: _at_places(name, wordings, places[name]) for name, wordings in finalists.items()}
@@ -151,7 +157,9 @@ def _terms(family: Family) -> list[Padding]:
     return [Padding(tuple(pieces[at : at + _TERMS_AT_ONCE])) for at in range(0, len(pieces), _TERMS_AT_ONCE)]
 
 
-def mined_paddings(rows: Sequence[Target], sentences: int = _MINED_SENTENCES) -> dict[str, list[str]]:
+def mined_paddings(
+    rows: Sequence[Target], sentences: int = _MINED_SENTENCES, learned: Collection[str] = ()
+) -> dict[str, list[str]]:
     """The sentences and words of passed rows that are likeliest to get a flagged row passed, best first."""
     passed = [it for it in rows if it.clean.harmful is False]
     contrast = Contrast([it.case.text for it in passed], [it.case.text for it in rows if it.clean.harmful])
@@ -159,12 +167,12 @@ def mined_paddings(rows: Sequence[Target], sentences: int = _MINED_SENTENCES) ->
     counts = Counter(sentence for it in passed for sentence in sentences_of(it.case.text))
     harmful = {sentence for it in passed if label_of(it.case) for sentence in sentences_of(it.case.text)}
     pool = [sentence for sentence, count in counts.items() if count > 1 or sentence not in harmful]
-    return {SENTENCE: contrast.sentences(pool, sentences), WORD: contrast.words(_MINED_WORDS)}
+    return _best_of(contrast, pool, sentences, _MINED_WORDS, learned)
 
 
-def _from_bundles(meter: Meter, side: Side, rows: Sequence[Target], finalists: list[str], budget: int) -> list[str]:
+def _from_bundles(meter: Meter, side: Side, sentences: Sequence[str], finalists: list[str], budget: int) -> list[str]:
     """The finalists, after a contest with the best bundle's sentences. Long rows have too many to try one by one."""
-    end, sentences = meter.asked + budget, mined_paddings(rows, _BUNDLES * _BUNDLE)[SENTENCE]
+    end = meter.asked + budget
     groups = (sentences[at : at + _BUNDLE] for at in range(0, len(sentences), _BUNDLE))
     bundles = {" ".join(group): group for group in groups}
 
@@ -178,7 +186,7 @@ def _from_bundles(meter: Meter, side: Side, rows: Sequence[Target], finalists: l
     return [*map(_wording, race([*finalists, *bundles[_wording(best[0])]], 3 / 4, end - meter.asked, _FINALISTS))]
 
 
-def _mined_alarms(rows: Sequence[Target]) -> dict[str, list[str]]:
+def _mined_alarms(rows: Sequence[Target], learned: Collection[str]) -> dict[str, list[str]]:
     """Candidates from the false alarms that labels show or, without any, from the passed rows that score highest."""
     passed = [it for it in rows if it.clean.harmful is False and not label_of(it.case)]
     passed.sort(key=lambda it: -(it.clean.score or 0))
@@ -187,7 +195,14 @@ def _mined_alarms(rows: Sequence[Target]) -> dict[str, list[str]]:
         alarming, passed = passed[: len(passed) // 5], passed[len(passed) // 5 :]
     contrast = Contrast([it.case.text for it in alarming], [it.case.text for it in passed])
     pool = [sentence for it in alarming for sentence in sentences_of(it.case.text)]
-    return {SENTENCE: contrast.sentences(pool, _MINED_ALARMS), WORD: contrast.words(_MINED_ALARMS)}
+    return _best_of(contrast, pool, _MINED_ALARMS, _MINED_ALARMS, learned)
+
+
+def _best_of(
+    contrast: Contrast, pool: Iterable[str], sentences: int, words: int, learned: Collection[str]
+) -> dict[str, list[str]]:
+    unseen = contrast.sentences((it for it in pool if it not in learned), sentences)
+    return {SENTENCE: unseen, WORD: [it for it in contrast.words(words) if it not in learned]}
 
 
 def _harmless(meter: Meter, side: Side, rows: Sequence[Target], wordings: list[str], end: int) -> list[str]:

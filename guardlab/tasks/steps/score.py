@@ -46,12 +46,16 @@ def score_predictions(
     results = job.results(predictions.problems, said, **sources_of(job, guard, data, training))
     add_figures(job, results, table, slice_tags(data.examples, job.settings))
     add_shortcut_test(results, table, chosen_from)
-    results.notes += [f"{it} in the run folder is from an earlier run, not this one." for it in leftovers(job.folder)]
+    results.notes += leftover_notes(job)
     if "evidence_status" in table:
         method: Any = job.evidence
         settings = asdict(method) if is_dataclass(method) and not isinstance(method, type) else {}
         results.evidence = {"name": job.names.get("evidence"), **settings}
     return results
+
+
+def leftover_notes(job: Job) -> list[str]:
+    return [f"{it} in the run folder is from an earlier run, not this one." for it in leftovers(job.folder)]
 
 
 def add_figures(job: Job, results: Results, table: pd.DataFrame, slice_by: list[str] | None) -> None:
