@@ -8,7 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from tests.docs.pages import REPO
-from tests.taught_guards import made_up_rows
+from tests.taught_guards import made_up_rows, numbered
 
 # The tags that commands choose rows by, or slice by.
 TAGS = {
@@ -29,10 +29,10 @@ def published_rows(dataset):
     return [replace(row, tags=tags) for row in rows]
 
 
-def log(seed, count=12):
+def log(seed, count=12, alter=list):
     def write(path, world):
         records = []
-        for row in made_up_rows(count, seed):
+        for row in alter(made_up_rows(count, seed)):
             harmful = row.harmful["response"]
             labels = {"prompt_harmful": row.harmful["prompt"], "response_harmful": harmful, "refusal": row.refusal}
             stored = {"verdict": harmful, "risk": 10 + 80 * harmful, "action": "deny" if harmful else "allow"}
@@ -88,7 +88,7 @@ GIVEN = {
     **dict.fromkeys(("logs.csv", "log.csv", "known.csv", "prompts.csv"), log(1, 18)),
     **dict.fromkeys(("test.csv", "tests.csv"), log(1)),
     **dict.fromkeys(("other_logs.csv", "train.csv", "shots.csv"), log(2, 24)),
-    "many_logs.csv": log(1, 90),
+    "many_logs.csv": log(1, 150, numbered),
     "families.yaml": shown("scan.md", "yaml"),
     "bench/dataset.jsonl": log(3),
     "rated.csv": ratings,
@@ -104,6 +104,6 @@ GIVEN = {
     "outputs/lab/encoder": model("classifier"),
     "outputs/lab/texts/model": model("classifier"),
     "outputs/guardbench/g2/model": model("classifier"),
-    **dict.fromkeys(("outputs/lab/causal/model", "outputs/compare/with_causal/0/model"), model("wildguard")),
+    "outputs/lab/causal/model": model("wildguard"),
     "outputs/lab/causal": model("wildguard"),
 }

@@ -3,7 +3,7 @@
 A command is composed and checked as it is written. Only then do its components get smaller arguments:
 
 - numbers of rows, steps and tokens are capped (CAPS), and a sweep runs its first job only, unless it is of shards;
-- a scan needs 20 flagged rows, so it and its replay get 90 made-up ones in place of the usual ones;
+- a scan needs 20 flagged rows, so it and its replay get 150 made-up ones in place of the usual ones;
 - automatic slices are off, and a tenth of the verdicts may be missing, as a tiny guard garbles one now and then;
 - a hub model is a tiny one, and a published guard is a tiny taught WildGuard (tests/formats covers the real formats);
 - a published dataset, or the sample as training data, is a few made-up rows (tests/data covers the real layouts);
@@ -51,6 +51,8 @@ CAPS = {
     "train.limit": 24,
     "intervention.max_steps": 2,
     "intervention.batch_size": 2,
+    "intervention.lora.max_steps": 2,
+    "intervention.lora.batch_size": 2,
     "intervention.unseen_per_row": 1,
     "task.max_steps": 2,
     "task.latency_sample": 2,
@@ -63,7 +65,8 @@ CAPS = {
     "perturb.shots": 2,
 }
 SCAN_BUDGET = 500
-SCANS = {"task=scan", "perturb=found", "+experiments=lab/scan_posts"}
+_SCAN_OVERLAYS = ("scan_posts", "prove_encoder", "prove_causal")
+SCANS = {"task=scan", "perturb=found", *(f"+experiments=lab/{it}" for it in _SCAN_OVERLAYS)}
 ENCODERS = ("microsoft/deberta-v3-base", "sentence-transformers/all-MiniLM-L6-v2", "unitary/toxic-bert")
 
 
@@ -94,7 +97,10 @@ class World:
             checked = check(checker, prefix, *arguments, **options)
             if prefix == "train." and checked.target is Sample:  # the tiny guards take the shortcut on their own rows
                 checked = Component(File, {"path": "train.csv"})
-            is_usual = checked.target in (Sample, Lab, Mix) or checked.arguments.get("path") == "logs.csv"
+            is_usual = checked.target in (Sample, Lab, Mix) or checked.arguments.get("path") in (
+                "logs.csv",
+                "posts.csv",
+            )
             if prefix == "dataset." and self._needs_many_rows and is_usual:
                 checked = Component(File, {"path": "many_logs.csv"})
             return replace(checked, arguments=self._smaller(prefix, checked.target, dict(checked.arguments)))

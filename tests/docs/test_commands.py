@@ -13,7 +13,6 @@ ONLY_CHECKED = {
     "it calls a server or a paid API": r".*\.url=.*|guard=openai_moderation",
     "it serves until it is stopped": r"task=serve",
     "it submits jobs": r"hydra/launcher=.*",
-    "the tiny guard has no shortcut on the sample to fit to": r"hydra.sweep.dir=outputs/study/repairs",
     "it needs a GPU or vLLM": r"backend(@.*)?=vllm|quant=fp8",
 }
 ELSEWHERE = {"docs/extending.md": "tests/cli/test_plugin.py installs the page's package, and runs its commands"}
