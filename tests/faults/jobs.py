@@ -12,7 +12,7 @@ STEPS = 14
 EVALUATE = ("guard=python", "guard.fn=mine.py:check", *_DATA)
 CLASSIFY = ("guard=classifier", "guard.model=base", *_DATA)
 TRAIN = ("task=train", "task.model=base", "task.batch_size=4", f"task.max_steps={STEPS}", *_DATA, *_TRAINING)
-_GATES = ("robust_gates", f"max_steps={STEPS}", "batch_size=4", "learning_rate=0.4", "sparsity=0.1")
+_GATES = ("robust_gates", f"max_steps={STEPS}", "batch_size=4", "learning_rate=0.4", "sparsity=0.1", "rewritings=[]")
 REPAIR = (*CLASSIFY, *_TRAINING, f"intervention={_GATES[0]}", *(f"intervention.{it}" for it in _GATES[1:]))
 
 
