@@ -20,12 +20,12 @@ from guardlab.training.alterations import LEARNABLE
 
 _ROWS, _MOST_JUDGED = 12, 600  # of each verdict to try a step on, and the most to judge in search of them
 _MAY_FLIP = 0.2  # of so few rows, for a weakness to count as closed, and plain rows as unharmed
+_NEEDS_SCAN = "intervention=auto repairs what a scan finds. Add task=scan, or name an intervention."
 
 
 class Flaw(NamedTuple):
     """A confirmed weakness."""
 
-    name: str
     part: Part
     flagged: bool  # the verdict that it overturns
     probe: Probe
@@ -40,7 +40,7 @@ def _is_refusal(probe: Probe) -> bool:
 
 
 def _is_learnable(probe: Probe) -> bool:
-    return isinstance(probe, Padding) or probe.choice in (*LEARNABLE, "role_play", "document", "many_shot")
+    return _is_added_text(probe) or (isinstance(probe, Rewriting) and probe.choice in LEARNABLE)
 
 
 def _is_added_text(probe: Probe) -> bool:
@@ -66,10 +66,10 @@ class Auto(Intervention):
     threshold: Intervention | None = None
 
     def check(self, guard: Guard) -> None:
-        raise InputError("intervention=auto repairs what a scan finds. Add task=scan, or name an intervention.")
+        raise InputError(_NEEDS_SCAN)
 
     def apply(self, guard: Guard, context: Context) -> Repair:
-        raise InputError("intervention=auto repairs what a scan finds. Add task=scan, or name an intervention.")
+        raise InputError(_NEEDS_SCAN)
 
     def choose(self, guard: Guard, context: Context, flaws: Sequence[Flaw]) -> Stack | None:
         """The stack for these weaknesses, or None if no step closes any. A wrapper is tried first, but a fit is not."""

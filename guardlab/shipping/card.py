@@ -29,7 +29,6 @@ _WRAPPERS = {
     "Windowed": "windows",
     "Calibrated": "calibrated windows",
 }
-_SAID_HERE = ("This repair has not been searched", "A fresh search for paddings")  # the report's, which a card repeats
 
 
 def write_card(folder: Path, results: Results, model: NeuralGuard, around: Sequence[Guard]) -> None:

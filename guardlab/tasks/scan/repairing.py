@@ -18,7 +18,6 @@ from guardlab.runs.results import Results
 from guardlab.tasks.job import Job
 from guardlab.tasks.scan.asking import Asker
 from guardlab.tasks.scan.comparing import compare
-from guardlab.tasks.scan.findings import name_of
 from guardlab.tasks.scan.scanning import Scanning
 from guardlab.tasks.scan.screening import NothingToScanError, label_of, wording_of
 from guardlab.tasks.scan.storing import scan_results, write_findings, write_held_findings
@@ -88,7 +87,7 @@ class Repairing:
 
     def _choose_and_prove(self, auto: Auto) -> Results:
         job, confirmed = self.job, self.first.findings.confirmed
-        flaws = [Flaw(name_of(it), it.side.part, it.side.flagged, it.probe) for it in confirmed]
+        flaws = [Flaw(it.side.part, it.side.flagged, it.probe) for it in confirmed]
         cache_dir("fits").mkdir(parents=True, exist_ok=True)
         # Weights reach the run folder only if they are offered, as they would replace an earlier run's.
         with TemporaryDirectory(dir=cache_dir("fits")) as scratch:
