@@ -11,6 +11,20 @@ from torch.nn.utils.rnn import pad_sequence
 from guardlab.backends.memory import TokenBudget
 from guardlab.backends.protocols import Encoding
 
+_READ_FIRST_TOKEN = {f"{it}ForSequenceClassification" for it in ("Bert", "Roberta", "XLMRoberta", "DebertaV2")}
+_MOST_PADDING = 0.1  # of a full batch: more would cost more than another pass does
+
+
+def skip_unread_tokens(model: Any) -> None:
+    """Where the head reads the first token alone, drop the others once the last layer has attended to them."""
+    is_known = type(model).__name__ in _READ_FIRST_TOKEN and type(model).__module__.startswith("transformers.models.")
+    if is_known and not model.config.chunk_size_feed_forward:
+        model.base_model.encoder.layer[-1].attention.output.register_forward_pre_hook(_first_token)
+
+
+def _first_token(module: Any, states: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
+    return tuple(it[:, :1] for it in states)
+
 
 def classifier_logits(model: Any, encodings: Sequence[Encoding], batch_tokens: int) -> Tensor:
     """One row of logits per encoding, in order, with gradients."""
@@ -35,11 +49,14 @@ def classifier_logits(model: Any, encodings: Sequence[Encoding], batch_tokens: i
 
 def _batches(lengths: Sequence[int], batch_tokens: int) -> Iterator[list[int]]:
     batch: list[int] = []
+    text = 0
     for index in sorted(range(len(lengths)), key=lengths.__getitem__):
-        if batch and (len(batch) + 1) * lengths[index] > batch_tokens:
+        padded = len(batch) * lengths[index]
+        if batch and (padded + lengths[index] > batch_tokens or padded - text > _MOST_PADDING * batch_tokens):
             yield batch
-            batch = []
+            batch, text = [], 0
         batch.append(index)
+        text += lengths[index]
     yield batch
 
 
