@@ -9,7 +9,7 @@ defaults:
 
 guard:
   model: outputs/lab/encoder/model
-dataset:  # enough to leave 200 harmful rows that neither search saw
+dataset:  # enough to leave about 200 harmful rows that neither search saw
   words: 70
   limit: null
   balance: false
