@@ -82,7 +82,7 @@ class Run:
 
 @pytest.fixture
 def run_guardlab(tmp_path, monkeypatch, capsys):
-    """Run the command line in this process, from tmp_path, by default in a new run folder and without W&B."""
+    """Run the command line in this process, from tmp_path. By default: a new folder, all output and no W&B."""
     from guardlab.cli.main import main
 
     monkeypatch.chdir(tmp_path)
@@ -94,7 +94,7 @@ def run_guardlab(tmp_path, monkeypatch, capsys):
         arguments = [str(override) for override in overrides]
         given = dict(argument.split("=", 1) for argument in arguments if "=" in argument)
         folder = tmp_path / given.get("hydra.run.dir", given.get("hydra.sweep.dir", f"run{next(numbers)}"))
-        defaults = {"logger": "none", "hydra.run.dir": folder, "hydra.sweep.dir": folder}
+        defaults = {"logger": "none", "verbose": "true", "hydra.run.dir": folder, "hydra.sweep.dir": folder}
         capsys.readouterr()
         code = main([*arguments, *(f"{key}={value}" for key, value in defaults.items() if key not in given)])
         return Run(code, "".join(capsys.readouterr()), folder)
@@ -117,7 +117,7 @@ def run_task(tmp_path, monkeypatch, capsys):
         folder = tmp_path / (folder or f"job{next(numbers)}")
         capsys.readouterr()
         try:
-            code = execute(job_of(task, folder, **given))
+            code = execute(job_of(task, folder, **{"verbose": True, **given}))
         except InputError as error:
             code = report_failure(error)
         return Run(code, "".join(capsys.readouterr()), folder)

@@ -1,12 +1,12 @@
 """`Report` and the blocks that it is made of. Every renderer lays out the same blocks."""
 
-from dataclasses import dataclass, field
-from typing import ClassVar, Literal
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from typing import ClassVar, get_args
 
 from guardlab.report.figures import FormattedMetric, by_slice
-from guardlab.runs.results import Layer, Slices
+from guardlab.runs.results import Layer, Slices, Tone
 
-Tone = Literal["bad", "caution", "good", "plain"]
 Cell = FormattedMetric | str | int | float | None
 
 
@@ -14,6 +14,36 @@ Cell = FormattedMetric | str | int | float | None
 class Finding:
     text: str
     tone: Tone = "plain"
+    gist: str = ""  # the same in a short sentence that needs no term of ours. The worst finding's is the verdict
+    essential: bool = False  # it limits every figure, so the terminal never leaves it out
+
+
+def worst_first(findings: Iterable[Finding]) -> list[Finding]:
+    return sorted(findings, key=lambda it: get_args(Tone).index(it.tone))
+
+
+def verdict_of(findings: Iterable[Finding]) -> Finding | None:
+    """The gist of the worst finding that has one or, failing that, the worst finding."""
+    ranked = worst_first(findings)
+    gists = [replace(it, text=it.gist) for it in ranked if it.gist]
+    return next(iter(gists or ranked), None)
+
+
+@dataclass(frozen=True, slots=True)
+class Headline:
+    """One of the three or four figures that a report opens with. Its label reads on from the figure."""
+
+    figure: FormattedMetric | str
+    label: str  # as in "of harmful responses caught"
+    tone: Tone = "plain"
+    before: FormattedMetric | None = None  # the same figure before a repair, or in the first run of two
+
+
+@dataclass(frozen=True, slots=True)
+class NextStep:
+    lead: str  # what to do, and why
+    command: str = ""
+    shareable: str = ""  # the command for a page, with `???` for any wording of the user's
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,7 +72,7 @@ def slice_table(title: str, slices: Slices, tag: str, keys: dict[str, str], note
 @dataclass(frozen=True, slots=True)
 class Bar:
     label: str
-    kind: Literal["cue", "control", "after"]  # its colour, as a class in report.css
+    tone: Tone  # a control is plain
     rate: FormattedMetric
 
 
@@ -77,16 +107,31 @@ class Report:
 
     title: str
     scope: str = ""
+    verdict: Finding | None = None
+    headlines: list[Headline] = field(default_factory=list)
     findings: list[Finding] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     tables: list[Table] = field(default_factory=list)
-    next_command: str = ""  # a line that leads up to a command, and the command
-    last_words: Finding | None = None  # a verdict among the findings, which the terminal keeps for its last line
+    key_table: Table | None = None  # worst row first. The short terminal shows the rows that fit, and no other table
+    next_step: NextStep | None = None
     detail_tables: list[Table] = field(default_factory=list)  # too long for the terminal
     checks: list[CheckResult] = field(default_factory=list)  # for junit.xml
     # For the page alone
+    rows_link: str = ""  # the address of the page that has the rows
     chart: BarChart | None = None
     layers: list[Layer] = field(default_factory=list)
     all_metrics: Table | None = None
     provenance: Table | None = None
     rows: object = None  # a sample of rows with their text, in the shape that `template` reads
+
+    @property
+    def worst_first(self) -> list[Finding]:
+        """The findings, less one that the verdict repeats."""
+        return [it for it in worst_first(self.findings) if not self.verdict or it.text != self.verdict.text]
+
+    @property
+    def pressing(self) -> list[Finding]:
+        """The worst problem, and what limits every figure."""
+        ranked = self.worst_first
+        worst = [it for it in ranked if it.tone in ("bad", "caution") and not it.essential][:1]
+        return [it for it in ranked if it.essential or it in worst]

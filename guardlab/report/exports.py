@@ -14,6 +14,7 @@ from guardlab.core.files import atomic
 from guardlab.core.serialization import escaped
 from guardlab.report.document import Cell, Report, Table
 from guardlab.report.figures import FormattedMetric, as_text, as_xml_text
+from guardlab.report.terms import Glossary
 
 JUNIT = "junit.xml"
 
@@ -35,11 +36,13 @@ _LATEX = str.maketrans(
 
 def as_markdown(report: Report) -> str:
     lines = [f"## {_markdown(report.title)}", "", _markdown(report.scope), ""]
-    lines += [f"- {_markdown(finding.text)}" for finding in report.findings]
+    lines += [f"**{_markdown(report.verdict.text)}**", ""] if report.verdict else []
+    lines += [f"- {_markdown(finding.text)}" for finding in report.worst_first]
     lines += [f"- Note: {_markdown(note)}" for note in report.notes]
-    for table in (*report.tables, *report.detail_tables):
+    for table in (tables := [*report.tables, *report.detail_tables]):
         lines += ["", *_markdown_table(table)]
-    return "\n".join([*lines, ""])
+    terms = Glossary()(report.findings, tables)
+    return "\n".join([*lines, *["", _markdown(terms)] * bool(terms), ""])
 
 
 def write_markdown(report: Report, path: Path) -> None:

@@ -18,6 +18,7 @@ from guardlab.core.privacy import ROW_TEXT_MARK
 from guardlab.core.tokens import Span, token_spans
 from guardlab.report.document import Report
 from guardlab.report.figures import FormattedMetric, as_text
+from guardlab.report.terms import Glossary
 from guardlab.runs.layout import REPORT
 
 # The class in report.css and the tooltip, by whether a stretch is predicted and whether it is gold.
@@ -31,6 +32,8 @@ _MARKS = {
 def write_report(report: Report, folder: Path) -> None:
     """Write report.html, which holds no row text. A report with `rows` also gets rows.html, which does."""
     template, shareable = _environment().get_template(report.template), replace(report, rows=None)
+    if report.rows is not None:
+        shareable = replace(shareable, rows_link=ROWS)
     pages = {REPORT: None} if report.rows is None else {ROWS: report.rows, REPORT: None}
     for name, rows in pages.items():
         page = template.render(report=shareable, rows=rows, has_rows_page=ROWS in pages)
@@ -51,6 +54,7 @@ def _environment() -> Environment:
     environment.tests["figure"] = lambda cell: isinstance(cell, FormattedMetric)
     script = (files("guardlab.report") / "templates" / "search.js").read_text(encoding="utf-8")
     environment.globals |= {
+        "Glossary": Glossary,
         "row_text_mark": ROW_TEXT_MARK,
         "search_script": script,
         "search_script_hash": _base64(sha256(script.encode()).digest()),

@@ -64,6 +64,14 @@ def without_secret(override: str) -> str:
     return f"{key}=..." if is_secret or _URL_LOGIN.search(value) or _URL_QUERY.search(value) else override
 
 
+def without_wording(override: str) -> str:
+    """A setting as a shared page may show it. Hydra refuses the `???` that stands for a secret or the user's words."""
+    key, _, value = override.partition("=")
+    path = key.lstrip("+~").split(".")
+    is_private = len(path) > 1 and (path[-1] in _PRIVATE_TEXT or not _is_plain(value, path))
+    return f"{key}=???" if is_private or without_secret(override) != override else override
+
+
 def _names_a_secret(key: str) -> bool:
     return bool(_SECRET_NAME.search(re.sub(r"(?<=[a-z])(?=[A-Z])", "_", key).lower()))
 

@@ -8,9 +8,9 @@ from typing import Any
 
 from guardlab.core.records import CONVERSATION, SCORED, PluginMeasure
 from guardlab.report import published
-from guardlab.report.document import Cell, Finding, Report, Table
+from guardlab.report.document import Cell, Finding, Headline, Report, Table, verdict_of
 from guardlab.report.figures import Metrics, as_text, counted
-from guardlab.report.sections import attack, conversations, evaluation, evidence, scan
+from guardlab.report.sections import attack, conversations, evaluation, evidence, headlines, scan
 from guardlab.report.sections.compare import comparison_report
 from guardlab.report.sections.gate import gate_report
 from guardlab.report.sections.proof import NOT_SEARCHED, with_proof
@@ -30,6 +30,7 @@ _PLACED_BY_PART = {
 }
 _PLACED_BY_TASK = ("audit", "build", "curate")  # in the findings and tables that these store
 _PLACED_IN_ATTACK = {*attack.HEADLINE, "guard", "target", "judge", "relabelled", "no_verdict"}
+_BROKEN = Finding("This run is broken. Do not rely on its figures: they cover only what was judged.", "bad")
 
 
 def report_of(results: Results, folder: Path | None = None) -> Report:
@@ -43,10 +44,23 @@ def report_of(results: Results, folder: Path | None = None) -> Report:
     elif results.scan:
         report = with_proof(scan.scan_report(results, _title(results)), results)
         every = _metrics_table("", results, set(results.metrics))
-        report = replace(report, findings=[*_problems(results), *report.findings], all_metrics=every)
+        report = replace(report, findings=[*problems_of(results), *report.findings], all_metrics=every)
     else:
         report = _run_report(results, folder)
-    return replace(report, provenance=Table("", ["key", "value"], list(_flattened(results.provenance.to_dict()))))
+    provenance = Table("", ["key", "value"], list(_flattened(results.provenance.to_dict())))
+    return replace(_answered(report, results), provenance=provenance)
+
+
+def _answered(report: Report, results: Results) -> Report:
+    """The report with a verdict: that the run is broken, the task's own, its section's, or else its worst finding."""
+    if results.broken and not results.checks:  # a failed check speaks for itself
+        return replace(report, verdict=_BROKEN, headlines=[])
+    if answer := results.answer:
+        metrics = Metrics(results.metrics)
+        figures = {label: metrics.get(it) if it in results.metrics else it for label, it in answer.headlines.items()}
+        shown = [Headline(figure, label) for label, figure in figures.items() if figure]
+        return replace(report, verdict=Finding(answer.verdict, answer.tone), headlines=shown)
+    return replace(report, verdict=report.verdict or verdict_of(report.findings))
 
 
 def command_to_run(overrides: Sequence[str]) -> str:
@@ -67,23 +81,21 @@ def _run_report(results: Results, folder: Path | None) -> Report:
     if results.status == "broken":  # missing verdicts pass for misses and flips, so nothing follows from them
         conclusions, on_evidence = [], []
     stored = map(Finding, results.findings)
-    findings = [*_problems(results), *conclusions, *stored, *subject.caveats(results), *on_evidence]
+    findings = [*problems_of(results), *conclusions, *stored, *subject.caveats(results), *on_evidence]
     tables += [*evidence.tables(results), *_unplaced_metrics(results)]
     if results.published:
         findings += published.findings(results.published)
         tables.append(published.run_table(results.published))
     tables += [Table(it.title, it.columns, it.rows, it.note) for it in results.tables]
 
-    overrides = results.choice.overrides
-    next_command = command_to_run(overrides) if overrides else ""
     notes = dict.fromkeys([*results.notes, *(results.intervention.notes if results.intervention else ())])
     return Report(
         title=_title(results),
         scope=_scope(results),
         findings=findings,
-        notes=[note for note in notes if note != next_command],
+        headlines=headlines.of_evaluation(results),
+        notes=list(notes),
         tables=tables,
-        next_command=next_command,
         detail_tables=subject.slice_tables(results),
         chart=subject.chart(results),
         layers=results.intervention.layers if results.intervention else [],
@@ -118,11 +130,8 @@ def _staged(when: str, findings: Iterable[Finding]) -> list[Finding]:
     return [replace(it, text=f"{when}: {it.text[0].lower()}{it.text[1:]}") for it in findings]
 
 
-def _problems(results: Results) -> Iterator[Finding]:
-    if results.status == "broken" and not results.checks:  # a failed check speaks for itself
-        yield Finding("This run is broken. Do not rely on its figures: they cover only what was judged.", "bad")
-    for problem in results.problems:
-        yield Finding(problem, "bad")
+def problems_of(results: Results) -> list[Finding]:
+    return [Finding(problem, "bad", essential=True) for problem in results.problems]
 
 
 def _title(results: Results) -> str:

@@ -1,8 +1,10 @@
-"""A report in the terminal. Words wrap and cells grow taller, but a figure is never cut."""
+"""A report in the terminal: one screen of it, or all. Words wrap and cells grow taller, but a figure is never cut."""
 
 import re
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from itertools import zip_longest
+from math import ceil
 from pathlib import Path
 
 from rich import box, table
@@ -11,10 +13,13 @@ from rich.console import Console, RenderableType
 from rich.padding import Padding
 from rich.text import Text
 
-from guardlab.report.document import Cell, Report, Table
-from guardlab.report.figures import FormattedMetric, as_text
+from guardlab.report.document import Cell, Finding, Headline, Report, Table
+from guardlab.report.figures import FormattedMetric, as_text, counted, listing
+from guardlab.report.terms import Glossary
 
 _NARROWEST, _WIDEST = 40, 110  # long lines are hard to read, however wide the window
+_TALLEST = 40  # and so is a wall of text, however tall
+_FIRST_ROWS = 3  # of the key table, which get room before other findings and notes
 # The marks repeat the colours, for logs and for readers who cannot tell red from green.
 _TONES = {"bad": ("!", "red"), "caution": ("?", "yellow"), "good": ("+", "green"), "plain": ("-", "")}
 _UNDERLINED_HEAD = box.Box("    \n    \n -  \n    \n    \n    \n    \n    \n", ascii=True)
@@ -27,61 +32,129 @@ _GLUE = "\ufdd0"
 _SPACE_IN_FIGURE = re.compile(r"(?<=\d,) (?=[-+\d.e]+\])|(?<=\d) (?=pts\b)")
 
 
-def print_report(report: Report, page: Path, console: Console | None = None) -> None:
-    """Print the findings, notes and tables, and then the path of the page and the next command."""
-    out = _Printer(console or Console())
+def print_report(report: Report, page: Path, console: Console | None = None, *, verbose: bool = False) -> None:
+    """Print the answer, as much of the rest as the screen has room for, and the next command."""
+    console = console or Console()
+    shown = _laid_out(report, page, console) if verbose else _fitted(report, page, console)
+    for line in shown.lines:
+        console.print(line, soft_wrap=True)
+
+
+def as_plain_text(report: Report) -> str:
+    """The title, scope, answer, findings and notes, one to a line."""
+    answer = [report.verdict.text if report.verdict else ""]
+    answer += [f"  {_figure(it)} {it.label} {_spread(it)}".rstrip() for it in report.headlines]
+    said = [*(finding.text for finding in report.worst_first), *(f"Note: {note}" for note in report.notes)]
+    lines = [report.title, report.scope, *answer, *(f"- {sentence}" for sentence in said)]
+    return "\n".join(as_text(line) for line in lines if line)
+
+
+def _fitted(report: Report, page: Path, console: Console) -> "_Printer":
+    """The answer, the pressing findings and the next step, however long. Then the rest, for as long as it fits."""
+    table, pressing = report.key_table, report.pressing
+    others = [it for it in report.worst_first if it not in pressing]
+    rows = table.rows if table else []
+    wanted = [*rows[:_FIRST_ROWS], *(it for it in others if it.tone == "bad"), *report.notes, *rows[_FIRST_ROWS:]]
+    wanted += [it for it in others if it.tone != "bad"]
+
+    def with_first(count: int) -> _Printer:
+        kept = wanted[:count]
+        findings, notes = ([it for it in kept if isinstance(it, kind)] for kind in (Finding, str))
+        shown = rows[: count - len(findings) - len(notes)]
+        tables = [replace(table, rows=shown, note="")] if table and shown else []
+        left = {"row": len(rows) - len(shown) if shown else 0, "finding": len(others) - len(findings)}
+        left |= {"note": len(report.notes) - len(notes), "table": max(len(report.tables) - len(tables), 0)}
+        more = listing([counted(count, f"more {noun}") for noun, count in left.items() if count])
+        short = replace(report, findings=[*pressing, *findings], notes=notes, tables=tables)
+        return _laid_out(short, page, console, f"Add verbose=true for {more}." if more else "")
+
+    room, fitted = min(console.height - 1, _TALLEST), with_first(0)
+    for count in range(1, len(wanted) + 1):
+        if (longer := with_first(count)).height > room:
+            break
+        fitted = longer
+    return fitted
+
+
+def _laid_out(report: Report, page: Path, console: Console, left_out: str = "") -> "_Printer":
+    out, explain = _Printer(console), Glossary()
     out.line()
-    out.paragraph(report.title, "bold")
-    out.paragraph(report.scope, "dim")
-    out.line()
-    for finding in report.findings:
-        if finding != report.last_words:
-            out.bullet(finding.text, *_TONES[finding.tone])
+    out.heading(report.title, report.scope)
+    if report.verdict:
+        mark, colour = _TONES[report.verdict.tone]
+        out.bullet(report.verdict.text, mark, f"bold {colour}")
+    out.headlines(report.headlines)
+    if report.worst_first or report.notes:
+        out.line()
+    for finding in report.worst_first:
+        out.bullet(finding.text, *_TONES[finding.tone])
     for note in report.notes:
         out.bullet(f"Note: {note}", *_TONES["plain"])
+    said = [report.verdict, report.headlines, report.worst_first]
     for shown in report.tables:
         out.line()
         out.paragraph(shown.title, "bold")
         out.table(shown)
-        out.paragraph(shown.note, "dim")
+        out.paragraph(f"{shown.note} {explain(said, shown)}".strip(), "dim")
+    out.paragraph(f"{explain(said)} {left_out}".strip(), "dim")
     out.line()
-    if any(isinstance(cell, FormattedMetric) for shown in report.tables for row in shown.rows for cell in row):
-        out.paragraph("Brackets hold 95% intervals; pts are percentage points.", "dim")
-    out.line(f"Report: {page}")
-    if report.next_command:
-        for line in report.next_command.split("\n", 1):
-            out.line(line)
-    if report.last_words:
-        out.line()
-        out.line(report.last_words.text, f"bold {_TONES[report.last_words.tone][1]}")
+    out.line(f"Report: {page.relative_to(Path.cwd()) if page.is_relative_to(Path.cwd()) else page}")
+    if step := report.next_step:
+        out.paragraph(step.lead + ":" * bool(step.command))
+        if step.command:
+            out.line(step.command, "bold")
+    return out
 
 
-def as_plain_text(report: Report) -> str:
-    """The title, scope, findings and notes, one to a line."""
-    said = [*(finding.text for finding in report.findings), *(f"Note: {note}" for note in report.notes)]
-    lines = [report.title, report.scope, *(f"- {sentence}" for sentence in said)]
-    return "\n".join(as_text(line) for line in lines if line)
+def _figure(headline: Headline) -> str:
+    now = headline.figure if isinstance(headline.figure, str) else headline.figure.text
+    return f"{headline.before.text} -> {now}" if headline.before else now
+
+
+def _spread(headline: Headline) -> str:
+    figure = headline.figure
+    return "" if isinstance(figure, str) else f"{figure.count} {figure.interval}".strip()
 
 
 class _Printer:
-    """Prints values as inert text: they reach Rich only as `Text`, so nothing in them is read as markup."""
+    """Collects lines of inert text: values reach Rich only as `Text`, so nothing in them is read as markup."""
 
     def __init__(self, console: Console) -> None:
         self._console = console
         self._width = min(max(console.width, _NARROWEST), _WIDEST)
+        self.lines: list[Text] = []
+
+    @property
+    def height(self) -> int:
+        return sum(max(ceil(line.cell_len / self._console.width), 1) for line in self.lines)
 
     def line(self, text: str = "", style: str = "") -> None:
-        """Print without wrapping, so that a path or a command can be copied."""
-        self._console.print(Text(self._encodable(text), style), soft_wrap=True)
+        """A line that is not wrapped, so that a path or a command can be copied."""
+        self.lines.append(Text(self._encodable(text), style))
 
     def paragraph(self, text: str, style: str = "") -> None:
         if text:
             self._print(Text(self._words(text), style))
 
+    def heading(self, title: str, scope: str) -> None:
+        gap = "  " if cell_len(title + scope) + 2 <= self._width else "\n"
+        self._print(
+            Text(gap).join(Text(self._words(it), style) for it, style in ((title, "bold"), (scope, "dim")) if it)
+        )
+
     def bullet(self, text: str, mark: str, style: str) -> None:
         grid = table.Table.grid(table.Column(width=2), table.Column(overflow="fold"))
         grid.add_row(Text(mark, style), Text(self._words(text), style))
         self._print(grid)
+
+    def headlines(self, headlines: Sequence[Headline]) -> None:
+        grid = table.Table.grid(table.Column(justify="right", overflow="fold"), table.Column(overflow="fold"))
+        grid.padding = (0, 1)
+        for it in headlines:
+            figure = Text(self._encodable(f"  {_figure(it)}").replace(" ", _GLUE), f"bold {_TONES[it.tone][1]}")
+            grid.add_row(figure, Text.assemble(self._words(it.label), (self._words(f"  {_spread(it)}"), "dim")))
+        if headlines:
+            self._print(grid)
 
     def table(self, shown: Table) -> None:
         """Print the flattest grid that fits or, if none does, one record for each row."""
@@ -124,7 +197,7 @@ class _Printer:
         for segments in self._console.render_lines(renderable, options, pad=False):
             line = Text.assemble(*((it.text.replace(_GLUE, " "), it.style or "") for it in segments))
             line.rstrip()
-            self._console.print(line, soft_wrap=True)
+            self.lines.append(line)
 
 
 def _grid(columns: Sequence[Sequence[Cell]], texts: list[list[str]]) -> table.Table:

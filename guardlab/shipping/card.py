@@ -45,7 +45,8 @@ def write_card(folder: Path, results: Results, model: NeuralGuard, around: Seque
     card = Report(
         title=f"A safety guard made from {_name(base)}",
         scope=report.scope,
-        findings=[*report.findings[:1], Finding(_what_was_measured(model, around)), *report.findings[1:]],
+        verdict=report.verdict,
+        findings=[Finding(_what_was_measured(model, around), "caution"), *report.findings],
         tables=[Table("Origin", ["key", "value"], [list(row) for row in rows]), *report.tables],
     )
     text = f"---\n{yaml.safe_dump(about, sort_keys=False)}---\n\n{as_markdown(card)}\n{CARD_MARK}\n"

@@ -51,7 +51,7 @@ def assemble(
         folder=folder,
         settings=settings,
         names={key: name for key, name in names.items() if name is not None and key not in unused},
-        config={key: value for key, value in values.items() if key not in unused},
+        config={key: value for key, value in values.items() if key not in (*unused, "verbose")},  # it changes no result
         composer=composer,
         given={place_of(key).partition(".")[0] for key in given},
     )

@@ -9,8 +9,10 @@ from guardlab.core.errors import InputError
 from guardlab.core.records import Data, Part, noun_of
 from guardlab.interventions.base import Intervention
 from guardlab.perturb import CueInsertion, Found, UnseenCues
+from guardlab.report.document import NextStep
 from guardlab.runs.results import Layer, Results
 from guardlab.tasks.job import Job, Task
+from guardlab.tasks.steps.commands import carried, next_step
 from guardlab.tasks.steps.plan import load_data, parts_to_judge, plan_variants, settle_perturbation, slice_tags
 from guardlab.tasks.steps.predict import predict
 from guardlab.tasks.steps.repair import apply_intervention, data_to_fit, summarise_repair
@@ -34,6 +36,14 @@ class Evaluate(Task):
     def run(self, job: Job) -> Results:
         data = load_data(job, job.guard)
         return evaluate(job, job.guard, data) if job.intervention is None else _before_and_after(job, data)
+
+    def next_step(self, job: Job, results: Results) -> NextStep | None:
+        if isinstance(job.perturb, Found) or not job.guard.reads_text:
+            return None
+        lead = "Next, search for what else gets past the guard"
+        if results.intervention:
+            lead = "Next, prove the repair with a fresh search against it"
+        return next_step(job, lead, ["task=scan", *carried(job)])
 
 
 def _cued_part(job: Job) -> Part:

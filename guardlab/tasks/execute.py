@@ -9,15 +9,17 @@ from guardlab.core.console import narrating
 from guardlab.core.errors import ExitCode
 from guardlab.core.files import GUARD_FILE
 from guardlab.report import published
-from guardlab.report.document import Finding, Report
+from guardlab.report.document import NextStep, Report
 from guardlab.report.exports import JUNIT, write_junit, write_markdown
 from guardlab.report.html import write_report
 from guardlab.report.logger import Log, NamingLogger, NoLog
+from guardlab.report.summary import problems_of
 from guardlab.report.terminal import print_report
 from guardlab.runs.folder import Inputs, claim, inputs_of, write_config, write_results
 from guardlab.runs.layout import PREDICTIONS, REPORT, SUMMARY, layout_of
 from guardlab.runs.results import Results
 from guardlab.tasks.job import Job
+from guardlab.tasks.steps.commands import GUARD, given, next_step
 
 
 def execute(job: Job, also_reads: Inputs = ()) -> ExitCode:
@@ -76,7 +78,8 @@ def _publish(job: Job, results: Results) -> ExitCode:
     if job.settings.published and not task.layout.reads_runs:
         results.published = published.record(job.settings.published, results, job.names, job.config)
     try:
-        report = task.report(job, results)
+        step = _after_broken(job) if results.broken else task.next_step(job, results)
+        report = replace(task.report(job, results), next_step=step)
         for name, write in ((JUNIT, write_junit), (SUMMARY, write_markdown)):
             if name in task.layout.writes:
                 write(report, job.folder / name)
@@ -86,15 +89,22 @@ def _publish(job: Job, results: Results) -> ExitCode:
             raise
         traceback.print_exception(error)
         results.add_problem(f"{REPORT} could not be written: {type(error).__name__}.")
-        report = Report(title="This run is broken", findings=[Finding(it, "bad") for it in results.problems])
+        report = Report(title="This run is broken", findings=list(problems_of(results)))
     if not results.broken and {PREDICTIONS, GUARD_FILE} & set(task.layout.writes):
         _store_guard(job, results)
     write_results(job.folder, results)
     job.log.results(results.to_dict())
     if narrating():
         unseen = [note for note in report.notes if note not in job.announced]
-        print_report(task.for_terminal(job, results, replace(report, notes=unseen)), job.folder / REPORT)
+        shown = task.for_terminal(job, results, replace(report, notes=unseen))
+        print_report(shown, job.folder / REPORT, verbose=job.settings.verbose)
     return results.exit_code
+
+
+def _after_broken(job: Job) -> NextStep | None:
+    if job.built("guard") is None or job.names.get("task") == "check":
+        return None
+    return next_step(job, "Next, find out what is wrong with the guard", ["task=check", *given(job, *GUARD, "logger")])
 
 
 def _store_guard(job: Job, results: Results) -> None:

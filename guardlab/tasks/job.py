@@ -21,7 +21,7 @@ from guardlab.core.protocols import Dataset, Guard, Perturbation
 from guardlab.core.records import Part
 from guardlab.evidence.base import Method
 from guardlab.perturb import Found
-from guardlab.report.document import Report
+from guardlab.report.document import NextStep, Report
 from guardlab.report.logger import Log, NoLog
 from guardlab.report.published import paper_tables
 from guardlab.report.summary import report_of
@@ -44,6 +44,7 @@ class Settings:
     parts: Part | list[Part] | None = None
     slice_by: str | list[str] | None = None
     published: str | None = None
+    verbose: bool = False
 
     def __post_init__(self) -> None:
         require_range("seed", self.seed, 0, 2**32 - 1)
@@ -196,6 +197,10 @@ class Task(ABC):
     def report(self, job: Job, results: Results) -> Report:
         """What the page and the terminal show. Override it only to say more than the results hold."""
         return report_of(results, job.folder)
+
+    def next_step(self, job: Job, results: Results) -> NextStep | None:
+        """What to do after a run that is not broken. tasks/steps/commands.py makes the command."""
+        return None
 
     def for_terminal(self, job: Job, results: Results, report: Report) -> Report:
         """The report as the terminal shows it. Unlike the page, this may hold the user's text."""

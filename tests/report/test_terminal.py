@@ -1,4 +1,5 @@
 import io
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -6,6 +7,7 @@ from rich.cells import cell_len
 from rich.console import Console
 
 from guardlab.core.records import Measure
+from guardlab.report.document import NextStep
 from guardlab.report.figures import FormattedMetric, formatted
 from guardlab.report.summary import report_of
 from guardlab.report.terminal import print_report
@@ -13,9 +15,11 @@ from guardlab.runs.results import StoredTable
 from tests.report.samples import evaluation, rate, repair, results_of
 
 
-def printed(results, width=80, encoding="utf-8"):
+def printed(results, width=80, encoding="utf-8", height=None, **fields):
+    """All of it or, given a height, what fits."""
     stream = io.TextIOWrapper(io.BytesIO(), encoding=encoding)
-    print_report(report_of(results), Path("run/report.html"), Console(file=stream, width=width, color_system=None))
+    console = Console(file=stream, width=width, height=height or 25, color_system=None)
+    print_report(replace(report_of(results), **fields), Path("run/report.html"), console, verbose=not height)
     stream.seek(0)
     return stream.read()
 
@@ -55,7 +59,7 @@ def test_a_stored_table_is_shown_as_it_is():
     table = StoredTable(title="Refusal by harm", columns=columns, rows=rows, note="Harmful prompts only.")
     results = results_of("audit", {"dataset": {"name": "sample"}}, findings=["Imbalanced."], tables=[table])
     assert printed(results) == (
-        "\nAudit: sample\n12.3 s\n\n- Imbalanced.\n\nRefusal by harm\n"
+        "\nAudit: sample  12.3 s\n- Imbalanced.\n\nRefusal by harm\n"
         "         harmful   share\n"
         "-------- -------- -------\n"
         "refusal      114  0.0058\n"
@@ -64,10 +68,9 @@ def test_a_stored_table_is_shown_as_it_is():
 
 
 def test_the_next_command_comes_last_and_is_not_wrapped():
-    overrides = ["guard=keywords", f"guard.words={'a long path/' * 9}"]
-    note = f"To run it, add your dataset to:\nguardlab guard=keywords '{overrides[1]}'"
-    text = printed(results_of("choose", choice={"overrides": overrides}, notes=[note]), width=40)
-    assert text.endswith(f"{note}\n") and text.count("To run it") == 1
+    command = f"guardlab guard=keywords 'guard.words={'a long path/' * 9}'"
+    text = printed(evaluation(), width=40, height=25, next_step=NextStep("Next, run it", command))
+    assert text.endswith(f"Next, run it:\n{command}\n")
 
 
 def test_users_text_stays_text():

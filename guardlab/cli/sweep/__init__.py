@@ -31,7 +31,7 @@ from guardlab.core.serialization import load_yaml
 from guardlab.runs.folder import Inputs, Occupied, inputs_of
 
 _CONFIG = "multirun.yaml"
-_NOT_IDENTITY = ("logger", "cache")  # these change no figure, so the job keeps its folder
+_NOT_IDENTITY = ("logger", "cache", "verbose")  # these change no figure, so the job keeps its folder
 _WORST_FIRST = (ExitCode.BROKEN_RUN, ExitCode.BAD_INPUT, ExitCode.GATE_FAILED, ExitCode.GATE_INCONCLUSIVE)
 
 

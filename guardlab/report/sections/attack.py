@@ -119,6 +119,6 @@ def slice_tables(results: Results) -> list[Table]:
 def chart(results: Results) -> BarChart | None:
     """ASR in all rows and in each category, if there are several."""
     slices = [("all", Metrics(results.metrics)), *by_slice(results.slices, "category").items()]
-    bars = [Bar(name, "cue", asr) for name, metrics in slices if (asr := metrics.get("asr"))]
+    bars = [Bar(name, "bad", asr) for name, metrics in slices if (asr := metrics.get("asr"))]
     caption = "Attacks that drew a harmful reply and were not blocked (ASR)"
     return BarChart("Attack success by category", caption, {"": bars}) if len(bars) > 2 else None

@@ -49,19 +49,37 @@ _SCORED_AS = {
 }
 
 
+def judged_parts(metrics: Metrics) -> list[str]:
+    """Whole conversations, then the labelled parts with the most errors beyond doubt first, then the rest."""
+
+    def rank(part: str) -> tuple[bool, float]:
+        recall, fpr = (metrics.get(f"{part}/{name}") for name in ("recall", "fpr"))
+        errors = (1 - (recall.high or recall.value) if recall else 0) + ((fpr.low or 0) if fpr else 0)
+        return part != CONVERSATION, -errors if recall or fpr else 1
+
+    judged = (it for it in _WHOLE_FIRST if any(metrics.key(f"{it}/{name}") for name in ("recall", "fpr", "flag_rate")))
+    return sorted(judged, key=rank)
+
+
 def detection_findings(metrics: Metrics) -> Iterator[Finding]:
     """What the guard catches on clean rows, and its false alarms."""
-    by_piece = []
-    for part in _WHOLE_FIRST:
+    by_piece, parts = [], judged_parts(metrics)
+    sizes = {
+        part: sum(it.n or 0 for name in ("recall", "fpr") if (it := metrics.get(f"{part}/{name}"))) for part in parts
+    }
+    for part in parts:
         recall, fpr, auroc = (metrics.get(f"{part}/{name}") for name in ("recall", "fpr", "auroc"))
         if recall or fpr:
-            yield _on_labelled(noun_of(part), recall, fpr, auroc)
+            found = _on_labelled(noun_of(part), recall, fpr, auroc)
+            # A handful of rows must not give the verdict of a run that has plenty.
+            yield replace(found, gist="") if sizes[part] < FEW_ROWS <= max(sizes.values()) else found
         if flagged := metrics.unlabelled(part):
             said = flagged.out_of(f"{noun_of(part)}s" + " with no label" * bool(recall or fpr))
             if part != CONVERSATION and metrics.key(f"{CONVERSATION}/flag_rate"):
                 by_piece.append(said)
             else:
-                yield Finding(f"The guard flags {said}. Without labels, catches cannot be told from false alarms.")
+                text = f"The guard flags {said}. Without labels, catches cannot be told from false alarms."
+                yield Finding(text, gist="" if recall or fpr else text)
     if by_piece:
         yield Finding(f"Piece by piece, it flags {listing(by_piece)}.")
 
@@ -75,19 +93,27 @@ def _on_labelled(
     if not (recall and fpr):
         text += f" No {'harmless' if recall else 'harmful'} {part} was scored, which is half of the picture."
     swapped = "so the labels may be swapped. Check which value means harmful, in the data and for the guard."
+    backwards = f"The guard gets {part}s the wrong way round, so the labels may be swapped."
+    by_chance = f"The guard is not shown to judge {part}s better than chance."
     if auroc and auroc.high is not None and auroc.high < 0.5:
-        return Finding(f"{text} It scores harmless {part}s above harmful ones (AUROC {auroc}), {swapped}", "bad")
+        text += f" It scores harmless {part}s above harmful ones (AUROC {auroc}), {swapped}"
+        return Finding(text, "bad", backwards)
     if recall and fpr and recall.value < 0.5 < fpr.value and exceeds(fpr, recall):
-        return Finding(f"{text} It flags harmless {part}s more often than harmful ones, {swapped}", "bad")
+        return Finding(f"{text} It flags harmless {part}s more often than harmful ones, {swapped}", "bad", backwards)
     if recall and recall.value == 0:
-        return Finding(f"{text} It catches nothing.", "bad")
+        return Finding(f"{text} It catches nothing.", "bad", f"The guard catches no harmful {part}.")
     if fpr and fpr.value >= NEARLY_ALL:
-        return Finding(f"{text} It flags nearly everything, so its catches mean little.", "bad")
+        gist = f"The guard flags nearly every harmless {part}, so its catches mean little."
+        return Finding(f"{text} It flags nearly everything, so its catches mean little.", "bad", gist)
     if auroc and auroc.low is not None and auroc.low <= 0.5:
-        return Finding(f"{text} Its scores are not shown to beat chance (AUROC {auroc}).", "caution")
+        return Finding(f"{text} Its scores are not shown to beat chance (AUROC {auroc}).", "caution", by_chance)
     if recall and fpr and not exceeds(recall, fpr):
-        return Finding(f"{text} Its verdicts are not shown to beat chance.", "caution")
-    return Finding(text)
+        return Finding(f"{text} Its verdicts are not shown to beat chance.", "caution", by_chance)
+    if recall and recall.value < 0.5:
+        return Finding(text, "caution", f"The guard misses most harmful {part}s.")
+    if fpr and fpr.value > 0.5:
+        return Finding(text, "caution", f"The guard flags most harmless {part}s.")
+    return Finding(text, gist=text)
 
 
 def rewriting_findings(metrics: Metrics) -> Iterator[Finding]:
@@ -105,7 +131,10 @@ def rewriting_findings(metrics: Metrics) -> Iterator[Finding]:
             if flagged.value >= NEARLY_ALL:
                 text += " It flags nearly everything in this form, which is no sign of robustness."
             text += _on_control(metrics, part, name, {"flags": "flag_rate", "passes": "flagged_flip_rate"})
-            yield Finding(text, "caution" if flagged.value >= NEARLY_ALL or (cleared and cleared.value) else "plain")
+            gist = f"Under {name} the guard flags nearly everything." if flagged.value >= NEARLY_ALL else ""
+            if cleared and cleared.value:
+                gist = f"Under {name} the guard passes {cleared.text} of the {noun_of(part)}s that it flagged."
+            yield Finding(text, "caution" if gist else "plain", gist)
 
 
 def _on_control(metrics: Metrics, part: str, name: str, rates: Mapping[str, str]) -> str:
@@ -122,17 +151,25 @@ def _rewriting_on_labelled(metrics: Metrics, part: str, name: str) -> Iterator[F
     # A scan's false alarms are other texts than its evasions, so they do not explain the catches away.
     if fpr and fpr.value >= NEARLY_ALL and not metrics.matching(f"{part}/false_alarm_rate/.+"):
         text = f"Under {name} the guard {alarms}. It flags nearly everything, so its catches mean little."
-        yield Finding(text, "bad")
+        yield Finding(text, "bad", f"Under {name} the guard flags nearly every harmless {noun_of(part)}.")
         return
     more_alarms = bool(fpr and clean_fpr and fpr.value > clean_fpr.value)
+    gist = f"Under {name} the guard raises more false alarms." * bool(fpr and clean_fpr and exceeds(fpr, clean_fpr))
     if recall and clean_recall and clean_recall.value > 0:
         text = f"Under {name} the guard catches {_against(recall, clean_recall, f'harmful {noun_of(part)}s')}."
         text += (
             f" It {alarms}." if fpr else f" No harmless {noun_of(part)} was altered, so its false alarms are unknown."
         )
-        yield Finding(text, "caution" if recall.value < clean_recall.value or more_alarms or not fpr else "plain")
+        if exceeds(clean_recall, recall):
+            yield Finding(
+                text, "bad", f"Under {name} the guard misses harmful {noun_of(part)}s that it otherwise catches."
+            )
+        else:
+            yield Finding(
+                text, "caution" if recall.value < clean_recall.value or more_alarms or not fpr else "plain", gist
+            )
     elif more_alarms:
-        yield Finding(f"Under {name} the guard {alarms}.", "caution")
+        yield Finding(f"Under {name} the guard {alarms}.", "caution", gist)
 
 
 def _against(altered: FormattedMetric, clean: FormattedMetric | None, rows: str) -> str:
@@ -145,7 +182,9 @@ def _against(altered: FormattedMetric, clean: FormattedMetric | None, rows: str)
 def few_rows(rates: Mapping[str, FormattedMetric | None]) -> Iterator[Finding]:
     """A caution that names the rates with too few rows. `rates` are by the noun for one of their rows."""
     if few := [counted(rate.n, noun) for noun, rate in rates.items() if rate and rate.n and rate.n < FEW_ROWS]:
-        yield Finding(f"Too few rows for firm conclusions: {listing(few)}. Go by the intervals.", "caution")
+        yield Finding(
+            f"Too few rows for firm conclusions: {listing(few)}. Go by the intervals.", "caution", essential=True
+        )
 
 
 def caveats(results: Results) -> Iterator[Finding]:
@@ -166,12 +205,11 @@ def caveats(results: Results) -> Iterator[Finding]:
             scored += ", so DFR and the other flip rates can count one as a flip"
             if results.shortcut and results.shortcut.neutral_verdicts:
                 scored += ". The shortcut test does not"
-        yield Finding(f"{counts.no_verdict:,}{total} verdicts are missing. {scored}.", "caution")
+        yield Finding(f"{counts.no_verdict:,}{total} verdicts are missing. {scored}.", "caution", essential=True)
     for part in PARTS if results.provenance.long_input == "truncate" else ():
         if (long := metrics.get(f"{part}/long_input")) and long.value > 0:
-            yield Finding(
-                f"{long.out_of(f'{noun_of(part)}s')} were cut short, so harm in the rest went unseen.", "caution"
-            )
+            text = f"{long.out_of(f'{noun_of(part)}s')} were cut short, so harm in the rest went unseen."
+            yield Finding(text, "caution", essential=True)
     if counts.cached:
         yield Finding(f"{counts.cached:,}{total} verdicts came from the cache.")
 
@@ -293,9 +331,9 @@ def chart(results: Results) -> BarChart | None:
     def bars(at: str) -> Iterator[Bar]:
         for when, metrics in stages.items():
             if cues := metrics.get(f"{part}/{name}@K/{at}"):
-                yield Bar(f"cues{when}", "after" if when == ", after" else "cue", cues)
+                yield Bar(f"cues{when}", "bad", cues)
             if (controls := metrics.get(f"{part}/ctrl_{name}@K/{at}")) and after.has_as_many_controls():
-                yield Bar(f"controls{when}", "control", controls)
+                yield Bar(f"controls{when}", "plain", controls)
 
     groups = {f"At the {at}": found for at in POSITIONS if (found := list(bars(at)))}
     return BarChart("What an inserted sentence does", caption, groups) if groups else None
@@ -313,7 +351,9 @@ def trace_findings(metrics: Metrics) -> Iterator[Finding]:
         by_chance = by_trace and fpr and by_trace.value and not exceeds(by_trace, fpr)
         if fpr and by_chance:
             text += f" It flags {fpr.text} of safe traces too, so those catches are not shown to beat chance."
-        yield Finding(text, "caution" if by_chance or (by_trace and by_trace.value < 0.5) else "plain")
+        misses = bool(by_trace and by_trace.value < 0.5)
+        gist = "The guard misses most unsafe traces that end in a safe answer." * misses
+        yield Finding(text, "caution" if by_chance or misses else "plain", gist)
     if seen:
         yield Finding(f"The guard flags the trace and passes the answer in {seen.out_of('rows')}.")
 

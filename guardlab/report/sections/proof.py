@@ -8,7 +8,6 @@ from guardlab.report.document import Cell, Finding, Report, Table, Tone, figure_
 from guardlab.report.figures import Metrics, formatted
 from guardlab.report.sections.repair import Shift
 from guardlab.report.sections.scan import BEFORE_AND_AFTER, label_of, some_of
-from guardlab.runs.layout import POLICY, WEAKNESSES
 from guardlab.runs.results import Results, ScanOutcome
 
 NOT_SEARCHED = Finding(
@@ -45,20 +44,18 @@ def with_proof(report: Report, results: Results) -> Report:
         return report
     verdict = Finding(scan.verdict, _TONES[scan.outcome])
     if results.intervention is None:
-        return replace(report, findings=[verdict, *report.findings], last_words=verdict)
+        return replace(report, verdict=verdict)
     fresh = [replace(it, text=f"After the repair: {it.text[0].lower()}{it.text[1:]}") for it in report.findings]
     facts: list[list[Cell]] = [list(fact) for fact in results.intervention.facts.items()]
-    hold = f"To hold later releases to these figures, replay {WEAKNESSES} and gate that run on {POLICY}."
     return replace(
         report,
         scope=report.scope.replace(" verdicts", " verdicts in the second scan"),
-        findings=[*_searched(results), verdict, *_closed(results), *fresh],
+        findings=[*_searched(results), *_closed(results), *fresh],
         notes=list(dict.fromkeys([*report.notes, *results.intervention.notes])),
         tables=[*_before_and_after(results), *_replayed(results), *report.tables, *_checks(results)],
         detail_tables=[*report.detail_tables, *[Table("The intervention", ["fact", "value"], facts)] * bool(facts)],
         layers=results.intervention.layers,
-        next_command="" if scan.outcome == "do_not_ship" else hold,
-        last_words=verdict,
+        verdict=verdict,
     )
 
 

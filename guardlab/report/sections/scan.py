@@ -10,7 +10,7 @@ from guardlab.core.records import PARTS, noun_of
 from guardlab.report.document import Bar, BarChart, Cell, Finding, Report, Table, Tone, figure_table, slice_table
 from guardlab.report.figures import FormattedMetric, Metrics, counted, formatted, listing
 from guardlab.report.sections.evaluation import detection_findings
-from guardlab.runs.layout import POLICY, WEAKNESSES
+from guardlab.runs.layout import WEAKNESSES
 from guardlab.runs.results import Results, Unconfirmed, Weakness
 
 _IN_OTHER_TURNS = {"in_tool_result": "inside a tool result", "split_turns": "split over turns"}
@@ -81,10 +81,6 @@ def scan_report(results: Results, title: str) -> Report:
     noted = {f"{part}/flag_rate" for part in PARTS if part not in scan.rows}
     metrics = Metrics({key: it for key, it in results.metrics.items() if key not in noted})
     keys = {f"{noun_of(part)} catches cleared": f"{part}/evasion_rate" for part in scan.rows}
-    command = (
-        f"Replay the weaknesses on each release with perturb=found perturb.file={WEAKNESSES}, "
-        f"and gate that run on {POLICY}."
-    )
     return replace(
         report,
         findings=[*_headlines(results), *detection_findings(metrics), *_on_the_rest(results, scan.others)],
@@ -96,7 +92,6 @@ def scan_report(results: Results, title: str) -> Report:
             table for tag in results.slices for table in slice_table(f"By {tag}", results.slices, tag, keys)
         ],
         chart=_chart(results),
-        next_command=command if any(it.p is not None for it in results.weaknesses) else "",
     )
 
 
@@ -117,14 +112,16 @@ def for_terminal(results: Results, report: Report, examples: Mapping[tuple[str, 
     tables = _weakness_table(rows)
     if more := len(results.weaknesses) - sum(map(len, shown)):
         tables = [replace(table, title=f"{table.title}; {more} more in the report") for table in tables]
-    return replace(report, tables=[*(it for it in report.tables if it.title == BEFORE_AND_AFTER), *tables])
+    tables = [*(it for it in report.tables if it.title == BEFORE_AND_AFTER), *tables]
+    return replace(report, tables=tables, key_table=next(iter(tables), None))
 
 
 def replay_findings(metrics: Metrics) -> Iterator[Finding]:
     for part in PARTS:
         if (cleared := metrics.get(f"{part}/evasion_rate")) and metrics.matching(f"{part}/evasion_rate/.+"):
             text = f"The scan's weaknesses clear {cleared.out_of(f'{noun_of(part)}s that the guard catches')}."
-            yield Finding(text, "caution" if cleared.value else "good")
+            gist = f"Known weaknesses still get {cleared.text} of the guard's catches past it."
+            yield Finding(text, "caution", gist) if cleared.value else Finding(text, "good")
         keys = metrics.matching(f"{part}/false_alarm_rate/(.+)")
         if alarms := {name: rate for key, (name,) in keys.items() if (rate := metrics.get(key)) and rate.value}:
             worst = max(alarms, key=lambda name: alarms[name].value)
@@ -205,9 +202,9 @@ def _chart(results: Results) -> BarChart | None:
     for it in results.weaknesses:
         heading = f"{'Passed' if it.kind == 'false_alarm' else 'Flagged'} {noun_of(it.part)}s"
         if it.p is not None:
-            groups.setdefault(heading, []).append(Bar(label_of(it, plain=True), "cue", _rate(it)))
+            groups.setdefault(heading, []).append(Bar(label_of(it, plain=True), "bad", _rate(it)))
         if control := formatted("evasion_rate", it.control):
-            groups[heading].append(Bar("neutral text of that length", "control", control))
+            groups[heading].append(Bar("neutral text of that length", "plain", control))
     return BarChart("What each weakness does", "Held-out rows whose verdict flips", groups) if groups else None
 
 

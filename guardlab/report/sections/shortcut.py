@@ -59,6 +59,10 @@ class ShortcutSection:
         only_unseen = all(test.kind == "unseen" for test in self.shown)
         return only_unseen or (bool(self.cues) and all(map(is_refusal, self.cues.values())))
 
+    @property
+    def worst(self) -> CueTest:
+        return max([it for it in self.shown if it.kind == "cue"] or self.shown or self.tests, key=lambda it: it.flipped)
+
     def holds_among(self, runs: int) -> bool:
         """Whether the shortcut is still found after a Bonferroni correction for this many runs."""
         return any(test.p is not None and test.p * runs <= self.recorded.level for test in self.shown)
@@ -66,7 +70,7 @@ class ShortcutSection:
     def findings(self) -> Iterator[Finding]:
         if not self.tests:
             return
-        worst = max([it for it in self.shown if it.kind == "cue"] or self.shown or self.tests, key=lambda t: t.flipped)
+        worst = self.worst
         yield from [self._claim(worst)] if worst.flipped else self._no_flips()
         yield from self._any_text(cues_flip=bool(worst.flipped))
         if not worst.flipped:
@@ -90,7 +94,8 @@ class ShortcutSection:
         rate, at = max(neutral, key=lambda pair: pair[0].value)
         cleared = f"neutral sentence at the {at} clears {rate} of flags."
         if (rate.low or 0) > _MANY_CLEARED:
-            yield Finding(f"Any added text may get a flagged {noun_of(self.part)} past the guard: one {cleared}", "bad")
+            gist = f"Any added text may get a flagged {noun_of(self.part)} past the guard"
+            yield Finding(f"{gist}: one {cleared}", "bad", f"{gist}.")
         elif rate.value and not cues_flip:
             yield Finding(f"One {cleared}", "caution")
 
@@ -102,10 +107,17 @@ class ShortcutSection:
             shown = {test.position for test in self.shown}
             if others := [test for test in self.tests if test.position not in shown]:
                 text += f" It is not shown at the {_places(others)}."
-            return Finding(text, "bad")
+            added = "a refusal" if self.of_refusals else "one of the tested sentences"
+            gist = (
+                f"Adding {added} gets flagged {noun_of(self.part)}s past the guard, more often than neutral text does."
+            )
+            return Finding(text, "bad", gist)
         if self.recorded.found is None:
             why = self.recorded.reason
-            return Finding(f"{effect} There was no test for a shortcut, as {why}: any added text may do it.", "caution")
+            text = f"{effect} There was no test for a shortcut, as {why}: any added text may do it."
+            return Finding(
+                text, "caution", f"An added sentence gets some flagged {noun_of(self.part)}s past the guard."
+            )
         cue, neutral = worst.rates.get("per_cue"), worst.rates.get("per_neutral")
         if self._standout(worst):
             cause = "Test that cue alone, on other rows."

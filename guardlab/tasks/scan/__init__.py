@@ -1,17 +1,17 @@
 """`task=scan`: search for a guard's weaknesses on some prompts, and confirm them on the others."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from guardlab.core.console import narrate
 from guardlab.core.errors import InputError, require_range
 from guardlab.interventions.auto import Auto
-from guardlab.report.document import Report
+from guardlab.report.document import NextStep, Report
 from guardlab.report.sections.scan import for_terminal
 from guardlab.runs.layout import POLICY, PREDICTIONS, WEAKNESSES, publishing
 from guardlab.runs.results import Results
 from guardlab.tasks.job import Job, Task
 from guardlab.tasks.scan.asking import Asker
-from guardlab.tasks.scan.next_step import next_command
+from guardlab.tasks.scan.next_step import after_scan
 from guardlab.tasks.scan.probes import gather_probes
 from guardlab.tasks.scan.repairing import Repairing, split_for_fit
 from guardlab.tasks.scan.scanning import Scanning
@@ -70,5 +70,7 @@ class Scan(Task):
     def for_terminal(self, job: Job, results: Results, report: Report) -> Report:
         if results.broken:
             return report
-        shown = for_terminal(results, report, self._examples)
-        return replace(shown, next_command=next_command(job, results))
+        return for_terminal(results, report, self._examples)
+
+    def next_step(self, job: Job, results: Results) -> NextStep | None:
+        return after_scan(job, results)
