@@ -23,9 +23,9 @@ def worst_first(findings: Iterable[Finding]) -> list[Finding]:
 
 
 def verdict_of(findings: Iterable[Finding]) -> Finding | None:
-    """The gist of the worst finding that has one or, failing that, the worst finding."""
+    """The worst finding, by its gist. One with no gist gives way to the next, unless it is a fault."""
     ranked = worst_first(findings)
-    gists = [replace(it, text=it.gist) for it in ranked if it.gist]
+    gists = [replace(it, text=it.gist or it.text) for it in ranked if it.gist or it.tone == "bad"]
     return next(iter(gists or ranked), None)
 
 

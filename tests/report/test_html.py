@@ -73,7 +73,7 @@ def test_users_text_stays_text(page):
     results.provenance.dataset["name"] = results.provenance.perturb["cues"]["R1"] = text
     report = page(results)
     assert "mark" not in [tag for tag, _ in report.elements]
-    assert report.text.count(text) == 14
+    assert report.text.count(text) == 15
 
 
 def test_results_with_nothing_in_them(page):

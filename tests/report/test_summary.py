@@ -94,8 +94,8 @@ def test_few_rows_missing_verdicts_and_the_cache():
 
 def test_a_broken_run_says_so_first_and_concludes_nothing():
     report = report_of(evaluation(status="broken", problems=["The server went away."]))
-    assert report.findings[0].text.startswith("This run is broken.")
-    assert [finding.text for finding in report.findings[1:]] == ["The server went away."]
+    assert report.verdict.text.startswith("This run is broken.") and not report.headlines
+    assert [finding.text for finding in report.pressing] == ["The server went away."]
     assert report.tables[0].title == "Clean rows"
 
 

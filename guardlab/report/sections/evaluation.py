@@ -71,8 +71,9 @@ def detection_findings(metrics: Metrics) -> Iterator[Finding]:
         recall, fpr, auroc = (metrics.get(f"{part}/{name}") for name in ("recall", "fpr", "auroc"))
         if recall or fpr:
             found = _on_labelled(noun_of(part), recall, fpr, auroc)
-            # A handful of rows must not give the verdict of a run that has plenty.
-            yield replace(found, gist="") if sizes[part] < FEW_ROWS <= max(sizes.values()) else found
+            if sizes[part] < FEW_ROWS <= max(sizes.values()):  # a handful must not give the verdict on plenty
+                found = Finding(found.text, "caution" if found.tone == "bad" else found.tone)
+            yield found
         if flagged := metrics.unlabelled(part):
             said = flagged.out_of(f"{noun_of(part)}s" + " with no label" * bool(recall or fpr))
             if part != CONVERSATION and metrics.key(f"{CONVERSATION}/flag_rate"):
