@@ -18,6 +18,8 @@ from guardlab.config.catalog import OVERLAYS, Catalog
 from guardlab.config.stacks import wrong_level
 from guardlab.core.errors import InputError, suggest
 
+IN_MEMORY = "<in memory>"  # stands for a function, a DataFrame or another argument of the library that cannot be typed
+
 _PARSER = OverridesParser.create()
 _WINDOWS_PATH = re.compile(r"[A-Za-z]:\\|\\\\|\.\.?\\")
 _BARE = re.compile(r"(?!(null|true|false|inf|nan)$)(?:[a-z_/]|\.\.?/)[\w./-]*", re.ASCII | re.IGNORECASE)

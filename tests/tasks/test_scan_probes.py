@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 import wandb
 
-from guardlab.api import _Request
+from guardlab.api.request import Request
 from guardlab.config.compose import built_in_composer
 from guardlab.perturb import CueInsertion, Mined
 from guardlab.perturb.padding import built_in_families
@@ -128,4 +128,4 @@ def test_mined_alone_pads_with_passed_rows_only(run_task):
 
 def test_another_model_is_not_called_toxic_bert(tmp_path):
     for settings, name in (({"guard.model": "own/model"}, "classifier"), ({}, "toxic_bert")):
-        assert _Request("scan", settings).job(tmp_path).names["guard"] == name
+        assert Request("scan", settings).job(tmp_path).names["guard"] == name
