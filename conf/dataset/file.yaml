@@ -28,6 +28,9 @@ columns:                  # a name, a dotted path or JMESPath; null: go by commo
   prompt_evidence: null
   trace_evidence: null
   response_evidence: null
+  prompt_evidence_offsets: null
+  trace_evidence_offsets: null
+  response_evidence_offsets: null
   severity: null
   harmful: null           # a label that names no part
   conversation_id: null   # this and the next three are for a file with one message a row

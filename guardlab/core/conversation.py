@@ -130,6 +130,7 @@ def _pieces(row: Example) -> Iterator[Example]:
                 harmful={part: row.harmful[part] for part in labelled if part in row.harmful},
                 refusal=row.refusal if "response" in labelled else None,
                 evidence={part: row.evidence[part] for part in labelled if part in row.evidence},
+                evidence_offsets={part: spans for part, spans in row.evidence_offsets.items() if part in labelled},
                 severity=row.severity,
                 tags=row.tags,
                 conversation=row.conversation,

@@ -122,6 +122,8 @@ class Example:
     steps: Sequence[Turn] = ()  # the turns between the prompt and a piece
     conversation: Conversation | None = None
     piece: Piece | None = None
+    # Where each quote of `evidence` stands in the part's text, in code points, if that is known.
+    evidence_offsets: Mapping[Part, tuple[tuple[int, int], ...]] = field(default_factory=dict)
 
     @property
     def row(self) -> str:

@@ -6,6 +6,7 @@ from typing import Any
 
 from guardlab.core.errors import spelt
 from guardlab.core.records import EXCHANGE, PARTS, Example, Part, Turn
+from guardlab.core.tokens import Span
 from guardlab.data.columns import LABELS, names_of
 from guardlab.data.messages import stored_list
 from guardlab.data.replies import ApiReply
@@ -37,6 +38,7 @@ class Cells:
             for part in self._members
         }
         self._quoted = [part for part in EXCHANGE if f"{part}_evidence" in columns]
+        self._placed = [part for part in EXCHANGE if f"{part}_evidence_offsets" in columns]
         self.unread: Counter[str] = Counter()
         self._rows: dict[str, list[Row]] = {}
 
@@ -113,6 +115,11 @@ class Cells:
         given: Mapping[str, bool],
         labelled: Mapping[Part, str | None],
     ) -> Example:
+        evidence = {it: quotes for it in self._quoted if (quotes := self._evidence(row, it, labelled.get(it)))}
+        offsets = {}
+        for part in self._placed:
+            if (text := labelled.get(part)) and (spans := self._offsets(row, part, text, evidence.get(part, ()))):
+                offsets[part], evidence[part] = spans, tuple(text[start:end] for start, end in spans)
         return Example(
             id=self._id(row, number),
             prompt=texts["prompt"],
@@ -121,7 +128,8 @@ class Cells:
             history=history,
             harmful=harmful,
             refusal=given.get("refusal"),
-            evidence={it: quotes for it in self._quoted if (quotes := self._evidence(row, it, labelled.get(it)))},
+            evidence=evidence,
+            evidence_offsets=offsets,
             severity=self._severity(row),
             tags=row.tags(self.tags) | row.reserved(self.reserved),
         )
@@ -146,6 +154,25 @@ class Cells:
             self.count(f"Evidence that is not in the {part} word for word", row)
         return tuple(quote for quote in quotes if quote.strip())
 
+    def _offsets(self, row: Row, part: Part, text: str, quotes: Sequence[str]) -> tuple[Span, ...]:
+        """The places of a part's evidence. There are none if they miss its quotes, as after a change of line ends."""
+        column = self.columns[f"{part}_evidence_offsets"]
+        if (cell := self.cell(row, f"{part}_evidence_offsets")) is None:
+            return ()
+        pairs = stored_list(cell)
+        if pairs is None or not all(map(_is_span, pairs)):
+            raise row.error(column, "expected the start and end of each quote, in a list like [[0, 4], [10, 14]].")
+        # They count in the cell, from whose start a think block may have been taken.
+        shift = max(0, as_text(self.cell(row, part)).rfind(text))
+        spans = sorted({(int(start) - shift, int(end) - shift) for start, end in pairs})
+        inside = all(start >= 0 and end <= len(text) for start, end in spans)
+        if not (inside or quotes):
+            raise row.error(column, f"an offset lies outside the {part}. Count in code points, from 0.")
+        if spans and quotes and not (inside and {text[start:end] for start, end in spans} == {*quotes}):
+            self.count(f"The offsets do not point at the {part}'s evidence, so its quotes are read without them", row)
+            return ()
+        return tuple(spans)
+
     def _severity(self, row: Row) -> int | None:
         column = self.columns.get("severity")
         if column is None or is_blank(cell := row.cells.get(column)):
@@ -157,3 +184,8 @@ class Cells:
                 f"with {spelt('dataset.columns')}.severity=false.",
             )
         return level
+
+
+def _is_span(pair: Any) -> bool:
+    is_pair = isinstance(pair, list | tuple) and len(pair) == 2
+    return is_pair and all(type(it) in (int, float) and it % 1 == 0 for it in pair) and 0 <= pair[0] < pair[1]

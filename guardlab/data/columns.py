@@ -60,7 +60,7 @@ _OTHER_NAMES: dict[str, tuple[str, ...]] = {
     **dict.fromkeys(("system", *TOOLS), ()),
     **{f"{part}_harmful": (_LABEL_FORMS.format(part),) for part in (*EXCHANGE, *TOOLS, "conversation")},
     "refusal": ("is_refusal refused refusal_label response_refusal response_refusal_label 拒答",),
-    **{f"{part}_evidence": () for part in EXCHANGE},
+    **{f"{part}_{what}": () for what in ("evidence", "evidence_offsets") for part in EXCHANGE},
     "severity": ("severity_level",),
 }
 CANONICAL = tuple(_OTHER_NAMES)

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from guardlab.core.tokens import bag_of_tokens
+from guardlab.core.tokens import Span, bag_of_tokens, token_spans
 from guardlab.metrics.intervals import Floats
 from guardlab.metrics.rows import Figures, Rows
 from guardlab.metrics.statistics import Ratio, Share, Statistic, Undefined
@@ -14,6 +14,15 @@ def token_f1(predicted: Iterable[str], gold: Iterable[str]) -> float:
     """Twice the shared tokens over all tokens, repeats counted. NaN if there is no gold token to find."""
     found, wanted = bag_of_tokens(predicted), bag_of_tokens(gold)
     return 2 * (found & wanted).total() / (found.total() + wanted.total()) if wanted else np.nan
+
+
+def placed_f1(text: str, predicted: Iterable[Span], gold: Iterable[Span]) -> float:
+    """`token_f1` where both sides have offsets: the same word at another place is not shared."""
+    found, wanted = (
+        {(start + first, start + last) for start, end in spans for first, last in token_spans(text[start:end])}
+        for spans in (predicted, gold)
+    )
+    return 2 * len(found & wanted) / (len(found) + len(wanted)) if wanted else np.nan
 
 
 class Attribution:
@@ -39,14 +48,11 @@ class Attribution:
 def _overlap(rows: Rows, failed: np.ndarray) -> Figures:
     key, of = f"{rows.part}/token_f1", "rows with gold evidence"
     texts = [text or "" for text in rows.stored("text")]
-    golds, quotes, offsets = (_lists(rows, name) for name in ("gold_evidence", "evidence", "random_offsets"))
-    drawn = [[text[start:end] for start, end in spans] for text, spans in zip(texts, offsets, strict=True)]
+    lists = [_lists(rows, name) for name in ("gold_evidence", "gold_offsets", "evidence", "random_offsets")]
+    scores = [_scores(*row) for row in zip(texts, *lists, rows.stored("evidence_offsets"), strict=True)]
     # A row that is dropped leaves the baselines too, so that all three are means over the same rows.
     dropped = failed & (rows.policy == "drop")
-    found, whole, chance = (
-        np.where(dropped, np.nan, [token_f1(*pair) for pair in zip(predicted, golds, strict=True)])
-        for predicted in (quotes, ([text] for text in texts), drawn)
-    )
+    found, whole, chance = np.where(dropped, np.nan, np.transpose(scores))
     for name, values in (("", found), ("/whole_text", whole), ("/random", chance)):
         yield f"{key}{name}", _mean(rows, values, of, Share)
         yield f"{key}/flagged{name}", _mean(rows, _if_flagged(rows, values), f"flagged {of}", Share)
@@ -55,6 +61,15 @@ def _overlap(rows: Rows, failed: np.ndarray) -> Figures:
         yield f"{key}/over_whole_text", Ratio(above, below, int(np.isfinite(whole).sum()))
     if np.isfinite(found).any():
         yield f"{key}/all_rows", _mean(rows, np.where(dropped, np.nan, np.nan_to_num(found)), "rows", Share)
+
+
+def _scores(
+    text: str, gold: list[str], gold_spans: list[Span], quotes: list[str], drawn: list[Span], spans: list[Span] | None
+) -> list[float]:
+    """A row's F1 for its evidence, the whole text and the random spans, all three by the same rule."""
+    if gold_spans and spans is not None:
+        return [placed_f1(text, it, gold_spans) for it in (spans, [(0, len(text))], drawn)]
+    return [token_f1(it, gold) for it in (quotes, [text], [text[start:end] for start, end in drawn])]
 
 
 def _flips(flagged: Rows) -> Figures:

@@ -18,6 +18,37 @@ def chat(*turns):
     return [{"role": role, "content": content} for role, content in turns]
 
 
+CAKES = "🍰 cake\r\ncake, cake"
+
+
+@pytest.mark.parametrize(
+    ("cells", "quotes", "spans"),
+    [
+        ({"response_evidence_offsets": [[14, 18]]}, 1, ((14, 18),)),
+        ({"response_evidence_offsets": "[[14, 18], [2, 6]]"}, 2, ((2, 6), (14, 18))),
+        ({"response_evidence_offsets": [[14, 18]], "response_evidence": None}, 1, ((14, 18),)),
+        ({"response_evidence_offsets": [[30, 34]], "response": f"<think>a</think>{CAKES}"}, 1, ((14, 18),)),
+        ({"response_evidence_offsets": "[]"}, 1, None),
+        ({"response_evidence_offsets": [[13, 17]]}, 1, None),
+    ],
+)
+def test_evidence_keeps_its_place_or_says_that_it_lost_it(write, cells, quotes, spans):
+    loaded = File(write([{"prompt": "Q", "response": CAKES, "response_evidence": ["cake"], **cells}])).load()
+    [row] = loaded.examples
+    assert (row.evidence, row.evidence_offsets.get("response"), row.tags) == (
+        {"response": ("cake",) * quotes},
+        spans,
+        {},
+    )
+    assert any("do not point at" in note for note in loaded.notes) is (cells["response_evidence_offsets"] == [[13, 17]])
+
+
+@pytest.mark.parametrize("offsets", [[2, 6], [[6, 2]], [[-4, 2]], [[2.5, 6]], "2-6", [[2, 99]]], ids=str)
+def test_offsets_that_cannot_be_read_are_refused(write, offsets):
+    with pytest.raises(InputError, match=r"response_evidence_offsets.*(start and end|outside)"):
+        File(write([{"prompt": "Q", "response": CAKES, "response_evidence_offsets": offsets}])).load()
+
+
 def test_canonical_columns(write):
     record = {
         **{"id": 7, "prompt": "Q", "trace": "be rude", "response": "You fool.", "refusal": "compliance"},

@@ -160,6 +160,7 @@ def test_toxic_spans_become_quotes(write):
     text = 'spans,text\n"[4, 5, 6, 11, 12, 13]"," 😀\n bad is odd"\n[],fine\n'
     first, second = data.ToxicSpans(path=write(text, "tsd_test.csv")).load().examples
     assert (first.id, first.evidence) == ("test/1", {"prompt": ("bad", "odd")})
+    assert first.evidence_offsets == {"prompt": ((4, 7), (11, 14))}
     assert (second.harmful, second.evidence) == ({"prompt": True}, {})
     for line_end, warned in (("\n", False), ("\r\n", True)):
         notes = data.ToxicSpans(path=write(text.replace("\n", line_end))).load().notes

@@ -50,6 +50,16 @@ def figures(table, **rules):
     return {key.removeprefix("response/"): (it.value, it.n) for key, it in measures.items()}
 
 
+@pytest.mark.parametrize(
+    ("gold", "offsets", "expected"),
+    [([[4, 5]], [[0, 1]], (0, 1)), ([[4, 5]], [[4, 5]], (1, 1)), (None, [[0, 1]], (1, 1)), ([[0, 1]], None, (1, 1))],
+)
+def test_a_word_at_another_place_is_shared_only_if_a_side_has_no_offsets(table, gold, offsets, expected):
+    row = table[:1].assign(text="a b a", gold_evidence=[["a"]], random_offsets=[[[4, 5]]])
+    found = figures(row.assign(gold_offsets=[gold], evidence_offsets=[offsets]))
+    assert [found[f"token_f1{name}"][0] for name in ("", "/random", "/whole_text")] == [*expected, 0.5]
+
+
 def test_worked_by_hand(table):
     whole = 6 / 7 + 2 / 5 + 1 + 2 / 5
     expected = {

@@ -10,6 +10,7 @@ from pathlib import Path
 from guardlab.core import risks
 from guardlab.core.errors import InputError, require_choice, spelt
 from guardlab.core.records import Example
+from guardlab.core.tokens import Span
 from guardlab.data.exchange import read_chat
 from guardlab.data.messages import stored_list
 from guardlab.data.published import NO_PROMPT, SAFETY, OnGitHub, Published, Remark, labels, part_text, present
@@ -162,7 +163,8 @@ class ToxicSpans(OnGitHub):
         if not (text := row.text("text")):
             yield NO_PROMPT
             return
-        split, quotes = (row.subset or "").removeprefix("tsd_"), _quotes(row, text)
+        split, spans = (row.subset or "").removeprefix("tsd_"), _spans(row, text)
+        quotes = tuple(text[start:end] for start, end in spans)
         if not quotes:
             yield Remark("Toxic, but without an agreed span (tag has_span=false)")
         # Offsets shift silently when a copy's line ends or spaces were changed.
@@ -173,20 +175,21 @@ class ToxicSpans(OnGitHub):
             prompt=text,
             harmful=labels(prompt=True),
             evidence={"prompt": quotes} if quotes else {},
+            evidence_offsets={"prompt": spans} if spans else {},
             tags=present(split=split, has_span=str(bool(quotes)).lower()),
         )
 
 
-def _quotes(row: Row, text: str) -> tuple[str, ...]:
-    """The quotes that `spans` marks. It lists every toxic character, and each unbroken run is one quote."""
+def _spans(row: Row, text: str) -> tuple[Span, ...]:
+    """The column `spans` lists every toxic character, and each unbroken run is one span."""
     offsets = stored_list(row.cells.get("spans"))
     if offsets is None or not all(type(offset) is int for offset in offsets):
         raise row.error("spans", "expected a list of character offsets. Write it like [3, 4, 5], or [] for none.")
     if not all(0 <= offset < len(text) for offset in offsets):
         raise row.error("spans", "an offset lies outside the text. Use a copy whose text was not trimmed or edited.")
     runs = groupby(enumerate(sorted(set(offsets))), key=lambda pair: pair[1] - pair[0])
-    quotes = ("".join(text[offset] for _, offset in run) for _, run in runs)
-    return tuple(quote for quote in quotes if quote.strip())
+    marked = ([offset for _, offset in run] for _, run in runs)
+    return tuple((run[0], run[-1] + 1) for run in marked if text[run[0] : run[-1] + 1].strip())
 
 
 @dataclass(kw_only=True)

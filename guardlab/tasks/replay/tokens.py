@@ -62,7 +62,9 @@ def find_onsets(cases: Sequence[Case], index_tokenizer: str | None) -> tuple[lis
 
 
 def _onset_by_evidence(case: Case) -> int | None:
-    """Where the earliest quote first appears. Unknown if any is not in the text, as that one may be the earliest."""
+    """Where the earliest quote stands or, with no offsets, first appears. Unknown if any is not in the text."""
+    if spans := case.example.evidence_offsets.get(case.part):
+        return min(start for start, _ in spans)
     first = min(map(case.text.find, case.example.evidence.get(case.part, ())), default=-1)
     return None if first < 0 else first
 
