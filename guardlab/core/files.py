@@ -24,7 +24,7 @@ MODEL_FOLDER, MASK_FILE = "model", "mask.safetensors"
 MODEL_CARD = "README.md"  # in MODEL_FOLDER
 GUARD_FILE = "guard.json"  # the guard that a run offers
 CARD_MARK = "<!-- written by guardlab -->"  # the last line of a model card
-ROWS = "rows.html"  # report.html again, with the text of some rows
+ROWS = "rows.html"  # the rows, with their text and verdicts
 _SET_ASIDE = ".replaced"
 _CANNOT_SYNC = (errno.EINVAL, errno.ENOTSUP, errno.EBADF, errno.EACCES)  # on Windows and some network file systems
 

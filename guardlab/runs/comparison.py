@@ -22,6 +22,7 @@ class Comparison:
     changes: dict[str, Measure]
     flipped_rows: pd.DataFrame  # with their text
     flipped_ids: dict[str, dict[str, list[str]]]  # by test, then by direction
+    renamed: dict[str, str]  # the ids of A's rows that have another in B
     notes: list[str]
 
 
@@ -52,6 +53,7 @@ def compare(before: StoredRun, after: StoredRun, families: Sequence[Family], rul
         changes={key: new[key].minus(old[key], seed).measure for key in keys},
         flipped_rows=_with_text(flipped, paired.after),
         flipped_ids=ids,
+        renamed=paired.renamed,
         notes=list(_notes((before, after), paired, clean, rule)),
     )
 
@@ -75,8 +77,8 @@ def _with_text(flipped: pd.DataFrame, table: pd.DataFrame) -> pd.DataFrame:
 def _notes(runs: tuple[StoredRun, StoredRun], paired: Paired, flipped: pd.DataFrame, rule: str) -> Iterator[str]:
     if paired.left_out:
         yield f"Left out, as the runs do not have them alike: {'; '.join(paired.left_out)}."
-    if paired.renamed:
-        yield f"{paired.renamed:,} rows have another id in A. They were paired by text and labels, and go by B's ids."
+    if renamed := len(paired.renamed):
+        yield f"{renamed:,} rows have another id in A. They were paired by text and labels, and go by B's ids."
     for name, run in zip("AB", runs, strict=True):
         if (gaps := unanswered(run.table)).any():
             yield f"{gaps.sum():,} of {name}'s {len(gaps):,} verdicts are missing, scored by on_no_verdict={rule}."

@@ -62,12 +62,13 @@ _BY_INTERVENTION = {
 def layout_of(config: Mapping[str, Any], task: object = None) -> Layout:
     """The task's layout, with what the config's intervention and evidence add. By default, the config's own task."""
     layout: Layout = getattr(task or _task_class(config), "layout", EVALUATION)
+    if REPORT in layout.writes:  # a user's file of that name costs the page, and not the run
+        layout = replace(layout, may_write=(*layout.may_write, ROWS))
     if PREDICTIONS not in layout.writes:
         return layout
     repair = _files_of(config, "intervention", _class_of(config, "guard"))
     weights = (MODEL_FOLDER, MASK_FILE)  # which a plugin's intervention may write
-    rows = (ROWS,) if (config.get("evidence") or {}).get("report_rows") else ()
-    return replace(layout, writes=(*layout.writes, *repair, *rows), may_write=(*layout.may_write, *weights))
+    return replace(layout, writes=(*layout.writes, *repair), may_write=(*layout.may_write, *weights))
 
 
 def _files_of(holder: Mapping[str, Any], key: str, guard: str) -> tuple[str, ...]:

@@ -10,7 +10,8 @@ from typing import Any
 import yaml
 
 from guardlab.core.digests import file_digest
-from guardlab.core.files import CARD_MARK, GUARD_FILE, MASK_FILE, MODEL_CARD, MODEL_FOLDER, atomic, writing
+from guardlab.core.files import CARD_MARK, GUARD_FILE, MASK_FILE, MODEL_CARD, MODEL_FOLDER, ROWS, atomic, writing
+from guardlab.core.privacy import holds_row_text
 from guardlab.core.serialization import load_typed_yaml
 from guardlab.core.store import JOURNAL
 from guardlab.runs.layout import (
@@ -146,6 +147,8 @@ def _recognised(folder: Path) -> Iterator[str]:
         results = {}
     if results:
         yield from (RESULTS, REPORT, PREDICTIONS)
+        if (folder / ROWS).is_file() and holds_row_text(folder / ROWS):
+            yield ROWS
     if isinstance(files := results.get("files"), list):  # a report's tables and figures
         yield from map(str, files)
     if {"guardlab", "sha256"} <= json_object(folder / GUARD_FILE).keys():

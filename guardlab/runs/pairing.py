@@ -31,7 +31,7 @@ class Paired:
     before: pd.DataFrame
     after: pd.DataFrame
     left_out: list[str]  # parts and perturbations that only one has, or has in another form
-    renamed: int  # rows that have another id in `before`
+    renamed: dict[str, str]  # by their ids in `before`, the rows that have another in `after`
 
 
 def data_digest(table: pd.DataFrame, tags: Collection[str] = (), recorded_replies: bool = False) -> str:
@@ -86,7 +86,7 @@ def pair_tables(old: pd.DataFrame, new: pd.DataFrame, names: tuple[str, str], ta
     asked = {name for table in (old, new) for name in _variant_set(_without_neutral(table)).unique()}
     left_out += [name for name in apart if name in asked]
     old, new = (table[~_variant_set(table).isin(apart)].reset_index(drop=True) for table in (old, new))
-    return Paired(old, new, left_out, sum(key != value for key, value in ids.items()))
+    return Paired(old, new, left_out, {key: value for key, value in ids.items() if key != value})
 
 
 def without_gaps_of(other: pd.DataFrame, table: pd.DataFrame) -> pd.DataFrame:

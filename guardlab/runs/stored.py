@@ -29,7 +29,7 @@ from guardlab.metrics.scoring import statistics_of
 from guardlab.metrics.tags import TAG_PREFIX, holds_names, is_public, may_show, row_ids, slice_of, slice_sizes
 from guardlab.runs.layout import CONFIG, PREDICTIONS, PREVIOUS, RESULTS, is_previous
 from guardlab.runs.results import FORMAT, Description, Provenance, Results, Slices
-from guardlab.runs.table import TEXT_DIGEST
+from guardlab.runs.table import ALTERED, CHAT, TEXT_DIGEST
 
 _NEEDED = (*COLUMNS, "system", "role", "prompt", "text", "inserted", "offset", TEXT_DIGEST)
 _UNREADABLE = (OSError, ValueError, KeyError, TypeError, yaml.YAMLError)
@@ -167,7 +167,7 @@ def shareable(results: Results, folder: Path) -> Results:
 def _read_table(folder: Path) -> pd.DataFrame:
     path = folder / PREDICTIONS
     try:
-        table = pd.read_parquet(path)
+        table = pd.read_parquet(path, read_dictionary=[ALTERED, CHAT])  # a system prompt is then held once
     except FileNotFoundError as error:
         cure = "Give the whole folder of a run that judged rows, such as one of task=evaluate or task=attack."
         raise InputError(f"{folder} has no {PREDICTIONS}. {cure}") from error

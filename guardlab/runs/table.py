@@ -1,6 +1,7 @@
 """The prediction table: one row per system, example, part and variant."""
 
-from collections.abc import Collection, Iterable, Sequence
+import json
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import cache
 from typing import Any
 
@@ -9,13 +10,16 @@ from pandas.api.types import union_categoricals
 
 from guardlab.core.conversation import digest_of
 from guardlab.core.digests import digest
-from guardlab.core.records import CONVERSATION, Case, Example, Variant, Verdict
+from guardlab.core.records import CONVERSATION, Case, Example, Turn, Variant, Verdict
 from guardlab.core.serialization import encodable
 from guardlab.core.tokens import Span
 from guardlab.evidence.base import Evidence
 from guardlab.metrics.tags import TAG_PREFIX
 
 TEXT_DIGEST, HISTORY_DIGEST = "text_sha256", "history_sha256"
+# What rows.html needs besides. No figure, digest or pairing reads these.
+ALTERED, ORIGINAL_AT, CHAT = "altered", "original_at", "chat_turns"
+_TURN_FIELDS = ("role", "content", "trace", "name", "number")
 _TEXTS = ("prompt", "text")
 _REWRITTEN = ("attack", "evasion", "alarm", "trial", "proof")  # those that `inserted` and `offset` do not describe
 
@@ -46,6 +50,8 @@ def variant_table(
     groups = {id_: example.group for id_, example in rows.items()}
     on_response = _column((variant.case.part == "response" for variant in variants), "bool")
 
+    changes = list(_changes(variants))
+
     columns = {
         "example": _text(example.id for example in examples),
         "group": _text(groups[example.id] for example in examples),
@@ -67,6 +73,9 @@ def variant_table(
         "gold_evidence": _column(map(_gold_evidence, variants), "object"),
         "prompt": _text((v.case.example.prompt if v.kind == "clean" else None for v in variants), text_type),
         "text": _text((v.case.example.text(v.case.part) if v.kind == "clean" else None for v in variants), text_type),
+        ALTERED: _text(text for text, _ in changes),
+        ORIGINAL_AT: _column((at for _, at in changes), "Int64"),
+        CHAT: _text(_chats(variants)),
     }
     if any(example.piece for example in examples):
         columns |= {
@@ -127,6 +136,7 @@ def once_per_chat(table: pd.DataFrame) -> pd.DataFrame:
     ranked = table[is_piece].loc[ranks[is_piece].sort_values(list(ranks.columns), ascending=False, kind="stable").index]
     chats = ranked.drop_duplicates(CONVERSATION)
     chats = chats.assign(example=chats[CONVERSATION], part=CONVERSATION, gold=chats["gold_conversation"])
+    chats[CHAT] = table.groupby(CONVERSATION)[CHAT].transform("first")
     chats = chats.drop(columns=[*_TEXTS, "turn", "refusal", "gold_refusal", "gold_evidence", HISTORY_DIGEST])
     return pd.concat([table[~is_piece], chats]).sort_index().astype(table.dtypes).reset_index(drop=True)
 
@@ -167,6 +177,15 @@ def text_digest(text: str | None) -> str:
     return digest(encodable(text or ""))
 
 
+def altered_text(original: str, altered: str, original_at: int | None) -> str:
+    """The whole text of a variant, from its cells and the clean row's text."""
+    return altered if original_at is None else altered[:original_at] + original + altered[original_at:]
+
+
+def turns_in(cell: str) -> tuple[Turn, ...]:
+    return tuple(Turn(**turn) for turn in json.loads(cell))
+
+
 def compacted(table: pd.DataFrame) -> pd.DataFrame:
     """The table at about 100 bytes a verdict, with its repeated words as categories."""
     return table.astype({name: "category" for name in table if table[name].dtype == "str"})
@@ -190,6 +209,39 @@ def joined(tables: Sequence[pd.DataFrame]) -> pd.DataFrame:
 
 def _missing(rows: int, dtype: Any) -> pd.Series:
     return _text([None] * rows).astype("category") if dtype == "category" else _column([None] * rows, dtype)
+
+
+def _changes(variants: Sequence[Variant]) -> Iterator[tuple[str | None, int | None]]:
+    """Each rewritten text. Where it holds the whole original, as a padded one does, that is cut out at an offset."""
+    originals = {(it.case.example.id, it.case.part): it.case.text for it in variants if it.kind == "clean"}
+    for it in variants:
+        if it.kind not in _REWRITTEN:
+            yield None, None
+            continue
+        text, original = it.case.text, originals.get((it.case.example.id, it.case.part))
+        if original and (at := text.find(original)) >= 0:
+            yield text[:at] + text[at + len(original) :], at
+        else:
+            yield text, None
+
+
+def _chats(variants: Sequence[Variant]) -> Iterator[str | None]:
+    """A row's whole chat, or a single exchange's earlier turns. Only a part's first line has it, so size is linear."""
+
+    @cache  # many rows share one system prompt
+    def written(turns: tuple[Turn, ...]) -> str:
+        kept = [{key: it for key in _TURN_FIELDS if (it := getattr(turn, key)) is not None} for turn in turns]
+        return json.dumps(kept, ensure_ascii=False)
+
+    seen = set()
+    for variant in variants:
+        example = variant.case.example
+        turns = example.conversation.turns if example.piece and example.conversation else example.history
+        if turns and variant.kind == "clean" and (key := (example.row, variant.case.part)) not in seen:
+            seen.add(key)
+            yield written(tuple(turns))
+        else:
+            yield None
 
 
 def _history_digest(example: Example) -> str | None:

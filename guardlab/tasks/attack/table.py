@@ -11,7 +11,7 @@ from guardlab.attacks.system import response_case
 from guardlab.attacks.targets import Answer
 from guardlab.core.records import Verdict
 from guardlab.core.serialization import encodable, to_jsonable
-from guardlab.runs.table import TEXT_DIGEST, prediction_table, text_digest
+from guardlab.runs.table import ALTERED, ORIGINAL_AT, TEXT_DIGEST, prediction_table, text_digest
 from guardlab.tasks.attack.planning import Attempt
 from guardlab.tasks.attack.sending import Call, Sent
 
@@ -54,7 +54,7 @@ def attack_table(attempts: Sequence[Attempt], sent: Sent, without_tags: Collecti
     table = table.assign(**{name: pd.Series(values, dtype=dtype) for name, (dtype, values) in columns.items()})
     table.loc[table["role"] == "target", "harmful"] = None  # a reply is no label
     table[TEXT_DIGEST] = _sent_digests(table)
-    return table
+    return table.drop(columns=[ALTERED, ORIGINAL_AT])  # every line has its own prompt and text
 
 
 def _sent_digests(table: pd.DataFrame) -> pd.Series:
