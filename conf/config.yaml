@@ -26,6 +26,7 @@ parts: null  # judge only these, such as [prompt,response]; null is all
 slice_by: null  # break results down by these columns; null is those with known names, such as language
 published: null  # a paper's table to show beside the results, such as trace/table2
 verbose: false  # print every finding and table, and not only what fits the screen
+may_ignore: null  # groups and keys that are no error if the task does not read them, such as [backend,seed]
 
 hydra:
   run:

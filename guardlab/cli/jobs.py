@@ -15,10 +15,14 @@ from guardlab.tasks.execute import execute
 from guardlab.tasks.job import Job, Task
 
 
-def prepare(config: DictConfig, hydra: HydraConf, folder: Path) -> tuple[Task, Job]:
-    """The task and the Job of a composed config. One InputError holds all of the config's faults."""
+def prepare(config: DictConfig, hydra: HydraConf, folder: Path, *, swept: bool = False) -> tuple[Task, Job]:
+    """The task and the Job of a composed config. One InputError holds all of the config's faults.
+
+    A `swept` job may ignore a setting, as another job may read it.
+    """
     given = (override.partition("=")[0] for override in hydra.overrides.task)
-    job = assemble(resolved(without_hydra(config)), choices_of(hydra), folder, composer_of(hydra), given)
+    values = resolved(without_hydra(config))
+    job = assemble(values, choices_of(hydra), folder, composer_of(hydra), given, strict=not swept)
     job.overrides = list(hydra.overrides.task)
     return job.task, job
 
@@ -27,7 +31,7 @@ def run_config(config: DictConfig) -> int:
     """The exit code of one job of a sweep. This is the task function that Hydra's `run_job` calls."""
     hydra = HydraConfig.get()
     folder = Path(hydra.runtime.output_dir)
-    return exit_code_of(lambda: execute(prepare(config, hydra, folder)[1]), folder)
+    return exit_code_of(lambda: execute(prepare(config, hydra, folder, swept=True)[1]), folder)
 
 
 def exit_code_of(run: Callable[[], int], folder: Path) -> int:

@@ -25,7 +25,7 @@ from guardlab.cli.sweep import inputs_in, is_supported, run_sweep, summarize
 from guardlab.cli.sweep.launchers import JobExit
 from guardlab.cli.sweep.resume import SweepFolder
 from guardlab.config.compose import CONFIG_NAME, Composer, command_line_composer
-from guardlab.config.overrides import refuse_several_values
+from guardlab.config.overrides import parse, refuse_several_values
 from guardlab.config.schema import ConfigFaults
 from guardlab.core.errors import ExitCode, InputError
 from guardlab.runs.folder import inputs_of, withdraw_if_free
@@ -131,7 +131,7 @@ class Launcher:
         """What the config check finds wrong, so that the user need not find out one run at a time."""
         try:
             config = self._composer.compose(overrides)
-            prepare(config, config.hydra, Path())
+            prepare(config, config.hydra, Path(), swept=any(it.is_sweep_override() for it in parse(overrides)))
         except ConfigFaults as error:
             return error.faults
         except (HydraException, OmegaConfBaseException, InputError):

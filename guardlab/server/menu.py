@@ -17,6 +17,7 @@ from guardlab.core.files import CONF
 from guardlab.core.serialization import load_yaml
 from guardlab.server.messages import NAME, ApiError, CompareRequest, GateRequest, Record, RunRequest
 from guardlab.server.store import JobStore, require_plain
+from guardlab.tasks.ignored import KEYS, top_key
 
 GROUPS = ("guard", "dataset", "perturb", "attack", "target", "judge")
 
@@ -147,6 +148,8 @@ class Commands:
         else:
             own += self._run_arguments(request)
         logger = [] if any(_within(_key_of(argument), "logger") for argument in own) else ["logger=none"]
+        if optional := sorted(KEYS.intersection(map(top_key, self._menu.always))):  # a gate has no use for a back end
+            own.insert(0, f"may_ignore={_written(optional)}")
         folder = _quoted(self._store.run_folder(record.id))
         return [f"task={request.task}", *own, *logger, "hydra.mode=RUN", f"hydra.run.dir={folder}"]
 

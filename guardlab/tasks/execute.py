@@ -102,7 +102,8 @@ def _publish(job: Job, results: Results) -> ExitCode:
 
 
 def _after_broken(job: Job) -> NextStep | None:
-    if job.built("guard") is None or job.names.get("task") == "check":
+    guard, was_interrupted = job.built("guard"), isinstance(job.runner.stopped_by, KeyboardInterrupt)
+    if guard is None or not guard.reads_text or was_interrupted or job.names.get("task") == "check":
         return None
     return next_step(job, "Next, find out what is wrong with the guard", ["task=check", *given(job, *GUARD, "logger")])
 

@@ -29,6 +29,7 @@ from guardlab.runs.layout import EVALUATION, Layout
 from guardlab.runs.results import FORMAT, Provenance, Results
 from guardlab.runs.runner import Runner
 
+UNRECORDED = ("verbose", "may_ignore")  # settings that change no result
 _LIBRARIES = ("torch", "transformers", "datasets", "numpy", "pandas", "scikit-learn", "sentencex")
 
 
@@ -45,6 +46,7 @@ class Settings:
     slice_by: str | list[str] | None = None
     published: str | None = None
     verbose: bool = False
+    may_ignore: str | list[str] | None = None
 
     def __post_init__(self) -> None:
         require_range("seed", self.seed, 0, 2**32 - 1)
@@ -65,6 +67,7 @@ class Job:
     composer: Composer = field(default_factory=built_in_composer)  # lists the choices, and composes other guards
     started: float = field(default_factory=time.monotonic)
     given: Collection[str] = ()  # the top-level keys that the user chose or set anything under
+    ignored: Mapping[str, str] = field(default_factory=dict)  # those of them that it does not read, with any fault
     overrides: Sequence[str] = ()  # the command line, less Hydra's own keys
     log: Log = field(default_factory=NoLog)  # `execute` opens it
     announced: list[str] = field(default_factory=list)  # notes that the terminal has already shown
@@ -184,6 +187,7 @@ class Task(ABC):
     """What `task=NAME` does. Its constructor takes the keys of conf/task/NAME.yaml, checks them and loads nothing."""
 
     uses: ClassVar[tuple[str, ...]] = ()  # the components to build first, so that all their faults show at once
+    reads: ClassVar[tuple[str, ...]]  # if declared, a user's setting under any other group or top-level key is refused
     layout: ClassVar[Layout] = EVALUATION  # the files that it writes
     needs_folder: ClassVar[bool] = True  # otherwise it only prints, and the other components are not even checked
 

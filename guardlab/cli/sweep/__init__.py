@@ -9,7 +9,7 @@ import re
 import shlex
 import sys
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, cast
@@ -24,11 +24,14 @@ from guardlab.cli.failures import report_failure
 from guardlab.cli.jobs import prepare
 from guardlab.cli.sweep.launchers import JobExit, SweepJob, cluster_of, run_here, submit
 from guardlab.cli.sweep.resume import SweepFolder
+from guardlab.config.schema import ConfigFaults
 from guardlab.core.digests import digest
 from guardlab.core.errors import ExitCode, InputError
 from guardlab.core.files import atomic
 from guardlab.core.serialization import load_yaml
 from guardlab.runs.folder import Inputs, Occupied, inputs_of
+from guardlab.tasks.ignored import top_key
+from guardlab.tasks.job import Job
 
 _CONFIG = "multirun.yaml"
 _NOT_IDENTITY = ("logger", "cache", "verbose")  # these change no figure, so the job keeps its folder
@@ -43,6 +46,7 @@ class _Sound:
     config: DictConfig
     values: dict[str, Any]
     directory: Path  # hydra.sweep.dir, which a swept key may be part of
+    ignored: Mapping[str, str]
 
 
 @dataclass
@@ -70,7 +74,7 @@ def run_sweep(
 ) -> ExitCode:
     """The worst of the jobs' exit codes. `withdraw` sets the folder's earlier results aside, if no job can start."""
     given = [f"{key}={value}" for key, value in (config.hydra.sweeper.params or {}).items()]
-    given += OmegaConf.to_container(config.hydra.overrides.task)  # type: ignore[arg-type]
+    given += (typed := list(config.hydra.overrides.task))
     checked = [_check(it, compose) for it in BasicSweeper.split_arguments(parser.parse_overrides(given), None)[0]]
     if len(faulty := [it for it in checked if isinstance(it, _Faulty)]) == len(checked):
         withdraw()
@@ -78,6 +82,9 @@ def run_sweep(
             raise InputError("The sweep has no jobs: one of its lists of values is empty. Give each at least one.")
         # A mistyped command should take no job's number.
         return summarize([(number, it.overrides, it.report(number)) for number, it in enumerate(faulty)])
+    if not faulty and (faults := _ignored_by_all([it for it in checked if isinstance(it, _Sound)], typed)):
+        withdraw()
+        raise ConfigFaults(faults)
 
     sweep = _make_folder(config, checked)
     identities = list(_identities(checked))
@@ -131,19 +138,29 @@ def _check(overrides: list[str], compose: Callable[[list[str]], DictConfig]) -> 
     """Compose and check a job now, so that a mistake does not wait in a queue."""
     try:
         config = compose(overrides)
-        values = _resolved(config, 0, Path())
-        return _Sound(overrides, config, values, Path(config.hydra.sweep.dir).absolute())
+        job = _assembled(config, 0, Path())
+        return _Sound(overrides, config, _values(job), Path(config.hydra.sweep.dir).absolute(), job.ignored)
     except Exception as error:
         return _Faulty(overrides, error)
 
 
-def _resolved(config: DictConfig, number: int, folder: Path) -> dict[str, Any]:
-    """The job's checked values and choices. Its config gets this number and folder, as values may refer to them."""
+def _ignored_by_all(jobs: Sequence[_Sound], typed: Sequence[str]) -> list[str]:
+    """The faults of the user's settings that no job reads. `guard=keywords,smollm2 quant=int8` has none."""
+    keys = [it for it in dict.fromkeys(map(top_key, typed)) if it != "cache"]  # cache=false repeats a finished job
+    idle = [key for key in keys if all(key in job.ignored for job in jobs)]
+    return [fault for key in idle if (fault := next(filter(None, (job.ignored[key] for job in jobs)), None))]
+
+
+def _assembled(config: DictConfig, number: int, folder: Path) -> Job:
+    """The checked job. Its config gets this number and folder, as values may refer to them."""
     with open_dict(config):
         config.hydra.job.id = config.hydra.job.num = number
         config.hydra.runtime.output_dir = str(folder)
     _make_current(config)
-    job = prepare(config, config.hydra, folder)[1]
+    return prepare(config, config.hydra, folder, swept=True)[1]
+
+
+def _values(job: Job) -> dict[str, Any]:
     return {**job.config, "choices": dict(sorted(job.names.items()))}
 
 
@@ -177,7 +194,8 @@ def _job(checked: _Sound, number: int, identity: str, sweep: SweepFolder) -> Swe
     config.hydra.sweep.dir = str(checked.directory)
     _make_current(config)
     folder = checked.directory / str(config.hydra.sweep.subdir)
-    return SweepJob(number, identity, checked.overrides, config, _resolved(config, number, folder), folder, sweep)
+    values = _values(_assembled(config, number, folder))
+    return SweepJob(number, identity, checked.overrides, config, values, folder, sweep)
 
 
 def _make_folder(config: DictConfig, checked: Iterable[_Sound | _Faulty]) -> SweepFolder:
