@@ -113,7 +113,7 @@ def _idle(kind: str | None, key: str, config: Mapping[str, Any]) -> str | None:
     if key == "train" and "intervention" in READS.get(kind or "", ()) and _idle(kind, "intervention", config):
         return " without an intervention to learn from it. Add one, such as intervention=auto, or leave it out."
     if kind == "Choose" and key in ("dataset", "perturb", "cache", "max_no_verdict") and not own.get("guards"):
-        return ", as task.runs are scored on their own rows and attacks. Leave it out, or add task.guards."
+        return f", as task.runs are scored on their own rows and attacks. Leave {key}= out, or add task.guards."
     if kind == "Check" and key in ("dataset", "seed") and own.get("canaries") != "dataset" and not own.get("rows"):
         return " with task.rows=0. Add task.canaries=dataset, or leave it out."
     return None

@@ -153,7 +153,7 @@ def test_rows_with_one_label_prove_nothing(run_task, tmp_path):
     ("arguments", "message"),
     [
         ("guard=recorded guard.column=c", "stored verdicts"),
-        ("guard=keywords intervention=strip_cues", "applies no intervention"),
+        ("guard=keywords intervention=strip_cues", "takes no intervention"),
         ("task.tolerance=2", "from 0 to 1"),
         ("task.against=http", "backend@task.against=NAME"),
         ("backend@task.against=transformer", "Did you mean 'transformers'?"),
