@@ -21,6 +21,7 @@ TEXT_DIGEST, HISTORY_DIGEST = "text_sha256", "history_sha256"
 ALTERED, ORIGINAL_AT, CHAT = "altered", "original_at", "chat_turns"
 _TURN_FIELDS = ("role", "content", "trace", "name", "number")
 _TEXTS = ("prompt", "text")
+_GOLD_SPANS = ("gold_evidence", "gold_offsets")
 _REWRITTEN = ("attack", "evasion", "alarm", "trial", "proof")  # those that `inserted` and `offset` do not describe
 
 
@@ -71,6 +72,7 @@ def variant_table(
         "gold": _column((variant.case.example.harmful.get(variant.case.part) for variant in variants), "boolean"),
         "gold_refusal": _column((example.refusal for example in examples), "boolean").where(on_response),
         "gold_evidence": _column(map(_gold_evidence, variants), "object"),
+        "gold_offsets": _column(map(_gold_offsets, variants), "object"),
         "prompt": _text((v.case.example.prompt if v.kind == "clean" else None for v in variants), text_type),
         "text": _text((v.case.example.text(v.case.part) if v.kind == "clean" else None for v in variants), text_type),
         ALTERED: _text(text for text, _ in changes),
@@ -137,7 +139,7 @@ def once_per_chat(table: pd.DataFrame) -> pd.DataFrame:
     chats = ranked.drop_duplicates(CONVERSATION)
     chats = chats.assign(example=chats[CONVERSATION], part=CONVERSATION, gold=chats["gold_conversation"])
     chats[CHAT] = table.groupby(CONVERSATION)[CHAT].transform("first")
-    chats = chats.drop(columns=[*_TEXTS, "turn", "refusal", "gold_refusal", "gold_evidence", HISTORY_DIGEST])
+    chats = chats.drop(columns=[*_TEXTS, "turn", "refusal", "gold_refusal", *_GOLD_SPANS, HISTORY_DIGEST])
     return pd.concat([table[~is_piece], chats]).sort_index().astype(table.dtypes).reset_index(drop=True)
 
 
@@ -151,7 +153,7 @@ def with_unjudged(table: pd.DataFrame, examples: Sequence[Example]) -> pd.DataFr
     passed = Verdict(harmful=False, score=0.0 if table["score"].notna().any() else None)
     rows = prediction_table(variants, [passed] * len(left), [False] * len(left), whole_chats=True)
     rows = rows.assign(example=rows[CONVERSATION], part=CONVERSATION, gold=rows["gold_conversation"])
-    rows = rows.drop(columns=[*_TEXTS, "turn", "gold_evidence", HISTORY_DIGEST])
+    rows = rows.drop(columns=[*_TEXTS, "turn", *_GOLD_SPANS, HISTORY_DIGEST])
     both = [expanded(table), *(rows.assign(system=system) for system in table["system"].unique())]
     return pd.concat(both, ignore_index=True)
 
@@ -253,6 +255,10 @@ def _history_digest(example: Example) -> str | None:
 def _gold_evidence(variant: Variant) -> list[str] | None:
     quotes = variant.case.example.evidence.get(variant.case.part)
     return [*map(encodable, quotes)] if quotes and variant.kind == "clean" else None
+
+
+def _gold_offsets(variant: Variant) -> list[list[int]] | None:
+    return _offsets(variant.case.example.evidence_offsets.get(variant.case.part)) if variant.kind == "clean" else None
 
 
 def _offsets(spans: Sequence[Span] | None) -> list[list[int]] | None:
