@@ -61,7 +61,7 @@ class RowSet:
     - `id`, `part`, `outcome` (a key of `OUTCOMES` or `outcomes`), `label` (true if harmful) and `tag.NAME`;
     - `weakness`, the name of what altered the text, and `variant`, which tells its tries apart;
     - `note`, a sentence on the row that holds none of its text, such as an audit's reason;
-    - `text`, the original, with its `prompt` and `gold_evidence` (quotes), and the `reply` that a target gave to it;
+    - `text`, the original, with its `prompt`, `gold_evidence` and `gold_offsets`, and the `reply` that a target gave;
     - the change: either `altered`, the whole new text, or `inserted` and its `offset` in `text`;
     - `conversation`, a key of `chats`, with the `turn` that was judged and the `conversation_label`. A row whose part
       is `conversation` needs neither `turn` nor `text`.
@@ -71,6 +71,7 @@ class RowSet:
     - `harmful`, `score`, `status`, `categories`, `explanation` and `raw`, as in the prediction table;
     - `evidence` (quotes) and `evidence_offsets` (code points), both in the text that it judged;
     - for an altered row, `clean_harmful` and `clean_score`: what it made of the original;
+    - for a judge, the `reply` that it read, if the row has none;
     - `outcome`, if its own differs from the row's. The filter by guard shows it.
     """
 
@@ -82,4 +83,5 @@ class RowSet:
     outcomes: Mapping[str, Outcome] = field(default_factory=dict)  # a task's own
     notes: Sequence[str] = ()  # shown above the rows
     left_out: int = 0  # rows that did not fail, and that the task has dropped already
+    failures_left_out: int = 0  # and those that did
     with_text: bool = True  # false drops every text, quote and raw answer, and makes the ids fit to share

@@ -10,7 +10,8 @@ from typing import Any
 import yaml
 
 from guardlab.core.errors import InputError, spelt
-from guardlab.data.columns import LABEL_KEYS, settings
+from guardlab.core.serialization import unescaped
+from guardlab.data.columns import CANONICAL, LABEL_KEYS, settings
 from guardlab.data.shapes.expressions import fields_of, in_row, is_true, search
 from guardlab.data.shapes.functions import SeveralTextsError, unquoted
 from guardlab.data.table import Row, Table, as_text, counted, first_few, name_key
@@ -29,6 +30,8 @@ class Preset:
     marks: str = "@"  # and by a row for which this is true
     rows: str | None = None  # where the rows are, if the file is not just a list of them
     quoted: str | None = None  # whether a row's cells are JSON strings
+    escaped: bool = False  # an apostrophe keeps a spreadsheet from running a cell, and is no part of its text
+    exact: bool = False  # its columns have our own names, so any other, such as `label` or `output`, is a tag
     leave_out: Mapping[str, str] = field(default_factory=dict)  # a reason, and the rows that it is true of
     add: str | None = None  # more columns
     answers: str | None = None  # more columns, of which one is the label
@@ -56,6 +59,10 @@ class Preset:
         if self.quoted and all(is_true(in_row(self.quoted, row)) for row in table.rows):
             for row in table.rows:
                 row.cells = {name: unquoted(cell) for name, cell in row.cells.items()}
+        for row in table.rows if self.escaped else ():
+            row.cells = {
+                unescaped(name): unescaped(it) if isinstance(it, str) else it for name, it in row.cells.items()
+            }
         for reason, rule in self.leave_out.items():
             if {*map(name_key, fields_of(rule))}.isdisjoint(map(name_key, selected)):
                 self._leave_out(table, reason, rule)
@@ -81,7 +88,11 @@ class Preset:
         self, table: Table, stated: Mapping[str, Any], labels: Mapping[str, Any]
     ) -> tuple[dict[str, Any], dict[str, Any], dict[str, list[Any]]]:
         """The columns and the labels' meanings with the user's own on top, and the cells that `read` gives."""
-        own = {key: name for key, name in self.columns.items() if key not in stated}
+        columns: Mapping[str, Any] = self.columns
+        if self.exact:  # whether a severity is only a tag still depends on its cells
+            keys = [key for key in (*CANONICAL, "harmful", "role") if key != "severity"]
+            columns = {key: key in CANONICAL and key in table.columns and key for key in keys}
+        own = {key: name for key, name in columns.items() if key not in stated}
         if "prompt" in stated:
             own.pop("messages", None)
         in_doubt = not labels.keys() & own.keys() and self._in_doubt(table, not stated.keys().isdisjoint(LABEL_KEYS))
