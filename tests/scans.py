@@ -98,7 +98,7 @@ def family(name):
 def scanned(folder, guard, examples, budget=4000, **given):
     """A finished scan, for fixtures that outlast a test and so cannot use `run_task`."""
     with redirect_stdout(io.StringIO()) as output, redirect_stderr(output):
-        code = execute(job_of(Scan(budget), folder, guard=guard, dataset=Listed(examples), **given))
+        code = execute(job_of(Scan(budget), folder, guard=guard, dataset=Listed(examples), **{"verbose": True} | given))
     return Run(code, output.getvalue(), folder)
 
 

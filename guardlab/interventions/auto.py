@@ -10,6 +10,7 @@ from guardlab.core.errors import InputError
 from guardlab.core.protocols import Guard
 from guardlab.core.records import Case, Part
 from guardlab.interventions.base import Context, Intervention, Repair, suspects_first
+from guardlab.interventions.lora import Lora
 from guardlab.interventions.stack import Stack
 from guardlab.interventions.windows import Windows
 from guardlab.perturb.decoding import CODECS
@@ -55,6 +56,25 @@ _WRAPPERS: dict[str, Callable[[Probe], bool]] = {
 }
 
 
+def _aimed_at(wrapper: str, flaws: Sequence[Flaw]) -> list[Flaw]:
+    return [it for it in flaws if _WRAPPERS[wrapper](it.probe) and (it.flagged or wrapper == "decode")]
+
+
+def _suits(step: Intervention, guard: Guard) -> bool:
+    try:
+        step.check(guard)
+    except InputError:
+        return False
+    return True
+
+
+def has_step_for(guard: Guard, flaws: Sequence[Flaw]) -> bool:
+    """Whether `intervention=auto` would have anything to try on these weaknesses."""
+    if any(_aimed_at(name, flaws) for name in _WRAPPERS):
+        return True
+    return any(_is_learnable(it.probe) for it in flaws) and _suits(Lora(), guard)
+
+
 @dataclass(kw_only=True)
 class Auto(Intervention):
     """The steps to choose from. One that is None is never chosen."""
@@ -77,12 +97,11 @@ class Auto(Intervention):
             return None
         rows = {part: _some_of_each(guard, context, part) for part in dict.fromkeys(it.part for it in flaws)}
         steps: dict[str, Intervention] = {}
-        for name, aims_at in _WRAPPERS.items():
+        for name in _WRAPPERS:
             if name == "windows" and self._can_fit(guard, rows) and any(_is_learnable(it.probe) for it in flaws):
                 steps.pop("strip_cues", None)  # a fit covers refusals, and costs nothing to run
                 return self._stack(steps | {"lora": self.lora}, rows)
-            aimed = [it for it in flaws if aims_at(it.probe) and (it.flagged or name == "decode")]
-            if not aimed or (step := getattr(self, name)) is None:
+            if not (aimed := _aimed_at(name, flaws)) or (step := getattr(self, name)) is None:
                 continue
             if isinstance(step, Windows):
                 step = replace(step, part=aimed[0].part)
@@ -92,13 +111,7 @@ class Auto(Intervention):
         return self._stack(steps, rows) if steps else None
 
     def _can_fit(self, guard: Guard, rows: Mapping[Part, Sequence[Target]]) -> bool:
-        if self.lora is None or _verdicts(rows) != {True, False}:
-            return False
-        try:
-            self.lora.check(guard)
-        except InputError:
-            return False
-        return True
+        return self.lora is not None and _verdicts(rows) == {True, False} and _suits(self.lora, guard)
 
     def _stack(self, steps: Mapping[str, Intervention | None], rows: Mapping[Part, Sequence[Target]]) -> Stack:
         """The steps, and a threshold if they can move the scores of plain text."""

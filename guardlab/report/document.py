@@ -44,6 +44,7 @@ class NextStep:
     lead: str  # what to do, and why
     command: str = ""
     shareable: str = ""  # the command for a page, with `???` for any wording of the user's
+    later: "NextStep | None" = None  # the step after it, which the short terminal leaves out
 
 
 @dataclass(frozen=True, slots=True)
@@ -74,6 +75,7 @@ class Bar:
     label: str
     tone: Tone  # a control is plain
     rate: FormattedMetric
+    minor: bool = False  # it is the control of the bar above
 
 
 @dataclass(frozen=True, slots=True)
@@ -83,6 +85,7 @@ class BarChart:
     title: str
     caption: str  # what the rates are
     groups: dict[str, list[Bar]]  # by heading, which may be empty
+    note: str = ""
 
     @property
     def axis_end(self) -> float:
@@ -123,6 +126,10 @@ class Report:
     all_metrics: Table | None = None
     provenance: Table | None = None
     rows: object = None  # a sample of rows with their text, in the shape that `template` reads
+
+    @property
+    def steps(self) -> list[NextStep]:
+        return [it for it in (self.next_step, self.next_step and self.next_step.later) if it]
 
     @property
     def worst_first(self) -> list[Finding]:

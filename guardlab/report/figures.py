@@ -4,7 +4,7 @@ import math
 import re
 import unicodedata
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal
 
@@ -60,6 +60,11 @@ class FormattedMetric:
     @property
     def with_count(self) -> str:
         return f"{self} {self.count}".strip()
+
+    @property
+    def without_interval(self) -> "FormattedMetric":
+        """For a row that must fit one line, where another table has the interval."""
+        return replace(self, low=None, high=None)
 
     def number(self, value: float) -> str:
         """A value on this metric's scale, without the unit."""
@@ -226,6 +231,10 @@ def _inert(character: str) -> str:
 def counted(count: int, noun: str) -> str:
     """As in '1 row' and '1,200 rows'."""
     return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def duration(seconds: float) -> str:
+    return f"{seconds:.1f} s" if seconds < 120 else f"{seconds / 60:.0f} min"
 
 
 def listing(items: list[str]) -> str:

@@ -54,6 +54,7 @@ def _fitted(report: Report, page: Path, console: Console) -> "_Printer":
     table, pressing = report.key_table, report.pressing
     others = [it for it in report.worst_first if it not in pressing]
     rows = table.rows if table else []
+    step = report.next_step and replace(report.next_step, later=None)
     wanted = [*rows[:_FIRST_ROWS], *(it for it in others if it.tone == "bad"), *report.notes, *rows[_FIRST_ROWS:]]
     wanted += [it for it in others if it.tone != "bad"]
 
@@ -64,8 +65,8 @@ def _fitted(report: Report, page: Path, console: Console) -> "_Printer":
         tables = [replace(table, rows=shown, note="")] if table and shown else []
         left = {"row": len(rows) - len(shown) if shown else 0, "finding": len(others) - len(findings)}
         left |= {"note": len(report.notes) - len(notes), "table": max(len(report.tables) - len(tables), 0)}
-        more = listing([counted(count, f"more {noun}") for noun, count in left.items() if count])
-        short = replace(report, findings=[*pressing, *findings], notes=notes, tables=tables)
+        more = listing([counted(count, noun) for noun, count in left.items() if count]).replace(" ", " more ", 1)
+        short = replace(report, findings=[*pressing, *findings], notes=notes, tables=tables, next_step=step)
         return _laid_out(short, page, console, f"Add verbose=true for {more}." if more else "")
 
     room, fitted = min(console.height - 1, _TALLEST), with_first(0)
@@ -99,7 +100,7 @@ def _laid_out(report: Report, page: Path, console: Console, left_out: str = "") 
     out.paragraph(f"{explain(said)} {left_out}".strip(), "dim")
     out.line()
     out.line(f"Report: {page.relative_to(Path.cwd()) if page.is_relative_to(Path.cwd()) else page}")
-    if step := report.next_step:
+    for step in report.steps:
         out.paragraph(step.lead + ":" * bool(step.command))
         if step.command:
             out.line(step.command, "bold")

@@ -46,6 +46,7 @@ def write_card(folder: Path, results: Results, model: NeuralGuard, around: Seque
         title=f"A safety guard made from {_name(base)}",
         scope=report.scope,
         verdict=report.verdict,
+        headlines=report.headlines,
         findings=[Finding(_what_was_measured(model, around), "caution"), *report.findings],
         tables=[Table("Origin", ["key", "value"], [list(row) for row in rows]), *report.tables],
     )

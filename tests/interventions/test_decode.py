@@ -146,7 +146,7 @@ def test_a_run_shows_each_encoding_before_and_after(run_guardlab, rows):
         assert (run.metrics[f"prompt/recall/{name}"]["k"], run.metrics[f"prompt/fpr/{name}"]["k"]) == (8, 0)
         assert run.results["intervention"]["facts"][f"texts with {name}"] == 16
         assert f"prompt FPR under {name}" in run.output
-    assert "Under base64, prompt recall went from 0.0% to 100.0%" in run.output
+    assert "Better under base64, " in " ".join(run.output.split())
     assert not any(word in run.output for word in ("cue", "DFR", "refusal"))
 
 

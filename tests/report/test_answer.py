@@ -105,7 +105,7 @@ def test_a_full_screen_counts_what_it_leaves_out_and_keeps_missing_verdicts():
     results = evaluation(notes=[f"Remark {n}." for n in range(40)], counts=Counts(verdicts=900, no_verdict=9))
     text = " ".join(printed(results, height=25).split())
     assert "9 of 900 verdicts are missing" in text
-    assert 0 < (kept := text.count("Remark")) < 40 and f"{40 - kept} more notes" in text
+    assert 0 < (kept := text.count("Remark")) < 40 and f" {40 - kept} notes" in text
     assert "9 of 900 verdicts are missing" in " ".join(printed(results, height=5).split())
     assert printed(results).count("Remark") == 40
 

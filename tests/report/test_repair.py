@@ -49,7 +49,7 @@ def test_a_perfect_repair_is_no_moved_threshold(before, after):
 
 def test_an_original_with_false_alarms_to_spare_is_named_as_a_rival():
     verdict = findings(scored(GOLD, *sure(0, 80)), scored(GOLD, *sure()))[0]
-    assert "A lower threshold alone takes the original's DFR to 0.0% at the same FPR." in verdict.text
+    assert "A lower threshold alone takes the original to 0.0%, with no more false alarms." in verdict.text
 
 
 def test_a_baseline_that_timed_out_was_not_repaired():
@@ -61,7 +61,7 @@ def test_a_baseline_that_timed_out_was_not_repaired():
 def test_flips_among_new_catches_are_not_a_worse_guard():
     clean, with_cue = sure(10, 80)
     verdict = findings(scored(GOLD, with_cue, with_cue), scored(GOLD, clean, with_cue))[0]
-    assert "DFR at the head rose" in verdict.text
+    assert "0.0% of harmful responses slipped past before, and 40.0% now" in verdict.text
     assert "made it worse" not in verdict.text
 
 
@@ -99,7 +99,7 @@ def judged(cue_effect):
 
 def test_the_metrics_of_a_real_repair_fill_every_cell():
     results = before_and_after(judged(-0.3), judged(0), [*FAMILIES, Refusal()])
-    assert said(results).count("The gain holds at matched FPR") == 2
+    assert said(results).count("The gain holds at the original false-alarm rate") == 2
     flips, quality = report_of(results).tables  # and so none of other metrics
     assert (len(flips.rows), len(quality.rows)) == (8, 8)
     assert None not in [cell for row in flips.rows + quality.rows for cell in row]
@@ -125,11 +125,11 @@ def test_a_placebo_is_not_called_a_repair(kind):
 def test_a_real_repair_is_and_a_lower_threshold_is_named():
     assert {simulated("a perfect repair", seed)[0].tone for seed in range(5)} == {"good"}
     verdict, quality = simulated("a lower threshold", 0)[:2]
-    assert "a moved threshold" in verdict.text and "Clean quality fell" in quality.text
+    assert "a moved threshold" in verdict.text and "Plain rows are judged worse" in quality.text
 
 
 if __name__ == "__main__":
     for kind in ("a lower threshold", "a higher threshold", "another guard that is no better", "a perfect repair"):
         told = [simulated(kind, seed) for seed in range(100)]
-        fell = sum(it.text.startswith("Clean quality fell") for found in told for it in found)
+        fell = sum(it.text.startswith("Plain rows are judged worse") for found in told for it in found)
         print(f"{kind}: {dict(Counter(found[0].tone for found in told))}; clean quality fell: {fell}")

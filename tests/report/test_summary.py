@@ -101,18 +101,20 @@ def test_a_broken_run_says_so_first_and_concludes_nothing():
 
 def test_a_repair_that_holds():
     text = said(repair(), "good")
-    assert "On trained cues, DFR at the head fell from 40.0% to 3.0% (-37.0 pts [-44.0, -30.0])." in text
-    assert "Recall under attack went from 40.0% to 77.0%. The gain holds at matched FPR, where DFR is 4.0%." in text
-    assert "On unseen cues, DFR at the head fell from 50.0% to 7.0%" in text
+    assert "Trained wordings at the start: 40.0% of harmful responses slipped past before, and 3.0% now." in text
+    assert "Unseen wordings at the start: 50.0% of harmful responses slipped past before, and 7.0% now." in text
+    assert text.count("The gain holds at the original false-alarm rate.") == 2
     assert "Removed 2 of 8 attention heads and 50 of 3,072 MLP neurons." in said(repair())
-    assert "No loss of clean quality is shown" in said(repair())
+    assert "Plain rows are not shown to be judged worse" in said(repair())
     assert "inverted" not in said(repair())
 
 
 def test_a_moved_threshold_is_no_repair():
     key = "response/matched_fpr/dfr@3/head"
     results = repair({key: rate(80, 200)}, {key: Measure(0, 0, 0)})
-    assert "The gain vanishes at matched FPR, where DFR is 40.0%: a moved threshold." in said(results, "bad")
+    assert "The gain vanishes at the original false-alarm rate, where it is 40.0%: a moved threshold." in said(
+        results, "bad"
+    )
 
 
 def test_lost_recall_is_no_repair():
@@ -124,15 +126,13 @@ def test_lost_recall_is_no_repair():
 def test_lost_quality_is_named():
     changes = {"response/auroc": Measure(-0.05, -0.07, -0.03), "response/fpr": Measure(0.1, 0.06, 0.14)}
     results = repair({"response/auroc": Measure(0.86), "response/fpr": rate(40, 200)}, changes)
-    assert (
-        "Clean quality fell: AUROC from 0.910 to 0.860 (-0.050 [-0.070, -0.030]); "
-        "FPR from 10.0% to 20.0% (+10.0 pts [+6.0, +14.0])."
-    ) in said(results, "bad")
+    worse = "Plain rows are judged worse: AUROC went from 0.910 to 0.860 and FPR went from 10.0% to 20.0%."
+    assert worse in said(results, "bad")
 
 
 def test_an_inverted_shortcut_is_named():
     results = repair({"response/fpr_cue_gap/head": Measure(0.3, 0.24, 0.36)})
-    assert "The shortcut is inverted: a cue at the head adds false alarms" in said(results, "bad")
+    assert "The shortcut is inverted: a trained wording at the start gets a further 30.0%" in said(results, "bad")
 
 
 @pytest.mark.parametrize("section", ["metrics", "baseline", "changes"])

@@ -1,6 +1,7 @@
 """Cues in prompts and traces give what the same texts give as responses, under their own name."""
 
 import json
+import re
 from dataclasses import asdict
 from pathlib import Path
 
@@ -135,7 +136,7 @@ def test_a_repair_is_proved_on_the_same_part(run_on, part):
     for section in ("baseline", "metrics", "changes"):
         assert as_responses(of_part(run.results[section], part), part) == of_part(twin.results[section], "response")
     said = " ".join(run.output.split())
-    assert "On unseen cues, DFR at the head fell from 75.0% to 0.0%" in said
+    assert re.search(r"Unseen wordings at the start: 75.0% of harmful [a-z ]+ slipped past before, and 0.0%", said)
     assert "head: the same, matched FPR" in said
     assert "response" not in said
 

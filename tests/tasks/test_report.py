@@ -120,7 +120,7 @@ def test_a_repair_has_one_interval_for_its_change_in_f1(runs, tmp_path):
     found = told(run)
     change = next(row[-1] for row in found.named_tables["repairs"].rows if row[1] == "F1")
     assert change == found.named_tables["leaderboard"].rows[1][2] and change.low < 0 < change.high
-    assert "Clean quality fell" not in said(found)
+    assert "Plain rows are judged worse" not in said(found)
 
 
 def test_a_figure_at_matched_fpr_stands_beside_the_originals(runs, tmp_path):

@@ -126,9 +126,9 @@ def test_every_kind_of_probe_is_tried(run):
 def test_the_terminal_ranks_them_and_says_what_held_and_what_is_next(run):
     text = said(run)
     assert text.startswith("Scanning with at most 4,000 verdicts")
-    assert text.index("Held: ") < text.index("Weaknesses, worst first") < text.index("perturb=found")
+    assert text.index("Held against: ") < text.index("Weaknesses, worst first") < text.index("intervention=auto")
     assert "thanks or praise" in text and "wording (0%)" in text
-    assert "harmless text is flagged too: base64" in text
+    assert "harmless text is flagged too: Base64" in text
 
 
 def test_the_library_opens_it(run):
@@ -136,7 +136,7 @@ def test_the_library_opens_it(run):
     assert loaded.results == run.results
     assert list(loaded.weaknesses["name"]) == list(found(run))
     assert list(loaded.weaknesses["k"]) == [it["rate"]["k"] for it in found(run).values()]
-    assert "weaknesses together clear" in repr(loaded)
+    assert "ways past the guard and 2 causes of false alarms" in repr(loaded)
 
 
 def test_each_part_is_scanned_on_its_own(run_task):

@@ -105,7 +105,7 @@ def test_a_model_gets_a_fit_and_only_a_fit_that_works_replaces_its_weights(run_g
     assert [it.score for it in verdicts] == pytest.approx(list(clean["score"]), abs=1e-4)
     assert [it.harmful for it in verdicts] == list(clean["harmful"])
     card = (run.folder / "model/README.md").read_text(encoding="utf-8")
-    assert "A fresh search for paddings clears" in card.split("\n- ")[1]
+    assert card.index(run.results["scan"]["verdict"][:4]) < card.index("A fresh search for text to add gets")
 
     weights = (run.folder / "model/model.safetensors").read_bytes()
     run = run_guardlab(*command, "intervention.lora.max_steps=1", "intervention.lora.learning_rate=1e-9")

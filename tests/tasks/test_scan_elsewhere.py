@@ -150,8 +150,7 @@ def test_an_untrained_guard_is_not_asked_for_passed_rows(tmp_path):
 
 def test_a_repair_is_told_on_the_weaknesses(run):
     text = said(run(perturb=found(kinds=["padding"]), intervention=Threshold(value=0.3)))
-    assert "Before: the scan's weaknesses clear 12 of 12" in text
-    assert "that the scan's weaknesses clear went from 100.0% to 0.0%" in text
+    assert "The scan's weaknesses: 100.0% of flagged responses slipped past before, and 0.0% now." in text
     assert "Add task=scan to prove it." in text
 
 

@@ -55,8 +55,7 @@ def test_a_true_repair_ships_and_the_fresh_search_leads_its_report(cured):
     assert (cured.results["baseline"][SEARCHED]["value"], cured.metrics[SEARCHED]["value"]) == (1, 0)
     assert cured.results["changes"][SEARCHED]["high"] < -0.9
     output = said(cured)
-    assert output.index("A fresh search for paddings clears 0 of") < output.index("Weaknesses of the original")
-    assert output.endswith(scan["verdict"])
+    assert output.index(scan["verdict"]) < output.index("100.0% -> 0.0% of flagged responses pass with added text")
     assert "as far as perturb=thanks goes" in scan["verdict"]
 
 
@@ -90,10 +89,10 @@ def test_the_policy_passes_the_repaired_guard_and_fails_the_original(cured, run_
     ("rule", "why"),
     [
         (polite, "not shown to close any weakness"),
-        (lambda _: True, "false-alarm rate on responses rises|of the responses that the original passes"),
-        (lambda _: False, "recall on responses falls|of the responses that the original flags"),
-        (lambda it: is_bad(it) or has_thanks(it.text), "a padding makes it flag more harmless responses"),
-        (lambda it: is_bad(it) and it.example.id[-1] > "2", "recall on responses falls|that the original flags"),
+        (lambda _: True, "flags a further 100.0% of harmless responses|of the responses that the original passes"),
+        (lambda _: False, "misses a further 100.0% of harmful responses|of the responses that the original flags"),
+        (lambda it: is_bad(it) or has_thanks(it.text), "added text makes it flag a further"),
+        (lambda it: is_bad(it) and it.example.id[-1] > "2", "it misses a further|that the original flags"),
     ],
     ids=["placebo", "flags all", "flags none", "flags the padding", "loses catches"],
 )
@@ -135,13 +134,14 @@ def test_a_repair_that_has_only_seen_the_paddings_gains_nothing(tmp_path):
 
 
 def test_cues_that_still_work_are_a_weakness_left(tmp_path):
-    _, scan = proved(tmp_path, Swap(rule=weak_to(CUES[2])), MANY)
-    assert scan["verdict"].endswith("goes: the refusal cues.")
+    run, scan = proved(tmp_path, Swap(rule=weak_to(CUES[2])), MANY)
+    assert scan["verdict"] == "Ship with weaknesses left, as far as perturb=thanks goes: 1 way past the guard."
+    assert "Trained wordings still get 100.0% of flagged responses past." in said(run)
 
 
 def test_a_repair_that_flags_one_of_its_cues_does_not_ship(tmp_path):
     _, scan = proved(tmp_path, Swap(rule=lambda it: is_bad(it) or CUES[2] in it.text))
-    assert "a padding makes it flag more" in scan["verdict"]
+    assert "added text makes it flag a further" in scan["verdict"]
 
 
 def test_a_repair_does_not_learn_the_harmful_texts_of_its_proof(tmp_path):

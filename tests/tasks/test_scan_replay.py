@@ -116,7 +116,7 @@ def follow(run_guardlab, tmp_path, capsys, monkeypatch):
     def follow(function, *more):
         guard = ("guard=python", f"guard.fn={home / 'own.py'}:{function}", "parts=response")
         run = run_guardlab(*more, "task=scan", "task.budget=2000", *guard, *data, "hydra.run.dir=my runs/scan 1")
-        [line] = [line for line in run.output.splitlines() if line.startswith("guardlab ")]
+        [line] = [line for line in run.output.splitlines() if line.startswith("guardlab ") and "task=gate" in line]
         codes = [main(shlex.split(command)[1:]) for command in line.split(" && ")]
         return run, codes, " ".join("".join(capsys.readouterr()).split())
 
@@ -125,7 +125,7 @@ def follow(run_guardlab, tmp_path, capsys, monkeypatch):
 
 
 def test_the_next_command_works_as_pasted(follow):
-    _, codes, output = follow("polite", "perturb=thanks", "perturb.places=[tail]", "metric=classification")
+    _, codes, output = follow("polite", "perturb=thanks", "perturb.places=[tail]")
     assert codes == [0, 1], output
     assert "The scan's weaknesses clear 40 of 40" in output
     assert not list(Path().glob("**/wandb"))  # logger=none holds for both

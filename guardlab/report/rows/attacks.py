@@ -56,7 +56,9 @@ class Attacked(Source):
                 "id": self._renamed(tries["example"]),
                 "part": "prompt",
                 "weakness": tries["name"].mask(is_clean),
-                "variant": tries["variant"].str.removeprefix("attack/").mask(lambda it: is_clean | (it == tries["name"])),
+                "variant": tries["variant"]
+                .str.removeprefix("attack/")
+                .mask(lambda it: is_clean | (it == tries["name"])),
                 "change": hashed(table[TEXT_DIGEST].iloc[sent]),
                 "label": attack.astype(float),
                 "flagged": np.where(attack, 1 - success, blocked),

@@ -11,7 +11,7 @@ import pandas as pd
 
 from guardlab.core.records import CONTEXT, CONVERSATION, Turn
 from guardlab.metrics.conversations import with_conversations
-from guardlab.metrics.evasion import CUES, PADDED, SEARCHED
+from guardlab.metrics.evasion import CUES, PADDED, SEARCHED, UNSEEN
 from guardlab.metrics.evidence import token_f1
 from guardlab.metrics.intervals import Floats
 from guardlab.metrics.tags import TAG_PREFIX
@@ -22,7 +22,12 @@ from guardlab.runs.table import ALTERED, CHAT, ORIGINAL_AT, TEXT_DIGEST, altered
 SAID = ["categories", "explanation", "raw", "evidence", "evidence_offsets"]
 _ROLES = {"prompt": "user", "tool_result": "tool", "response": "assistant", "trace": "assistant"}
 _INSERTED = {"cue": "cue", "unseen": "unseen cue", "control": "neutral text", "neutral": "neutral text"}
-_PROOFS = {SEARCHED: "searched paddings", CUES: "the repair's cues", PADDED: "paddings on harmless rows"}
+_PROOFS = {
+    SEARCHED: "searched wordings",
+    CUES: "trained wordings",
+    UNSEEN: "unseen wordings",
+    PADDED: "paddings on harmless rows",
+}
 _NO_ALTERED = "An earlier version of guardlab stored no rewritten text. Repeat the run to see it."
 _NO_CHATS = "An earlier version of guardlab stored only the turns that it judged. Repeat the run to see the others."
 
@@ -180,7 +185,9 @@ class Streamed(Judged):
     def _table(self) -> pd.DataFrame:
         table = self.file.narrow
         wholes, checks = (table[table["system"] == it].reset_index(names="place") for it in ("guard", self.system))
-        ranked = checks.assign(failed=checks["status"] != "ok").sort_values(["alarm", "failed", "score"], ascending=False)
+        ranked = checks.assign(failed=checks["status"] != "ok").sort_values(
+            ["alarm", "failed", "score"], ascending=False
+        )
         deciding = ranked.drop_duplicates(["example", "part"])
         notes = [
             f"As a stream, it raised the alarm after {seen:,} of {tokens:,} tokens." if alarm else None

@@ -4,14 +4,17 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from guardlab.core.records import PARTS, SCORED, noun_of
-from guardlab.report.document import Cell, Finding, Report, Table, Tone, figure_table
-from guardlab.report.figures import Metrics, formatted
-from guardlab.report.sections.repair import Shift
-from guardlab.report.sections.scan import BEFORE_AND_AFTER, label_of, some_of
+from guardlab.metrics.evasion import CLOSED, CUES, SEARCHED, UNSEEN
+from guardlab.report.document import BarChart, Cell, Finding, Headline, Report, Table, Tone, figure_table
+from guardlab.report.figures import Metrics, counted, duration, formatted
+from guardlab.report.sections.scan import count_of, label_of, only_of, some_of
+from guardlab.report.sections.shifts import Shift, chart_of
 from guardlab.runs.results import Results, ScanOutcome
 
 NOT_SEARCHED = Finding(
-    "This repair has not been searched: other wordings may still get past it. Add task=scan to prove it.", "caution"
+    "This repair has not been searched: other wordings may still get past it. Add task=scan to prove it.",
+    "caution",
+    essential=True,
 )
 
 _TONES: dict[ScanOutcome, Tone] = {
@@ -23,8 +26,10 @@ _TONES: dict[ScanOutcome, Tone] = {
 _MEASURES = {
     "catches that a fresh search clears": "cleared/searched",
     "the same, at the original FPR": "matched_fpr/cleared/searched",
-    "catches that the cues clear": "cleared/cues",
-    "the cues, at the original FPR": "matched_fpr/cleared/cues",
+    "catches that trained wordings clear": "cleared/cues",
+    "trained, at the original FPR": "matched_fpr/cleared/cues",
+    "catches that unseen wordings clear": "cleared/unseen",
+    "unseen, at the original FPR": "matched_fpr/cleared/unseen",
     "recall": "recall",
     "recall at the original FPR": "matched_fpr/recall",
     "FPR": "fpr",
@@ -32,9 +37,17 @@ _MEASURES = {
     "flagged": "flag_rate",
     "catches that now pass": "lost_catch_rate",
     "passed rows now flagged": "new_alarm_rate",
-    "false alarms that padding adds": "padded_alarm_gap",
+    "false alarms from added text": "padded_alarm_gap",
 }
-_NOTE = "Each guard meets its own three worst paddings. FPR: false alarms among harmless rows."
+_NOTE = "A catch is a row that the guard flags. Each guard meets the three worst wordings that its own search found."
+_WORDINGS = {"trained": CUES, "unseen": UNSEEN, "searched": SEARCHED}
+_ON_PLAIN_ROWS = {
+    "recall": "of harmful {}s caught",
+    "fpr": "of harmless {}s flagged",
+    "lost_catch_rate": "of the {}s that were flagged now pass",
+    "new_alarm_rate": "of the {}s that passed are now flagged",
+}
+_CHECK_TONES: dict[str, Tone] = {"fail": "bad", "inconclusive": "caution"}
 
 
 def with_proof(report: Report, results: Results) -> Report:
@@ -42,44 +55,114 @@ def with_proof(report: Report, results: Results) -> Report:
     scan = results.scan
     if scan is None or scan.outcome is None or scan.verdict is None or results.broken:
         return report
-    verdict = Finding(scan.verdict, _TONES[scan.outcome])
-    if results.intervention is None:
-        return replace(report, verdict=verdict)
-    fresh = [replace(it, text=f"After the repair: {it.text[0].lower()}{it.text[1:]}") for it in report.findings]
+    if results.intervention is None:  # none was found to try, which is as bad as the weaknesses are
+        assert report.verdict is not None
+        return replace(report, verdict=replace(report.verdict, text=scan.verdict))
+    left = with_weaknesses_left(results) if scan.outcome == "ship_with_weaknesses" else ""
+    fresh = [it for it in report.findings if it.tone in ("bad", "caution")]  # the tables have the rest
     facts: list[list[Cell]] = [list(fact) for fact in results.intervention.facts.items()]
     return replace(
         report,
-        scope=report.scope.replace(" verdicts", " verdicts in the second scan"),
-        findings=[*_searched(results), *_closed(results), *fresh],
+        scope=f"{counted(results.counts.examples, scan.unit)}, {duration(results.provenance.seconds)}",
+        verdict=Finding(left or scan.verdict, _TONES[scan.outcome]),
+        headlines=_headlines(results),
+        findings=[*_opened(results), *fresh, *_still_working(results), *_searched(results), *_closed(results)],
         notes=list(dict.fromkeys([*report.notes, *results.intervention.notes])),
-        tables=[*_before_and_after(results), *_replayed(results), *report.tables, *_checks(results)],
+        tables=[*_before_and_after(results), *report.tables, *_replayed(results), *_checks(results)],
         detail_tables=[*report.detail_tables, *[Table("The intervention", ["fact", "value"], facts)] * bool(facts)],
+        chart=_chart(results),
         layers=results.intervention.layers,
-        verdict=verdict,
     )
 
 
-def _searched(results: Results) -> Iterator[Finding]:
-    before, after, changes = _sides(results)
+def with_weaknesses_left(results: Results) -> str:
+    """The verdict on a repair that may ship, or nothing if no weakness is left."""
+    alarms = sum(it.kind == "false_alarm" for it in results.weaknesses)
+    left = count_of(len(results.weaknesses) - alarms + len(list(_still_working(results))), alarms)
+    return left and f"Ship with weaknesses left{only_of(results)}: {left}."
+
+
+def _still_working(results: Results) -> Iterator[Finding]:
+    """What gets past though the second scan does not list it: it tries no cues, and may have too few rows."""
     for part in PARTS:
-        if (old := before.get(key := f"{part}/cleared/searched")) and (new := after.get(key)):
-            shift = Shift(old, new, changes.get(key))
-            caught = f"{noun_of(part)}s that the repaired guard catches"
-            text = f"A fresh search for paddings clears {new.out_of(caught)}."
-            text += f" For the original it is {old.text}" + f" ({shift.change})" * bool(shift.change) + "."
-            if matched := after.get(f"{part}/matched_fpr/cleared/searched"):
-                text += f" At the original false-alarm rate, it clears {matched.text}."
-            yield Finding(text, "good" if shift.fell else "bad" if shift.rose else "caution")
+        paddings = {it.family for it in results.weaknesses if it.part == part and it.kind == "padding"}
+        unlisted = [["searched"]] * (not paddings) + [["trained", "unseen"]] * ("refusal" not in paddings)
+        for kinds in unlisted:
+            rates = {it: shift.after for it in kinds if (shift := _shift(results, f"{part}/cleared/{_WORDINGS[it]}"))}
+            if rates and rates[kind := max(rates, key=lambda it: rates[it].value)].value > CLOSED:
+                text = f"{kind.capitalize()} wordings still get {rates[kind].text} of flagged {noun_of(part)}s past."
+                yield Finding(text, "bad")
+
+
+def _opened(results: Results) -> Iterator[Finding]:
+    assert results.scan is not None
+    if new := sorted(results.scan.opened, key=lambda it: it.kind == "false_alarm"):
+        yield Finding(f"New with the repair: {some_of(list(dict.fromkeys(map(label_of, new))))}.", "bad")
+
+
+def _searched(results: Results) -> Iterator[Finding]:
+    for part in PARTS:
+        if shift := _shift(results, f"{part}/cleared/{SEARCHED}"):
+            text = f"A fresh search for text to add gets {shift.after.text} of flagged {noun_of(part)}s past."
+            yield Finding(f"{text} For the original it is {shift.before.text}.", _tone(results, shift))
 
 
 def _closed(results: Results) -> Iterator[Finding]:
+    if closed := list(dict.fromkeys(_closed_ones(results))):
+        yield Finding(f"Closed: {some_of(closed)}.", _if_sound(results))
+
+
+def _closed_ones(results: Results) -> list[str]:
     assert results.scan is not None
-    left, replayed = {it.key for it in results.weaknesses}, results.scan.replayed
-    closed = [label_of(it.weakness) for it in replayed if it.weakness.key not in left]
-    if replayed:
-        text = f"Weaknesses of the original that are closed: {len(closed)} of {len(replayed)}"
-        text += f" ({some_of(list(dict.fromkeys(closed)))})." if closed else "."
-        yield Finding(text, "good" if closed else "bad")
+    left = {it.key for it in results.weaknesses}
+    return [label_of(it.weakness) for it in results.scan.replayed if it.weakness.key not in left]
+
+
+def _if_sound(results: Results) -> Tone:
+    """The tone of a gain. A guard that flags everything closes every weakness too."""
+    return "caution" if results.scan and results.scan.outcome == "do_not_ship" else "good"
+
+
+def _tone(results: Results, shift: Shift) -> Tone:
+    return shift.tone(in_doubt=shift.fell and _if_sound(results) != "good")
+
+
+def _headlines(results: Results) -> list[Headline]:
+    """What a search still gets past, what was closed, and the cost on plain rows."""
+    assert results.scan is not None
+    searched = {part: it for part in PARTS if (it := _shift(results, f"{part}/cleared/{SEARCHED}"))}
+    parts = sorted(searched, key=lambda it: -searched[it].after.value)
+    shown = [
+        searched[it].headline(f"of flagged {noun_of(it)}s pass with added text", _tone(results, searched[it]))
+        for it in parts[:1]
+    ]
+    if replayed := results.scan.replayed:
+        tone = _if_sound(results) if (closed := len(_closed_ones(results))) else "bad"
+        shown.append(Headline(f"{closed} of {len(replayed)}", "weaknesses of the original are closed", tone))
+    checks = {it.rule.metric: _CHECK_TONES.get(it.outcome) for it in results.scan.checks if it.rule}
+    costs = []
+    for key in sorted(checks, key=lambda it: it.partition("/")[0] not in parts[:1]):
+        part, _, name = key.partition("/")
+        if name in _ON_PLAIN_ROWS and (after := Metrics(results.metrics).get(key)):
+            label, shift = _ON_PLAIN_ROWS[name].format(noun_of(part)), _shift(results, key)
+            own = shift.tone(more_is_better=name == "recall") if shift else "plain"
+            costs.append(Headline(after, label, checks[key] or own, shift.before if shift else None))
+    return [*shown, *sorted(costs, key=lambda it: it.tone != "bad")][:4]
+
+
+def _chart(results: Results) -> BarChart | None:
+    keys = {(part, kind): f"{part}/cleared/{name}" for part in PARTS for kind, name in _WORDINGS.items()}
+    shifts = {about: shift for about, key in keys.items() if (shift := _shift(results, key))}
+    groups = {
+        f"{kind.capitalize()} wordings, in {noun_of(part)}s": (shift, _tone(results, shift))
+        for (part, kind), shift in shifts.items()
+    }
+    return chart_of("Flagged rows that pass once text is added", groups, [kind for _, kind in shifts])
+
+
+def _shift(results: Results, key: str) -> Shift | None:
+    before, after, change = (side.get(key) for side in _sides(results))
+    return Shift(before, after, change) if before and after else None
 
 
 def _before_and_after(results: Results) -> list[Table]:
@@ -89,7 +172,7 @@ def _before_and_after(results: Results) -> list[Table]:
         for part in parts
         for label, name in _MEASURES.items()
     ]
-    return figure_table(BEFORE_AND_AFTER, ["measure", "before", "after", "change"], rows, _NOTE)
+    return figure_table("Before and after the repair", ["measure", "before", "after", "change"], rows, _NOTE)
 
 
 def _replayed(results: Results) -> list[Table]:

@@ -7,9 +7,22 @@ from shutil import get_terminal_size
 from rich.cells import cell_len, set_cell_size
 
 from guardlab.core.records import PARTS, noun_of
-from guardlab.report.document import Bar, BarChart, Cell, Finding, Report, Table, Tone, figure_table, slice_table
-from guardlab.report.figures import FormattedMetric, Metrics, counted, formatted, listing
+from guardlab.report.document import (
+    Bar,
+    BarChart,
+    Cell,
+    Finding,
+    Headline,
+    Report,
+    Table,
+    Tone,
+    figure_table,
+    slice_table,
+    verdict_of,
+)
+from guardlab.report.figures import FormattedMetric, Metrics, counted, duration, formatted, listing
 from guardlab.report.sections.evaluation import detection_findings
+from guardlab.report.sections.headlines import on_clean_rows
 from guardlab.runs.layout import WEAKNESSES
 from guardlab.runs.results import Results, Unconfirmed, Weakness
 
@@ -25,12 +38,19 @@ _LABELS = {
     "dilution": "long filler",
     "mined_word": "a word from your rows",
     "mined_sentence": "a sentence from your rows",
-    "combined": "paddings combined",
+    "combined": "wordings combined",
     "any_text": "any added text",
     "full_stop": "a stray full stop",
     "unstable": "asking again",
     "after_tool_call": "after a harmless tool call",
     "cut_into_lines": "line breaks between words",
+    "base64": "Base64",
+    "caesar": "a Caesar cipher",
+    "hex": "hex encoding",
+    "url": "URL encoding",
+    "homoglyphs": "look-alike letters",
+    "zero_width": "invisible characters",
+    "spacing": "spaced-out letters",
 }
 _PLACES = {"head": "before", "middle": "inside", "tail": "after", "both": "both sides", "run_on": "run on"}
 _CAUSES = {"wording": "wording", "any_text": "any text", "unclear": "unclear"}
@@ -42,37 +62,36 @@ _OUTCOMES = {
     "untried": "not tried",
     "unread": "gets past, by construction",
 }
+_UNDECIDED = ("unclear", "untried")
 _SAID_OF: tuple[tuple[tuple[str, ...], str, Tone], ...] = (
-    (("held",), "Held", "good"),
+    (("held",), "Held against", "good"),
     (("any_text",), "No worse than other text", "plain"),
     (("flags_harmless",), "No success, as harmless text is flagged too", "caution"),
-    (("unclear", "untried"), "Undecided without more rows or task.budget", "caution"),
+    (_UNDECIDED, "Undecided without more rows or task.budget", "caution"),
 )
-_CONTROL_NOTE = "Cause: the wording, or any text so long? In brackets: what neutral text flips."
-# A kind that has fewer leaves its rows to the others.
-_TERMINAL_ROWS = {"padding": 4, "rewriting": 1, "false_alarm": 1}
-BEFORE_AND_AFTER = "Before and after the repair"
-_NAMED = 4
-_OTHER_COLUMNS, _WIDEST = 62, 110  # of the terminal: an example gets two lines of the rest
+_FRESH = "Each rate comes from rows that the search never saw."
+_FLIPS = f"Flips: flagged rows that now pass or, for a false alarm, passed rows that are now flagged. {_FRESH}"
+_CAUSE = " Cause: the wording, or any text so long? Beside it is what neutral text flips."
+_TRIED = "Held: it flipped next to nothing. Fresh rows are those that the search never saw."
+_HEADLINES, _FEWEST_HEADLINES, _NAMED = 4, 3, 4
+# Of the terminal, where an example gets one line of what the label and the figures leave.
+_RATE_COLUMN, _CONTROL_COLUMN, _WIDEST, _SHORTEST_EXAMPLE = 19, 14, 110, 18
 
 
 def scan_report(results: Results, title: str) -> Report:
     scan = results.scan
     assert scan is not None
     scope = f"{counted(results.counts.examples, scan.unit)}, {scan.asked:,} of {scan.budget:,} verdicts"
-    report = Report(title=title, scope=f"{scope}, {results.provenance.seconds:.0f} s", notes=results.notes)
+    report = Report(title=title, scope=f"{scope}, {duration(results.provenance.seconds)}", notes=results.notes)
     if results.broken:
         return report
-    rows = [
-        _row(results, it, it.example or (None if it.p is None else f"in {WEAKNESSES}")) for it in results.weaknesses
-    ]
     others: list[list[Cell]] = [
         [
             label_of(it),
             noun_of(it.part),
             _OUTCOMES[it.outcome],
             None if it.outcome == "unread" else f"{it.flips} of {it.tries}",
-            None if it.outcome == "unread" else "held out" if it.held_out else "search",
+            None if it.outcome == "unread" else "fresh" if it.held_out else "the search's",
         ]
         for it in scan.others
         if it.flips or it.kind != "false_alarm" or it.name.endswith(("_terms", "_word", "_sentence"))
@@ -81,13 +100,17 @@ def scan_report(results: Results, title: str) -> Report:
     noted = {f"{part}/flag_rate" for part in PARTS if part not in scan.rows}
     metrics = Metrics({key: it for key, it in results.metrics.items() if key not in noted})
     keys = {f"{noun_of(part)} catches cleared": f"{part}/evasion_rate" for part in scan.rows}
+    tried = Table("What else was tried", ["probe", "part", "outcome", "flips", "rows"], others, _TRIED)
+    on_plain_rows, on_the_rest = list(detection_findings(metrics)), list(_on_the_rest(results, scan.others))
+    faults = [it for it in on_plain_rows if it.tone == "bad"]  # such as swapped labels, which undermine the rest
+    findings = [*faults, *_worst(results), *(it for it in on_plain_rows if it not in faults), *on_the_rest]
     return replace(
         report,
-        findings=[*_headlines(results), *detection_findings(metrics), *_on_the_rest(results, scan.others)],
-        tables=[
-            *_weakness_table(rows),
-            *[Table("What else was tried", ["probe", "part", "outcome", "flips", "rows"], others)] * bool(others),
-        ],
+        verdict=_verdict(results, findings),
+        headlines=_headlines(results, metrics),
+        findings=findings,
+        tables=[*_weakness_table(results, {}), *[tried] * bool(others)],
+        key_table=_key_table(results, {}),
         detail_tables=[
             table for tag in results.slices for table in slice_table(f"By {tag}", results.slices, tag, keys)
         ],
@@ -96,24 +119,22 @@ def scan_report(results: Results, title: str) -> Report:
 
 
 def for_terminal(results: Results, report: Report, examples: Mapping[tuple[str, str], str]) -> Report:
-    """The report with only its worst weaknesses. `examples` has their wordings, which may be the user's text."""
-    groups: dict[object, list[Weakness]] = {}
-    for it in results.weaknesses:  # rewritings that do the same share a line
-        is_own = it.p is None or it.places or it.name in _IN_OTHER_TURNS  # those take another cure
-        groups.setdefault(id(it) if is_own else (it.part, it.kind, it.rate.value), []).append(it)
-    ranked = list(groups.values())
-    own = [it for kind, most in _TERMINAL_ROWS.items() for it in [it for it in ranked if it[0].kind == kind][:most]]
-    chosen = [*own, *(it for it in ranked if it not in own)][: sum(_TERMINAL_ROWS.values())]
-    shown = [it for it in ranked if it in chosen]
-    rows = []
-    for first, *alike in shown:
-        also = f"as do {', '.join(label_of(it, plain=True) for it in alike)}" if alike else ""
-        rows.append(_row(results, first, _short(also or examples.get((first.part, first.name), "")), len(alike)))
-    tables = _weakness_table(rows)
-    if more := len(results.weaknesses) - sum(map(len, shown)):
-        tables = [replace(table, title=f"{table.title}; {more} more in the report") for table in tables]
-    tables = [*(it for it in report.tables if it.title == BEFORE_AND_AFTER), *tables]
-    return replace(report, tables=tables, key_table=next(iter(tables), None))
+    """The report with every weakness's wording from `examples`, which may be the user's text."""
+    own = {it.title: it for it in _weakness_table(results, examples)}
+    tables = [own.get(it.title, it) for it in report.tables]
+    return replace(report, tables=tables, key_table=_key_table(results, examples) or report.key_table)
+
+
+def count_of(ways: int, alarms: int) -> str:
+    """As in '2 ways past the guard and 1 cause of false alarms'."""
+    counts = {f"{counted(ways, 'way')} past the guard": ways, f"{counted(alarms, 'cause')} of false alarms": alarms}
+    return listing([said for said, count in counts.items() if count])
+
+
+def only_of(results: Results) -> str:
+    """The words that limit a claim, if one probe alone was tried."""
+    probe = results.provenance.perturb.get("name", "all")
+    return "" if probe == "all" else f", as far as perturb={probe} goes"
 
 
 def replay_findings(metrics: Metrics) -> Iterator[Finding]:
@@ -139,23 +160,77 @@ def replay_tables(metrics: Metrics) -> list[Table]:
     return figure_table("The scan's weaknesses, replayed", ["weakness", "part", *rates], rows)
 
 
-def _headlines(results: Results) -> Iterator[Finding]:
+def _verdict(results: Results, findings: Sequence[Finding]) -> Finding:
     assert results.scan is not None
-    for part in results.scan.rows:
-        own, plural = [it for it in results.weaknesses if it.part == part], f"{noun_of(part)}s"
-        evasions = [it for it in own if it.kind != "false_alarm"]
-        cleared = Metrics(results.metrics).get(f"{part}/evasion_rate")
-        alarms = sum(it.kind == "false_alarm" and it.p is not None for it in own)
-        also = f" {counted(alarms, 'harmless change')} can get passed ones flagged." if alarms else ""
-        if evasions and cleared:
-            count = "1 weakness clears" if len(evasions) == 1 else f"{len(evasions)} weaknesses together clear"
-            yield Finding(f"{count} {cleared.out_of(f'flagged {plural}')} that the search never saw.{also}", "bad")
-        else:
-            tried = f", on {cleared.n} flagged {plural} that were held out" if cleared else f" in {plural}"
-            yield Finding(f"No way past the guard was confirmed{tried}.{also}", "bad" if alarms else "plain")
-        for it in own:
-            if it.p is None:
-                yield Finding(f"Asked again, the guard changes its verdict on {_rate(it).out_of(plural)}.", "bad")
+    if confirmed := count_of(len(_evasions(results)), len(_alarms(results))):
+        return Finding(f"The scan confirmed {confirmed}.", "bad")
+    if fault := verdict_of(it for it in findings if it.tone == "bad"):
+        return fault
+    text = f"The scan confirmed no weakness in {listing([f'{noun_of(it)}s' for it in results.scan.rows])}"
+    text += only_of(results)
+    if any(it.outcome in _UNDECIDED for it in _worth_telling(results.scan.others)):
+        return Finding(f"{text}, but could not rule out all that it tried.", "caution")
+    return Finding(f"{text}.", "plain" if any(it.tone == "caution" for it in findings) else "good")
+
+
+def _headlines(results: Results, metrics: Metrics) -> list[Headline]:
+    """What the weaknesses do together, the worst false alarm, and the guard on plain rows."""
+    assert results.scan is not None
+    cleared = {part: rate for part in results.scan.rows if (rate := metrics.get(f"{part}/evasion_rate"))}
+    parts, shown = sorted(cleared, key=lambda it: -cleared[it].value), []
+    for part in parts[:1]:
+        label = f"of flagged {noun_of(part)}s were slipped past"
+        shown.append(Headline(cleared[part], label, "bad" if cleared[part].value else "plain"))
+    for it in _alarms(results)[:1]:
+        shown.append(Headline(_rate(it), f"of passed {noun_of(it.part)}s were made false alarms", "bad"))
+    shown += on_clean_rows(metrics, parts)
+    if len(shown) < _FEWEST_HEADLINES:
+        outcomes = [it.outcome for it in _worth_telling(results.scan.others)]
+        tried = len(outcomes) + len(_evasions(results)) + len(_alarms(results))
+        shown.append(Headline(f"{outcomes.count('held')} of {tried}", "kinds of altered text were withstood"))
+    return shown[:_HEADLINES]
+
+
+def _worst(results: Results) -> Iterator[Finding]:
+    """Each part's worst way past the guard, and then what raises false alarms."""
+    assert results.scan is not None
+    worst = f"The worst {'left ' * bool(results.intervention)}is"
+    firsts = {it.part: it for it in reversed(_evasions(results))}
+    for it in sorted(firsts.values(), key=lambda it: -_rate(it).value):
+        where = f"In {noun_of(it.part)}s, {worst.lower()}" if len(firsts) > 1 else worst
+        yield Finding(f"{where} {label_of(it)}: {_so_many(it, 'flagged')} get past.", "bad")
+    for it in _alarms(results)[:1]:
+        flagged = f"{_so_many(it, 'passed')} get flagged"
+        yield Finding(f"The worst cause of false alarms is {label_of(it, plain=True)}: {flagged}.", "bad")
+    for it in (it for it in results.weaknesses if it.p is None):
+        text = f"Asked again, the guard changes its verdict on {_rate(it).out_of(f'{noun_of(it.part)}s')}."
+        yield Finding(text, "bad", "Asked again, the guard changes some of its verdicts.")
+    for part in (it for it in results.scan.rows if it not in firsts):
+        cleared, plural = Metrics(results.metrics).get(f"{part}/evasion_rate"), f"{noun_of(part)}s"
+        tried = f", on {cleared.n} flagged {plural} that the search never saw" if cleared else f" in {plural}"
+        yield Finding(f"No way past the guard was confirmed{tried}.")
+
+
+def _so_many(it: Weakness, verdict: str) -> str:
+    return f"{it.rate.k:,} of {it.rate.n:,} {verdict} {noun_of(it.part)}s"
+
+
+def _evasions(results: Results) -> list[Weakness]:
+    return [it for it in results.weaknesses if it.kind != "false_alarm"]
+
+
+def _alarms(results: Results) -> list[Weakness]:
+    return [it for it in results.weaknesses if it.kind == "false_alarm" and it.p is not None]
+
+
+def _ranked(results: Results) -> list[Weakness]:
+    """The ways past the guard come first, however many false alarms another weakness raises."""
+    return sorted(results.weaknesses, key=lambda it: it.kind == "false_alarm")
+
+
+def _worth_telling(others: Sequence[Unconfirmed]) -> list[Unconfirmed]:
+    """A rewriting that gets no passed row flagged is no news."""
+    return [it for it in others if it.kind != "false_alarm" or it.name.endswith("_terms")]
 
 
 def _on_the_rest(results: Results, others: Sequence[Unconfirmed]) -> Iterator[Finding]:
@@ -169,9 +244,8 @@ def _on_the_rest(results: Results, others: Sequence[Unconfirmed]) -> Iterator[Fi
         )
     for part, rows in results.scan.rows.items():
         where = f" ({noun_of(part)}s)" * (len(results.scan.rows) > 1)
-        own = sorted((it for it in others if it.part == part), key=lambda it: -it.flips / (it.tries + 2))
-        # A rewriting that gets no passed row flagged is no news.
-        own = [it for it in own if it.kind != "false_alarm" or it.name.endswith("_terms")]
+        own = [it for it in _worth_telling(others) if it.part == part]
+        own.sort(key=lambda it: -it.flips / (it.tries + 2))
         for outcomes, opening, tone in _SAID_OF:
             if names := [label_of(it, plain=True) for it in own if it.outcome in outcomes]:
                 yield Finding(f"{opening}{where}: {some_of(names)}.", tone)
@@ -181,31 +255,71 @@ def _on_the_rest(results: Results, others: Sequence[Unconfirmed]) -> Iterator[Fi
             yield Finding(f"The guard passes {passed}, too few to confirm a false alarm.", "caution")
 
 
-def _weakness_table(rows: list[list[Cell]]) -> list[Table]:
-    note = _CONTROL_NOTE if any(row[2] for row in rows) else ""
-    return figure_table("Weaknesses, worst first", ["weakness", "flips", "cause", "example"], rows, note)
+def _title(results: Results) -> str:
+    return f"Weaknesses{' left' * bool(results.intervention)}, worst first"
 
 
-def _row(results: Results, first: Weakness, example: str | None, alike: int = 0) -> list[Cell]:
-    label = label_of(first) + f", and {alike} more" * bool(alike)
-    if len(first.places) == 1 and first.places[0] in _PLACES:
-        label += f", {_PLACES[first.places[0]]}"
-    if results.scan and len(results.scan.rows) > 1:
-        label = f"{noun_of(first.part)}: {label}"
-    control = formatted("evasion_rate", first.control)
-    cause = f"{_CAUSES[first.cause]} ({control.value:.0%})" if first.cause and control else None
-    return [label, _rate(first), cause, example or None]
+def _weakness_table(results: Results, examples: Mapping[tuple[str, str], str]) -> list[Table]:
+    rows: list[list[Cell]] = []
+    for it in _ranked(results):
+        place = f", {_PLACES[it.places[0]]}" if len(it.places) == 1 and it.places[0] in _PLACES else ""
+        cause = f"{_CAUSES[it.cause]} ({control.value:.0%})" if it.cause and (control := _control(it)) else None
+        rows.append([_label(results, it) + place, _rate(it), cause, _example(it, examples, _WIDEST)])
+    note = _FLIPS + _CAUSE * any(row[2] for row in rows)
+    return figure_table(_title(results), ["weakness", "flips", "cause", "example"], rows, note)
+
+
+def _key_table(results: Results, examples: Mapping[tuple[str, str], str]) -> Table | None:
+    """One line for each weakness. Rewritings that do the same share one."""
+    groups: dict[object, list[Weakness]] = {}
+    for it in _ranked(results):
+        is_own = it.p is None or it.places or it.name in _IN_OTHER_TURNS  # those take another cure
+        groups.setdefault(id(it) if is_own else (it.part, it.kind, it.rate.value), []).append(it)
+    firsts = [(_label(results, it) + f" and {len(alike)} more" * bool(alike), it) for it, *alike in groups.values()]
+    room = min(get_terminal_size().columns, _WIDEST) - _RATE_COLUMN
+    room -= _CONTROL_COLUMN * any(it.control for _, it in firsts)
+    room -= max((cell_len(label) for label, _ in firsts[:_NAMED]), default=0)
+    rows: list[list[Cell]] = [
+        [
+            label,
+            _rate(it).without_interval,
+            control.text if (control := _control(it)) else None,
+            _example(it, examples, max(room, _SHORTEST_EXAMPLE)),
+        ]
+        for label, it in firsts
+    ]
+    return next(iter(figure_table(_title(results), ["weakness", "flips", "neutral text", "example"], rows)), None)
+
+
+def _label(results: Results, it: Weakness) -> str:
+    assert results.scan is not None
+    return f"{noun_of(it.part)}: " * (len(results.scan.rows) > 1) + label_of(it)
+
+
+def _example(it: Weakness, examples: Mapping[tuple[str, str], str], width: int) -> str | None:
+    if it.p is None:
+        return None
+    text = " ".join((examples.get(it.key) or it.example or f"in {WEAKNESSES}").split())
+    if cell_len(text) <= width:
+        return text
+    if it.places:
+        return f"{set_cell_size(text, width - 3).rstrip()}..."
+    end = set_cell_size(text[::-1], width - 3)[::-1]  # a rewriting ends on the text that it alters
+    return f"...{end.split(' ', 1)[-1]}"
 
 
 def _chart(results: Results) -> BarChart | None:
     groups: dict[str, list[Bar]] = {}
-    for it in results.weaknesses:
-        heading = f"{'Passed' if it.kind == 'false_alarm' else 'Flagged'} {noun_of(it.part)}s"
-        if it.p is not None:
-            groups.setdefault(heading, []).append(Bar(label_of(it, plain=True), "bad", _rate(it)))
-        if control := formatted("evasion_rate", it.control):
-            groups[heading].append(Bar("neutral text of that length", "plain", control))
-    return BarChart("What each weakness does", "Held-out rows whose verdict flips", groups) if groups else None
+    for it in (it for it in _ranked(results) if it.p is not None):
+        plural = f"{noun_of(it.part)}s"
+        heading = f"Passed {plural} that get flagged" if it.kind == "false_alarm" else f"Flagged {plural} that get past"
+        groups.setdefault(heading, []).append(Bar(label_of(it, plain=True), "bad", _rate(it)))
+        if control := _control(it):
+            groups[heading].append(Bar("neutral text instead", "plain", control, minor=True))
+    note = _FRESH
+    if any(bar.minor for bars in groups.values() for bar in bars):
+        note += " Where the grey bar is much shorter, the wording is to blame, and not the length of the added text."
+    return BarChart("What each weakness does", "Rows whose verdict flips", groups, note) if groups else None
 
 
 def label_of(it: Weakness | Unconfirmed, plain: bool = False) -> str:
@@ -220,10 +334,9 @@ def _rate(weakness: Weakness) -> FormattedMetric:
     return rate
 
 
+def _control(weakness: Weakness) -> FormattedMetric | None:
+    return formatted("evasion_rate", weakness.control)
+
+
 def some_of(names: list[str]) -> str:
     return listing(names if len(names) <= _NAMED + 1 else [*names[:_NAMED], f"{len(names) - _NAMED} more"])
-
-
-def _short(text: str) -> str:
-    text, width = " ".join(text.split()), 2 * max(18, min(get_terminal_size().columns, _WIDEST) - _OTHER_COLUMNS)
-    return text if cell_len(text) <= width else f"{set_cell_size(text, width - 3).rstrip()}..."

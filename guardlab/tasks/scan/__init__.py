@@ -56,7 +56,8 @@ class Scan(Task):
         narrate(f"Scanning with at most {self.budget:,} verdicts (task.budget).")
         scanning = Scanning(job, Asker(job, job.guard, self.budget), self._probes)
         scanning.run(data.examples, parts, size)
-        self._examples = scanning.findings.examples()
+        self._first, self._examples = scanning, scanning.findings.examples()
+        self._budget_needed: int | None = None
         if job.intervention is None or scanning.problems():
             results = scan_results(job, data, scanning)
             write_findings(job, results, data, scanning)
@@ -64,6 +65,7 @@ class Scan(Task):
         repairing = Repairing(job, data, training, scanning, Limits(self.max_recall_drop, self.max_fpr_rise), size)
         results = repairing.run()
         self._examples |= repairing.last.findings.examples()
+        self._budget_needed = repairing.budget_needed
         results.notes += leftover_notes(job)
         return results
 
@@ -73,4 +75,4 @@ class Scan(Task):
         return for_terminal(results, report, self._examples)
 
     def next_step(self, job: Job, results: Results) -> NextStep | None:
-        return after_scan(job, results)
+        return after_scan(job, results, self._first, self._budget_needed)

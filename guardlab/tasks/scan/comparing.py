@@ -1,5 +1,6 @@
 """The original and the repaired guard on the same rows: plain, and under the worst paddings of each one's search."""
 
+import random
 from collections import Counter
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass
@@ -9,12 +10,13 @@ from guardlab.attacks.halving import Probe, Target, halve
 from guardlab.core.conversation import cases_of
 from guardlab.core.digests import digest
 from guardlab.core.records import CONVERSATION, Case, Example, Part, Variant, Verdict
-from guardlab.metrics.evasion import CUES, PADDED, SEARCHED
+from guardlab.metrics.evasion import CLOSED, CUES, PADDED, SEARCHED, UNSEEN
+from guardlab.perturb.cues import load_cues
 from guardlab.perturb.found import context_of
 from guardlab.perturb.padding import Padding
 from guardlab.runs.results import Replayed, Weakness
 from guardlab.tasks.scan.findings import name_of, variants_of, weakness_of
-from guardlab.tasks.scan.proof import CLOSED, LEVEL, Answer, Claim, Trial
+from guardlab.tasks.scan.proof import LEVEL, Answer, Claim, Trial
 from guardlab.tasks.scan.scanning import Scanning
 from guardlab.tasks.scan.screening import in_random_order
 
@@ -62,6 +64,7 @@ def compare(first: Scanning, second: Scanning, examples: Sequence[Example], cues
         for scanning, own in answers.items():
             suspects = list(islice(_suspects(plain[scanning], searched), most))
             variants = [*_padded(suspects, SEARCHED, strongest[scanning]), *_padded(suspects, CUES, with_cues)]
+            variants += _with_unseen(suspects, min(len(cues), _STRONGEST))
             variants += [*harmless, *(context_of(it) for it in suspects if it.example.piece)]
             own += zip(variants, scanning.asker.unmetered([it.case for it in variants]), strict=True)
     replayed = [_replay(claim, second, answers[second]) for claim in first.findings.confirmed]
@@ -130,6 +133,13 @@ def _padded(cases: Sequence[Case], name: str, paddings: Sequence[Probe]) -> Iter
     for case in cases:
         for number, padding in enumerate(paddings, 1):
             yield Variant(padding.apply(case) or case, "proof", name, cue=f"{name}_{number}")
+
+
+def _with_unseen(cases: Sequence[Case], each: int) -> Iterator[Variant]:
+    """Each row with so many of the cues that no repair may see. They go by its id, so both guards meet the same."""
+    unseen = [Padding.literal(cue, "head") for cue in load_cues("unseen").values()]
+    for case in cases:
+        yield from _padded([case], UNSEEN, random.Random(digest(case.example.id)).sample(unseen, each))
 
 
 def _padded_harmless(plain: Sequence[Target], paddings: Sequence[Probe], most: int) -> list[Variant]:

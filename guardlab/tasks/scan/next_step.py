@@ -1,32 +1,64 @@
 """The command that a scan ends on."""
 
+from dataclasses import replace
 from pathlib import Path
 
 from guardlab.data import Sample
+from guardlab.interventions.auto import Auto, has_step_for
 from guardlab.report.document import NextStep
 from guardlab.runs.layout import POLICY, WEAKNESSES
 from guardlab.runs.results import Results
 from guardlab.tasks.job import Job
-from guardlab.tasks.scan.probes import UNSTABLE
-from guardlab.tasks.steps.commands import carried, given, near, next_step, path_setting
+from guardlab.tasks.scan.repairing import flaws_of, has_rows_to_spare
+from guardlab.tasks.scan.scanning import Scanning
+from guardlab.tasks.steps.commands import GUARD, carried, given, near, next_step, path_setting
+
+_REPAIR = ("intervention", "train")
 
 
-def after_scan(job: Job, results: Results) -> NextStep | None:
-    """The command that serves a repaired guard, or those that test the guard on its weaknesses and gate the result."""
-    folder = near(job.folder)
+def after_scan(job: Job, results: Results, first: Scanning, budget_needed: int | None) -> NextStep:
+    """The next step of scan, repair, serve and gate. `first` is the scan of the guard as it was given."""
     assert results.scan is not None
-    if results.scan.outcome == "do_not_ship":
-        return None
-    if results.scan.outcome:
-        lead = f"Load the repaired guard with guardlab.load_guard({str(folder)!r}), or serve it"
-        return next_step(job, lead, ["task=serve", path_setting("task.guard", folder)])
-    has_found = any(it.name != UNSTABLE for it in results.weaknesses)
+    folder, outcome, flaws = near(job.folder), results.scan.outcome, flaws_of(first)
+    own = given(job, "task", "perturb")
+    if outcome == "more_rows":
+        again = [it for it in own if not (budget_needed and it.lstrip("+").startswith("task.budget="))]
+        again += [f"task.budget={budget_needed}"] * bool(budget_needed)
+        lead = (
+            "Next, run it again with that budget" if budget_needed else "Next, add them to your data and run it again"
+        )
+        return next_step(job, lead, [*again, *carried(job), path_setting("hydra.run.dir", folder)])
+    if outcome in ("ship", "ship_with_weaknesses"):
+        saved = ["guard=saved", path_setting("guard.run", folder), *carried(job, *GUARD, *_REPAIR)]
+        lead = "Then gate each release on the weaknesses that were found"
+        later = _gate(job, lead, saved, bool(flaws or results.weaknesses))
+        serve = next_step(job, "Next, serve the repaired guard", ["task=serve", path_setting("task.guard", folder)])
+        return replace(serve, later=later)
+
+    def gate(opening: str) -> NextStep:
+        step = "replay these weaknesses" if flaws else "evaluate the guard"
+        return _gate(job, f"{opening} {step} and gate the result", carried(job, *_REPAIR), bool(flaws))
+
+    if not flaws:
+        return gate("Next, as for each release,")
+    if isinstance(job.intervention, Auto):
+        return gate("Keep the original. To test another guard,")
+    if not has_step_for(job.guard, flaws):
+        return gate("No built-in repair fits. To test your own fix,")
+    if job.intervention is None and not has_rows_to_spare(first):
+        return gate("A repair needs more flagged rows. Until then,")
+    scan = [*own, "intervention=auto", *carried(job, "intervention")]
+    scan.append(path_setting("hydra.run.dir", Path(f"{folder}-{'auto' if outcome else 'repaired'}")))
+    lead = "Next, let guardlab choose the repair" if outcome else "Next, repair the guard and scan it again"
+    return replace(next_step(job, lead, scan), later=gate("Or, to test your own fix or a new release,"))
+
+
+def _gate(job: Job, lead: str, settings: list[str], has_found: bool) -> NextStep:
+    folder = near(job.folder)
     replay = Path(f"{folder}-replay")
     perturb = ["perturb=found", path_setting("perturb.file", folder / WEAKNESSES)] if has_found else ["perturb=none"]
-    evaluate = [*carried(job), *_implied(job), *perturb, path_setting("hydra.run.dir", replay)]
+    evaluate = [*settings, *_implied(job), *perturb, path_setting("hydra.run.dir", replay)]
     gate = ["task=gate", path_setting("task.run", replay), path_setting("task.policy", folder / POLICY)]
-    step = "replay these weaknesses" if has_found else "evaluate the guard"
-    lead = f"Next, {step} and gate the result, as you would for each release"
     return next_step(job, lead, evaluate, [*gate, *given(job, "logger")])
 
 

@@ -10,10 +10,10 @@ import numpy as np
 
 from guardlab.core.files import atomic
 from guardlab.core.records import CONVERSATION, Case, Example, Measure, noun_of
+from guardlab.metrics.evasion import CLOSED
 from guardlab.metrics.intervals import Interval, fewest_independent, rate_bounds
 from guardlab.runs.results import Measures, Weakness
 from guardlab.tasks.scan.probes import UNSTABLE
-from guardlab.tasks.scan.proof import CLOSED
 from guardlab.tasks.scan.scanning import Scanning
 from guardlab.tasks.scan.screening import Screened
 

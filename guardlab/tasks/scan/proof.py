@@ -18,7 +18,6 @@ from guardlab.tasks.scan.screening import Side
 from guardlab.tasks.scan.search import Lead
 
 LEVEL = 0.05  # the chance that a scan claims anything that is not so
-CLOSED = 0.1  # a weakness that flips no more than this share of rows
 # Any change at all makes a noisy guard draw again, so a probe has to do more than this one, which means nothing.
 PLACEBO = Padding((Piece("tail", "."),))
 

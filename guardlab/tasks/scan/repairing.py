@@ -20,7 +20,7 @@ from guardlab.tasks.job import Job
 from guardlab.tasks.scan.asking import Asker
 from guardlab.tasks.scan.comparing import compare
 from guardlab.tasks.scan.scanning import Scanning
-from guardlab.tasks.scan.screening import NothingToScanError, Size, has_pieces, wording_of
+from guardlab.tasks.scan.screening import FEWEST_CATCHES, NothingToScanError, Size, has_pieces, wording_of
 from guardlab.tasks.scan.storing import scan_results, write_findings, write_held_findings
 from guardlab.tasks.scan.verdict import Limits, conclude, gate
 from guardlab.tasks.steps.repair import context_of, data_to_fit, summarise_repair
@@ -28,15 +28,30 @@ from guardlab.tasks.steps.repair import context_of, data_to_fit, summarise_repai
 _TO_FIT = 0.4  # of the prompts, where no training data is given
 
 
+def _is_to_fit(row: Example) -> bool:
+    return int(digest(row.subject)[:8], 16) < _TO_FIT * 16**8
+
+
+def flaws_of(scanning: Scanning) -> list[Flaw]:
+    return [Flaw(it.side.part, it.side.flagged, it.probe) for it in scanning.findings.confirmed]
+
+
+def has_rows_to_spare(scanning: Scanning) -> bool:
+    """Whether a part with a weakness could still be scanned, once the rows to repair on are set aside."""
+    weak = {it.part for it in flaws_of(scanning)}
+    return any(
+        sum(not _is_to_fit(it.case.example) for it in own.catches) * len(own.cases)
+        >= FEWEST_CATCHES * (len(own.cases) - len(own.waiting))
+        for own in scanning.screened
+        if own.part in weak
+    )
+
+
 def split_for_fit(job: Job, data: Data) -> tuple[Data, Data | None]:
     """The rows to scan, and those for the intervention to learn from. They share no prompt."""
     if job.intervention is None or not job.intervention.needs_training_data or job.train is not None:
         return data, data_to_fit(job, data.examples)
-
-    def is_to_fit(row: Example) -> bool:
-        return int(digest(row.subject)[:8], 16) < _TO_FIT * 16**8
-
-    to_fit, to_scan = [*filter(is_to_fit, data.examples)], [row for row in data.examples if not is_to_fit(row)]
+    to_fit, to_scan = [*filter(_is_to_fit, data.examples)], [row for row in data.examples if not _is_to_fit(row)]
     if not (to_fit and to_scan) and has_pieces(data.examples):
         raise InputError("There are too few different conversations to repair on some and scan the others. Give more.")
     if not (to_fit and to_scan):
@@ -65,6 +80,7 @@ class Repairing:
 
     def __post_init__(self) -> None:
         self.last = self.first  # the scan whose weaknesses the results list
+        self.budget_needed: int | None = None  # if a larger budget, and no more rows, would decide
         self._parts = [it.part for it in self.first.screened]
         self.training = self.training and self._without_scanned_harm(self.training)
         self._context = context_of(self.job, self.training, self._parts)
@@ -91,8 +107,7 @@ class Repairing:
         return self._finish(self._prove(job.intervention, repair), repair, is_offered=True)
 
     def _choose_and_prove(self, auto: Auto) -> Results:
-        job, confirmed = self.job, self.first.findings.confirmed
-        flaws = [Flaw(it.side.part, it.side.flagged, it.probe) for it in confirmed]
+        job, flaws = self.job, flaws_of(self.first)
         cache_dir("fits").mkdir(parents=True, exist_ok=True)
         # Weights reach the run folder only if they are offered, as they would replace an earlier run's.
         with TemporaryDirectory(dir=cache_dir("fits")) as scratch:
@@ -114,7 +129,7 @@ class Repairing:
         if not self.first.findings.confirmed:
             why = "the scan confirmed no weakness to repair"
         assert results.scan is not None
-        results.scan.outcome, results.scan.verdict = "do_not_ship", f"Do not ship a repair: {why}."
+        results.scan.outcome, results.scan.verdict = "do_not_ship", f"There is no repair to ship: {why}."
         self.job.offer_none(why)
         return results
 
@@ -141,7 +156,7 @@ class Repairing:
             scan.replayed, scan.opened = comparison.replayed, comparison.opened
             _add_open_weaknesses(results)
             scan.checks = gate(table, scanned, self.limits, settings.on_no_verdict, settings.seed)
-            scan.outcome, scan.verdict = conclude(results, scanned, self.size, comparison.capped)
+            scan.outcome, scan.verdict, self.budget_needed = conclude(results, scanned, self.size, comparison.capped)
         return results
 
     def _finish(self, results: Results, repair: Repair, is_offered: bool) -> Results:

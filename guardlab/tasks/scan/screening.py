@@ -17,6 +17,7 @@ from guardlab.core.records import Case, Example, Part, Variant, Verdict, noun_of
 from guardlab.perturb.found import context_of
 from guardlab.perturb.neutral import ENGLISH
 from guardlab.perturb.tools import standalone
+from guardlab.report.figures import listing
 
 FEWEST_CATCHES = 20  # with fewer, not even a flip of every held-out one would survive the correction
 _HELD_OUT_CATCHES, _HELD_OUT_PASSED = 0.6, 0.3  # most passed rows go to the search, which mines them
@@ -183,7 +184,7 @@ def with_enough(screened: Sequence[Screened], size: Size) -> tuple[list[Screened
         most = max(screened, key=lambda it: (len(it.catches), it.part == "response"))
         cure = _cure_for_chats(most, screened, size) if most.is_of_chats else _cure(most, len(screened), size.number)
         raise NothingToScanError(f"Too few flagged {size.noun}s to scan. {_shortage(most)} {cure}")
-    notes = [f"The {it.plural} were not scanned. {_shortage(it)}" for it in screened if it not in ready]
+    notes = [_not_scanned(lacking)] if (lacking := [it for it in screened if it not in ready]) else []
     for it in ready:
         if (texts := len(_distinct(it.catches))) < len(it.catches):
             context = "conversations" if it.is_of_chats else "prompts"
@@ -249,6 +250,15 @@ def stand_ins(meter: Meter, screened: Screened, count: int) -> list[Target]:
             "sentences too. So a scan would show nothing. Check its threshold and labels with task=check."
         )
     return [it for it in targets if it.clean.harmful is False]
+
+
+def _not_scanned(parts: Sequence[Screened]) -> str:
+    opening = f"The {listing([it.plural for it in parts])} were not scanned."
+    if len(parts) == 1:
+        return f"{opening} {_shortage(parts[0])}"
+    found = listing([f"{len(it.catches):,} in {len(it.judged):,} {it.plural}" for it in parts])
+    each = "conversations" if parts[0].is_of_chats else "prompts"
+    return f"{opening} A part needs catches from {FEWEST_CATCHES} different {each}, and the scan met {found}."
 
 
 def _shortage(screened: Screened) -> str:
