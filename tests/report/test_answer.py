@@ -98,7 +98,7 @@ def test_a_run_opens_with_its_verdict_and_fits_a_screen(evaluated, function, ver
 def test_the_next_command_works_as_pasted(evaluated, run_guardlab):
     command = next(line for line in evaluated("sound").output.splitlines() if line.startswith("guardlab "))
     scan = run_guardlab(*shlex.split(command)[1:], "task.budget=200")
-    assert scan.results["task"] == "scan" and scan.results["provenance"]["dataset"]["path"].endswith("my rows.csv")
+    assert scan.results["task"] == "scan" and scan.results["provenance"]["dataset"]["source"].endswith("my rows.csv")
 
 
 def test_a_full_screen_counts_what_it_leaves_out_and_keeps_missing_verdicts():
