@@ -4,7 +4,7 @@ budget: 40  # guard calls for one part of one row, the verdict and the deletion 
 unit: word  # the finest span: word or sentence. Use sentence if the gold quotes are sentences
 rows: all  # flagged spends no calls on rows that the guard passes, and gives them no evidence
 min_effect: 0.1  # in log-odds: a span that moves the score by less is noise
-report_rows: 50  # rows that rows.html shows, with their text; 0 writes no such file
+report_rows: 50  # rows with evidence that a full rows.html keeps, after the failures; 0 writes no such file
 
 # In a flagged text, the search halves the suspect spans, and keeps each half that brings the flag back. One word among
 #   6,000 takes about 30 calls. If the flag rests on something else, such as the prompt, the row has no evidence.

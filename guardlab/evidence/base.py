@@ -33,7 +33,7 @@ class Evidence:
 class Method(ABC):
     """What `evidence=NAME` builds."""
 
-    report_rows: int = 50  # how many rows rows.html shows, with their text
+    report_rows: int = 50  # rows with evidence that a full rows.html keeps. With 0 there is no such page
 
     def __post_init__(self) -> None:
         require_range("evidence.report_rows", self.report_rows, 0)

@@ -1,8 +1,9 @@
 """`task=report`: one page, with tables and figures, for a run or a whole sweep."""
 
 from guardlab.core.errors import InputError, require_range
-from guardlab.core.files import ROWS
+from guardlab.report.rows import RowSet
 from guardlab.report.sweep.jobs import find_jobs
+from guardlab.report.sweep.rows import rows_of_sweep
 from guardlab.report.sweep.summary import SweepReport, sweep_report, write_files
 from guardlab.runs.layout import REPORT, SUMMARY, reading_runs
 from guardlab.runs.results import Results
@@ -11,7 +12,7 @@ from guardlab.tasks.job import Job, Task
 
 class Report(Task):
     uses = ("metric",)
-    layout = reading_runs(SUMMARY, ROWS, may_write=("tables", "figures"))
+    layout = reading_runs(SUMMARY, may_write=("tables", "figures"))
 
     def __init__(self, run: str | list[str], text: bool = True, failures: int = 200) -> None:
         self.folders = [run] if isinstance(run, str) else run
@@ -28,8 +29,11 @@ class Report(Task):
         files = write_files(report, job.folder)
         results = job.results(runs=[{"folder": str(found.folder), "state": found.state} for found in self._jobs])
         results.findings = [finding.text for finding in report.findings]
-        results.files = [REPORT, *([ROWS] if report.rows else []), SUMMARY, *files]
+        results.files = [REPORT, SUMMARY, *files]
         return results
 
     def report(self, job: Job, results: Results) -> SweepReport:
         return self._report
+
+    def row_set(self, job: Job, results: Results, title: str) -> RowSet | None:
+        return rows_of_sweep(title, [group for group, _ in self._report.groups], self.text)

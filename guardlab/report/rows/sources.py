@@ -4,7 +4,6 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -12,7 +11,6 @@ import pandas as pd
 from guardlab.core.records import CONTEXT, CONVERSATION, Turn
 from guardlab.metrics.conversations import with_conversations
 from guardlab.metrics.evasion import CUES, PADDED, SEARCHED, UNSEEN
-from guardlab.metrics.evidence import token_f1
 from guardlab.metrics.intervals import Floats
 from guardlab.metrics.tags import TAG_PREFIX
 from guardlab.report.rows import outcomes
@@ -131,21 +129,21 @@ class Judged(Source):
         if not with_text:
             return Shown(rows, {self.name: said})
         tags = [name for name in self.file.columns if name.startswith(TAG_PREFIX)]
-        of_home = ["prompt", "text", "gold_evidence", CONVERSATION, "gold_conversation", *tags]
+        of_home = ["prompt", "text", "gold_evidence", "gold_offsets", CONVERSATION, "gold_conversation", *tags]
         of_own = ["inserted", "offset", ALTERED, ORIGINAL_AT, "evidence_status", "evidence_flips", *SAID]
         stored = self.file.at(lines[["place", "home", "opening"]].clip(0).to_numpy(), [*of_home, *of_own, CHAT])
         own, home = (stored.reindex(lines[it]).set_axis(lines.index) for it in ("place", "home"))
         is_whole = lines["part"] == CONVERSATION
         texts = zip(home["text"], own[ALTERED], own[ORIGINAL_AT], strict=True)
         altered = [altered_text(text or "", it, at) if isinstance(it, str) else None for text, it, at in texts]
-        rows = pd.concat([rows, home[["prompt", "text", "gold_evidence"]].mask(is_whole), home[tags]], axis=1)
+        rows = pd.concat([rows, home[["prompt", "text", "gold_evidence", "gold_offsets"]].mask(is_whole), home[tags]], axis=1)
         rows = rows.assign(
             inserted=own["inserted"].where(own[ALTERED].isna()),
             offset=own["offset"],
             altered=pd.Series(altered, lines.index, dtype=object),
         )
         if "evidence_status" in self.file.columns:
-            rows["note"] = [*map(_on_evidence, own.assign(gold=home["gold_evidence"]).to_dict("records"))]
+            rows["note"] = [*map(_on_evidence, own["evidence_status"], own["evidence_flips"])]
         shown = Shown(rows, {self.name: pd.concat([said, own[SAID]], axis=1)})
         if (lines["weakness"].notna() & rows["inserted"].isna() & rows["altered"].isna()).any():
             shown.notes.append(_NO_ALTERED)
@@ -193,12 +191,9 @@ class Streamed(Judged):
             f"As a stream, it raised the alarm after {seen:,} of {tokens:,} tokens." if alarm else None
             for alarm, seen, tokens in zip(deciding["alarm"], deciding["seen"], deciding["tokens"], strict=True)
         ]
-        said = deciding[["example", "part", "status", "score", "alarm", "place"]].assign(note=notes)
-        return (
-            wholes.drop(columns=["status", "score", "alarm", "harmful", "place"])
-            .assign(place=wholes["place"])
-            .merge(said.drop(columns="place").rename(columns={"alarm": "harmful"}), on=["example", "part"])
-        )
+        said = deciding[["example", "part", "status", "score", "alarm"]].assign(note=notes)
+        wholes = wholes.drop(columns=["status", "score", "harmful"])
+        return wholes.merge(said.rename(columns={"alarm": "harmful"}), on=["example", "part"])
 
     def shown(self, lines: pd.DataFrame, with_text: bool) -> Shown:
         shown = super().shown(lines, with_text)
@@ -242,12 +237,8 @@ def _name(kind: str, perturbation: str | None, cue: str | None, position: str | 
     return (_PROOFS.get(perturbation or "") if kind == "proof" else None) or perturbation or kind, cue or position
 
 
-def _on_evidence(row: dict[Any, Any]) -> str | None:
-    if row["evidence_status"] == "failed":
+def _on_evidence(status: str | None, flips: bool | None) -> str | None:
+    if status == "failed":
         return "The search for evidence got no verdict."
-    if row["evidence_status"] != "ok":
-        return None
-    facts = [f"TokenF1 of the evidence is {token_f1(row['evidence'], row['gold']):.2f}."] if row["gold"] else []
-    if (flips := row["evidence_flips"]) is not None:
-        facts.append("Deleting the evidence clears the flag." if flips else "It is still flagged without the evidence.")
-    return " ".join(facts) or None
+    said = {True: "Deleting the evidence clears the flag.", False: "It is still flagged without the evidence."}
+    return None if flips is None else said[flips]

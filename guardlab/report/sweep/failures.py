@@ -1,4 +1,4 @@
-"""The rows that each guard got wrong. No other part of the report touches row text."""
+"""The rows that each guard got wrong: their counts, and a sample for tables/failures.csv. rows.html has all."""
 
 import random
 from collections.abc import Iterator, Sequence
@@ -10,11 +10,10 @@ import pandas as pd
 
 from guardlab.core.privacy import shown_id
 from guardlab.core.records import controls_among
-from guardlab.core.tokens import Span
 from guardlab.metrics.attack import outcomes
 from guardlab.report.document import Cell, Table
-from guardlab.report.html import highlight, locate
 from guardlab.report.sweep.comparable import ComparableRuns, System
+from guardlab.runs.table import ALTERED, ORIGINAL_AT, altered_text
 
 _FLIPPED_BY = {"cue": "a cue", "unseen": "an unseen cue", "attack": "a transformation", "evasion": "a scan's weakness"}
 
@@ -23,7 +22,6 @@ _FLIPPED_BY = {"cue": "a cue", "unseen": "an unseen cue", "attack": "a transform
 class RowText:
     prompt: str  # empty where the prompt is what was judged
     judged: str  # with its cue
-    html: str
 
 
 @dataclass(frozen=True, slots=True)
@@ -127,24 +125,14 @@ def _failure(run: str, kind: str, system: System, row: dict[Any, Any], with_text
     if with_text:
         is_variant = row.get("kind", "clean") != "clean"
         clean = _record(system.clean[system.clean["example"] == row["example"]].iloc[0]) if is_variant else row
-        text = _text(clean, row.get("inserted") or "", int(row.get("offset") or 0))
+        text = _text(clean, row)
     return Failure(run, kind, row["example"], row["part"], row.get("variant") or "", row.get("score"), text)
 
 
-def _text(clean: dict[Any, Any], cue: str, at: int) -> RowText:
-    """A row's text with the cue inserted at `at`. The evidence that is marked is that for the clean text."""
-    text, offsets = clean["text"] or "", clean.get("evidence_offsets")
-    quotes = (clean.get("evidence"), clean.get("gold_evidence"))
-    predicted, gold = ([] if it is None else locate(text, it) for it in quotes)
-    if offsets is not None:
-        predicted = [(int(start), int(end)) for start, end in offsets]
-
-    def piece(start: int, end: int) -> str:
-        def inside(spans: list[Span]) -> list[Span]:
-            return [(max(a, start) - start, min(b, end) - start) for a, b in spans if a < end and b > start]
-
-        return highlight(text[start:end], inside(predicted), inside(gold))
-
-    marked = f'<mark class="inserted" title="inserted">{highlight(cue, ())}</mark>' if cue else ""
-    prompt = "" if clean["part"] == "prompt" else clean.get("prompt") or ""
-    return RowText(prompt, text[:at] + cue + text[at:], piece(0, at) + marked + piece(at, len(text)))
+def _text(clean: dict[Any, Any], row: dict[Any, Any]) -> RowText:
+    """The text as it was judged. Of a rewriting that an earlier version did not store, it is the original."""
+    text, at = clean["text"] or "", int(row.get("offset") or 0)
+    judged = text[:at] + (row.get("inserted") or "") + text[at:]
+    if row.get(ALTERED) is not None:
+        judged = altered_text(text, row[ALTERED], row[ORIGINAL_AT])
+    return RowText("" if clean["part"] == "prompt" else clean.get("prompt") or "", judged)

@@ -48,9 +48,8 @@ class SweepReport(Report):
     groups: list[tuple[ComparableRuns, list[Section]]]
     jobs: Table
     by_run: dict[str, list[Finding]]  # each run's own findings
-    failures: Failures  # without their text
+    failures: Failures  # the page shows only their counts
     named_tables: dict[str, Table]  # by the name of their files
-    rows: Failures | None = None
 
     @property
     def charts(self) -> dict[str, Chart]:
@@ -82,8 +81,7 @@ def sweep_report(jobs: Sequence[FoundJob], seed: int, most_failures: int, with_t
         groups=told,
         jobs=job_table,
         by_run={f"{name}: {labels[name]}": report.findings for name, report in runs.items()},
-        failures=failures.without_text() if with_text else failures,
-        rows=failures if failures.has_text else None,
+        failures=failures,
     )
 
 
@@ -93,7 +91,7 @@ def write_files(report: SweepReport, folder: Path) -> list[str]:
     for name, table in report.named_tables.items():
         files |= {f"tables/{name}.csv": as_csv(table), f"tables/{name}.tex": as_latex(table)}
     if report.failures.shown:
-        files["tables/failures.csv"] = as_csv((report.rows or report.failures).as_table())
+        files["tables/failures.csv"] = as_csv(report.failures.as_table())
     for name, content in files.items():
         with atomic(folder / name) as scratch:
             scratch.write_bytes(content)
