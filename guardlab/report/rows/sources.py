@@ -73,6 +73,7 @@ class Judged(Source):
     """One `system` of a prediction table, with a line for each whole conversation too."""
 
     system: str = "guard"
+    labels: tuple[str, Mapping[str, float]] | None = None  # a part and its labels by id, in place of all the stored ones
 
     def _table(self) -> pd.DataFrame:
         table = self.file.narrow
@@ -93,6 +94,9 @@ class Judged(Source):
 
         flagged = np.where(table["status"] == "ok", numbers(table, "harmful"), np.nan)
         gold, of_chat = numbers(table, "gold")[clean], numbers(table, "gold_conversation")
+        if self.labels:
+            given = table["example"].astype("str").map(self.labels[1]).where(table["part"] == self.labels[0])
+            gold, of_chat = given.to_numpy(float), np.full(len(table), np.nan)
         label = np.where(np.isnan(gold) & (of_chat == 0), 0, gold)
         is_context = ((table["kind"] == "proof") & (table["perturbation"] == CONTEXT)).to_numpy()
         by_context = np.isin(clean, clean[is_context & (flagged == 1)])
