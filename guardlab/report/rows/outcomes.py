@@ -56,8 +56,3 @@ def of_altered(flagged: Floats, original: Floats, label: Floats, by_context: Mar
         "flipped": original == 1,
     }
     return first_of(cases, "alarm raised")
-
-
-def of_pair(before: Floats, after: Floats, wanted: Floats, otherwise: Codes, words: tuple[str, str]) -> Codes:
-    differ = before == 1 - after
-    return first_of({words[0]: differ & (after == wanted), words[1]: differ & (before == wanted)}, otherwise)

@@ -116,21 +116,28 @@ def _keys(source: Source, by_text: bool) -> Hashes:
 
 
 def _joint(rows_of: Mapping[Source, Places], count: int, change: tuple[str, str] | None) -> Codes:
-    """Each row's outcome: how the guards differ on it or, if they do not, the worst of theirs."""
+    """Each row's outcome: how the guards differ on it, or else the worst of theirs or, of a pair, the second's."""
     worst = np.full(count, len(NAMES), np.int8)
     flags, passes = np.zeros(count, bool), np.zeros(count, bool)
     for source, rows in rows_of.items():
         worst[rows] = np.minimum(worst[rows], source.lines["outcome"])
         flags[rows] |= source.lines["flagged"].to_numpy() == 1
         passes[rows] |= source.lines["flagged"].to_numpy() == 0
-    joint = outcomes.first_of({"guards disagree": flags & passes}, worst)
+    disagreeing = {"guards disagree": flags & passes}
     if change is None or len(rows_of) != 2:
-        return joint
-    columns = ["flagged", "original", "label"]
+        return outcomes.first_of(disagreeing, worst)
+    columns = ["flagged", "original", "label", "outcome"]
     before, after = (it.lines[columns].set_axis(rows).reindex(range(count)) for it, rows in rows_of.items())
     # With no label, an altered text should get the verdict that both guards gave its original.
     wanted = after["label"].fillna(after["original"].where(after["original"] == before["original"]))
-    return outcomes.of_pair(before["flagged"].to_numpy(), after["flagged"].to_numpy(), wanted.to_numpy(), joint, change)
+    cases = {
+        change[0]: flags & passes & (after["flagged"] == wanted).to_numpy(),
+        change[1]: flags & passes & (before["flagged"] == wanted).to_numpy(),
+        **disagreeing,
+        "no verdict": (before["outcome"] == outcomes.CODES["no verdict"]).to_numpy(),
+        "not tried again": after["outcome"].isna().to_numpy(),
+    }
+    return outcomes.first_of(cases, after["outcome"].fillna(0).to_numpy(np.int8))
 
 
 def _chosen(rows_of: Mapping[Source, Places], joint: Codes, with_evidence: int) -> outcomes.Marks:
