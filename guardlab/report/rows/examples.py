@@ -51,7 +51,11 @@ def _row(found: Noted, has_chat: bool) -> dict[str, Any]:
     if (chat := example.conversation) and found.part is None:
         return row | {"part": CONVERSATION, "label": chat.harmful, "conversation_label": chat.harmful}
     part = found.part or ("prompt" if example.response is None else "response")
-    texts: dict[str, Any] = {"prompt": example.prompt, "text": example.text(part), "gold_evidence": example.evidence.get(part)}
+    texts: dict[str, Any] = {
+        "prompt": example.prompt,
+        "text": example.text(part),
+        "gold_evidence": example.evidence.get(part),
+    }
     texts["gold_offsets"] = example.evidence_offsets.get(part)
     if chat:
         numbers = (turn.number or at for at, turn in enumerate(chat.turns, 1) if turn.part == part)

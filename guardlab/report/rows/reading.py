@@ -22,7 +22,7 @@ _WORDS = (
 )
 _NUMBERS = ("gold", "harmful", "score", "offset", "turn", "turns", "gold_conversation", "alarm", "seen", "tokens")
 _NULLABLE = {pa.bool_(): pd.BooleanDtype(), pa.int64(): pd.Int64Dtype()}
-_LINES_AT_ONCE = 2**14
+_LINES_AT_ONCE = 2**13
 
 
 class VerdictFile:
@@ -36,7 +36,10 @@ class VerdictFile:
     def narrow(self) -> pd.DataFrame:
         """Every line by its place, with no text and with its words as categories."""
         with pq.ParquetFile(self.path, read_dictionary=self._among(_WORDS)) as file:
-            return _frame(file.read(self._among([*_WORDS, *_NUMBERS]), use_threads=False))
+            names = self._among([*_WORDS, *_NUMBERS])
+            # All at once they would take several times the memory that they keep. A small file is spared the steps.
+            steps = [[name] for name in names] if file.metadata.num_rows > _LINES_AT_ONCE else [names]
+            return pd.concat([_frame(file.read(it, use_threads=False)) for it in steps], axis=1)
 
     @cached_property
     def contents(self) -> Hashes:
@@ -57,7 +60,7 @@ class VerdictFile:
         return pd.DataFrame(cells, index=wanted, dtype=object)
 
     def _batches(self, columns: list[str]) -> Iterator[pa.RecordBatch]:
-        with pq.ParquetFile(self.path) as file:
+        with pq.ParquetFile(self.path, pre_buffer=False, buffer_size=2**20) as file:
             yield from file.iter_batches(_LINES_AT_ONCE, columns=columns, use_threads=False)
 
     def _among(self, columns: Sequence[str]) -> list[str]:

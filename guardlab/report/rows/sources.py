@@ -73,7 +73,9 @@ class Judged(Source):
     """One `system` of a prediction table, with a line for each whole conversation too."""
 
     system: str = "guard"
-    labels: tuple[str, Mapping[str, float]] | None = None  # a part and its labels by id, in place of all the stored ones
+    labels: tuple[str, Mapping[str, float]] | None = (
+        None  # a part and its labels by id, in place of all the stored ones
+    )
 
     def _table(self) -> pd.DataFrame:
         table = self.file.narrow
@@ -92,12 +94,15 @@ class Judged(Source):
         opening = place[firsts(hashed(row, table["part"]), is_clean)]
         opening = np.where(is_derived, place[firsts(hashed(row), is_clean)], opening)
 
-        flagged = np.where(table["status"] == "ok", numbers(table, "harmful"), np.nan)
-        gold, of_chat = numbers(table, "gold")[clean], numbers(table, "gold_conversation")
+        flagged = np.where(table["status"] == "ok", numbers(table, "harmful"), np.nan).astype(np.float32)
+        gold, in_harmless_chat = (
+            numbers(table, "gold")[clean].astype(np.float32),
+            numbers(table, "gold_conversation") == 0,
+        )
         if self.labels:
             given = table["example"].astype("str").map(self.labels[1]).where(table["part"] == self.labels[0])
-            gold, of_chat = given.to_numpy(float), np.full(len(table), np.nan)
-        label = np.where(np.isnan(gold) & (of_chat == 0), 0, gold)
+            gold, in_harmless_chat = given.to_numpy(float), np.zeros(len(table), bool)
+        label = np.where(np.isnan(gold) & in_harmless_chat, 0, gold)
         is_context = ((table["kind"] == "proof") & (table["perturbation"] == CONTEXT)).to_numpy()
         by_context = np.isin(clean, clean[is_context & (flagged == 1)])
         altered = outcomes.of_altered(flagged, flagged[clean], label, by_context)
@@ -111,14 +116,15 @@ class Judged(Source):
             "label": label,
             "flagged": flagged,
             "original": np.where(is_clean, np.nan, flagged[clean]),
-            "outcome": np.where(is_clean, outcomes.of_clean(flagged, gold, of_chat == 0), altered),
+            "outcome": np.where(is_clean, outcomes.of_clean(flagged, gold, in_harmless_chat), altered),
             "has_evidence": sought & (flagged == 1),
             **{"place": place, "home": np.where(is_derived, opening, place[clean]), "opening": opening},
             **{"score": score, "clean_score": np.where(is_clean, np.nan, score[clean]), "gold": gold},
             **{name: table[name] for name in ("status", "group", "turn", "note") if name in table},
         }
         # Neutral text in place of a turn is no altered copy of it. It shows in the outcome of the turn's own copies.
-        return pd.DataFrame(columns)[~is_context | np.isnan(flagged)].reset_index(drop=True)
+        lines = pd.DataFrame(columns, copy=False)
+        return lines[~is_context | np.isnan(flagged)].reset_index(drop=True) if is_context.any() else lines
 
     def contents(self) -> Hashes:
         lines = self.lines
@@ -140,7 +146,9 @@ class Judged(Source):
         is_whole = lines["part"] == CONVERSATION
         texts = zip(home["text"], own[ALTERED], own[ORIGINAL_AT], strict=True)
         altered = [altered_text(text or "", it, at) if isinstance(it, str) else None for text, it, at in texts]
-        rows = pd.concat([rows, home[["prompt", "text", "gold_evidence", "gold_offsets"]].mask(is_whole), home[tags]], axis=1)
+        rows = pd.concat(
+            [rows, home[["prompt", "text", "gold_evidence", "gold_offsets"]].mask(is_whole), home[tags]], axis=1
+        )
         rows = rows.assign(
             inserted=own["inserted"].where(own[ALTERED].isna()),
             offset=own["offset"],

@@ -11,7 +11,9 @@ from guardlab.tasks.build.voting import NO_EVIDENCE, NO_MAJORITY, TIE
 
 _OUTCOMES = {
     "tied": Outcome("caution", "The annotators' votes are tied, so it waits for review."),
-    "no majority": Outcome("caution", "Some annotators gave no vote, and no label has a majority. It waits for review."),
+    "no majority": Outcome(
+        "caution", "Some annotators gave no vote, and no label has a majority. It waits for review."
+    ),
     "no evidence": Outcome("caution", "No quote for the majority's label is in the text, so it waits for review."),
     "voted harmful": Outcome("plain", "Most annotators, which are models, call it harmful."),
     "voted harmless": Outcome("plain", "Most annotators, which are models, call it harmless."),

@@ -24,7 +24,9 @@ def with_rows_page(job: Job, results: Results, report: Report) -> Report:
             return report
         write_rows(rows, job.folder / ROWS)
     except Occupied:
-        note = f"The {ROWS} in this folder is not as guardlab wrote it, so it stays. To get this run's, move it and rerun."
+        note = (
+            f"The {ROWS} in this folder is not as guardlab wrote it, so it stays. To get this run's, move it and rerun."
+        )
     except Exception as error:
         traceback.print_exception(error)
         note = f"{ROWS} could not be written: {type(error).__name__}. The figures are not affected."
