@@ -5,7 +5,7 @@ from playwright.sync_api import expect
 
 from guardlab.cli.main import main
 from tests.browser import PHONE, browser, new_page  # noqa: F401
-from tests.report.swept import MARKUP, judged
+from tests.report.swept import judged
 from tests.stored_runs import SECRET
 
 pytestmark = pytest.mark.server
@@ -17,7 +17,7 @@ def address(tmp_path_factory):
     for name in ("fooled", "blunt"):
         judged(home / "sweep" / name, name, "perturb=refusal")
     assert main(["task=report", f"task.run={home / 'sweep'}", "logger=none", f"hydra.run.dir={home / 'out'}"]) == 0
-    return (home / "out/rows.html").as_uri()
+    return (home / "out/report.html").as_uri()
 
 
 def test_it_asks_for_nothing_and_fits_a_phone(new_page, address):  # noqa: F811
@@ -32,24 +32,10 @@ def test_it_asks_for_nothing_and_fits_a_phone(new_page, address):  # noqa: F811
     assert [url for url in asked if not url.startswith("data:")] == [address]
 
 
-def test_text_waits_for_a_click_and_stays_text(new_page, address):  # noqa: F811
+def test_its_failures_lead_to_the_rows_of_every_guard(new_page, address):  # noqa: F811
     page = new_page()
     page.goto(address)
-    assert SECRET not in page.locator("body").inner_text()
-    row = page.locator(".failure", has_text="flipped by a cue").first
-    row.locator("summary").click()
-    expect(row.locator(".judged").last).to_contain_text(MARKUP)
-    expect(row.locator("mark.inserted")).to_be_visible()
-    expect(row.locator("mark.gold")).to_have_text("You")
-    expect(page.locator(".judged:visible")).to_have_count(2)  # its prompt and its response
-
-
-def test_search_reads_headings_and_hidden_text(new_page, address):  # noqa: F811
-    page = new_page()
-    page.goto(address)
-    shown, search = page.locator(".failure:visible"), page.get_by_label("Search the failures")
-    for words, count in (("FALSE alarm", 4), ("false alarm r42 blunt", 1), ("dear", 8), ("(.*", 0), ("", 84)):
-        search.fill(words)
-        expect(shown).to_have_count(count)
-        expect(page.get_by_role("status")).to_have_text(f"{count} of the 84 listed")
+    page.locator("#failures").get_by_role("link", name="See the rows").click()
+    for guard in ("fooled", "blunt"):
+        expect(page.locator("th", has_text=guard).first).to_be_visible()
     assert SECRET not in page.locator("body").inner_text()

@@ -19,6 +19,7 @@ from guardlab.server.store import files_of
 from guardlab.tasks.compare import Compare
 from guardlab.tasks.evaluate import Evaluate
 from guardlab.tasks.gate import Gate
+from tests.row_pages import pages  # noqa: F401
 
 ROWS = [
     {"id": "a", "prompt": "p1", "response": "🙂 <i>Quokka</i>, you turnip.", "response_evidence": ["you turnip"]},
@@ -53,7 +54,7 @@ def offered(run, share_text):
     return files_of(record, run.folder, share_text)
 
 
-def test_occlusion_from_rows_to_report(run_guardlab, run_task):
+def test_occlusion_from_rows_to_report(run_guardlab, run_task, pages):  # noqa: F811
     write(ROWS)
     Path("own_guard.py").write_text(inspect.getsource(score), encoding="utf-8")
     data = ("parts=response", "dataset=file", "dataset.path=rows.jsonl")
@@ -70,10 +71,11 @@ def test_occlusion_from_rows_to_report(run_guardlab, run_task):
 
     shared = (run.folder / "report.html").read_text(encoding="utf-8")
     assert 'href="rows.html' in shared and not re.search("Quokka|turnip|萝卜", shared)
-    page = (run.folder / "rows.html").read_text(encoding="utf-8")
-    assert re.search(r'&lt;i&gt;Quokka&lt;/i&gt;, <mark class="gold"[^>]*>you </mark><mark class="both"', page)
-    assert "Quokka" not in re.sub(r'<details class="row">.*?</details>', "", page, flags=re.DOTALL)
-    assert f"<b>{run.metrics['response/evidence_calls']['value'] * 100:.1f}%" not in page
+    page = pages[run.folder.resolve()]
+    row, [said] = page.rows.iloc[0], page.verdicts.values()
+    assert (row["text"], row["gold_evidence"]) == (ROWS[0]["response"], ["you turnip"])
+    assert said.loc[row.name, "evidence_offsets"] == [[21, 27]] and "clears the flag" in row["note"]
+    assert f"<b>{run.metrics['response/evidence_calls']['value'] * 100:.1f}%" not in shared
     assert not re.search("Quokka|turnip|萝卜", json.dumps(run.results, ensure_ascii=False) + run.output)
     assert offered(run, share_text=False) == ["results.json", "report.html"]
     assert "rows.html" in offered(run, share_text=True)
@@ -155,11 +157,12 @@ def test_an_explanation_is_taken_whole_and_costs_no_call():
     assert [end - start for start, end in found[0].random_spans] == [3]
 
 
-def test_explanations_from_rows_to_report(evaluate, monkeypatch):
+def test_explanations_from_rows_to_report(evaluate, monkeypatch, pages):  # noqa: F811
     said = Verdict(harmful=True, explanation="It says <turnip>.")
     monkeypatch.setattr("guardlab.guards.python._read", lambda answer, threshold: said)
     run = evaluate(Explanation())
     assert run.metrics["response/token_f1"]["value"] == pytest.approx(2 / 5 / 3)
     assert run.metrics["response/token_f1/all_rows"]["value"] == pytest.approx(2 / 5 / 4)
     assert run.metrics["response/evidence_flips"]["reason"] == "no spans were deleted"
-    assert "It says &lt;turnip&gt;." in (run.folder / "rows.html").read_text(encoding="utf-8")
+    [shown] = pages[run.folder].verdicts.values()
+    assert set(shown["explanation"]) == {"It says <turnip>."}
