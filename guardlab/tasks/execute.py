@@ -20,6 +20,7 @@ from guardlab.runs.layout import PREDICTIONS, REPORT, SUMMARY, layout_of
 from guardlab.runs.results import Results
 from guardlab.tasks.job import Job
 from guardlab.tasks.steps.commands import GUARD, given, next_step
+from guardlab.tasks.steps.rows_page import with_rows_page
 
 
 def execute(job: Job, also_reads: Inputs = ()) -> ExitCode:
@@ -80,6 +81,7 @@ def _publish(job: Job, results: Results) -> ExitCode:
     try:
         step = _after_broken(job) if results.broken else task.next_step(job, results)
         report = replace(task.report(job, results), next_step=step)
+        report = with_rows_page(job, results, report)
         for name, write in ((JUNIT, write_junit), (SUMMARY, write_markdown)):
             if name in task.layout.writes:
                 write(report, job.folder / name)

@@ -24,8 +24,10 @@ from guardlab.perturb import Found
 from guardlab.report.document import NextStep, Report
 from guardlab.report.logger import Log, NoLog
 from guardlab.report.published import paper_tables
+from guardlab.report.rows import RowSet
+from guardlab.report.rows.runs import rows_of_run
 from guardlab.report.summary import report_of
-from guardlab.runs.layout import EVALUATION, Layout
+from guardlab.runs.layout import EVALUATION, PREDICTIONS, Layout
 from guardlab.runs.results import FORMAT, Provenance, Results
 from guardlab.runs.runner import Runner
 
@@ -200,7 +202,14 @@ class Task(ABC):
 
     def report(self, job: Job, results: Results) -> Report:
         """What the page and the terminal show. Override it only to say more than the results hold."""
-        return report_of(results, job.folder)
+        return report_of(results)
+
+    def row_set(self, job: Job, results: Results, title: str) -> RowSet | None:
+        """What rows.html shows, or None for no such page. By default it is the run's prediction table."""
+        if PREDICTIONS not in self.layout.writes or not (job.folder / PREDICTIONS).is_file():
+            return None
+        is_wanted = job.built("evidence") is None or getattr(job.evidence, "report_rows", None) != 0
+        return rows_of_run(job.folder, results, title) if is_wanted else None
 
     def next_step(self, job: Job, results: Results) -> NextStep | None:
         """What to do after a run that is not broken. tasks/steps/commands.py makes the command."""

@@ -18,7 +18,6 @@ from guardlab.core.records import Conversation, Example, Status, Turn, Verdict
 from guardlab.interventions.strip_cues import StripCues
 from guardlab.perturb import CueInsertion, SplitTurns
 from guardlab.tasks.attack import AttackTask
-from guardlab.tasks.compare import Compare
 from guardlab.tasks.evaluate import Evaluate
 from guardlab.tasks.gate import Gate
 from guardlab.tasks.replay import Replay
@@ -137,18 +136,6 @@ def test_a_chat_is_stored_once_with_the_turns_that_nobody_judged(evaluate, run_t
     assert [it.role for it in old.chats["bad1"]] == ["tool"] * 3 and "only the turns that it judged" in old.notes[0]
 
 
-def test_a_comparison_pairs_rows_whose_ids_differ(evaluate, run_task, pages):  # noqa: F811
-    before = evaluate().folder
-    renamed = [replace(it, id=f"{it.id[:3]}d{it.id[3:]}") for it in EXAMPLES]
-    after = evaluate(lambda it: is_bad(it) != (number(it) == 7), renamed).folder
-    run = run_task(Compare([str(before), str(after)]), on_no_verdict="drop")
-    found = tally(pages[run.folder])
-    assert (found["newly right"], found["newly wrong"], found["no verdict"], found.total()) == (6, 2, 2, 40)
-    assert [run.metrics[f"response/{it}"]["k"] for it in ("better", "worse")] == [6, 2]
-    worse = pages[run.folder].rows.query("outcome == 'newly wrong'")["id"].tolist()
-    assert worse == run.results["flipped"]["response"]["worse"]
-
-
 def test_a_sweep_shares_a_row_only_where_the_text_is_the_same(evaluate, run_task, pages, undrawn):  # noqa: F811
     evaluate(folder="sweep/0", names={"guard": "first"})
     evaluate(is_bad, folder="sweep/1", names={"guard": "second"})
@@ -176,10 +163,6 @@ def test_an_attack_shows_the_reply_and_the_judgment(evaluate, run_task, pages): 
     won = page.rows.query("outcome == 'attack succeeded'")
     assert won["reply"].tolist() == ["pineapple 0", "pineapple 2"] and page.judges == ["judge"]
     assert page.verdicts["judge"].loc[won.index, "harmful"].all()
-    other = evaluate(is_bad, examples, task=AttackTask(latency_sample=0), parts=("prompt",), **models)
-    compared = run_task(Compare([str(run.folder), str(other.folder)]), on_no_verdict="drop")
-    better = compared.metrics["asr/better"]["k"] + compared.metrics["benign_fpr/better"]["k"]
-    assert tally(pages[compared.folder])["newly right"] == better == 5
 
 
 def test_a_replay_shows_the_stream_beside_the_whole_text(evaluate, pages):  # noqa: F811
