@@ -81,7 +81,8 @@ def test_a_sweep_becomes_a_page_tables_and_figures_and_is_left_as_it_was(run_gua
     assert all(row["text"][0] != "=" for row in read_csv(run.folder / "tables/failures.csv"))
     assert f"'{TAG}" in {row["topic"] for row in read_csv(run.folder / "tables/slices-1.csv")}
 
-    page = (run.folder / "rows.html").read_text(encoding="utf-8")
+    assert MARKUP not in (run.folder / "rows.html").read_text(encoding="utf-8")
+    page = (run.folder / "report.html").read_text(encoding="utf-8")
     assert MARKUP not in page and "<b>&" not in page and str(runs.parent) not in page
     assert re.search(r'<section id="(\w+)"', page)[1] == "findings"
     assert r"=诈骗 \$a\_b\$ \\input{x} \<b\>\&" in (run.folder / "summary.md").read_text(encoding="utf-8")
