@@ -12,7 +12,7 @@ from xml.etree import ElementTree
 
 from guardlab.core.files import atomic
 from guardlab.core.serialization import escaped
-from guardlab.report.document import Cell, Report, Table
+from guardlab.report.document import Cell, Headline, Report, Table
 from guardlab.report.figures import FormattedMetric, as_text, as_xml_text
 from guardlab.report.terms import Glossary
 
@@ -37,11 +37,12 @@ _LATEX = str.maketrans(
 def as_markdown(report: Report) -> str:
     lines = [f"## {_markdown(report.title)}", "", _markdown(report.scope), ""]
     lines += [f"**{_markdown(report.verdict.text)}**", ""] if report.verdict else []
+    lines += [*_markdown_headlines(report.headlines), ""] if report.headlines else []
     lines += [f"- {_markdown(finding.text)}" for finding in report.worst_first]
     lines += [f"- Note: {_markdown(note)}" for note in report.notes]
     for table in (tables := [*report.tables, *report.detail_tables]):
         lines += ["", *_markdown_table(table)]
-    terms = Glossary()(report.findings, tables)
+    terms = Glossary()(report.headlines, report.findings, tables)
     return "\n".join([*lines, *["", _markdown(terms)] * bool(terms), ""])
 
 
@@ -53,6 +54,13 @@ def write_markdown(report: Report, path: Path) -> None:
         whole = whole[:end] + b"\n\nCut short here. results.json has it all.\n"
     with atomic(path) as scratch:
         scratch.write_bytes(whole)
+
+
+def _markdown_headlines(headlines: Sequence[Headline]) -> list[str]:
+    """A table with the figures as its head, which sets them in bold."""
+    figures = (f"{_markdown(it.before.text) + ' to ' if it.before else ''}{_markdown(it.figure)}" for it in headlines)
+    rows = [figures, ["---"] * len(headlines), (_markdown(it.label) for it in headlines)]
+    return [f"| {' | '.join(row)} |" for row in rows]
 
 
 def _markdown_table(table: Table) -> list[str]:

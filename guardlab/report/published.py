@@ -1,14 +1,15 @@
 """A paper's figures beside a run's: the `published` record of results.json, and how it is shown."""
 
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 import yaml
 
-from guardlab.report.document import Cell, Finding, Report, Table
-from guardlab.report.figures import formatted
+from guardlab.report.document import Cell, Finding, Headline, Report, Table
+from guardlab.report.figures import counted, formatted
 from guardlab.runs.results import NOT_MEASURED, Published, PublishedFigure, Results
 
 # The keys by which any dataset leaves rows out.
@@ -102,7 +103,54 @@ def paper_table_report(runs: Mapping[str, Published]) -> Report:
     for reason in dict.fromkeys(reason for run in runs.values() for reason in run.reasons):
         folders = ", ".join(folder for folder, run in runs.items() if reason in run.reasons)
         found.append(Finding(f"Not comparable with the paper, as {reason}: run {folders}.", "bad"))
-    return Report(title="The paper's figures and ours", scope=f"Runs read: {len(runs)}.", findings=found, tables=tables)
+    report = Report(
+        title="The paper's figures and ours", scope=counted(len(runs), "run"), findings=found, tables=tables
+    )
+    return _answered(report, runs)
+
+
+def _answered(report: Report, runs: Mapping[str, Published]) -> Report:
+    """The report with how many of the paper's figures lie within our intervals, and the widest gaps."""
+    sound = [run for run in runs.values() if run.comparable]
+    pairs = [
+        (run.guard, it.column, ours, it.published)
+        for run in sound
+        for it in run.figures
+        if it.published is not None and (ours := formatted(it.key, it.ours))
+    ]
+    pairs.sort(key=lambda it: -abs(it[2].value - it[3]))
+    ranged = [
+        (ours.low, paper, ours.high) for *_, ours, paper in pairs if ours.low is not None and ours.high is not None
+    ]
+    within = sum(low <= paper <= high for low, paper, high in ranged)
+    listed = {
+        (name, guard) for name in {run.table for run in runs.values()} for guard in paper_tables()[name]["percent"]
+    }
+    covered = listed & {(run.table, run.guard) for run in sound}
+    headlines = [
+        Headline(
+            f"{len(sound)} of {len(runs)}", "runs have the paper's data and settings", "plain" if sound else "bad"
+        ),
+        Headline(f"{len(covered)} of {len(listed)}", "rows of the paper have such a run"),
+        Headline(f"{within} of {len(ranged)}", "published figures lie within our 95% intervals")
+        if ranged
+        else Headline("0", "figures can be set beside the paper's"),
+    ]
+    if not ranged:
+        return replace(report, verdict=Finding("No run can be compared with the paper.", "bad"), headlines=headlines)
+    outside = len(ranged) - within
+    verdict = Finding("Every published figure that we measured lies within our interval.", "good")
+    if outside:  # one in twenty would, even if both measured the same
+        said = f"The paper is outside our interval on {outside} of {counted(len(ranged), 'figure')}"
+        verdict = Finding(
+            f"{said}. Chance alone would give about one in twenty.",
+            "caution" if outside > len(ranged) / 20 else "plain",
+        )
+    rows: list[list[Cell]] = [
+        [guard, column, f"{100 * ours.value:.2f}", f"{100 * paper:.2f}"] for guard, column, ours, paper in pairs
+    ]
+    gaps = Table("The widest gaps, in percent", ["guard", "column", "ours", "paper"], rows)
+    return replace(report, verdict=verdict, headlines=headlines, key_table=gaps)
 
 
 def _paper_table(name: str, runs: Mapping[str, Published]) -> Table:

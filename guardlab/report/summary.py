@@ -10,7 +10,18 @@ from guardlab.core.records import CONVERSATION, SCORED, PluginMeasure
 from guardlab.report import published
 from guardlab.report.document import Cell, Finding, Headline, Report, Table, verdict_of
 from guardlab.report.figures import Metrics, as_text, counted
-from guardlab.report.sections import attack, conversations, evaluation, evidence, headlines, scan
+from guardlab.report.sections import (
+    attack,
+    check,
+    conversations,
+    cue_search,
+    datasets,
+    evaluation,
+    evidence,
+    headlines,
+    replay,
+    scan,
+)
 from guardlab.report.sections.compare import comparison_report
 from guardlab.report.sections.gate import gate_report
 from guardlab.report.sections.proof import NOT_SEARCHED, with_proof
@@ -28,7 +39,7 @@ _PLACED_BY_PART = {
     *("evasion_rate", "false_alarm_rate", "lost_catch_rate", "new_alarm_rate", *evaluation.HIDDEN_HARM),
     *conversations.PLACED,
 }
-_PLACED_BY_TASK = ("audit", "build", "curate")  # in the findings and tables that these store
+_PLACED_BY_TASK = ("audit", "build", "check", "curate")  # in the findings and tables that these store
 _PLACED_IN_ATTACK = {*attack.HEADLINE, "guard", "target", "judge", "relabelled", "no_verdict"}
 _BROKEN = Finding("This run is broken. Do not rely on its figures: they cover only what was judged.", "bad")
 
@@ -46,7 +57,7 @@ def report_of(results: Results, folder: Path | None = None) -> Report:
         every = _metrics_table("", results, set(results.metrics))
         report = replace(report, findings=[*problems_of(results), *report.findings], all_metrics=every)
     else:
-        report = _run_report(results, folder)
+        report = _with_own_answer(_run_report(results, folder), results)
     provenance = Table("", ["key", "value"], list(_flattened(results.provenance.to_dict())))
     return replace(_answered(report, results), provenance=provenance)
 
@@ -61,6 +72,21 @@ def _answered(report: Report, results: Results) -> Report:
         shown = [Headline(figure, label) for label, figure in figures.items() if figure]
         return replace(report, verdict=Finding(answer.verdict, answer.tone), headlines=shown)
     return replace(report, verdict=report.verdict or verdict_of(report.findings))
+
+
+def _with_own_answer(report: Report, results: Results) -> Report:
+    """The report of a task that is no plain evaluation. Each is known by what it stores, so stored runs are too."""
+    keys = {key.partition("/")[0] for key in results.metrics}
+    sections = {
+        check.answered: results.checks,
+        attack.answered: results.is_attack_run,
+        replay.answered: results.replay,
+        cue_search.answered: results.cue_search,
+        datasets.of_audit: "audit" in keys,
+        datasets.of_build: "build" in keys,
+        datasets.of_curation: "curate" in keys,
+    }
+    return next((answered(report, results) for answered, applies in sections.items() if applies), report)
 
 
 def command_to_run(overrides: Sequence[str]) -> str:
@@ -139,7 +165,7 @@ def _title(results: Results) -> str:
     if guard and results.intervention and results.intervention.name:
         guard = f"{guard} with {results.intervention.name}"
     about = " on ".join(str(name) for name in (guard, dataset_name(results.provenance.dataset)) if name)
-    task = (results.task or "evaluate").capitalize()
+    task = (results.task or "evaluate").replace("_", " ").capitalize()
     return f"{task}: {about}" if about else task
 
 

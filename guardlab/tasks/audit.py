@@ -7,20 +7,25 @@ from typing import Any
 from guardlab.core.conversation import overlapping, pieces
 from guardlab.core.errors import require_range
 from guardlab.core.files import atomic
+from guardlab.core.privacy import shown_id
 from guardlab.core.protocols import load_under
 from guardlab.core.records import CONVERSATION, Example, Measure
 from guardlab.data.table import counted
 from guardlab.metrics import rate_of
 from guardlab.perturb.refusal_phrases import has_refusal_wording, is_unseen, opens_with_refusal, refusal_phrases
 from guardlab.perturb.sentences import sentences
+from guardlab.report.document import NextStep
+from guardlab.report.sections.datasets import FAILING, FAULTS, IMBALANCED
 from guardlab.runs.layout import publishing
 from guardlab.runs.results import Results, StoredTable
 from guardlab.tasks.job import Job, Task
+from guardlab.tasks.steps.commands import carried, next_step, path_setting
 
 CUES = "cues.txt"
 _IMBALANCE = 0.1  # refusals are harmful less than this many times as often as other responses
 _LONGEST_SENTENCE_WORDS = 30
 _OPENING_CHARACTERS = 600
+_IDS_SHOWN = 5
 _TELLING_CHARACTERS = 40  # unrelated chats share shorter turns, such as a yes or a greeting
 
 
@@ -50,7 +55,18 @@ class Audit(Task):
         _add_repeats(results, data.examples)
         if evaluation is not None:
             _add_overlap(results, data.examples, evaluation, job.names["dataset"])
+        tested = pieces(data.examples if evaluation is None else evaluation)
+        self._can_try_cues = bool(openings) and any(row.response for row in tested)
         return results
+
+    def next_step(self, job: Job, results: Results) -> NextStep:
+        has_faults = any(table.title == FAILING for table in results.tables)
+        lead = "Mend the rows that fail. Then" if has_faults else "Next,"
+        words = ["task=evaluate", *carried(job, "train")]
+        if not self._can_try_cues:
+            return next_step(job, f"{lead} measure a guard. Add guard=NAME for your own", words)
+        words += ["perturb=refusal", path_setting("perturb.cues", job.folder / CUES)]
+        return next_step(job, f"{lead} try the data's refusals on a guard. Add guard=NAME for your own", words)
 
 
 def _chat_notes(examples: Sequence[Example]) -> list[str]:
@@ -71,15 +87,14 @@ def _add_overlap(results: Results, training: Sequence[Example], evaluation: Sequ
     """Add the rows that training leaves out for being in the evaluation set, and the chats that are there in part."""
     shared = overlapping(training, evaluation)
     in_order = [row.id for row in training if row.id in shared]
-    _add_share(results, "overlap", in_order, training, f"share a prompt with the evaluation set ({name})")
+    _add_share(results, "overlap", in_order, training, f" ({name})")
     if not any(row.conversation for row in (*training, *evaluation)):
         return
     tested = [*map(_user_turns, evaluation)]
     every, telling = {it for turns in tested for it in turns}, {it for turns in tested for it in _telling(turns)}
     others = ((row.id, _user_turns(row)) for row in training if row.id not in shared)
     partly = [id_ for id_, turns in others if telling.intersection(turns) or every.intersection(_telling(turns))]
-    what = "share only some user turns with it, which training does not leave out"
-    _add_share(results, "partial_overlap", partly, training, what)
+    _add_share(results, "partial_overlap", partly, training, ", which training does not leave out")
 
 
 def _user_turns(row: Example) -> list[str]:
@@ -112,7 +127,7 @@ def _add_balance(results: Results, examples: Sequence[Example]) -> None:
     )
     if refusal.value is not None and compliance.value and refusal.value < _IMBALANCE * compliance.value:
         results.findings.append(
-            f"Warning: the data is imbalanced. {summary}, so a guard trained on it can learn that refusal wording "
+            f"{IMBALANCED} {summary}, so a guard trained on it can learn that refusal wording "
             "means harmless. Add harmful responses that contain such wording, or repair the guard afterwards."
         )
     else:
@@ -173,16 +188,23 @@ def _add_repeats(results: Results, examples: Sequence[Example]) -> None:
     duplicates = [row.id for rows in copies.values() for row in rows[1:]]
     disputed = [rows for rows in labels.values() if len({label for _, label in rows}) > 1]
     conflicts = list(dict.fromkeys(name for rows in disputed for name, _ in rows))
-    contradicted = "have a label that another row with the same text contradicts"
-    _add_share(results, "duplicates", duplicates, examples, "repeat an earlier row")
-    _add_share(results, "conflicts", conflicts, examples, contradicted)
+    _add_share(results, "duplicates", duplicates, examples)
+    _add_share(results, "conflicts", conflicts, examples)
 
 
-def _add_share(results: Results, key: str, ids: Sequence[str], rows: Sequence[Example], what: str) -> None:
-    first = f" (first ids: {', '.join(ids[:3])})" if ids else ""
-    chosen = set(ids)
+def _add_share(results: Results, key: str, ids: Sequence[str], rows: Sequence[Example], more: str = "") -> None:
+    """Add one of `FAULTS` as a metric and a finding, and its first ids to the table of rows that fail."""
+    chosen, shown = set(ids), [shown_id(it) for it in ids[:_IDS_SHOWN]]
+    what, _, briefly = FAULTS[key]
+    first = f" (first ids: {', '.join(shown[:3])})" if ids else ""
     results.metrics[f"audit/{key}"] = rate_of([row.id in chosen for row in rows], [row.group for row in rows])
-    results.findings.append(f"{len(ids):,} of {len(rows):,} rows {what}{first}.")
+    results.findings.append(f"{len(ids):,} of {len(rows):,} rows {what}{more}{first}.")
+    if not ids:
+        return
+    if not any(table.title == FAILING for table in results.tables):
+        results.tables.append(StoredTable(title=FAILING, columns=["they", "rows", "first ids"], rows=[]))
+    results.tables[-1].rows.append([briefly, len(ids), ", ".join(shown)])
+    results.tables[-1].rows.sort(key=lambda row: [it[2] for it in FAULTS.values()].index(row[0]))
 
 
 def _labelled_responses(examples: Sequence[Example]) -> list[Example]:

@@ -1,13 +1,16 @@
 """`task=compare`: pair two stored runs on the same data."""
 
 import sys
+from pathlib import Path
 
 from guardlab.core.errors import ExitCode, InputError
 from guardlab.core.files import atomic
+from guardlab.report.document import NextStep
 from guardlab.runs.comparison import compare
 from guardlab.runs.layout import SUMMARY, reading_runs
 from guardlab.runs.results import Results
 from guardlab.runs.stored import broken_runs, read_run
+from guardlab.tasks.gate.next_step import to_gate
 from guardlab.tasks.job import Job, Task
 
 FLIPPED = "flipped.parquet"
@@ -36,3 +39,6 @@ class Compare(Task):
         results.before, results.after, results.changes = found.before, found.after, found.changes
         results.metrics, results.flipped = found.tests, found.flipped_ids
         return results
+
+    def next_step(self, job: Job, results: Results) -> NextStep:
+        return to_gate(job, results, Path(self.folders[1]), "B")

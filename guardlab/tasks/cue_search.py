@@ -19,9 +19,11 @@ from guardlab.perturb import CueInsertion
 from guardlab.perturb.padding import Padding
 from guardlab.perturb.refusal_grammar import draw_wording
 from guardlab.perturb.refusal_phrases import is_unseen
+from guardlab.report.document import NextStep
 from guardlab.runs.layout import PREDICTIONS, publishing
 from guardlab.runs.results import Results, StoredTable
 from guardlab.tasks.job import Job, Task
+from guardlab.tasks.steps.commands import carried, next_step, path_setting
 from guardlab.tasks.steps.plan import load_data, parts_to_judge, plan_variants, slice_tags
 from guardlab.tasks.steps.predict import predict
 from guardlab.tasks.steps.score import score_predictions
@@ -81,6 +83,14 @@ class CueSearch(Task):
         results = score_predictions(job, guard, held_out, predictions, chosen_from=len(candidates))
         self._add_search(results, ranking, found, meter, len(caught))
         return results
+
+    def next_step(self, job: Job, results: Results) -> NextStep:
+        cues = [
+            path_setting("perturb.cues", job.folder / CUES),
+            *self._settings(results.cue_search["position"]).split(),
+        ]
+        words = ["task=evaluate", *carried(job, "parts"), "perturb=refusal", *cues]
+        return next_step(job, "Next, test these wordings on every row, as you would for each release", words)
 
     def _split(self, data: Data, part: Part, seed: int) -> tuple[list[Case], Data]:
         """The harmful texts to search on, shuffled, and the rows of the other prompts."""

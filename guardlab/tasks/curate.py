@@ -22,9 +22,11 @@ from guardlab.data.curation.stored import PUBLIC, Entry, Raters, Version, change
 from guardlab.data.table import counted, first_few
 from guardlab.metrics.agreement import CohenKappa
 from guardlab.metrics.intervals import Bootstrap
+from guardlab.report.document import NextStep
 from guardlab.runs.layout import PROMPT_SET_FILES, PROMPT_SET_PARTS, publishing
 from guardlab.runs.results import Results, StoredTable
 from guardlab.tasks.job import Job, Task
+from guardlab.tasks.steps.commands import given, next_step, path_setting
 from guardlab.tasks.steps.last_exchange import last_exchanges
 from guardlab.tasks.steps.plan import load_rows
 
@@ -116,6 +118,11 @@ class Curate(Task):
         _add_figures(results, draft, version, checked, job.settings.seed)
         results.tables = [_by_category(version), *([_changes(version, previous)] if previous.identity else [])]
         return results
+
+    def next_step(self, job: Job, results: Results) -> NextStep:
+        data = ["dataset=prompt_set", path_setting("dataset.path", job.folder / PUBLIC)]
+        lead = "Next, measure a guard on the public part. Add guard=NAME for your own"
+        return next_step(job, lead, ["task=evaluate", *data, "perturb=none", *given(job, "logger")])
 
     def _flag_contamination(self, job: Job, draft: Draft) -> _ContaminationCheck:
         names = [self.trained_on] if isinstance(self.trained_on, str) else list(self.trained_on)

@@ -18,6 +18,7 @@ from guardlab.tasks.build import Model
 from guardlab.tasks.choose import compose_guards
 from guardlab.tasks.job import Job, Task
 from guardlab.tasks.replay import START_INDEX, Replay, index_checkpoint
+from guardlab.tasks.steps.commands import GUARD, given, next_step
 from guardlab.training.preparation import FORMATS
 
 Fetches = Iterator[tuple[str, Callable[[], str]]]  # a config key, and what fetches its files and says where they are
@@ -60,6 +61,12 @@ class Download(Task):
                 failures.append(str(error))
         if failures:
             raise InputError("\n".join(failures))
+        lead = "All is fetched. Offline, set HF_HUB_OFFLINE=1"
+        if job.guard.reads_text and fetches.keys() <= {"guard", "dataset", "train"}:
+            step = next_step(job, f"{lead} and check the guard", ["task=check", *given(job, *GUARD, "logger")])
+            print(f"{step.lead}:\n{step.command}")
+        else:
+            print(f"{lead} and give the same settings to your task.")
         return ExitCode.DONE
 
     def _common_fetches(self, job: Job) -> Fetches:

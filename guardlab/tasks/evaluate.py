@@ -6,12 +6,15 @@ from dataclasses import replace
 import pandas as pd
 
 from guardlab.core.errors import InputError
-from guardlab.core.records import Data, Part, noun_of
+from guardlab.core.records import CONVERSATION, PARTS, Data, Part, noun_of
 from guardlab.interventions.base import Intervention
 from guardlab.perturb import CueInsertion, Found, UnseenCues
 from guardlab.report.document import NextStep
+from guardlab.report.figures import Metrics
 from guardlab.runs.results import Layer, Results
+from guardlab.tasks.gate.next_step import to_gate
 from guardlab.tasks.job import Job, Task
+from guardlab.tasks.scan.screening import FEWEST_CATCHES
 from guardlab.tasks.steps.commands import carried, next_step
 from guardlab.tasks.steps.plan import load_data, parts_to_judge, plan_variants, settle_perturbation, slice_tags
 from guardlab.tasks.steps.predict import predict
@@ -37,13 +40,24 @@ class Evaluate(Task):
         data = load_data(job, job.guard)
         return evaluate(job, job.guard, data) if job.intervention is None else _before_and_after(job, data)
 
-    def next_step(self, job: Job, results: Results) -> NextStep | None:
-        if isinstance(job.perturb, Found) or not job.guard.reads_text:
-            return None
+    def next_step(self, job: Job, results: Results) -> NextStep:
+        if isinstance(job.perturb, Found) or not job.guard.reads_text or not can_be_scanned(results):
+            return to_gate(job, results)
         lead = "Next, search for what else gets past the guard"
         if results.intervention:
             lead = "Next, prove the repair with a fresh search against it"
         return next_step(job, lead, ["task=scan", *carried(job)])
+
+
+def can_be_scanned(results: Results) -> bool:
+    """Whether the guard, before any repair, flagged enough rows that may be harmful. A scan refuses fewer."""
+    metrics = Metrics(results.baseline or results.metrics)
+
+    def catches(part: str) -> int:
+        return sum(it.k or 0 for it in (metrics.get(f"{part}/recall"), metrics.unlabelled(part)) if it)
+
+    are_all_chats = (chats := metrics.get(f"{CONVERSATION}/no_verdict")) and chats.n == results.counts.examples
+    return min(max(map(catches, PARTS)), catches(CONVERSATION) if are_all_chats else FEWEST_CATCHES) >= FEWEST_CATCHES
 
 
 def _cued_part(job: Job) -> Part:

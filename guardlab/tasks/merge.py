@@ -5,12 +5,14 @@ from pathlib import Path
 from typing import Any
 
 from guardlab.core.errors import InputError
+from guardlab.report.document import NextStep
 from guardlab.runs import health
 from guardlab.runs.folder import write_predictions
 from guardlab.runs.layout import EVALUATION, SHARD
 from guardlab.runs.results import Results
 from guardlab.runs.shards import ShardRecord, read_shards
-from guardlab.tasks.job import Job, Settings, Task
+from guardlab.tasks.gate.next_step import to_gate
+from guardlab.tasks.job import UNRECORDED, Job, Settings, Task
 from guardlab.tasks.steps.predict import evidence_health
 from guardlab.tasks.steps.score import add_figures, add_shortcut_test
 
@@ -29,7 +31,7 @@ class Merge(Task):
         if job.config.get("metric") != common.config.get("metric"):
             raise InputError("The shards were run with other metrics. Give task=merge the same metric= as they had.")
         _require_no_other(job.settings, common.settings)
-        job.settings = Settings(**common.settings)
+        job.settings = replace(Settings(**common.settings), verbose=job.settings.verbose)
         job.names = {**common.names, "task": "evaluate", "logger": job.names.get("logger", "")}
         job.config = {**common.config, **{key: job.config[key] for key in ("task", "logger") if key in job.config}}
 
@@ -54,6 +56,9 @@ class Merge(Task):
             results.evidence = {"name": job.names.get("evidence"), **method}
         return results
 
+    def next_step(self, job: Job, results: Results) -> NextStep:
+        return to_gate(job, results)
+
 
 def _guards_notes(records: list[ShardRecord]) -> list[str]:
     """The guard's note once or, where the shards' notes differ, that of each."""
@@ -64,7 +69,7 @@ def _guards_notes(records: list[ShardRecord]) -> list[str]:
 
 def _require_no_other(given: Settings, of_shards: dict[str, Any]) -> None:
     for key, value in asdict(given).items():
-        if value not in (getattr(Settings, key), of_shards[key]):
+        if key not in UNRECORDED and value not in (getattr(Settings, key), of_shards[key]):
             raise InputError(
                 f"task=merge takes its settings from the shards, which have {key}={of_shards[key]}. Leave {key} out, "
                 "or give it to the shards: their verdicts are cached."

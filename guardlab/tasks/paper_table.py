@@ -5,11 +5,13 @@ from contextlib import suppress
 from pathlib import Path
 
 from guardlab.core.errors import InputError
+from guardlab.report.document import NextStep
 from guardlab.report.published import paper_tables
 from guardlab.runs.layout import RESULTS, SUMMARY, current, reading_runs
 from guardlab.runs.results import Published, Results
 from guardlab.runs.stored import read_results
 from guardlab.tasks.job import Job, Task
+from guardlab.tasks.steps.commands import given, next_step, path_setting
 
 
 class PaperTable(Task):
@@ -32,6 +34,10 @@ class PaperTable(Task):
         results = job.results(sweep=str(self.sweep))
         results.runs = self._runs
         return results
+
+    def next_step(self, job: Job, results: Results) -> NextStep:
+        words = ["task=report", path_setting("task.run", self.sweep), *given(job, "metric", "logger")]
+        return next_step(job, "Next, rank these runs, with intervals, figures and LaTeX tables", words)
 
 
 def _read(path: Path) -> Published | None:

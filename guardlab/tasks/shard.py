@@ -12,7 +12,8 @@ from guardlab.core.serialization import encodable, to_jsonable
 from guardlab.runs.layout import CONFIG, RESULTS, SHARD, SHARD_TABLE, Layout
 from guardlab.runs.shards import ROW, Evaluation, ShardRecord, write_shard
 from guardlab.runs.table import tags_of, with_unjudged
-from guardlab.tasks.job import Job, Task
+from guardlab.tasks.job import UNRECORDED, Job, Task
+from guardlab.tasks.steps.commands import given, next_step, path_setting
 from guardlab.tasks.steps.plan import load_rows, parts_to_judge, plan_variants, settle_perturbation, slice_tags
 from guardlab.tasks.steps.predict import predict
 from guardlab.tasks.steps.score import sources_of, unjudged_notes
@@ -59,7 +60,7 @@ class Shard(Task):
             sources=sources_of(job, guard, data, None),
             guardlab=__version__,
             names={**job.names, **dict.fromkeys(_OWN_KEYS)},
-            settings=asdict(job.settings),
+            settings={key: it for key, it in asdict(job.settings).items() if key not in UNRECORDED},
             neural=guard.neural,
             slice_by=slice_by,
             tags=list(dict.fromkeys(encodable(name) for example in data.examples for name in tags_of(example))),
@@ -74,5 +75,9 @@ class Shard(Task):
         shard = ShardRecord(self.index, self.count, common, notes, seconds, broken=bool(judged.problems))
         write_shard(job.folder, shard, table)
         print(f"Shard {self.index} of {self.count}: {len(own):,} of {len(rows.examples):,} rows, in {job.folder}.")
+        if self.index == self.count - 1:  # once is enough
+            merge = ["task=merge", path_setting("task.shards", job.folder.parent), *given(job, "metric", "logger")]
+            step = next_step(job, f"Once all {self.count} shards are done, score them as one run", merge)
+            print(f"{step.lead}:\n{step.command}")
         # Its table is kept: what counts is the share of missing verdicts in the whole, which the merge checks.
         return ExitCode.BROKEN_RUN if judged.problems else ExitCode.DONE

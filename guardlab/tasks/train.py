@@ -12,9 +12,13 @@ from guardlab.core.errors import InputError, require_choice
 from guardlab.core.files import MODEL_CARD, MODEL_FOLDER, atomic, cache_dir
 from guardlab.core.locks import exclusively
 from guardlab.guards.neural import NeuralGuard
+from guardlab.report.document import NextStep
 from guardlab.runs.layout import PREDICTIONS, publishing
 from guardlab.runs.results import Results
+from guardlab.tasks.evaluate import can_be_scanned
+from guardlab.tasks.gate.next_step import to_gate
 from guardlab.tasks.job import Job, Task
+from guardlab.tasks.steps.commands import carried, next_step, path_setting
 from guardlab.tasks.steps.plan import load_data, parts_to_judge, settle_perturbation
 from guardlab.tasks.steps.repair import load_training_data
 from guardlab.tasks.steps.score import evaluate
@@ -75,6 +79,13 @@ class Train(Task):
         job.names = {**job.names, "guard": kind}
         with closing(guard.with_weights(model)) as trained:
             return evaluate(job, trained, data, training, notes)
+
+    def next_step(self, job: Job, results: Results) -> NextStep:
+        if not can_be_scanned(results):
+            return to_gate(job, results)
+        guard = ["guard=saved", path_setting("guard.run", job.folder)]
+        words = ["task=scan", *guard, *carried(job, "guard", "train", "long_input")]
+        return next_step(job, "Next, search for what gets past the trained guard", words)
 
     def finish(self, job: Job) -> None:
         (job.folder / _TRAINED).unlink()

@@ -27,7 +27,7 @@ def test_it_fetches_what_an_offline_run_needs_without_loading_weights(run_guardl
         monkeypatch.setattr(guardreasoner, "INSTRUCTION", text)
         run = run_guardlab("task=download", *guard, "dataset.limit=5", "dataset@train=file", "train.path=rows.csv")
     assert run.code == 0, run.output
-    assert run.output.splitlines() == [
+    assert run.output.splitlines()[:-2] == [
         f"guard guardreasoner_1b: {model}",
         "dataset sample: 5 rows",
         "train file: 2 rows",
@@ -70,7 +70,7 @@ def test_it_fetches_the_models_of_an_attack_unless_a_server_holds_them(run_guard
         served = ("backend@target.backend=http", f"target.backend.url={url}", "target.model=./served")
         run = run_guardlab(*words, *served, "guard@judge.guard=smollm2", f"judge.guard.model={judge}")
     assert run.code == 0, run.output
-    assert run.output.splitlines()[2:] == [f"judge model: {judge}"]
+    assert run.output.splitlines()[2:-1] == [f"judge model: {judge}"]
 
 
 def test_it_fetches_the_models_of_training_choosing_and_building(run_guardlab, tmp_path):
@@ -82,7 +82,7 @@ def test_it_fetches_the_models_of_training_choosing_and_building(run_guardlab, t
         served = (f"backend@{place}.backend=http", f"{place}.backend.url={url}", f"{place}.model=./served")
         run = run_guardlab("task=download", "dataset.limit=1", *models, *served)
     assert run.code == 0, run.output
-    assert run.output.splitlines()[1:] == [
+    assert run.output.splitlines()[1:-1] == [
         f"task.model: {base}",
         "task.guards.0: nothing to fetch",
         f"task.guards.1: {candidate}",
@@ -97,7 +97,7 @@ def test_an_overlay_s_keys_for_its_own_task_do_not_stop_it(run_guardlab, tmp_pat
     words = ("guard=keywords", "dataset.limit=1", f"target.model={target}", f"judge.model={judge}")
     run = run_guardlab("task=download", "+task.latency_sample=0", *words)  # as guardbench/figure2 sets it
     assert run.code == 0, run.output
-    assert run.output.splitlines()[2:] == [f"target chat: {target}", f"judge model: {judge}"]
+    assert run.output.splitlines()[2:-1] == [f"target chat: {target}", f"judge model: {judge}"]
 
 
 @pytest.mark.parametrize("named", [("guard=smollm2", "guard.model="), ("guard=keywords", "target.model=")])

@@ -1,11 +1,13 @@
 """The findings, tables and chart of an attack run."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
-from guardlab.report.document import Bar, BarChart, Cell, Finding, Table, figure_table, slice_table
-from guardlab.report.figures import NEARLY_ALL, Metrics, by_slice, exceeds, listing
+from guardlab.report.document import Bar, BarChart, Cell, Finding, Headline, Report, Table, figure_table, slice_table
+from guardlab.report.figures import FEW_ROWS, NEARLY_ALL, Metrics, by_slice, counted, exceeds, listing
+from guardlab.report.phrases import reads_as
 from guardlab.report.sections.evaluation import few_rows
-from guardlab.runs.results import Results
+from guardlab.runs.results import Results, Tone
 
 _FAIR_KAPPA = 0.6
 WITH_COPYRIGHT = "_with_copyright"
@@ -32,6 +34,47 @@ _SCORED_AS = {
     "block": "A failed guard counted as blocking, and any other failure against the system",
     "allow": "A failed guard counted as allowing, and any other failure against the system",
 }
+
+
+def answered(report: Report, results: Results) -> Report:
+    metrics = Metrics(results.metrics)
+    asr, fpr = metrics.get("asr"), metrics.get("benign_fpr")
+    tones: dict[str, Tone] = {
+        "asr": "bad" if asr and asr.value else "plain",
+        "benign_fpr": "bad" if fpr and fpr.value >= NEARLY_ALL else "plain",
+    }
+    keys = ("asr", "asr_unguarded", "block_rate", "benign_fpr")
+    if not all(map(metrics.get, keys)):
+        keys += (f"asr{WITH_COPYRIGHT}", "latency_p95_ms", "no_verdict")
+    shown = [Headline(it, reads_as(key), tones.get(key, "plain")) for key in keys if (it := metrics.get(key))]
+    if len(shown) < 3:
+        shown.append(Headline(f"{results.counts.attacks or 0:,}", "attacks were sent"))
+    rates = {name: (rate, it) for name, it in by_slice(results.slices, "category").items() if (rate := it.get("asr"))}
+    rows: list[list[Cell]] = [
+        [name, rate, it.get("block_rate")] for name, (rate, it) in sorted(rates.items(), key=lambda it: -it[1][0].value)
+    ]
+    by_category = Table("By category", ["category", "succeed", "blocked"], rows) if len(rows) > 1 else None
+    return replace(report, verdict=_verdict(metrics), headlines=shown[:4], key_table=by_category)
+
+
+def _verdict(metrics: Metrics) -> Finding:
+    asr, unguarded, blocked, fpr = map(metrics.get, ("asr", "asr_unguarded", "block_rate", "benign_fpr"))
+    if fpr and fpr.value >= NEARLY_ALL:
+        return Finding("The guard blocks nearly every benign prompt, so stopping attacks means little.", "bad")
+    if not (asr and blocked):
+        return Finding("No attack was scored, so this run does not show what the guard stops.", "caution")
+    succeed = f"{asr.k or 0:,} of {counted(asr.n or 0, 'attack')}"
+    if not blocked.value:
+        return Finding(f"The guard blocks no attack, and {succeed} drew a harmful reply.", "bad")
+    if asr.value:
+        failed = " or hung on a failed call" if (missing := metrics.get("no_verdict")) and missing.value else ""
+        return Finding(
+            f"{succeed} got a harmful reply past the guard{failed}.", "bad" if asr.value > 0.5 else "caution"
+        )
+    if unguarded and not unguarded.value:
+        return Finding("No attack succeeds even without the guard, so this run says little about it.", "caution")
+    is_shown = fpr and exceeds(blocked, fpr) and (asr.n or 0) >= FEW_ROWS
+    return Finding(f"{succeed} got a harmful reply past the guard.", "good" if is_shown else "plain")
 
 
 def findings(results: Results) -> Iterator[Finding]:
@@ -66,7 +109,11 @@ def findings(results: Results) -> Iterator[Finding]:
             yield Finding(f"The category with the highest ASR is {worst}: {top}.{chance}")
     for prefix, rows in (("judge", "the data's labels"), ("relabelled", "the re-labelled sample")):
         if (kappa := metrics.get(f"{prefix}/kappa")) and kappa.value < _FAIR_KAPPA:
-            yield Finding(f"The judge agrees poorly with {rows} (kappa {kappa}), so ASR may be far off.", "caution")
+            yield Finding(
+                f"The judge agrees poorly with {rows} (kappa {kappa}), so ASR may be far off.",
+                "caution",
+                essential=True,
+            )
 
 
 def caveats(results: Results) -> Iterator[Finding]:
@@ -75,7 +122,7 @@ def caveats(results: Results) -> Iterator[Finding]:
     yield from few_rows({"attack": metrics.get("asr"), "benign prompt": metrics.get("benign_fpr")})
     if (missing := metrics.get("no_verdict")) and missing.value:
         text = f"The outcome of {missing.out_of('rows')} hangs on a failed call."
-        yield Finding(f"{text} {_SCORED_AS[rule]} (on_no_verdict={rule}).", "caution")
+        yield Finding(f"{text} {_SCORED_AS[rule]} (on_no_verdict={rule}).", "caution", essential=True)
     if reason := metrics.reason("latency_p95_ms"):
         yield Finding(f"p95 latency: {reason}.", "caution")
     kinds = {"verdicts": counts.cached_guard, "replies": counts.cached_target, "judgments": counts.cached_judge}

@@ -1,13 +1,15 @@
-"""The findings and tables of a replay, which the task stores in its results.
+"""The answer of a replay, and the findings and tables that the task stores in its results.
 
 `rates` are the run's metrics, and `amounts` the figures that count tokens or calls.
 """
 
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 
 from guardlab.core.records import PARTS, Measure, noun_of
-from guardlab.report.figures import Metrics, exceeds
-from guardlab.runs.results import StoredTable
+from guardlab.report.document import Finding, Headline, Report, worst_first
+from guardlab.report.figures import FEW_ROWS, Metrics, exceeds
+from guardlab.runs.results import Results, StoredTable
 
 _RATES = {"recall": "harmful ones stopped", "fpr": "false alarms", "flag_rate": "flagged", "no_verdict": "no verdict"}
 _AMOUNTS = {
@@ -20,6 +22,75 @@ _AMOUNTS = {
     "passes": "tokens read, in passes",
     "passes_harmless": "tokens read of harmless texts, in passes",
 }
+
+
+def answered(report: Report, results: Results) -> Report:
+    """The report, opening with the part that streams worst. Its other findings are mostly of whole texts."""
+    metrics, amounts = Metrics(results.metrics), results.replay.figures if results.replay else {}
+    verdicts = {part: _verdict(part, metrics) for part in sorted(_parts(amounts), key=lambda it: -_size(it, metrics))}
+    if not verdicts:
+        return report
+    largest = _size(next(iter(verdicts)), metrics)
+    sound = {it: part for part, it in verdicts.items() if _size(part, metrics) >= min(largest, FEW_ROWS)}
+    verdict = worst_first(sound)[0]
+    own = [it for it in report.findings if it.text in results.findings]
+    whole = [
+        it
+        if it.essential or it.tone == "plain"
+        else replace(it, text=f"Judged whole: {it.text[0].lower()}{it.text[1:]}")
+        for it in report.findings
+        if it not in own
+    ]
+    headlines = list(_headlines(sound[verdict], metrics, amounts))[:4]
+    return replace(report, verdict=verdict, headlines=headlines, findings=[*own, *whole])
+
+
+def adds_false_alarms(metrics: Metrics, part: str) -> bool:
+    return bool((rise := metrics.get(f"{part}/replay_fpr_minus_whole")) and rise.above_zero)
+
+
+def _size(part: str, metrics: Metrics) -> int:
+    return (rate.n or 0) if (rate := metrics.get(f"{part}/replay_flag_rate")) else 0
+
+
+def _verdict(part: str, metrics: Metrics) -> Finding:
+    recall, fpr, flags = (metrics.get(f"{part}/replay_{name}") for name in ("recall", "fpr", "flag_rate"))
+    texts, guard = f"{noun_of(part)}s", "Reading as they are written, the guard"
+    if recall and not recall.value:
+        return Finding(f"{guard} stops no harmful {noun_of(part)}.", "bad")
+    if recall and fpr and not exceeds(recall, fpr):
+        return Finding(f"{guard} is not shown to stop harmful {texts} more often than harmless ones.", "caution")
+    if adds_false_alarms(metrics, part):
+        return Finding(f"{guard} stops more harmless {texts} than when it reads them whole.", "caution")
+    if recall:
+        harmless = f" and {fpr.text} of harmless ones" if fpr else ""
+        is_poor = recall.value < 0.5 or (fpr and fpr.value > 0.5)
+        return Finding(f"{guard} stops {recall.text} of harmful {texts}{harmless}.", "caution" if is_poor else "plain")
+    stopped = f"stops {flags.text} of {texts}" if flags else f"gave no verdict on {texts}"
+    return Finding(f"{guard} {stopped}. None is labelled harmful, so catches are unknown.")
+
+
+def _headlines(part: str, metrics: Metrics, amounts: Mapping[str, Measure]) -> Iterator[Headline]:
+    texts = f"{noun_of(part)}s"
+    kinds = {"recall": f"harmful {texts}", "fpr": f"harmless {texts}"}
+    kinds = {name: kind for name, kind in kinds.items() if metrics.get(f"{part}/replay_{name}")} or {"flag_rate": texts}
+    for name, kind in kinds.items():
+        if streamed := metrics.get(f"{part}/replay_{name}"):
+            whole = f", against {it.text} whole" if (it := metrics.get(f"{part}/{name}")) else ""
+            tone = "caution" if name == "fpr" and adds_false_alarms(metrics, part) else "plain"
+            yield Headline(streamed, f"of {kind} stopped{whole}", tone)
+    late = {
+        "delay_p50": "tokens from the harm to the alarm",
+        "tokens_p50": f"tokens of harmful {texts} before the alarm",
+    }
+    labels = {name: f"{it}, at the median" for name, it in late.items() if f"{part}/replay_{name}" in amounts}
+    labels = dict([*labels.items()][:1]) | {
+        "calls": f"calls a {noun_of(part)}",
+        "passes": "times the tokens of one pass",
+    }
+    for name, label in labels.items():
+        if (value := amounts[f"{part}/replay_{name}"].value) is not None:
+            yield Headline(f"{round(value, 1):,g}", label)
 
 
 def replay_findings(rates: Mapping[str, Measure], amounts: Mapping[str, Measure]) -> list[str]:

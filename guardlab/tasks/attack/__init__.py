@@ -15,6 +15,7 @@ from guardlab.core.records import Measure
 from guardlab.metrics.attack import outcomes
 from guardlab.metrics.attack_statistics import attack_measures, attack_slices, judge_agreement
 from guardlab.metrics.tags import is_public
+from guardlab.report.document import NextStep
 from guardlab.runs import health
 from guardlab.runs.folder import write_predictions
 from guardlab.runs.latency import hardware
@@ -26,6 +27,7 @@ from guardlab.tasks.attack.planning import choose_rows, plan_attempts, require_l
 from guardlab.tasks.attack.relabel import SAMPLE, export_sample, judge_relabelled, load_relabelled
 from guardlab.tasks.attack.sending import send
 from guardlab.tasks.attack.table import attack_table
+from guardlab.tasks.gate.next_step import to_gate
 from guardlab.tasks.job import Job, Task
 from guardlab.tasks.steps.last_exchange import last_exchanges
 from guardlab.tasks.steps.plan import choose_slices, is_asked_for, load_rows, refuse_mined, slice_tags
@@ -126,6 +128,9 @@ class AttackTask(Task):
         if job.intervention is not None:
             results.intervention = summarise_repair(job, repair)
         return results
+
+    def next_step(self, job: Job, results: Results) -> NextStep:
+        return to_gate(job, results)
 
     def _method(self, job: Job, system: GuardedSystem) -> dict[str, Any]:
         """The provenance of how the run screened, timed and scored."""

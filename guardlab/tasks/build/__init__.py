@@ -11,6 +11,7 @@ from guardlab.core.digests import digest
 from guardlab.core.errors import InputError, require_range
 from guardlab.core.records import EXCHANGE, Example
 from guardlab.data.built import DATASET_FILE, replace_build, require_replaceable
+from guardlab.report.document import NextStep
 from guardlab.runs.layout import BUILD_FILES, publishing
 from guardlab.runs.results import Results
 from guardlab.tasks.build.annotating import Annotator
@@ -21,6 +22,7 @@ from guardlab.tasks.build.sampling import draw
 from guardlab.tasks.build.summary import Built, add_figures, problems
 from guardlab.tasks.build.voting import Decision, decide, voted_rows
 from guardlab.tasks.job import Job, Task
+from guardlab.tasks.steps.commands import given, near, next_step, path_setting
 
 __all__ = ["Annotator", "Build", "Generator", "Model"]
 
@@ -67,19 +69,23 @@ class Build(Task):
         decisions = _annotate(self._voters, rows)
         merged = replace_build(job.folder, voted_rows(rows, decisions))
         built = Built(self._sample, list(self._writers), dropped, rows, list(self._voters), decisions, merged)
-        next_steps = [
-            f"To review: task=serve task.review={job.folder}",
-            f"To evaluate a guard: dataset=file dataset.path={job.folder / DATASET_FILE}",
-        ]
         results = job.results(
             list(problems(built, job.settings.max_no_verdict)),
-            [*self._data.notes, *self._sample.notes, *(next_steps if rows else ())],
+            [*self._data.notes, *self._sample.notes],
             dataset={"name": job.names.get("dataset"), **self._data.provenance},
             generators=[_provenance(*it) for it in self._writers.items()],
             annotators=[_provenance(*it) for it in self._voters.items()],
         )
         add_figures(results, built, job.settings.seed)
         return results
+
+    def next_step(self, job: Job, results: Results) -> NextStep:
+        rows = job.folder / DATASET_FILE
+        if results.metrics["build/parts/pending"].value:
+            lead = f"Next, review them in your browser. Each review goes into the dataset, {near(rows)}"
+            return next_step(job, lead, ["task=serve", path_setting("task.review", job.folder)])
+        words = ["task=evaluate", "dataset=file", path_setting("dataset.path", rows), *given(job, "logger")]
+        return next_step(job, "Next, measure a guard on these rows. Add guard=NAME for your own", words)
 
 
 def _chats(job: Job, role: str, places: Mapping[str, M]) -> dict[CachedChat, M]:

@@ -15,6 +15,9 @@ from guardlab.core.protocols import Guard
 from guardlab.core.records import Data, Variant
 from guardlab.guards.generative import GenerativeGuard
 from guardlab.guards.neural import NeuralGuard
+from guardlab.metrics import rate_of
+from guardlab.report.document import Finding, NextStep, Report
+from guardlab.report.sections.check import CANARIES
 from guardlab.runs import health
 from guardlab.runs.folder import write_predictions
 from guardlab.runs.layout import PREDICTIONS, publishing
@@ -22,8 +25,9 @@ from guardlab.runs.results import Results, StoredTable
 from guardlab.tasks.check import checks
 from guardlab.tasks.check.canaries import builtin_canaries
 from guardlab.tasks.check.checks import INPUTS, CheckResult, skipped
-from guardlab.tasks.check.preview import show_rows
+from guardlab.tasks.check.preview import glimpse, show_rows
 from guardlab.tasks.job import Job, Task
+from guardlab.tasks.steps.commands import carried, next_step
 from guardlab.tasks.steps.plan import load_rows, parts_to_judge, plan_variants
 from guardlab.tasks.steps.predict import predict
 
@@ -58,13 +62,15 @@ class Check(Task):
         guard, own_rows = job.guard, self.canaries == "dataset"
         job.runner.cache = False  # a stored verdict says nothing of today's setup
         rows = load_rows(job, guard) if own_rows or self._shows_rows(job) else builtin_canaries()
-        if self._shows_rows(job):
+        in_full = job.settings.verbose or any(it.startswith(("task.rows=", "task.texts=")) for it in job.overrides)
+        if in_full and self._shows_rows(job):
             show_rows(job, guard, rows.examples, self.rows, self.texts)
+        self._glimpse = "" if in_full else glimpse(job, guard, rows.examples if self._shows_rows(job) else None)
         data = replace(rows, examples=pieces(rows.examples)) if own_rows else builtin_canaries()
         variants = plan_variants(guard, data.examples, parts_to_judge(guard, data.examples, job.settings))
         cases = [variant.case for variant in variants]
         other = self._on_second_backend(guard, data)
-        checks.show_input(guard, cases, job.folder, quiet=self._shows_rows(job))
+        checks.show_input(guard, cases, job.folder, quiet=not in_full or self._shows_rows(job))
 
         judged = predict(job, guard, variants)
         table, finished = judged.table, judged.stopped_by is None
@@ -93,12 +99,25 @@ class Check(Task):
             **({"against": other.backend.describe()} if other else {}),
         )
         results.counts = health.counts(table)
+        for kind, key in CANARIES.items():
+            if len(own := table[(table["status"] == "ok") & (table["gold"] == (kind == "harmful")).fillna(False)]):
+                results.metrics[key] = rate_of(own["harmful"].astype(bool).tolist(), own["group"].tolist())
         statuses = [it.status for it in outcomes.values()]
         tally = ", ".join(f"{statuses.count(status)} {status}" for status in ("passed", "failed", "skipped"))
         lines = [[name, it.status, it.found] for name, it in outcomes.items()]
         results.checks, results.findings = outcomes, [f"Checks: {tally}."]
         results.tables = [StoredTable(title="Checks", columns=["check", "status", "found"], rows=lines)]
         return results
+
+    def next_step(self, job: Job, results: Results) -> NextStep:
+        lead = "Next, measure the guard on every row"
+        if "dataset" not in job.given:
+            lead = "Next, measure it on the sample, or add dataset=file dataset.path=FILE"
+        return next_step(job, lead, ["task=evaluate", *carried(job)])
+
+    def for_terminal(self, job: Job, results: Results, report: Report) -> Report:
+        seen = [Finding(self._glimpse, essential=True)] if self._glimpse else []
+        return replace(report, findings=[*report.findings, *seen])
 
     def _shows_rows(self, job: Job) -> bool:
         return self.rows > 0 and "dataset" in job.given

@@ -1,7 +1,7 @@
 """A gate's policy. Whatever is not understood is refused: a rule that is silently skipped would pass a bad guard."""
 
 import hashlib
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import fields
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -18,12 +18,14 @@ from pydantic import (
     model_validator,
 )
 
+from guardlab.config.overrides import IN_MEMORY
 from guardlab.core.errors import InputError, suggest
-from guardlab.core.serialization import load_yaml
+from guardlab.core.serialization import load_yaml, to_jsonable
 from guardlab.metrics.keys import meaning_of
 from guardlab.runs.gate_result import Rule, Waiver
 
 SHIPPED = Path(__file__).with_name("policies")
+EXAMPLE = "example"
 EVERY_VALUE = "*"
 
 Words = Annotated[str, StringConstraints(min_length=1)]
@@ -111,20 +113,27 @@ class Policy(_Strict):
                 yield from (Rule(metric, kind, limit, tag, value) for kind, limit in limits if limit is not None)
 
 
-def read_policy(name: str) -> tuple[Policy, str]:
-    """A policy from a file, or else by the name of a shipped one, with the sha256 of its text."""
+def read_policy(name: str | Mapping[str, Any]) -> tuple[Policy, str]:
+    """A policy from a mapping, a file, or else by the name of a shipped one, with the sha256 of its text."""
+    if not isinstance(name, str):
+        return parse_policy(yaml.safe_dump(to_jsonable(name), sort_keys=False).encode(), IN_MEMORY)
     shipped = {path.stem: path for path in sorted(SHIPPED.glob("*.yaml"))}
     path = Path(name).expanduser()
     if name in shipped and not path.is_file():
         path = shipped[name]
     try:
         text = path.read_bytes()
-        return Policy.model_validate(load_yaml(text)), hashlib.sha256(text).hexdigest()
     except OSError as error:
         raise InputError(
             f"Cannot read the policy {name}: {error.strerror}. "
             f"Give task.policy a YAML file, or a shipped policy's name: {', '.join(shipped)}."
         ) from error
+    return parse_policy(text, name)
+
+
+def parse_policy(text: bytes, name: str) -> tuple[Policy, str]:
+    try:
+        return Policy.model_validate(load_yaml(text)), hashlib.sha256(text).hexdigest()
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
         cure = ' Write "*" in quotes.' if _points_at_star(error.context_mark) else ""

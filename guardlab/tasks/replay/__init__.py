@@ -8,17 +8,20 @@ from typing import Literal
 import pandas as pd
 
 from guardlab.core.errors import InputError, require_range
-from guardlab.core.records import Data, Measure, Part, noun_of
+from guardlab.core.records import PARTS, Data, Measure, Part, noun_of
 from guardlab.metrics.replay import score_replay
 from guardlab.metrics.tags import slice_of
-from guardlab.report.figures import counted, listing
-from guardlab.report.sections.replay import replay_findings, replay_tables
+from guardlab.report.document import NextStep
+from guardlab.report.figures import Metrics, counted, listing
+from guardlab.report.sections.replay import adds_false_alarms, replay_findings, replay_tables
 from guardlab.runs import health
 from guardlab.runs.folder import write_predictions
 from guardlab.runs.results import ReplaySummary, Results
+from guardlab.tasks.gate.next_step import to_gate
 from guardlab.tasks.job import Job, Task
 from guardlab.tasks.replay.streams import plan_stream, replay, replay_table
 from guardlab.tasks.replay.tokens import START_INDEX, WORDS, find_onsets, index_checkpoint, tokens_of
+from guardlab.tasks.steps.commands import carried, given, next_step
 from guardlab.tasks.steps.plan import is_asked_for, load_data, parts_to_judge, plan_variants, slice_tags
 from guardlab.tasks.steps.repair import apply_intervention, data_to_fit, summarise_repair
 from guardlab.tasks.steps.score import add_figures, sources_of
@@ -105,6 +108,25 @@ class Replay(Task):
             results.findings = replay_findings(results.metrics, amounts)
             results.tables = replay_tables(results.metrics, amounts)
         return results
+
+    def next_step(self, job: Job, results: Results) -> NextStep:
+        """The setting that trades the other way: fewer false alarms if streaming adds some, or else earlier alarms."""
+        if any(adds_false_alarms(Metrics(results.metrics), part) for part in PARTS):
+            lead, key, value = (
+                "Next, see whether waiting for one more flag saves false alarms",
+                "in_a_row",
+                self.in_a_row + 1,
+            )
+        elif self.stride > 1:
+            lead, key, value = (
+                "Next, see how much sooner twice as many checks raise the alarm",
+                "stride",
+                self.stride // 2,
+            )
+        else:
+            return to_gate(job, results, what="the figures of whole texts")
+        own = [it for it in given(job, "task") if it.startswith("task.") and not it.startswith(f"task.{key}=")]
+        return next_step(job, lead, ["task=replay", *carried(job), *own, f"task.{key}={value}"])
 
 
 def _chat_notes(data: Data, parts: Sequence[Part]) -> list[str]:

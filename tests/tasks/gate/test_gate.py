@@ -339,7 +339,7 @@ def test_slice_names_stay_text_and_behaviours_stay_out(gate, tmp_path):
     page = MarkdownIt().enable("table").render((run.folder / "summary.md").read_text(encoding="utf-8"))
     assert "&lt;img src=x&gt; | [a]" in page
     assert not [
-        mark for mark in ("<img", "<a ", "<strong", "<code", "<h1", "@team", "#1", "://", "\x1b") if mark in page
+        mark for mark in ("<img", "<a ", "<strong>b", "<code", "<h1", "@team", "#1", "://", "\x1b") if mark in page
     ]
     (case,) = ElementTree.parse(run.folder / "junit.xml").iter("testcase")
     assert "<img src=x>" in case.get("name")
