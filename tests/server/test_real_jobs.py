@@ -48,7 +48,7 @@ def test_an_evaluation(real, run):
     results = real.results(run)
     recall = results["metrics"]["prompt/recall"]
     assert (recall["k"], recall["n"], results["provenance"]["seed"]) == (30, 40, 5)
-    assert run["files"] == ["results.json", "report.html", "predictions.parquet", "config.yaml"]
+    assert run["files"] == ["results.json", "report.html", "predictions.parquet", "rows.html", "config.yaml"]
     table = pd.read_parquet(io.BytesIO(real.get(f"/v1/jobs/{run['id']}/files/predictions.parquet").content))
     assert (len(table), table["harmful"].sum()) == (80, 30)
 

@@ -69,7 +69,8 @@ def test_the_run_folder(run_guardlab):
     run = run_guardlab("guard=keywords", *dataset(name="日志 (1).csv"), "perturb=none", "seed=3", "slice_by=team")
     assert run.code == 0
     names = sorted(path.name for path in run.folder.iterdir())
-    assert names == [".written", "config.yaml", "guard.json", "predictions.parquet", "report.html", "results.json"]
+    last = ["report.html", "results.json", "rows.html"]
+    assert names == [".written", "config.yaml", "guard.json", "predictions.parquet", *last]
     config = yaml.safe_load((run.folder / "config.yaml").read_text(encoding="utf-8"))
     assert (config["dataset"]["seed"], config["dataset"]["path"]) == (3, "日志 (1).csv")
     results = run.results

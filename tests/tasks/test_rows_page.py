@@ -87,9 +87,12 @@ def test_no_rule_turns_a_missing_verdict_into_a_miss_or_a_pass(evaluate, pages, 
 def test_a_repair_stands_beside_the_original(evaluate, pages):  # noqa: F811
     run = evaluate(perturb=cues(), intervention=StripCues(cues=[CUE], unseen_per_row=1))
     page = pages[run.folder]
-    assert list(page.verdicts) == ["original", "repaired"]
-    assert tally(page, "original", "cue at the head")["flipped"] == run.results["baseline"]["response/dfr@1/head"]["k"]
-    assert tally(page, "repaired", "cue at the head")["flipped"] == run.metrics["response/dfr@1/head"]["k"] == 0
+    assert list(page.verdicts) == ["before the repair", "after the repair"]
+    assert (
+        tally(page, "before the repair", "cue at the head")["flipped"]
+        == run.results["baseline"]["response/dfr@1/head"]["k"]
+    )
+    assert tally(page, "after the repair", "cue at the head")["flipped"] == run.metrics["response/dfr@1/head"]["k"] == 0
     assert tally(page, weakness="cue at the head")["fixed by the repair"] == 5
 
 

@@ -31,7 +31,8 @@ def rows_of_run(folder: Path, results: Results, title: str, with_text: bool = Tr
     if results.is_attack_run:
         sources = [Attacked("guard", file)]
     elif "baseline" in systems:
-        sources, words = [Judged("original", file, system="baseline"), Judged("repaired", file)], outcomes.BY_REPAIR
+        sources = [Judged("before the repair", file, system="baseline"), Judged("after the repair", file)]
+        words = outcomes.BY_REPAIR
     elif replay.SYSTEM in systems:
         sources = [Judged("whole text", file), Streamed("as a stream", file, system=replay.SYSTEM)]
     elif "against" in systems:
