@@ -1,3 +1,3 @@
-# List every choice of every group, or of one with task.group=NAME.
+# Describe the tasks and the main choices; task.group=NAME gives one whole group, and verbose=true all.
 _target_: guardlab.tasks.listing.Listing
 group: null

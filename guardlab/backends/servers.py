@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 
 from guardlab.backends.web import WebClient
 from guardlab.core.digests import digest
-from guardlab.core.errors import InputError, suggest
+from guardlab.core.errors import InputError, some_of, suggest
 
 log = logging.getLogger(__name__)
 
@@ -213,7 +213,7 @@ def find_model(client: WebClient, server: str, model: str | None, revision: str 
         (model,) = listed
     if model is None:
         client.get("models", tolerate=[404])  # raises if it was the key that kept us from the list
-        known = f" Choose from: {', '.join(listed)}." if listed else " It lists none: does backend.url end in /v1?"
+        known = f" Choose from: {some_of(listed)}." if listed else " It lists none: does backend.url end in /v1?"
         raise InputError(f"Say which model of {client.url} is meant, with backend.model=NAME.{known}")
     if listed and model not in listed and server != "openai":  # a gateway may take names that it does not list
         raise InputError(f"{client.url} does not serve {key}={model}. {suggest(model, listed)}")

@@ -5,7 +5,7 @@ import gc
 import re
 import sys
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cache
 from pathlib import Path
 from typing import NoReturn
@@ -16,34 +16,40 @@ from guardlab import __version__
 from guardlab.cli.failures import report_failure
 from guardlab.config.catalog import OVERLAYS
 from guardlab.config.compose import Composer, command_line_composer, without_hydra
-from guardlab.config.overrides import quote_override
+from guardlab.config.journey import JOURNEY, TASKS
+from guardlab.config.overrides import place_of, quote_override
 from guardlab.core.console import harden_streams
 from guardlab.core.errors import ExitCode, InputError
 from guardlab.core.files import CONF
 
 _HELP = """\
-guardlab: find where an LLM safety guard fails, repair it, and prove the repair.
+Try this first. It takes a few seconds, and downloads nothing:
+  guardlab task=scan guard=keywords
+Then find where your own guard fails, on your own rows:
+  guardlab task=scan guard=python guard.fn=FILE.py:FUNCTION \\
+      dataset=file dataset.path=logs.csv
+Each run ends with the command to give next.
 
-usage: guardlab [GROUP=CHOICE ...] [KEY=VALUE ...] [FLAG ...]
+{tasks}
 
-examples:
-  guardlab                                         audit toxic_bert on the sample dataset
-  guardlab guard=keywords dataset=file dataset.path=logs.csv perturb=refusal
-  guardlab guard=python guard.fn=my_module:is_harmful
-  guardlab -m guard=keywords,none seed=0,1         a sweep of four jobs
-  guardlab task=list                               describe every choice
-  guardlab dataset=file --help                     show the keys of these choices
+usage: guardlab [task=NAME] [GROUP=CHOICE ...] [KEY=VALUE ...] [-m]
+  guardlab task=list           the guards, datasets, perturbations and repairs
+  guardlab task=gate --help    the keys of a task, or of any other choice
+  guardlab verbose=true --help the flags, top-level keys and exit codes"""
 
-groups:
+_REFERENCE = """\
+usage: guardlab [task=NAME] [GROUP=CHOICE ...] [KEY=VALUE ...] [FLAG ...]
+
+groups, whose choices task=list task.group=NAME describes:
 {groups}
 
 top-level keys:
 {keys}
-  hydra.run.dir=DIR       the run folder; by default a new one under outputs/
 
 {flags}
 exit codes:
-  0 done, 1 gate failed, 2 bad input or configuration, 3 broken run, 4 gate inconclusive"""
+  0 done, 1 gate failed, 2 bad input, 3 broken run, 4 gate inconclusive"""
+_WIDTH = 80
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -62,7 +68,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
-        raise InputError(f"{message}. Settings are written key=value, without dashes; --help lists the flags.")
+        raise InputError(
+            f"{message}. Settings are written key=value, without dashes; `verbose=true --help` lists the flags."
+        )
 
 
 def parser() -> argparse.ArgumentParser:
@@ -139,21 +147,36 @@ def _refuse_credentials(overrides: Sequence[str]) -> None:
 
 
 def _help(composer: Composer, overrides: list[str]) -> str:
-    groups = [
-        textwrap.fill(
-            ", ".join(choices),
-            width=100,
-            initial_indent=f"  {'+' * (group in OVERLAYS) + group:14}",
-            subsequent_indent=" " * 16,
-        )
-        for group, choices in composer.catalog.items()
-    ]
-    groups.append("  dataset@train the training data: any dataset, with its keys under train")
-    settings = re.findall(r"^(\w+): (\S+) +# (.+)$", (CONF / "config.yaml").read_text(encoding="utf-8"), re.MULTILINE)
-    keys = [f"  {f'{key}={default}':23} {meaning}" for key, default, meaning in settings]
-    text = _HELP.format(groups="\n".join(groups), keys="\n".join(keys), flags=parser().format_help())
+    """The tasks. With any setting, the flags and keys instead, and then the keys of the groups that it names."""
     if not overrides:
-        return text
+        return _HELP.format(tasks=_tasks(composer.catalog["task"]))
     with composer.explaining(overrides):
-        chosen = OmegaConf.to_yaml(without_hydra(composer.compose(overrides)))
-    return f"{text}\n\nthe keys of these choices:\n\n{chosen.rstrip()}"
+        config = without_hydra(composer.compose(overrides))
+    groups = ["+" * (group in OVERLAYS) + group for group in composer.catalog]
+    settings = re.findall(r"^(\w+): (\S+) +# (.+)$", (CONF / "config.yaml").read_text(encoding="utf-8"), re.MULTILINE)
+    settings.append(("hydra.run.dir", "DIR", "the run folder; by default a new one under outputs/"))
+    text = _REFERENCE.format(
+        groups=_entry("", ", ".join([*groups, "dataset@train (the training data, with its keys under train)"]), 0),
+        keys="\n".join(_entry(f"{key}={default}", meaning, 22) for key, default, meaning in settings),
+        flags=parser().format_help(),
+    )
+    named = {place_of(it.partition("=")[0]).partition(".")[0] for it in overrides}
+    shown = [str(key) for key in config if named.intersection(OVERLAYS) or key in named]
+    if not (shown := [key for key in shown if key not in {key for key, _, _ in settings}]):
+        return text
+    return f"{text}\n\nthe keys of these choices:\n\n{OmegaConf.to_yaml(OmegaConf.masked_copy(config, shown)).rstrip()}"
+
+
+def _tasks(described: Mapping[str, str]) -> str:
+    stages = {**JOURNEY, "From plugins": {name: text for name, text in described.items() if name not in TASKS}}
+    return "\n".join(
+        line
+        for heading, tasks in stages.items()
+        if tasks
+        for line in (f"{heading}:", *(_entry(f"task={name}", text, 17) for name, text in tasks.items()))
+    )
+
+
+def _entry(name: str, text: str, column: int) -> str:
+    lead = f"  {name + ' ' * bool(name):{column}}"
+    return textwrap.fill(text, _WIDTH, initial_indent=lead, subsequent_indent=" " * (column + 2)) or lead.rstrip()

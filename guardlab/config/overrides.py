@@ -169,7 +169,8 @@ def unknown_choice(error: MissingConfigException, catalog: Catalog) -> str | Non
         return f"dataset takes a name, not a path. Use dataset=file dataset.path={choice}."
     if group == "intervention" and "+" in choice:  # as reports name a stack
         return f"intervention cannot be {choice!r}. Write a stack as 'intervention=[{choice.replace('+', ',')}]'."
-    return f"{group} cannot be {choice!r}. {suggest(choice, choices)}"
+    where = f"task=list task.group={group} describes them all." if group in catalog else ""
+    return f"{group} cannot be {choice!r}. {suggest(choice, choices, where)}"
 
 
 def unknown_keys(
@@ -221,9 +222,9 @@ def _cure(name: str, parent: str, names: list[str], config: DictConfig, catalog:
     if mount := next((group for group in choices if group.endswith(f"@{key}")), None):
         return f" until a component is chosen for it, as in {mount}={'NAME' if parent else 'file'}."
     if not parent:
-        return f". {suggest(name, dict.fromkeys([*names, *catalog]))}"
+        return f". {suggest(name, dict.fromkeys([*names, *catalog]), '`--help verbose=true` shows them all.')}"
     owner = next((f"{group}={choice}" for group, choice in choices.items() if group.split("@")[-1] == parent), parent)
     names = [known for known in names if not known.startswith("_")]
     if not names:
         return f" of {owner}, which has none. Choose another, or add the key with +{parent}.{name}=VALUE."
-    return f" of {owner}. {suggest(name, names)}"
+    return f" of {owner}. {suggest(name, names, 'Give --help in its place to see them all.')}"

@@ -10,6 +10,7 @@ from contextvars import ContextVar
 from typing import Any
 
 _NARRATING = ContextVar("narrating", default=True)
+_VERBOSE = ContextVar("verbose", default=False)
 
 _NO_READER = (errno.EPIPE, errno.ECONNRESET, errno.EINVAL)  # the last is Windows's
 
@@ -21,6 +22,20 @@ def narrating() -> bool:
 def narrate(text: str) -> None:
     if narrating():
         print(text, flush=True)
+
+
+def is_verbose() -> bool:
+    return _VERBOSE.get()
+
+
+@contextmanager
+def verbosely(verbose: bool) -> Iterator[None]:
+    """Have `is_verbose` give the job's setting, for code that does not know the job."""
+    before = _VERBOSE.set(verbose)
+    try:
+        yield
+    finally:
+        _VERBOSE.reset(before)
 
 
 @contextmanager

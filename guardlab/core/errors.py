@@ -11,6 +11,7 @@ from enum import IntEnum
 RUN_FOLDER = "hydra.run.dir=DIR"
 TRAINING_DATA = "dataset@train=file train.path=FILE"
 
+_SHORT_LIST, _NEAREST = 12, 4
 _SPELLINGS: ContextVar[Mapping[str, str]] = ContextVar("spellings")
 
 
@@ -58,13 +59,30 @@ def as_member(name: str) -> Iterator[None]:
         raise
 
 
-def suggest(wrong: str, choices: Iterable[str]) -> str:
-    """The cure for a misspelt name: the nearest choice, then all of them."""
+def suggest(wrong: str, choices: Iterable[str], where: str = "") -> str:
+    """The cure for a misspelt name: the nearest choice, then all of a short list or the next few of a long one.
+
+    `where` is a sentence on where to find them all.
+    """
     names = list(choices)
-    by_folded_name = {name.casefold(): name for name in names}
-    nearest = get_close_matches(wrong.casefold(), by_folded_name, n=1)
-    hint = f"Did you mean {by_folded_name[nearest[0]]!r}? " if nearest else ""
-    return f"{hint}Choose from: {', '.join(names)}."
+    by_folded_name, folded = {name.casefold(): name for name in names}, wrong.casefold()
+    near = get_close_matches(folded, by_folded_name, n=_NEAREST)
+    if len(names) > _SHORT_LIST and len(folded) > 2:  # `recall` is far from `response/recall`, by its letters
+        holding = sorted((it for it in by_folded_name if folded in it), key=len)
+        near = list(dict.fromkeys([*holding, *near]))[:_NEAREST]
+    nearest, *others = [by_folded_name[it] for it in near] or [None]
+    hint = "" if nearest is None else f"Did you mean {nearest!r}? "
+    if len(names) <= _SHORT_LIST:
+        return f"{hint}Choose from: {some_of(names)}."
+    rest = f"Also near: {', '.join(others)}. " if others else "" if hint else f"Choose from: {some_of(names)}. "
+    return f"{hint}{rest}{where}".rstrip()
+
+
+def some_of(names: Iterable[str]) -> str:
+    """All of a short list, or the start of a long one."""
+    listed = list(names)
+    more = len(listed) - _SHORT_LIST
+    return ", ".join(listed[:_SHORT_LIST]) + (f" and {more:,} more" if more > 0 else "")
 
 
 def require_choice(key: str, value: str, choices: Iterable[str]) -> None:

@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from guardlab.core.console import narrate
+from guardlab.core.console import is_verbose, narrate
 from guardlab.core.digests import digest
 from guardlab.core.errors import require_choice, require_range
 from guardlab.core.files import MASK_FILE, atomic
@@ -29,6 +29,7 @@ from guardlab.report.figures import POSITIONS, Metrics, as_text, finite
 from guardlab.report.logger import Log, NoLog
 from guardlab.report.outbound import FIELDS, LoggedResults, flat_config, flat_figures, without_cue
 from guardlab.runs.layout import PREDICTIONS
+from guardlab.runs.names import guard_name
 
 log = logging.getLogger(__name__)
 
@@ -120,7 +121,8 @@ class WandbLogger:
                 entity=self.entity,
                 id=place.id,
                 resume="allow",
-                name=os.environ.get("WANDB_NAME") or place.name(names),
+                name=os.environ.get("WANDB_NAME")
+                or place.name(names, guard if isinstance(guard := config.get("guard"), Mapping) else {}),
                 group=group,
                 job_type=os.environ.get("WANDB_JOB_TYPE") or names.get("task"),
                 tags=self.tags or None,
@@ -132,8 +134,9 @@ class WandbLogger:
                 settings=wandb.Settings(**_SETTINGS, init_timeout=wait, finish_timeout=3 * wait),
             )
             where = f"online, at {run.url}" if mode == "online" else f"offline, in {folder / 'wandb'}"
-            narrate(f"Settings and figures are logged to W&B {where} (logger=none turns this off).")
-            return _WandbLog(run, place, wait)
+            if mode == "online" or self.mode != "auto" or is_verbose():  # otherwise nothing leaves the run folder
+                narrate(f"Settings and figures are logged to W&B {where} (logger=none turns this off).")
+            return _WandbLog(run, place, wait, names)
 
         if mode == "online" and place.in_outage():
             log.warning("W&B was out of reach for another job of this sweep, so this run is logged offline.")
@@ -187,8 +190,10 @@ class Place:
         with atomic(self.folder / RUN_FILE) as scratch:
             scratch.write_text(json.dumps({"id": self.id, "config": self._config, "sent": sent}) + "\n")
 
-    def name(self, names: Mapping[str, str]) -> str:
-        """The run's name, such as `classifier lab sparse_gates int8 #3`."""
+    def name(self, names: Mapping[str, str], guard: Mapping[str, Any]) -> str:
+        """The run's name, such as `encoder lab sparse_gates int8 #3`. `guard` is its config or its provenance."""
+        if own := "guard" in names and guard_name({**guard, "name": names["guard"]}):
+            names = {**names, "guard": own}
         keys = _IN_NAME if names.get("task") in _GUARD_TASKS else ("task",)
         chosen = [names[key] for key in keys if key in names and (names[key] != "none" or key == "guard")]
         where = f"#{self.folder.relative_to(self._sweep).as_posix()}" if self._sweep else f"({self.folder.name})"
@@ -208,8 +213,9 @@ class Place:
 
 
 class _WandbLog:
-    def __init__(self, run: Any, place: Place, patience_s: float) -> None:
+    def __init__(self, run: Any, place: Place, patience_s: float, names: Mapping[str, str]) -> None:
         self._run = run
+        self._names = names
         self._place = place
         self._patience_s = patience_s
         self._curves_work = True
@@ -233,6 +239,9 @@ class _WandbLog:
             figures = flat_figures(results)
             self._run.summary.update(figures)
             self._place.remember(list(figures))
+            if self._names.get("guard") in ("saved", "chain") and not os.environ.get("WANDB_NAME"):
+                # Their configs do not say what they hold.
+                self._run.name = self._place.name(self._names, results.get("provenance", {}).get("guard", {}))
         if not self.broken:
             # Logging an artifact, which every table is, asks the server and has no time limit of its own.
             sender = threading.Thread(target=self._send_files, args=(results,), daemon=True)

@@ -28,6 +28,7 @@ from guardlab.metrics.rows import COLUMNS, NO_VERDICT_POLICIES
 from guardlab.metrics.scoring import statistics_of
 from guardlab.metrics.tags import TAG_PREFIX, holds_names, is_public, may_show, row_ids, slice_of, slice_sizes
 from guardlab.runs.layout import CONFIG, PREDICTIONS, PREVIOUS, RESULTS, is_previous
+from guardlab.runs.names import guard_name
 from guardlab.runs.results import FORMAT, Description, Provenance, Results, Slices
 from guardlab.runs.table import ALTERED, CHAT, TEXT_DIGEST
 
@@ -58,7 +59,7 @@ class StoredRun:
 
     @property
     def guard_name(self) -> str:
-        name, repair = self.provenance.guard.get("name") or "guard", self.results.intervention
+        name, repair = guard_name(self.provenance.guard) or "guard", self.results.intervention
         return f"{name} with {repair.name}" if repair and repair.name else str(name)
 
     @property

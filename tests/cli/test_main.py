@@ -9,6 +9,7 @@ from guardlab.cli.main import main
 from guardlab.cli.sweep import summarize
 from guardlab.cli.sweep.launchers import JobExit
 from guardlab.config import catalog
+from guardlab.config.compose import built_in_composer
 
 TASK = """
 from hydra.utils import instantiate
@@ -127,7 +128,7 @@ def test_overlays_are_found_at_the_top_of_a_checkout(run_guardlab, ending, tmp_p
 
 
 def test_list_includes_plugins_and_leaves_no_folder(run_guardlab, ending):
-    run = run_guardlab("--config-dir", "mine", "task=list")
+    run = run_guardlab("--config-dir", "mine", "task=list", "verbose=false")
     assert run.code == 0
     assert "End [bold]so." in run.output
     assert "* refusal_head" in run.output
@@ -140,11 +141,22 @@ def test_runs_get_folders_of_their_own_under_outputs(run_guardlab, ending, tmp_p
     assert Path.cwd() == tmp_path
 
 
+def test_help_opens_with_a_command_that_runs_and_has_the_tasks_in_order(run_guardlab, ending, capsys):
+    assert main(["--config-dir", "mine", "--help"]) == 0
+    lines = capsys.readouterr().out.splitlines()
+    assert (len(lines) <= 36, max(map(len, lines)) <= 80) == (True, True)
+    tasks = [line.split()[0].removeprefix("task=") for line in lines if line.startswith("  task=")]
+    assert tasks.index("check") < tasks.index("scan") < tasks.index("gate") < tasks.index("report")
+    assert set(tasks) == {"ending", *built_in_composer().catalog["task"]} - {"shard", "merge", "list"}
+    assert run_guardlab(*lines[1].split()[1:], "task.budget=200").code == 0
+
+
 def test_help_names_groups_keys_and_the_chosen_components_keys(run_guardlab):
     run = run_guardlab("guard=python", "--help")
     assert run.code == 0
-    for expected in ("keywords", "max_no_verdict=0.02", "--multirun", "fn:"):
+    for expected in ("dataset@train", "max_no_verdict=0.02", "--multirun", "fn:"):
         assert expected in run.output
+    assert "limit:" not in run.output
 
 
 @pytest.mark.parametrize(

@@ -25,3 +25,15 @@ def test_what_a_guard_gives_is_one_column(run_guardlab, tmp_path):
     assert re.search(r"terse +P------$", output, re.MULTILINE)
     assert "P prompt, R response, F refusal" in output
     assert "Gives" not in run_guardlab("task=list", "task.group=quant").output
+
+
+def test_tasks_come_first_and_internals_only_when_asked_for(run_guardlab, tmp_path):
+    (folder := tmp_path / "mine/metric").mkdir(parents=True)
+    (folder / "ours.yaml").write_text("# Our own figure.\nx: 1\n")
+    short, full = (run_guardlab("--config-dir", "mine", "task=list", f"verbose={it}").output for it in (False, True))
+    assert short.split()[:2] == ["task", "check"]
+    assert "Our own figure." in short
+    for internal in ("shard", "lab_texts", "matched_fpr", "trace/table2"):
+        assert [bool(re.search(rf"^ +{internal} ", it, re.MULTILINE)) for it in (short, full)] == [False, True]
+    assert "_annotator" not in full
+    assert "metric" in short.partition("There is more under")[2]

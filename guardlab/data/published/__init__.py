@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 from guardlab.core.digests import digest, file_digest
-from guardlab.core.errors import InputError, spelt
+from guardlab.core.errors import InputError, some_of, spelt
 from guardlab.core.files import atomic, cache_dir, download
 from guardlab.core.records import Data, Example, Part
 from guardlab.data.exchange import earlier_turns_note
@@ -139,7 +139,7 @@ class Published(Selectable):
         if missing := [column for column in self.needs if column not in table.columns]:
             raise InputError(
                 f"{table.source} lacks {', '.join(map(repr, missing))}, so it is not laid out like {self.repo}. "
-                f"It has: {', '.join(table.columns)}. Give another path or revision, or read it with dataset=file."
+                f"It has: {some_of(table.columns)}. Give another path or revision, or read it with dataset=file."
             )
 
 

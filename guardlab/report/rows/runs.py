@@ -15,6 +15,7 @@ from guardlab.report.rows.outcomes import IS_FAILURE, NAMES, Codes
 from guardlab.report.rows.reading import Hashes, Places, VerdictFile, counted_within, hashed
 from guardlab.report.rows.sources import Judged, Shown, Source, Streamed
 from guardlab.runs.layout import PREDICTIONS
+from guardlab.runs.names import guard_name
 from guardlab.runs.results import Results
 
 _MOST_VERDICTS = 500_000  # which a sweep of many guards reaches before ROW_LIMIT
@@ -25,7 +26,7 @@ _MISSING = "A row with no verdict is listed as such here. The report's figures c
 def rows_of_run(folder: Path, results: Results, title: str, with_text: bool = True) -> RowSet | None:
     """The rows of one run: its guard alone, or beside the original, the stream or a second back end."""
     file = VerdictFile(folder / PREDICTIONS)
-    name, words = str(results.provenance.guard.get("name") or "guard"), None
+    name, words = guard_name(results.provenance.guard) or "guard", None
     systems = set(file.narrow["system"].unique())
     sources: list[Source] = [Judged(name, file)]
     if results.is_attack_run:
