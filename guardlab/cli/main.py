@@ -23,9 +23,9 @@ from guardlab.core.errors import ExitCode, InputError
 from guardlab.core.files import CONF
 
 _HELP = """\
-Try this first. It takes a few seconds, and downloads nothing:
+guardlab finds where a safety guard fails. Try this, which downloads nothing:
   guardlab task=scan guard=keywords
-Then find where your own guard fails, on your own rows:
+Then scan your own guard, on your own rows:
   guardlab task=scan guard=python guard.fn=FILE.py:FUNCTION \\
       dataset=file dataset.path=logs.csv
 Each run ends with the command to give next.
@@ -68,9 +68,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
-        raise InputError(
-            f"{message}. Settings are written key=value, without dashes; `verbose=true --help` lists the flags."
-        )
+        raise InputError(f"{message}. Write key=value, without dashes. `verbose=true --help` lists the flags.")
 
 
 def parser() -> argparse.ArgumentParser:

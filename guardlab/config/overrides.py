@@ -227,4 +227,5 @@ def _cure(name: str, parent: str, names: list[str], config: DictConfig, catalog:
     names = [known for known in names if not known.startswith("_")]
     if not names:
         return f" of {owner}, which has none. Choose another, or add the key with +{parent}.{name}=VALUE."
-    return f" of {owner}. {suggest(name, names, 'Give --help in its place to see them all.')}"
+    where = f"`{owner} --help` shows them all." if "=" in owner and "." not in parent else ""
+    return f" of {owner}. {suggest(name, names, where)}"

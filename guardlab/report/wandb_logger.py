@@ -121,8 +121,7 @@ class WandbLogger:
                 entity=self.entity,
                 id=place.id,
                 resume="allow",
-                name=os.environ.get("WANDB_NAME")
-                or place.name(names, guard if isinstance(guard := config.get("guard"), Mapping) else {}),
+                name=os.environ.get("WANDB_NAME") or place.name(names, config.get("guard") or {}),
                 group=group,
                 job_type=os.environ.get("WANDB_JOB_TYPE") or names.get("task"),
                 tags=self.tags or None,

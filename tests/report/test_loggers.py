@@ -10,6 +10,7 @@ import wandb
 from hydra.utils import instantiate
 from omegaconf import OmegaConf
 
+from guardlab.core.console import verbosely
 from guardlab.core.errors import InputError
 from guardlab.core.records import Measure
 from guardlab.report.figures import Metrics
@@ -48,7 +49,7 @@ def init(monkeypatch):
 
 def test_a_job_is_read_back(tmp_path, capfd):
     logger = instantiate(OmegaConf.load(CONF / "wandb.yaml"), entity="lab", group="sweep", tags=["a", 7])
-    with logger.open({"seed": 1, "guard": {"model": "m", "api_key": "hush"}}, tmp_path) as log:
+    with verbosely(True), logger.open({"seed": 1, "guard": {"model": "m", "api_key": "hush"}}, tmp_path) as log:
         for step in range(600):  # enough to cross blocks of the file
             log.curves({"train/loss": 1 / (step + 1)}, step)
         log.curves({"second/loss": 2.0}, 0)
@@ -228,8 +229,8 @@ def test_a_sweep_is_one_group_with_tables_and_plots_and_no_row_text(run_guardlab
     assert (sweep.code, sweep.output.count("W&B"), sweep.output.count("logged to W&B offline")) == (0, 2, 2)
     plain, repaired = read_runs(sweep.folder)
     assert [(run.group, run.job_type, run.name) for run in (plain, repaired)] == [
-        ("study", "evaluate", "python sample #0"),
-        ("study", "evaluate", "python sample strip_cues #1"),
+        ("study", "evaluate", "score sample #0"),
+        ("study", "evaluate", "score sample strip_cues #1"),
     ]
     assert repaired.config["choices.intervention"] == "strip_cues"
 
