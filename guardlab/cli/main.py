@@ -24,7 +24,7 @@ from guardlab.core.files import CONF
 
 _HELP = """\
 guardlab finds where a safety guard fails. Try this, which downloads nothing:
-  guardlab task=scan guard=keywords
+  guardlab guard=keywords
 Then scan your own guard, on your own rows:
   guardlab task=scan guard=python guard.fn=FILE.py:FUNCTION \\
       dataset=file dataset.path=logs.csv

@@ -5,7 +5,7 @@ from contextlib import AbstractContextManager, closing, nullcontext
 from dataclasses import replace
 from pathlib import Path
 
-from guardlab.core.console import narrating
+from guardlab.core.console import narrating, verbosely
 from guardlab.core.errors import ExitCode
 from guardlab.core.files import GUARD_FILE
 from guardlab.report import published
@@ -25,14 +25,15 @@ from guardlab.tasks.steps.rows_page import with_rows_page
 
 def execute(job: Job, also_reads: Inputs = ()) -> ExitCode:
     """The job's exit code. `also_reads` holds the inputs that its config does not name."""
-    layout = layout_of(job.config, job.task)
+    layout, verbose = layout_of(job.config, job.task), verbosely(job.settings.verbose)
     if not layout.writes:
-        return _run(job)
+        with verbose:
+            return _run(job)
     if PREDICTIONS in layout.writes:
         layout = replace(layout, writes=(*layout.writes, GUARD_FILE))
     inputs = [*inputs_of(job.config), *also_reads]
     inputs += [(key, it) for key, path in inputs if key.startswith("guard.") for it in _weights_of_run(path)]
-    with claim(job.folder, layout, inputs), job.runner.resumable(job.folder, job.config):
+    with claim(job.folder, layout, inputs), job.runner.resumable(job.folder, job.config), verbose:
         return _run(job)
 
 

@@ -148,7 +148,7 @@ def test_help_opens_with_a_command_that_runs_and_has_the_tasks_in_order(run_guar
     tasks = [line.split()[0].removeprefix("task=") for line in lines if line.startswith("  task=")]
     assert tasks.index("check") < tasks.index("scan") < tasks.index("gate") < tasks.index("report")
     assert set(tasks) == {"ending", *built_in_composer().catalog["task"]} - {"shard", "merge", "list"}
-    assert run_guardlab(*lines[1].split()[1:], "task.budget=200").code == 0
+    assert run_guardlab(*lines[1].split()[1:], "dataset.limit=8").code == 0
 
 
 def test_help_names_groups_keys_and_the_chosen_components_keys(run_guardlab):

@@ -68,6 +68,13 @@ def test_a_job_is_read_back(tmp_path, capfd):
     assert capfd.readouterr() == (said, "")
 
 
+def test_a_saved_guard_gets_its_name_with_its_results_and_an_offline_run_is_silent(tmp_path, capfd):
+    with WandbLogger().open_named({"guard": {"run": "old"}}, tmp_path, {"task": "evaluate", "guard": "saved"}) as log:
+        log.results({"provenance": {"guard": {"name": "saved", "model": "acme/moderator"}}})
+    assert read_run(tmp_path).name == f"moderator ({tmp_path.name})"
+    assert capfd.readouterr() == ("", "")
+
+
 def test_no_text_reaches_wandb(tmp_path):
     text = "a private row"
     results = evaluation(
