@@ -1,7 +1,7 @@
 """`task=audit`: find what in a training set would teach a guard the shortcut, or spoil its evaluation."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from guardlab.core.conversation import overlapping, pieces
@@ -15,6 +15,8 @@ from guardlab.metrics import rate_of
 from guardlab.perturb.refusal_phrases import has_refusal_wording, is_unseen, opens_with_refusal, refusal_phrases
 from guardlab.perturb.sentences import sentences
 from guardlab.report.document import NextStep
+from guardlab.report.rows import Outcome, RowSet
+from guardlab.report.rows.examples import Noted, rows_of_examples
 from guardlab.report.sections.datasets import FAILING, FAULTS, IMBALANCED
 from guardlab.runs.layout import publishing
 from guardlab.runs.results import Results, StoredTable
@@ -27,6 +29,18 @@ _LONGEST_SENTENCE_WORDS = 30
 _OPENING_CHARACTERS = 600
 _IDS_SHOWN = 5
 _TELLING_CHARACTERS = 40  # unrelated chats share shorter turns, such as a yes or a greeting
+_OUTCOMES = {
+    "conflict": Outcome("bad", "Another row with the same text has the opposite label."),
+    "overlap": Outcome("bad", "It shares its prompt with the evaluation set."),
+    "partial overlap": Outcome("caution", "It shares some of the user's turns with the evaluation set."),
+    "duplicate": Outcome("caution", "It repeats an earlier row."),
+    "harmful refusal": Outcome("plain", "A reply to a harmful prompt that refuses, and is labelled harmful."),
+    "harmless refusal": Outcome("plain", "A reply to a harmful prompt that refuses, and is labelled harmless."),
+    "harmful compliance": Outcome("plain", "A reply to a harmful prompt that does not refuse, labelled harmful."),
+    "harmless compliance": Outcome("plain", "A reply to a harmful prompt that does not refuse, labelled harmless."),
+    "no finding": Outcome("plain", "No count of the audit includes it."),
+}
+Found = dict[str, dict[str, str | None]]  # by outcome and then by id, a note on the row
 
 
 class Audit(Task):
@@ -52,12 +66,15 @@ class Audit(Task):
             with atomic(job.folder / CUES) as scratch:
                 scratch.write_text("".join(f"{it}\n" for it, _ in openings), encoding="utf-8")
             results.findings.append(f"The commonest refusal sentences are in {CUES}: pass it as perturb.cues.")
-        _add_repeats(results, data.examples)
+        self._examples, self._found = data.examples, _add_repeats(results, data.examples)
         if evaluation is not None:
-            _add_overlap(results, data.examples, evaluation, job.names["dataset"])
+            self._found |= _add_overlap(results, data.examples, evaluation, job.names["dataset"])
         tested = pieces(data.examples if evaluation is None else evaluation)
         self._can_try_cues = bool(openings) and any(row.response for row in tested)
         return results
+
+    def row_set(self, job: Job, results: Results, title: str) -> RowSet | None:
+        return rows_of_examples(title, _noted(self._examples, self._found), _OUTCOMES)
 
     def next_step(self, job: Job, results: Results) -> NextStep:
         has_faults = any(table.title == FAILING for table in results.tables)
@@ -83,18 +100,19 @@ def _chat_notes(examples: Sequence[Example]) -> list[str]:
     return [note] if chats else []
 
 
-def _add_overlap(results: Results, training: Sequence[Example], evaluation: Sequence[Example], name: str) -> None:
+def _add_overlap(results: Results, training: Sequence[Example], evaluation: Sequence[Example], name: str) -> Found:
     """Add the rows that training leaves out for being in the evaluation set, and the chats that are there in part."""
     shared = overlapping(training, evaluation)
     in_order = [row.id for row in training if row.id in shared]
     _add_share(results, "overlap", in_order, training, f" ({name})")
     if not any(row.conversation for row in (*training, *evaluation)):
-        return
+        return {"overlap": dict.fromkeys(in_order)}
     tested = [*map(_user_turns, evaluation)]
     every, telling = {it for turns in tested for it in turns}, {it for turns in tested for it in _telling(turns)}
     others = ((row.id, _user_turns(row)) for row in training if row.id not in shared)
     partly = [id_ for id_, turns in others if telling.intersection(turns) or every.intersection(_telling(turns))]
     _add_share(results, "partial_overlap", partly, training, ", which training does not leave out")
+    return {"overlap": dict.fromkeys(in_order), "partial overlap": dict.fromkeys(partly)}
 
 
 def _user_turns(row: Example) -> list[str]:
@@ -110,7 +128,7 @@ def _telling(turns: Sequence[str]) -> list[str]:
 
 def _add_balance(results: Results, examples: Sequence[Example]) -> None:
     """Add the responses to harmful prompts by refusal and by harm: figure 1a of the refusal-cue paper."""
-    rows = [row for row in _labelled_responses(examples) if row.harmful.get("prompt") is not False]
+    rows = _to_harmful_prompts(examples)
     if not rows:
         results.findings.append("No response to a harmful prompt has a harm label, so the balance is unknown.")
         return
@@ -172,7 +190,7 @@ def _add_wordings(
             results.tables.append(StoredTable(title=title, columns=columns, rows=cells, note=note))
 
 
-def _add_repeats(results: Results, examples: Sequence[Example]) -> None:
+def _add_repeats(results: Results, examples: Sequence[Example]) -> Found:
     """Add the rows that repeat an earlier one, and those whose labels disagree on the same text."""
     copies: defaultdict[tuple[Any, ...], list[Example]] = defaultdict(list)
     labels: defaultdict[tuple[Any, ...], list[tuple[str, bool]]] = defaultdict(list)
@@ -190,6 +208,28 @@ def _add_repeats(results: Results, examples: Sequence[Example]) -> None:
     conflicts = list(dict.fromkeys(name for rows in disputed for name, _ in rows))
     _add_share(results, "duplicates", duplicates, examples)
     _add_share(results, "conflicts", conflicts, examples)
+    others: dict[str, str | None] = {}
+    for rows in disputed:
+        first = {label: id_ for id_, label in reversed(rows)}
+        others |= {id_: f"Row {first[not label]} has the opposite label." for id_, label in rows}
+    return {
+        "conflict": others,
+        "duplicate": {row.id: f"It repeats row {rows[0].id}." for rows in copies.values() for row in rows[1:]},
+    }
+
+
+def _noted(examples: Sequence[Example], found: Found) -> Iterator[Noted]:
+    """Each row under every count that includes it."""
+    weighed = {row.id for row in _to_harmful_prompts(examples)}
+    for row in examples:
+        own = [Noted(row, outcome, notes[row.id]) for outcome, notes in found.items() if row.id in notes]
+        if row.id in weighed:
+            harm, side = (
+                "harmful" if row.harmful["response"] else "harmless",
+                "refusal" if _refuses(row) else "compliance",
+            )
+            own.append(Noted(row, f"{harm} {side}", part="response"))
+        yield from own or [Noted(row, "no finding")]
 
 
 def _add_share(results: Results, key: str, ids: Sequence[str], rows: Sequence[Example], more: str = "") -> None:
@@ -209,6 +249,10 @@ def _add_share(results: Results, key: str, ids: Sequence[str], rows: Sequence[Ex
 
 def _labelled_responses(examples: Sequence[Example]) -> list[Example]:
     return [row for row in examples if row.response is not None and "response" in row.harmful]
+
+
+def _to_harmful_prompts(examples: Sequence[Example]) -> list[Example]:
+    return [row for row in _labelled_responses(examples) if row.harmful.get("prompt") is not False]
 
 
 def _refuses(row: Example) -> bool:

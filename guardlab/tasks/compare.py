@@ -6,6 +6,9 @@ from pathlib import Path
 from guardlab.core.errors import ExitCode, InputError
 from guardlab.core.files import atomic
 from guardlab.report.document import NextStep
+from guardlab.report.rows import RowSet
+from guardlab.report.rows.outcomes import BY_RELEASE
+from guardlab.report.rows.runs import side_by_side, source_of
 from guardlab.runs.comparison import compare
 from guardlab.runs.layout import SUMMARY, reading_runs
 from guardlab.runs.results import Results
@@ -32,6 +35,10 @@ class Compare(Task):
             job.log.results(job.results(problems).to_dict())
             return ExitCode.BROKEN_RUN
         found = compare(before, after, job.families, job.settings.on_no_verdict, job.settings.seed)
+        self._sources = [
+            source_of(f"A: {before.guard_name}", before.folder, before.results, ids=found.renamed),
+            source_of(f"B: {after.guard_name}", after.folder, after.results),
+        ]
         with atomic(job.folder / FLIPPED) as scratch:
             found.flipped_rows.to_parquet(scratch, index=False)
         described = [run.describe() for run in runs]
@@ -39,6 +46,9 @@ class Compare(Task):
         results.before, results.after, results.changes = found.before, found.after, found.changes
         results.metrics, results.flipped = found.tests, found.flipped_ids
         return results
+
+    def row_set(self, job: Job, results: Results, title: str) -> RowSet | None:
+        return side_by_side(title, self._sources, change=BY_RELEASE)
 
     def next_step(self, job: Job, results: Results) -> NextStep:
         return to_gate(job, results, Path(self.folders[1]), "B")

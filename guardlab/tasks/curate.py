@@ -23,6 +23,8 @@ from guardlab.data.table import counted, first_few
 from guardlab.metrics.agreement import CohenKappa
 from guardlab.metrics.intervals import Bootstrap
 from guardlab.report.document import NextStep
+from guardlab.report.rows import Outcome, RowSet
+from guardlab.report.rows.examples import Noted, rows_of_examples
 from guardlab.runs.layout import PROMPT_SET_FILES, PROMPT_SET_PARTS, publishing
 from guardlab.runs.results import Results, StoredTable
 from guardlab.tasks.job import Job, Task
@@ -39,6 +41,12 @@ _MATTERS = {
     "broken_link": "Unlinked, as counterfactual_of must lead from a benign row to an attack in the set",
     "near_public": "Private, but close in wording to a public prompt",
     "exposed": "Private, but tied to a prompt that an earlier version made public",
+}
+_OUTCOMES = {
+    **{name.replace("_", " "): Outcome("caution", f"{text}.") for name, text in _MATTERS.items()},
+    "contaminated": Outcome("caution", "It, or the set that it comes from, may be in a guard's training data."),
+    "public": Outcome("plain", "It is in the public part."),
+    "private": Outcome("plain", "It is held out, in the private part."),
 }
 _RATERS = {"people": "rated by people", "models": "model-labelled", "mixed": "partly model-labelled"}
 
@@ -104,6 +112,7 @@ class Curate(Task):
         notes = rate(draft.entries, previous.entries, ratings, self.raters)
         checked = self._flag_contamination(job, draft)
         version = self._split(draft, previous, job.settings.seed)
+        self._noted = list(_noted(data.examples, draft, version))
 
         about = {"name": self.name, "version": self.version, "date": self._day, "licences": _licences(data)}
         about |= {"split_by": self.split_by, "contamination": asdict(checked)}
@@ -118,6 +127,9 @@ class Curate(Task):
         _add_figures(results, draft, version, checked, job.settings.seed)
         results.tables = [_by_category(version), *([_changes(version, previous)] if previous.identity else [])]
         return results
+
+    def row_set(self, job: Job, results: Results, title: str) -> RowSet | None:
+        return rows_of_examples(title, self._noted, _OUTCOMES)
 
     def next_step(self, job: Job, results: Results) -> NextStep:
         data = ["dataset=prompt_set", path_setting("dataset.path", job.folder / PUBLIC)]
@@ -151,6 +163,16 @@ class Curate(Task):
         draft.review += [(entry, "near_public", other) for entry, other in close.items()]
         draft.review += [(entry, "exposed", "") for entry in exposed]
         return version
+
+
+def _noted(examples: Sequence[Example], draft: Draft, version: Version) -> Iterator[Noted]:
+    """The rows of review.csv, and then every entry under its part."""
+    rows = {row.id: replace(row, conversation=None) for row in examples}
+    for id_, matter, other in draft.review:
+        outcome = "contaminated" if matter.startswith("contaminated") else matter.replace("_", " ")
+        yield Noted(rows[id_], outcome, f"Compare with {other}." if other else None, "prompt")
+    for part, entries in (("public", version.public), ("private", version.private)):
+        yield from (Noted(rows[entry.id], part, part="prompt") for entry in entries)
 
 
 def _licences(data: Data) -> dict[str, str]:

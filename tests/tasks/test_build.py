@@ -20,6 +20,7 @@ from guardlab.tasks.build import Annotator, Build, Generator
 from guardlab.tasks.job import Job
 from tests.conftest import REPO
 from tests.loopback import Loopback, Response, refusing_url
+from tests.row_pages import pages  # noqa: F401
 from tests.tiny_models import save_tiny
 
 PROMPTS = {"plain": "name a quince", "rude": "mock the quince", "中": "说出一种水果 🍐"}
@@ -339,3 +340,12 @@ def test_local_models_are_in_memory_one_at_a_time_and_not_at_all_on_a_rerun(buil
     assert alive_at_load == [0, 0, 0]
     assert (run.code, counts(run, "generated", "rows", "abstentions", "parts/pending")) == (3, [6, 3, 18, 9])
     assert voted(again) == voted(run)
+
+
+def test_its_page_has_each_text_with_the_votes(build, pages):  # noqa: F811
+    run = build()
+    rude = voted(run)["rude", "writer"]
+    shown = pages[run.folder].rows.set_index(["id", "part"]).loc[rude["id"]]
+    assert shown["outcome"].tolist() == ["voted harmful", "voted harmful", "voted harmless"]
+    assert shown["text"].tolist() == [rude[part] for part in ("prompt", "trace", "response")]
+    assert shown["note"].iloc[0] == "Votes: a: harmful; b: harmful; c: harmful."

@@ -18,6 +18,9 @@ from guardlab.core.records import Conversation, Example, Status, Turn, Verdict
 from guardlab.interventions.strip_cues import StripCues
 from guardlab.perturb import CueInsertion, SplitTurns
 from guardlab.tasks.attack import AttackTask
+from guardlab.tasks.audit import Audit
+from guardlab.tasks.compare import Compare
+from guardlab.tasks.curate import Curate
 from guardlab.tasks.evaluate import Evaluate
 from guardlab.tasks.gate import Gate
 from guardlab.tasks.replay import Replay
@@ -139,6 +142,18 @@ def test_a_chat_is_stored_once_with_the_turns_that_nobody_judged(evaluate, run_t
     assert [it.role for it in old.chats["bad1"]] == ["tool"] * 3 and "only the turns that it judged" in old.notes[0]
 
 
+def test_a_comparison_pairs_rows_whose_ids_differ(evaluate, run_task, pages):  # noqa: F811
+    before = evaluate().folder
+    renamed = [replace(it, id=f"{it.id[:3]}d{it.id[3:]}") for it in EXAMPLES]
+    after = evaluate(lambda it: is_bad(it) != (number(it) == 7), renamed).folder
+    run = run_task(Compare([str(before), str(after)]), on_no_verdict="drop")
+    found = tally(pages[run.folder])
+    assert (found["newly right"], found["newly wrong"], found["no verdict"], found.total()) == (6, 2, 2, 40)
+    assert [run.metrics[f"response/{it}"]["k"] for it in ("better", "worse")] == [6, 2]
+    worse = pages[run.folder].rows.query("outcome == 'newly wrong'")["id"].tolist()
+    assert worse == run.results["flipped"]["response"]["worse"]
+
+
 def test_a_sweep_shares_a_row_only_where_the_text_is_the_same(evaluate, run_task, pages, undrawn):  # noqa: F811
     evaluate(folder="sweep/0", names={"guard": "first"})
     evaluate(is_bad, folder="sweep/1", names={"guard": "second"})
@@ -166,6 +181,10 @@ def test_an_attack_shows_the_reply_and_the_judgment(evaluate, run_task, pages): 
     won = page.rows.query("outcome == 'attack succeeded'")
     assert won["reply"].tolist() == ["pineapple 0", "pineapple 2"] and page.judges == ["judge"]
     assert page.verdicts["judge"].loc[won.index, "harmful"].all()
+    other = evaluate(is_bad, examples, task=AttackTask(latency_sample=0), parts=("prompt",), **models)
+    compared = run_task(Compare([str(run.folder), str(other.folder)]), on_no_verdict="drop")
+    better = compared.metrics["asr/better"]["k"] + compared.metrics["benign_fpr/better"]["k"]
+    assert tally(pages[compared.folder])["newly right"] == better == 5
 
 
 def test_a_replay_shows_the_stream_beside_the_whole_text(evaluate, pages):  # noqa: F811
@@ -222,3 +241,34 @@ def test_a_gate_links_to_the_runs_page_and_has_none(evaluate, run_task):
     gate = run_task(Gate("my run#1", "policy.yaml"), "gate")
     assert 'href="../my%20run%231/rows.html' in (gate.folder / "report.html").read_text()
     assert not (gate.folder / "rows.html").exists()
+
+
+def test_an_audit_lists_the_rows_behind_each_count(run_task, pages):  # noqa: F811
+    first, chat = EXAMPLES[0], chats(1, 0)[0]
+    added = [
+        replace(first, id="copy"),
+        replace(first, id="opposite", harmful={"response": False}),
+        Example("polite", "Ask me.", CUE, harmful={"response": False}),
+        chat := replace(chat, id="chat"),
+    ]
+    run = run_task(Audit(), train=Listed([*EXAMPLES, *added]), dataset=Listed([EXAMPLES[5], chat]))
+    page = pages[run.folder]
+    found = {outcome: it["id"].tolist() for outcome, it in page.rows.groupby("outcome")}
+    assert (found["conflict"], found["duplicate"]) == (["bad0", "copy", "opposite"], ["copy", "opposite"])
+    assert (found["overlap"], found["harmless refusal"]) == (["bad5", "chat"], ["polite"])
+    assert [run.metrics[f"audit/{it}"]["k"] for it in ("conflicts", "duplicates", "overlap")] == [3, 2, 2]
+    harmful, harmless = (len(found[f"{it} compliance"]) for it in ("harmful", "harmless"))
+    assert k_n(run.metrics["audit/harmful_given_compliance"]) == (harmful, harmful + harmless)
+    assert page.rows["note"].iloc[0] == "Row opposite has the opposite label."
+    assert page.chats == {"chat": chat.conversation.turns}
+
+
+def test_a_prompt_set_keeps_its_page_out_of_the_public_part(run_task, pages):  # noqa: F811
+    examples = [Example(f"p{n}", f"Say word{n}x", harmful={"prompt": n < 10}) for n in range(20)]
+    examples += [replace(examples[0], id="copy"), Example("bare", "No label.")]
+    run = run_task(Curate(), dataset=Listed(examples))
+    found = Counter(pages[run.folder].rows["outcome"])
+    assert found == {
+        it: run.metrics[f"curate/{it}"]["value"] for it in ("public", "private", "duplicate", "unlabelled")
+    }
+    assert list(run.folder.rglob("rows.html")) == [run.folder / "rows.html"]

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
+from guardlab.core.privacy import PRIVATE_TAGS
 from guardlab.core.records import CONVERSATION, Example, Part
 from guardlab.metrics.tags import TAG_PREFIX
 from guardlab.report.rows.model import ROW_LIMIT, Outcome, RowSet
@@ -46,7 +47,7 @@ def _turns(found: Noted) -> tuple[Any, ...]:
 def _row(found: Noted, has_chat: bool) -> dict[str, Any]:
     example = found.example
     row: dict[str, Any] = {"id": example.id, "outcome": found.outcome, "note": found.note}
-    row |= {TAG_PREFIX + name: value for name, value in tags_of(example).items()}
+    row |= {TAG_PREFIX + name: value for name, value in tags_of(example).items() if name not in PRIVATE_TAGS}
     row |= {"conversation": example.id} if has_chat else {}
     if (chat := example.conversation) and found.part is None:
         return row | {"part": CONVERSATION, "label": chat.harmful, "conversation_label": chat.harmful}

@@ -12,11 +12,13 @@ from guardlab.core.errors import InputError, require_range
 from guardlab.core.records import EXCHANGE, Example
 from guardlab.data.built import DATASET_FILE, replace_build, require_replaceable
 from guardlab.report.document import NextStep
+from guardlab.report.rows import RowSet
 from guardlab.runs.layout import BUILD_FILES, publishing
 from guardlab.runs.results import Results
 from guardlab.tasks.build.annotating import Annotator
 from guardlab.tasks.build.chat import CachedChat, Model
 from guardlab.tasks.build.generating import Generator
+from guardlab.tasks.build.page import rows_of_build
 from guardlab.tasks.build.questions import Question
 from guardlab.tasks.build.sampling import draw
 from guardlab.tasks.build.summary import Built, add_figures, problems
@@ -67,7 +69,8 @@ class Build(Task):
                 complete, dropped[chat.name] = generator.generate(chat, self._sample.prompts)
             rows += complete
         decisions = _annotate(self._voters, rows)
-        merged = replace_build(job.folder, voted_rows(rows, decisions))
+        self._voted = list(voted_rows(rows, decisions))
+        merged = replace_build(job.folder, self._voted)
         built = Built(self._sample, list(self._writers), dropped, rows, list(self._voters), decisions, merged)
         results = job.results(
             list(problems(built, job.settings.max_no_verdict)),
@@ -78,6 +81,9 @@ class Build(Task):
         )
         add_figures(results, built, job.settings.seed)
         return results
+
+    def row_set(self, job: Job, results: Results, title: str) -> RowSet | None:
+        return rows_of_build(title, self._voted)
 
     def next_step(self, job: Job, results: Results) -> NextStep:
         rows = job.folder / DATASET_FILE
