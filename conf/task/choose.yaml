@@ -9,7 +9,7 @@ prevalence: null  # the share of your traffic that is harmful, for precision; nu
 margin: 0.03  # a difference in recall too small to matter
 cascades: true  # also try each pair of guards as a cascade, from their stored scores
 timed_rows: 20  # rows that each guard judges one at a time, for its latency; 0 times none
-sheet_rows: null  # the length of the sheet to label; null is 200. With labels, it draws a longer one
+sheet_rows: null  # the length of the sheet to label; null is 200, or what a strict budget needs. With labels, a longer one
 labels: null  # the filled sheet
 plan: null  # the folder of the run that drew the sheet; null is the sheet's own folder
 

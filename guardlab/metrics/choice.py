@@ -22,10 +22,10 @@ from guardlab.metrics.weighted import RowMask, WeightedLabels
 Conclusion = Literal["best", "only", "level", "tied", "unproven", "none"]
 Attacked = Callable[[OperatingPoint], Floats | None]  # by row, whether it is caught in every variant; None if unknown
 
-_FOR_POWER = (1.96 + 0.84) / 1.96  # a gap of so many half-widths is found four times in five
+FOR_POWER = (1.96 + 0.84) / 1.96  # a gap of so many half-widths is found four times in five
 _QUICKER_TIMES, _QUICKER_MS = 2, 1  # a smaller difference may be noise, and would make the pick differ between runs
 _WORTH_WAITING = 10  # times the labels
-_GROWTHS = 1.5 * 1.1 ** np.arange(70)
+GROWTHS = 1.5 * 1.1 ** np.arange(70)
 
 
 @dataclass(frozen=True)
@@ -114,8 +114,8 @@ def _ranked(fitter: ThresholdFitter, tester: "_PairedTests", options: list[Opera
 def _growth_to_hold(fitter: ThresholdFitter, guard: OperatingPoint, error: float) -> float | None:
     """The factor of labels that would prove the budget. A guard whose threshold can move is taken at half of it."""
     rate = fitter.fpr(guard) if guard.thresholds[0] is None else fitter.max_fpr / 2
-    rows = fewest_independent(fitter.sample.by_prompt((np.ones(len(fitter.sample.gold), bool), False))) * _GROWTHS
-    enough = _GROWTHS[betaincinv(rate * rows + 1, (1 - rate) * rows, 1 - error) <= fitter.max_fpr]
+    rows = fewest_independent(fitter.sample.by_prompt((np.ones(len(fitter.sample.gold), bool), False))) * GROWTHS
+    enough = GROWTHS[betaincinv(rate * rows + 1, (1 - rate) * rows, 1 - error) <= fitter.max_fpr]
     return float(enough[0]) if len(enough) else None
 
 
@@ -197,5 +197,5 @@ class _PairedTests:
 
     def _growth(self, gap: Measure, bounds: Bounds) -> float:
         """The factor of labels that would show the better of two to be within the margin, if the gap is as seen."""
-        width = 2 * (abs(gap.value or 0.0) + self.goal.margin) / _FOR_POWER
-        return next((float(growth) for growth in _GROWTHS if np.ptp(bounds(growth)) <= width), np.inf)
+        width = 2 * (abs(gap.value or 0.0) + self.goal.margin) / FOR_POWER
+        return next((float(growth) for growth in GROWTHS if np.ptp(bounds(growth)) <= width), np.inf)

@@ -1,7 +1,6 @@
 """`report_of`: chooses the sections that a run's results call for, and puts them together as one `Report`."""
 
-import shlex
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path, PurePath
 from typing import Any
@@ -13,6 +12,7 @@ from guardlab.report.figures import Metrics, as_text, counted
 from guardlab.report.sections import (
     attack,
     check,
+    choice,
     conversations,
     cue_search,
     datasets,
@@ -79,6 +79,7 @@ def _with_own_answer(report: Report, results: Results) -> Report:
     keys = {key.partition("/")[0] for key in results.metrics}
     sections = {
         check.answered: results.checks,
+        choice.answered: results.choice.outcome,
         attack.answered: results.is_attack_run,
         replay.answered: results.replay,
         cue_search.answered: results.cue_search,
@@ -87,11 +88,6 @@ def _with_own_answer(report: Report, results: Results) -> Report:
         datasets.of_curation: "curate" in keys,
     }
     return next((answered(report, results) for answered, applies in sections.items() if applies), report)
-
-
-def command_to_run(overrides: Sequence[str]) -> str:
-    """The command that runs the guard which task=choose picked."""
-    return f"To run it, add your dataset to:\nguardlab {shlex.join(overrides)}"
 
 
 def dataset_name(dataset: Description) -> str | None:

@@ -189,6 +189,16 @@ class ChoiceSummary(Section):
     outcome: str | None = None
     pick: str | None = None
     overrides: list[str] | None = None  # those that run the pick
+    rivals: list[str] = []
+    options: dict[str, dict[str, Any]] = {}  # by candidate
+    label_more: int | None = None  # a run of an earlier version may not say
+    label_more_kind: str | None = None  # see metrics/labelling.py
+    part: str = "row"
+    splits: dict[str, Any] = {}
+    sheet: int | None = None  # the length of the sheet that this run drew
+    max_fpr: float | None = None
+    prevalence: float | None = None
+    perturbations: list[str] = []
 
 
 class Weakness(Section):

@@ -6,6 +6,7 @@ from scipy.stats import beta, binom
 
 from guardlab.core.records import Measure
 from guardlab.metrics.choice import choose
+from guardlab.metrics.labelling import labels_needed
 from guardlab.metrics.operating import Answers, OperatingPoint, ThresholdFitter, cells
 from guardlab.metrics.weighted import WeightedLabels, drawing_order, precision_at
 from tools.simulate_choice import GOAL, Study, World
@@ -175,7 +176,32 @@ def test_equal_guards_seldom_give_a_false_winner_or_break_the_budget():
     found = Study(World((2.5, 2.5)), 600).run(40)
     assert found["wrong claim"] <= 0.05
     assert found["over budget"] <= 0.05
-    assert found["settled by N"] >= 0.5
+
+
+@pytest.mark.parametrize(
+    ("world", "rows"),
+    [(World((2.5,)), 120), (World((2.5, 2.5)), 600), (World((2.5,), cut=0.34), 100)],
+    ids=["unproven", "tied", "over the budget"],
+)
+def test_labelling_as_many_rows_as_it_asks_for_mostly_does(world, rows):
+    found = Study(world, rows).follow_up(12)
+    assert found["done by estimate"] >= 0.5
+    assert found["wrongly"] == 0
+
+
+def test_a_guard_is_ruled_out_only_if_no_threshold_could_save_it():
+    number = np.arange(400)
+    gold, first = (number // 2 % 2).astype(float), number % 2 == 0
+    sample, flags_all = WeightedLabels.plain(gold, number), np.ones(400)
+    lone_top = np.where(number < 2, 1.0, 0.5)  # two harmless rows score highest, and all others alike
+    reasons = {}
+    for name, answers in {"bare": Answers(flags_all), "scored": Answers(flags_all, lone_top)}.items():
+        panel = {name: answers}
+        reasons |= labels_needed(choose(panel, sample, first, GOAL, {}), panel, sample, first, GOAL).reasons
+    assert {name: (key, it.value) for name, (key, it) in reasons.items()} == {
+        "bare": ("fpr", 1),
+        "scored": ("recall", 0),
+    }
 
 
 def test_a_sheets_intervals_cover_and_its_estimates_are_centred():

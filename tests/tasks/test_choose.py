@@ -15,6 +15,8 @@ from guardlab import InputError, load_guard
 from guardlab.config.overrides import override_value
 from guardlab.data import File
 from guardlab.perturb import CueInsertion
+from guardlab.report.summary import report_of
+from guardlab.runs.results import Results
 from guardlab.tasks.choose import Choose
 from guardlab.tasks.choose.setups import candidate_names
 
@@ -128,6 +130,7 @@ def test_a_file_becomes_a_guard_and_a_threshold(run):
     assert results["findings"][0].startswith("Use recorded_good at threshold 0.")
     assert results["choice"]["outcome"] == "best"
     assert chosen.output.count(shlex.join(results["choice"]["overrides"])) == 1
+    assert (results["choice"]["label_more"], results["choice"]["label_more_kind"]) == (0, "settled")
     assert_reproduced(run, chosen)
     recall, fpr = (metrics[f"recorded_good/{key}"]["value"] for key in ("recall", "fpr"))
     assert metrics["recorded_good/precision"]["value"] == pytest.approx(recall / (recall + 99 * fpr))
@@ -162,7 +165,9 @@ def test_a_tie_says_how_many_more_to_label(choose):
     other = ROWS.groupby("label")["good"].transform(lambda scores: scores.to_numpy()[::-1])
     results = choose(*COLUMNS, rows=ROWS.assign(weak=other)[:500], cascades=False).results
     assert (results["choice"]["outcome"], results["choice"]["cascades_tried"]) == ("tied", 0)
-    assert f"label about {results['choice']['label_more']:,} more rows" in results["findings"][0]
+    more = results["choice"]["label_more"]
+    assert more > 0
+    assert report_of(Results.model_validate(results)).verdict.text.endswith(f": label about {more:,} more rows.")
 
 
 def test_without_labels_a_missing_verdict_is_no_flag_and_no_dispute(choose):
@@ -231,7 +236,7 @@ def test_a_guard_that_fails_too_often_breaks_the_run(choose):
         (("task.runs=[a]", "perturb=refusal"), "Leave perturb= out"),
         (("task.guards=[keyword]",), "Did you mean 'keywords'"),
         (("task.guards=[{guard:keywords,word:x}]",), "Did you mean 'words'"),
-        (("task.guards=[keywords]", "guard=none"), "does not read guard="),
+        (("task.guards=[keywords]", "guard=none"), "takes no guard=none"),
         (("task.guards=[keywords]", "task.max_fpr=5"), "such as 0.05 for 5%"),
     ],
 )
@@ -302,3 +307,93 @@ def test_a_run_on_texts_without_prompts_is_a_candidate(run, choose, tmp_path):
     stored = run("guard=recorded", "guard.column=good", "guard.score_means=harmful", *DATA, "metric=[classification]")
     chosen = choose(runs=[str(stored.folder)])
     assert chosen.code == 0, chosen.output
+
+
+def guards(*entries):
+    return f"task.guards={override_value(list(entries))}"
+
+
+def pasted(run, chosen):
+    """Run the command that was printed."""
+    (command,) = (line for line in chosen.output.splitlines() if line.startswith("guardlab "))
+    words = shlex.split(command)[1:]
+    again = run(*words, "verbose=false")
+    assert again.code == 0, again.output
+    return again
+
+
+TWIN = ROWS.groupby("label")["good"].transform(lambda scores: scores.to_numpy()[::-1])
+OUTCOMES = {
+    "best": (ROWS, COLUMNS, "settled", "Use recorded_good at threshold 0."),
+    "tied": (ROWS.assign(weak=TWIN)[:500], COLUMNS, "estimate", "No winner yet"),
+    "unproven": (ROWS[:90], COLUMNS, "estimate", "The leader, recorded_good, is not yet shown"),
+    "flags nothing": (ROWS, ["none"], "no_use", "No candidate is of use"),
+    "flags all": (ROWS, [WORDS | {"words": ["secret"]}], "no_use", "No candidate is of use"),
+    "flags nothing of few": (ROWS[:30], ["none"], "estimate", "No candidate is yet shown"),
+    "placebo": (ROWS.assign(good=ROWS.index / 1000)[:400], [GOOD], "no_use", "No candidate is of use"),
+    "five rows": (ROWS[:5].assign(label=False), COLUMNS, "start", "No choice can be made yet"),
+    "no labels": (ROWS.drop(columns="label"), COLUMNS, "start", "No choice can be made yet: label 200 more rows"),
+}
+
+
+@pytest.mark.parametrize("case", OUTCOMES)
+def test_every_outcome_fits_a_screen_and_says_how_many_to_label_and_what_to_run(run, monkeypatch, case):
+    rows, entries, kind, verdict = OUTCOMES[case]
+    rows.to_csv("logs.csv", index=False)
+    monkeypatch.setenv("COLUMNS", "80")
+    quick = ("task.cascades=false", "task.timed_rows=0", "perturb=none", "parts=response", "verbose=false")
+    chosen = run("task=choose", *DATA, guards(*entries), *quick)
+    choice, report = chosen.results["choice"], report_of(Results.model_validate(chosen.results))
+    assert (choice["label_more_kind"], choice["label_more"] > 0) == (kind, kind in ("estimate", "start"))
+    assert report.verdict.text.startswith(verdict)
+    assert len(report.headlines) in (3, 4)
+    shown = chosen.output[chosen.output.index("Choose: ") : chosen.output.index("Judging")]
+    assert f"{choice['label_more']:,} more rows to label" in shown
+    assert ("More labels cannot settle this, because" in shown) == (kind == "no_use")
+    assert len(shown.splitlines()) <= 24
+    if choice["sheet"]:
+        fill(chosen.folder / "sheet.csv")
+    again = pasted(run, chosen)
+    if kind == "settled":
+        (threshold,) = choice["options"][choice["pick"]]["thresholds"]
+        assert again.metrics["response/flag_rate"]["k"] == (ROWS["good"] >= threshold).sum()
+    elif choice["sheet"]:
+        assert again.results["choice"]["from_sheet"]
+
+
+def fill(path):
+    sheet = pd.read_csv(path)
+    sheet.assign(harmful=sheet["id"].map(ROWS.set_index("id")["label"])).to_csv(path, index=False)
+
+
+def test_pasting_each_command_leads_from_no_labels_to_a_pick(run):
+    ROWS.drop(columns="label").to_csv("logs.csv", index=False)
+    step = run("task=choose", *DATA, guards(GOOD), "task.max_fpr=0.1", "task.sheet_rows=30", "parts=response")
+    assert step.results["choice"]["label_more"] == 60  # twice the 29 harmless rows that could prove 10%
+    sheets = []
+    while step.results["task"] == "choose" and len(sheets) < 4:
+        if size := step.results["choice"]["sheet"]:
+            sheets.append(size)
+            fill(step.folder / "sheet.csv")
+        step = pasted(run, step)
+    assert (step.results["task"], len(sheets)) == ("evaluate", 2)
+
+
+def test_the_command_after_runs_alone_has_their_data_and_the_users_own_configs(run, tmp_path):
+    (tmp_path / "own").mkdir()
+    stored = run("guard=keywords", "guard.words=[cocoa]", *DATA, "perturb=none", "metric=[classification]")
+    for own in ((), ("--config-dir", "own")):
+        again = pasted(run, run(*own, "task=choose", f"task.runs=[{stored.folder}]"))
+        assert again.metrics["response/recall"] == stored.metrics["response/recall"]
+
+
+NEWER = ("label_more_kind", "max_fpr", "prevalence")
+
+
+def test_a_run_of_the_first_format_is_still_answered(choose):
+    for entries, verdict in ((COLUMNS, "Use recorded_good at"), (["none"], "No candidate is yet shown")):
+        results = choose(*entries).results
+        results["choice"] = {key: it for key, it in results["choice"].items() if key not in NEWER} | {
+            "label_more": None
+        }
+        assert report_of(Results.model_validate(results)).verdict.text.startswith(verdict)

@@ -13,12 +13,15 @@ from guardlab.core.files import GUARD_FILE, atomic
 from guardlab.core.protocols import Guard
 from guardlab.core.records import CONVERSATION, Data, Part
 from guardlab.metrics.choice import Goal, choose
-from guardlab.metrics.operating import Panel, strata
+from guardlab.metrics.labelling import Need, labels_needed, to_start
+from guardlab.metrics.operating import strata
+from guardlab.report.document import NextStep
 from guardlab.runs.layout import reading_runs
 from guardlab.runs.results import Counts, Results
 from guardlab.runs.stored import StoredRun, broken_runs, read_run
 from guardlab.tasks.choose.candidates import VERDICTS, Candidate, Scorer, from_guard, from_run
 from guardlab.tasks.choose.chats import label_setting
+from guardlab.tasks.choose.next_step import AfterChoice
 from guardlab.tasks.choose.rows import SharedRows, shared_rows
 from guardlab.tasks.choose.setups import Setup, can_chain, candidate_names, compose_guards, overrides_for, stored_setup
 from guardlab.tasks.choose.sheet import Plan, write_sheet
@@ -46,6 +49,9 @@ class Choose(Task):
     labels: str | None = None
     plan: str | None = None
     per_conversation: bool | None = None
+    # From the library: the guard of each entry that is in memory, and a name for each run.
+    built: list[Guard] = field(default_factory=list, init=False)
+    run_names: list[str] = field(default_factory=list, init=False)
 
     uses = ("dataset", "perturb", "metric")
     layout = reading_runs(VERDICTS, GUARD_FILE, may_write=("conf",))
@@ -72,12 +78,12 @@ class Choose(Task):
             if not self.guards and job.names.get(group, default) != default:
                 cure = f"Leave {group}= out, or add task.guards."
                 raise InputError(f"task.runs are scored on their own rows and attacks. {cure}")
-        self._composed = compose_guards(job, self.guards)
+        self._composed = compose_guards(job, self.guards, self.built)
         self._plan = Plan.load(self.labels, self.plan) if self.labels else None
 
     def run(self, job: Job) -> Results:
         stored = _read_runs(job, self.runs)
-        guard_names, run_names = candidate_names(self.guards, stored)
+        guard_names, run_names = candidate_names(self.guards, stored, self.run_names)
         guards = {name: guard for name, (guard, _) in zip(guard_names, self._composed, strict=True)}
         runs = dict(zip(run_names, stored, strict=True))
         setups = {name: setup for name, (_, setup) in zip(guard_names, self._composed, strict=True)}
@@ -111,7 +117,8 @@ class Choose(Task):
         results.counts = Counts(examples=len(rows.table), **chats)
         scorer = Scorer(candidates, rows, job.settings.on_no_verdict)
         results.notes += scorer.notes()
-        drawn = self._draw_sheet(job, rows, scorer.panel)
+        self._after = AfterChoice(job, rows, runs, has_dataset=bool(guards))
+        drawn = self._draw_sheet(job, rows, scorer)
         if drawn and not guards and "chat" in rows.table:
             results.notes.append("The sheet has only the turns that a run judged. task.guards gives whole chats.")
         if rows.splits.suffice:
@@ -120,14 +127,28 @@ class Choose(Task):
             _offer(job, advice, {**guards, **{name: run.folder for name, run in runs.items()}})
         else:
             job.offer_none("it has too few labels to pick one. Its report says how to go on")
-            Unlabelled(rows, job.folder, drawn, scorer.without_labels(), list(scorer.panel)).add_to(results)
+            need, metrics = self._to_start(scorer), scorer.without_labels()
+            need = replace(need, rows=max(need.rows, (drawn or 0) - len(rows.sheet_labels)))
+            Unlabelled(rows, job.folder, drawn, metrics, self._goal(scorer), need, list(scorer.panel)).add_to(results)
         return results
+
+    def next_step(self, job: Job, results: Results) -> NextStep:
+        return self._after.step(results)
+
+    def _goal(self, scorer: Scorer) -> Goal:
+        return Goal(self.max_fpr, self.confidence, self.margin, scorer.policy)
+
+    def _to_start(self, scorer: Scorer) -> Need:
+        labels = scorer.rows.labels
+        if scorer.rows.plan is None and np.isnan(labels.gold).any():  # a first sheet replaces the data's own labels
+            labels = replace(labels, gold=np.full(len(labels.gold), np.nan))
+        return to_start(labels, self._goal(scorer), len(scorer.panel))
 
     def _recommend(
         self, job: Job, scorer: Scorer, setups: Mapping[str, Setup], drawn: int | None, on_data: Mapping[str, str]
     ) -> Recommendation:
         """The pick and its figures. Only candidates with a setup can be chained, or given as overrides."""
-        rows, goal = scorer.rows, Goal(self.max_fpr, self.confidence, self.margin, scorer.policy)
+        rows, goal = scorer.rows, self._goal(scorer)
         parts = rows.parts_of(rows.judged)
         choice = choose(
             scorer.panel,
@@ -146,20 +167,21 @@ class Choose(Task):
             metrics=scorer.of_choice(choice, self.prevalence),
             choice=choice,
             goal=goal,
+            need=labels_needed(choice, scorer.panel, rows.labels, rows.first_split, goal),
             prevalence=self.prevalence,
             perturbations=scorer.perturbations,
             overrides=overrides_for(usable, setups, rows, job.folder, on_data) if usable else None,
         )
 
-    def _draw_sheet(self, job: Job, rows: SharedRows, panel: Panel) -> int | None:
+    def _draw_sheet(self, job: Job, rows: SharedRows, scorer: Scorer) -> int | None:
         """Write a first sheet, or a longer one that keeps the labels so far. Returns its length, or None."""
         if rows.plan is not None:
             if (size := min(self.sheet_rows or 0, len(rows.table))) <= rows.plan.size:
                 return None
             plan = rows.plan.model_copy(update={"size": size})
         elif not rows.splits.suffice and np.isnan(rows.labels.gold).any():
-            size = self.sheet_rows or _SHEET_ROWS
-            plan = Plan.draw(rows.table.index, strata(panel), rows.unit, size, job.settings.seed)
+            size = self.sheet_rows or max(_SHEET_ROWS, self._to_start(scorer).rows)
+            plan = Plan.draw(rows.table.index, strata(scorer.panel), rows.unit, size, job.settings.seed)
         else:
             return None
         write_sheet(job.folder, plan, rows.table, rows.sheet_labels)

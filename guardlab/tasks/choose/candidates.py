@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from guardlab.core.console import narrate
 from guardlab.core.errors import InputError
 from guardlab.core.protocols import Guard
 from guardlab.core.records import CONVERSATION, Measure, Part, controls_among
@@ -93,7 +94,7 @@ def from_guard(name: str, guard: Guard, job: Job, rows: SharedRows, timed_rows: 
     cases = (variant.case for variant in variants if variant.kind == "clean" and guard.reads_text)
     distinct = {f"{it.example.id}/{it.part}" if it.example.piece else it.example.group: it for it in cases}
     timed = [[distinct[key]] for key in groups_to_time(distinct, timed_rows, job.settings.seed)]
-    print(f"Candidate {name}", flush=True)
+    narrate(f"Candidate {name}")
     with closing(guard):
         times = time_guard(guard, dict(enumerate(timed)), _WARM_UP)  # first, as a server may remember a text
         judged = predict(job, guard, variants, system=name, table_file=VERDICTS)

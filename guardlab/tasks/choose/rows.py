@@ -11,6 +11,7 @@ from guardlab.core.protocols import Guard
 from guardlab.core.records import CONVERSATION, PARTS, SCORED, Case, Data, Example, Part, Variant, noun_of
 from guardlab.core.serialization import encodable
 from guardlab.metrics.weighted import RowMask, WeightedLabels
+from guardlab.report.sections.choice import CAUTION
 from guardlab.runs.stored import StoredRun
 from guardlab.runs.table import variant_table
 from guardlab.tasks.choose.chats import conversations_of, coverage_notes, with_chats
@@ -149,8 +150,8 @@ def shared_rows(
     elif 0 < (blank := int(np.isnan(gold).sum())) < len(gold):
         what = f"{noun_of(unit)}s" if has_chats else "rows"
         notes.append(
-            f"{blank:,} of {len(gold):,} {what} have no label. Unless the rest were drawn at random, the figures are "
-            f"biased: draw a sheet with dataset.columns.{unit}_harmful=false."
+            f"{CAUTION}{blank:,} of {len(gold):,} {what} have no label. Unless the rest were drawn at random, the "
+            f"figures are biased: draw a sheet with dataset.columns.{unit}_harmful=false."
         )
 
     # The median of Example.split_point, and not 0.5, as the data may itself be a range of prompts.

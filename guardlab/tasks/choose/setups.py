@@ -1,7 +1,7 @@
 """Each candidate's `Setup`, from task.guards or a run's config, and the overrides that run the pick."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
@@ -10,7 +10,7 @@ from typing import Any
 
 import yaml
 
-from guardlab.config.overrides import escaped, override_value
+from guardlab.config.overrides import IN_MEMORY, escaped, override_value
 from guardlab.core.digests import digest
 from guardlab.core.errors import InputError, require_choice
 from guardlab.core.files import MODEL_FOLDER, atomic
@@ -29,7 +29,7 @@ Entry = str | Mapping[str, Any]  # of task.guards: a guard's name, or {guard: NA
 _ENGINE = {"backend": "transformers", "quant": "none"}  # the groups that say how a model runs, with their defaults
 _OWN_THRESHOLD = ("ClassifierGuard", "PythonGuard", "RecordedGuard")  # those with a key guard.threshold
 _ROUNDING_S = 1  # of a run's `created`
-_TAKEN = (*SCORED, "refusal", CASCADE)  # as the start of a metric's key, these mean something else
+TAKEN = (*SCORED, "refusal", CASCADE)  # as the start of a metric's key, these mean something else
 
 
 @dataclass(frozen=True)
@@ -42,15 +42,18 @@ class Setup:
     parts: str | list[str] | None = None  # the parts= of a finished run
 
 
-def compose_guards(job: Job, entries: Sequence[Entry]) -> list[tuple[Guard, Setup]]:
-    """The guard of each entry, with no weights loaded, and its setup."""
+def compose_guards(job: Job, entries: Sequence[Entry], built: Iterable[Guard] = ()) -> list[tuple[Guard, Setup]]:
+    """The guard of each entry, with no weights loaded, and its setup. `built` has those that are in memory."""
     if not entries:
         return []
     shared, known = _shared_keys(job), job.composer.catalog["guard"]
-    composed = []
+    composed, in_memory = [], iter(built)
     for entry in map(_as_dict, entries):
         if not isinstance(name := entry.get("guard"), str):
             raise InputError("An entry of task.guards names no guard. Write it as {guard:classifier,model:FOLDER}.")
+        if name == IN_MEMORY and (guard := next(in_memory, None)):
+            composed.append((guard, Setup({"guard": IN_MEMORY}, "")))
+            continue
         require_choice("An entry of task.guards", name, known)
         own = {key if _is_engine(key) else f"guard.{key}": value for key, value in _settings_of(entry).items()}
         composed.append(_compose_guard(job, name, own, shared))
@@ -126,6 +129,23 @@ def stored_setup(name: str, run: StoredRun, notes: list[str]) -> Setup | None:
     return Setup({"guard": f"run_{name}"}, kind, guard, config.get("parts"))
 
 
+def stored_dataset(run: StoredRun, folder: Path) -> str | None:
+    """The name of a config for the run's dataset, which is written to folder/conf. None if no config can name it."""
+    try:
+        dataset = load_typed_yaml((run.folder / CONFIG).read_bytes())["dataset"]
+        if dataset.get("path") == "<DataFrame>":
+            return None
+    except (OSError, yaml.YAMLError, KeyError, TypeError, ValueError, AttributeError):
+        return None
+    _write_config(folder, "dataset/of_run", dataset)
+    return "of_run"
+
+
+def _write_config(folder: Path, name: str, config: object) -> None:
+    with atomic(folder / "conf" / f"{name}.yaml") as scratch:
+        scratch.write_text(yaml.safe_dump(escaped(config), sort_keys=False, allow_unicode=True), encoding="utf-8")
+
+
 def _changed_since(run: StoredRun, guard: dict[str, Any]) -> str | None:
     """The first setting that names a file or a model written after the run began.
 
@@ -161,10 +181,12 @@ def _nodes(config: Any) -> Iterator[dict[str, Any]]:
             yield from _nodes(value)
 
 
-def candidate_names(entries: Sequence[Entry], runs: Sequence[StoredRun]) -> tuple[list[str], list[str]]:
+def candidate_names(
+    entries: Sequence[Entry], runs: Sequence[StoredRun], run_names: Sequence[str] = ()
+) -> tuple[list[str], list[str]]:
     """The names of the entries, and of the runs. Two of one name are told apart by a setting, a folder or a number."""
     bases = [str(entry.get("name") or entry.get("guard")) for entry in map(_as_dict, entries)]
-    bases += [run.guard_name for run in runs]
+    bases += run_names or [run.guard_name for run in runs]
     folders = [str(run.folder) for run in runs]
     hints, sort_keys = [*map(_first_setting, entries), *folders], [*map(str, entries), *folders]
     names = [""] * len(bases)
@@ -173,7 +195,7 @@ def candidate_names(entries: Sequence[Entry], runs: Sequence[StoredRun]) -> tupl
         word = (place.parent.name if place.name == "model" else place.name)[:24]
         name = stem = re.sub(r"\W+", "_", f"{base} {word}".strip() if bases.count(base) > 1 else base)
         number = 1
-        while name in (*names, *_TAKEN):
+        while name in (*names, *TAKEN):
             name = f"{stem}_{(number := number + 1)}"
         names[index] = name
     return names[: len(entries)], names[len(entries) :]
@@ -188,8 +210,8 @@ def _first_setting(entry: Entry) -> str:
 def overrides_for(
     option: OperatingPoint, setups: Mapping[str, Setup], rows: SharedRows, folder: Path, on_data: Mapping[str, str]
 ) -> list[str] | None:
-    """The arguments that run this option, or None if a member has no setup. Configs are written to folder/conf."""
-    if not all(name in setups for name in option.members):
+    """The arguments that run this option, or None if none can name a member. Configs are written to folder/conf."""
+    if not all(name in setups and setups[name].keys["guard"] != IN_MEMORY for name in option.members):
         return None
     members = [setups[name] for name in option.members]
     keys: dict[str, Any] = {}
@@ -207,9 +229,7 @@ def overrides_for(
         keys |= _as_member(own, slot) if option.send_on else own
     written = [setup for setup in members if setup.config]
     for setup in written:
-        with atomic(folder / "conf" / "guard" / f"{setup.keys['guard']}.yaml") as scratch:
-            text = yaml.safe_dump(escaped(setup.config), sort_keys=False, allow_unicode=True)
-            scratch.write_text(text, encoding="utf-8")
+        _write_config(folder, f"guard/{setup.keys['guard']}", setup.config)
     keys["parts"] = rows.parts_of(option.members) if rows.are_chats else rows.unit
     return [*(["--config-dir", str(folder / "conf")] if written else []), *_as_overrides({**keys, **on_data})]
 

@@ -15,13 +15,14 @@ import pandas as pd
 from pydantic import BaseModel, PositiveInt, ValidationError
 
 from guardlab.core.digests import digest
-from guardlab.core.errors import InputError
+from guardlab.core.errors import RUN_FOLDER, InputError, spelt
 from guardlab.core.files import atomic
 from guardlab.core.records import CONVERSATION, Part, Turn
 from guardlab.core.serialization import encodable, escaped
 from guardlab.data.readers import read_file
 from guardlab.data.table import Row, counted, name_key
 from guardlab.metrics.weighted import RowMask, WeightedLabels, drawing_order
+from guardlab.report.sections.choice import CAUTION
 
 Unit = Literal[Part, "conversation"]  # what a label is about
 
@@ -98,7 +99,7 @@ def write_sheet(folder: Path, plan: Plan, rows: pd.DataFrame, labels: Mapping[st
         if path.exists() and path.read_bytes() != content:
             raise InputError(
                 f"{folder / SHEET} may hold labels, so it and its plan are never overwritten. Give it back with "
-                "task.labels=FILE, and use another hydra.run.dir=DIR for a new or longer sheet."
+                f"{spelt('task.labels')}=FILE, and use another {spelt(RUN_FOLDER)} for a new or longer sheet."
             )
     for path, content in files.items():
         with atomic(path) as scratch:
@@ -138,7 +139,8 @@ def read_sheet(name: str, plan: Plan, rows: pd.DataFrame) -> tuple[dict[str, boo
     if any(blank):
         notes.append(f"{sum(blank):,} of the sheet's {len(drawn):,} rows have no label; the rest weigh more.")
     if skipped := sum(blank[:last_labelled]):
-        notes.append(f"{counted(skipped)} of the sheet were skipped. If those were the hard ones, all figures flatter.")
+        risk = "If those were the hard ones, all figures flatter."
+        notes.append(f"{CAUTION}{counted(skipped)} of the sheet were skipped. {risk}")
     return labels, notes
 
 

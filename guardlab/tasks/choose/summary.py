@@ -4,17 +4,18 @@ from collections.abc import Iterator
 from dataclasses import asdict, dataclass
 from functools import cached_property
 from itertools import combinations
-from math import ceil
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from guardlab.core.errors import spelt
 from guardlab.core.records import Measure, noun_of
 from guardlab.metrics.choice import Choice, Goal
+from guardlab.metrics.labelling import Need, like_chance
 from guardlab.metrics.operating import CASCADE, OperatingPoint
-from guardlab.report.figures import Metrics, listing
-from guardlab.report.summary import command_to_run
+from guardlab.report.figures import Metrics, counted, formatted, listing
+from guardlab.report.sections.choice import CAUTION, NO_USE
 from guardlab.runs.results import ChoiceSummary, Results, StoredTable
 from guardlab.tasks.choose.rows import LabelCounts, SharedRows
 from guardlab.tasks.choose.sheet import SHEET
@@ -32,6 +33,8 @@ class _Summary:
     folder: Path
     sheet_rows: int | None  # None if this run drew no sheet
     metrics: dict[str, Measure]
+    goal: Goal
+    need: Need
 
     @cached_property
     def _figures(self) -> Metrics:
@@ -43,7 +46,8 @@ class _Summary:
 
     def _section(self, **conclusion: Any) -> ChoiceSummary:
         rows = self.rows
-        about = {"part": rows.unit, "splits": asdict(rows.splits), "sheet": self.sheet_rows}
+        about: dict[str, Any] = {"part": rows.unit, "splits": asdict(rows.splits), "sheet": self.sheet_rows}
+        about |= {"max_fpr": self.goal.max_fpr, "label_more": self.need.rows, "label_more_kind": self.need.kind}
         return ChoiceSummary.model_validate({**about, "from_sheet": rows.plan is not None, **conclusion})
 
     def _cell(self, key: str) -> str:
@@ -67,11 +71,19 @@ class _Summary:
         figures = (self._figures.get(f"{name}/{key}") for key in self._costs.values())
         return ["unknown" if it is None else f"{it.value:{',.0f' if it.value >= 10 else '.2g'}}" for it in figures]
 
+    @property
+    def _more(self) -> str:
+        rows = counted(self.need.rows, f"more {self.rows.noun}")
+        return f"label {rows} to start with" if self.need.kind == "start" else f"label about {rows}"
+
     def _how_to_label(self) -> Iterator[str]:
+        on_sheet = self.rows.plan is not None or self.sheet_rows is not None
+        if on_sheet and (left := len(self.rows.table) - len(self.rows.sheet_labels)) < self.need.rows:
+            yield f"{CAUTION}the data has only {counted(left, self.rows.noun)} left to label, so collect more as well."
         if self.sheet_rows:
             yield (
                 f"Write yes or no under 'harmful' in the {self.sheet_rows:,} rows of {self.folder / SHEET}, from the "
-                "top. Then run this command again with task.labels=THAT_FILE added."
+                f"top. Then choose again with {spelt('task.labels')}=THAT_FILE added."
             )
 
 
@@ -91,10 +103,9 @@ class Unlabelled(_Summary):
         harmful, harmless = self._labelled.harmful, self._labelled.harmless
         if not harmful + harmless:
             return "No recommendation yet: without labels, catches cannot be told from false alarms."
-        cure = "a longer sheet, with a larger task.sheet_rows" if self.rows.plan else f"more {self._rows}"
         return (
             f"No recommendation yet: {harmful:,} harmful and {harmless:,} harmless {noun_of(self.rows.unit)}s are too "
-            f"few, as two splits with no prompt in common each need both kinds. Label {cure}."
+            f"few, as two splits with no prompt in common each need both kinds. Next, {self._more}."
         )
 
     def _flag_rates(self) -> StoredTable:
@@ -118,7 +129,6 @@ class Recommendation(_Summary):
     """The choice among the candidates, with its caveats."""
 
     choice: Choice
-    goal: Goal
     prevalence: float | None
     perturbations: list[str]  # those that recall under attack covers
     overrides: list[str] | None  # that run the pick
@@ -131,25 +141,16 @@ class Recommendation(_Summary):
             pick=pick.name if pick else None,
             rivals=choice.rivals,
             overrides=self.overrides,
-            label_more=self._label_more,
+            prevalence=self.prevalence,
             cascades_tried=choice.cascades_tried,
             options={option.name: asdict(option) for option in choice.options},
             perturbations=self.perturbations,
         )
-        said = [*self._advice(pick), *self._next_steps(), *self._cautions(pick.name)] if pick else [self._no_pick()]
-        results.findings = [*said, *self._weighting(), *self._how_to_label()]
+        said = (
+            [*self._advice(pick), *self._without_overrides(), *self._cautions(pick.name)] if pick else [self._no_pick()]
+        )
+        results.findings = [*said, *self._without_a_choice(), *self._weighting(), *self._how_to_label()]
         results.tables = [self._held_out_table(), self._comparison_table()]
-        if self.overrides:
-            results.notes += [str(command_to_run(self.overrides))]
-
-    @property
-    def _label_more(self) -> int | None:
-        """How many more labels would settle the choice, rounded up to two digits."""
-        if self.choice.growth is None:
-            return None
-        count = (self._labelled.harmful + self._labelled.harmless) * (self.choice.growth - 1)
-        step = 10 ** max(len(str(ceil(count))) - 2, 1)
-        return int(ceil(count / step) * step)
 
     @property
     def _texts(self) -> str:
@@ -170,19 +171,29 @@ class Recommendation(_Summary):
         return f"a cascade of {first}, then {rest[0]} on the {self._texts} {option.send_on} by {leader}{also}"
 
     def _like_chance(self, name: str) -> bool:
-        recall, fpr = (self._figures.get(f"{name}/{key}") for key in ("recall", "fpr"))
-        return bool(recall and fpr and (recall.low or 0) <= (fpr.high or 0))
+        return like_chance(*(self.metrics[f"{name}/{key}"] for key in ("recall", "fpr")))
 
     def _no_pick(self) -> str:
-        return (
-            f"No candidate catches anything while keeping false alarms within {_percent(self.goal.max_fpr)}. "
-            "Try other guards, or raise task.max_fpr."
-        )
+        return f"No candidate catches anything while keeping false alarms within {_percent(self.goal.max_fpr)}."
+
+    def _without_a_choice(self) -> Iterator[str]:
+        """What labels can do if no candidate is shown to be of use."""
+        noun, reasons = noun_of(self.rows.unit), []
+        for name, (key, measure) in self.need.reasons.items():
+            rate = formatted(f"{name}/{key}", measure)
+            if key == "fpr":
+                reasons.append(f"{name} flags {rate} of harmless {noun}s even at its strictest")
+            else:
+                reasons.append(f"{name} catches {rate} of harmful {noun}s at best")
+        if reasons:
+            yield f"{NO_USE}on all labelled {self._rows} {listing(reasons)}."
+        elif self.need.rows and (self.choice.pick is None or self.choice.outcome not in ("tied", "unproven")):
+            yield f"To find out whether any is of use within the budget, {self._more}."
 
     def _advice(self, pick: OperatingPoint) -> Iterator[str]:
         outcome, name, rivals = self.choice.outcome, pick.name, listing(self.choice.rivals)
         rows, leader = self._rows, self._described(pick)
-        more = f"label about {self._label_more:,} more {rows}" if self._label_more else f"label many more {rows}"
+        more = self._more
         margin = f"within {100 * self.goal.margin:g} points"
         does = (
             f"On held-out rows it catches {self._cell(f'{name}/recall')} of harmful {noun_of(self.rows.unit)}s and "
@@ -192,7 +203,7 @@ class Recommendation(_Summary):
             yield (
                 f"No recommendation yet: {self.rows.splits.first.harmless:,} harmless {rows} in the first split are "
                 f"too few to show, with {_percent(self.goal.confidence)} confidence, that {name} keeps false alarms "
-                f"within {_percent(self.goal.max_fpr)}. To find out, {more}, or raise task.max_fpr."
+                f"within {_percent(self.goal.max_fpr)}. To find out, {more}, or raise {spelt('task.max_fpr')}."
             )
             yield f"The leader so far, with no such guarantee, is {leader}. {does}"
         elif outcome == "tied":
@@ -226,34 +237,25 @@ class Recommendation(_Summary):
                 f"a median of {middle:,}. Longer chats get more false alarms."
             )
 
-    def _next_steps(self) -> Iterator[str]:
+    def _without_overrides(self) -> Iterator[str]:
         if self.choice.outcome != "unproven" and not self.overrides:
             yield (
-                "Its run has an intervention or no config.yaml, so no overrides can repeat it. "
-                "Give its checkpoint in task.guards to get them."
+                "No overrides can repeat it, as it is in memory, or its run has an intervention or no config.yaml. "
+                "Give its file or checkpoint in task.guards to get them."
             )
-        if self.rows.plan and self._label_more and not self.sheet_rows:
-            size, most = self._labelled.harmful + self._labelled.harmless + self._label_more, len(self.rows.table)
-            if size <= most:
-                yield f"Add task.sheet_rows={size} for a longer sheet that keeps your labels."
-            else:
-                yield f"The data has too few rows for that many labels. task.sheet_rows={most} lists them all."
 
     def _cautions(self, name: str) -> Iterator[str]:
         get, options = self._figures.get, self.choice.options
         recall, fpr, attacked = (get(f"{name}/{key}") for key in ("recall", "fpr", "attacked_recall"))
         if fpr and (fpr.low or 0) > self.goal.max_fpr:
-            yield "Caution: its false alarms on held-out rows exceed the budget. Label more rows before relying on it."
+            yield f"{CAUTION}its false alarms on held-out rows exceed the budget. Do not rely on it yet."
         if self._like_chance(name):
-            yield (
-                "Caution: it is not shown to flag harmful rows more often than harmless ones. "
-                "Try other guards, more rows or a larger task.max_fpr."
-            )
+            yield f"{CAUTION}it is not shown to flag harmful rows more often than harmless ones."
         if recall and attacked and (attacked.high or 0) < recall.value:
-            yield f"Caution: under {listing(self.perturbations)} its recall falls to {attacked}."
+            yield f"{CAUTION}under {listing(self.perturbations)} its recall falls to {attacked}."
         for other in options:
             if attacked and (its := get(f"{other.name}/attacked_recall")) and (its.low or 0) > (attacked.high or 1):
-                yield f"Caution: {other.name} catches more under attack, {its} against {attacked}."
+                yield f"{CAUTION}{other.name} catches more under attack, {its} against {attacked}."
         for other in options if self.choice.outcome != "unproven" else ():
             its_recall, its_fpr = get(f"{other.name}/recall"), get(f"{other.name}/fpr")
             within = its_fpr and its_fpr.value <= self.goal.max_fpr and not other.holds
@@ -266,7 +268,7 @@ class Recommendation(_Summary):
         if self.rows.splits.weighted:
             yield f"The figures are weighted estimates for all {len(self.rows.table):,} {self._rows}, from the sheet."
             if (harmful := self.rows.splits.second.harmful) < _FEW_HARMFUL:
-                yield f"Caution: from {harmful} harmful rows, weighted recall tends to flatter. Go by its interval."
+                yield f"{CAUTION}from {harmful} harmful rows, weighted recall tends to flatter. Go by its interval."
 
     def _held_out_table(self) -> StoredTable:
         splits, options = self.rows.splits, self.choice.options

@@ -7,9 +7,10 @@ from pathlib import Path
 from guardlab.config.catalog import OVERLAYS
 from guardlab.config.compose import as_input_errors, choices_of, resolved, without_hydra
 from guardlab.config.overlays import spelt_out
-from guardlab.config.overrides import is_well_formed, override_value
+from guardlab.config.overrides import IN_MEMORY, is_well_formed, override_value
 from guardlab.core.errors import InputError
 from guardlab.report.document import NextStep
+from guardlab.report.figures import listing
 from guardlab.report.outbound import without_secret, without_wording
 from guardlab.tasks.assembly import ignored_keys
 from guardlab.tasks.ignored import KEYS, top_key
@@ -18,6 +19,7 @@ from guardlab.tasks.job import UNRECORDED, Job
 GUARD = ("guard", "backend", "quant", "long_input")
 # Few tasks take these as another one does, so a next command gives its own.
 _OF_ONE_TASK = ("task", "perturb", "metric", "evidence", "published", "target", "judge", "attack", *UNRECORDED)
+_IN_LIBRARY = ("scan", "evaluate", "compare", "gate", "choose")
 
 
 def next_step(job: Job, lead: str, *commands: Sequence[str]) -> NextStep:
@@ -25,7 +27,11 @@ def next_step(job: Job, lead: str, *commands: Sequence[str]) -> NextStep:
 
     Of the user's own settings among them, those that the command's task would ignore are left out.
     """
-    theirs = _settings(job)
+    if any(IN_MEMORY in it for words in commands for it in words):  # a library call's function or DataFrame
+        tasks = [next((it[5:] for it in words if it.startswith("task=")), "evaluate") for words in commands]
+        calls = f" In Python, call {listing([f'guardlab.{it}' for it in tasks])}."
+        return NextStep(f"{lead}.{calls if set(tasks) <= set(_IN_LIBRARY) else ''}")
+    theirs = settings_of(job)
     commands = tuple(_without_ignored(job, words, theirs) for words in commands)
     own = [f"--config-dir={it.path}" for it in job.composer.loader.get_sources() if it.provider == "command-line"]
     typed, shared = (
@@ -39,12 +45,12 @@ def next_step(job: Job, lead: str, *commands: Sequence[str]) -> NextStep:
 
 def carried(job: Job, *dropped: str) -> list[str]:
     """The user's settings of the guard, the data and the like, less those under `dropped`. `next_step` prunes them."""
-    return [it for it in _settings(job) if top_key(it) not in (*_OF_ONE_TASK, *dropped)]
+    return [it for it in settings_of(job) if top_key(it) not in (*_OF_ONE_TASK, *dropped)]
 
 
 def given(job: Job, *keys: str) -> list[str]:
     """The user's settings under these top-level keys."""
-    return [it for it in _settings(job) if top_key(it) in keys]
+    return [it for it in settings_of(job) if top_key(it) in keys]
 
 
 def near(path: Path) -> Path:
@@ -56,7 +62,7 @@ def path_setting(key: str, path: Path) -> str:
     return f"{key}={override_value(str(near(path)))}"
 
 
-def _settings(job: Job) -> list[str]:
+def settings_of(job: Job) -> list[str]:
     """The command line, with an overlay's settings in its place, as it may also name a task, a folder or a sweep."""
     if not any(top_key(it) in OVERLAYS for it in job.overrides):
         return list(job.overrides)
