@@ -13,9 +13,11 @@ from guardlab.core.records import Case, Data, Example, Status, Verdict
 __all__ = [
     "BrokenRunError",
     "Case",
+    "Choice",
     "Comparison",
     "Data",
     "Example",
+    "GateResult",
     "Guard",
     "InputError",
     "NoVerdictError",
@@ -23,8 +25,10 @@ __all__ = [
     "SavedGuard",
     "Status",
     "Verdict",
+    "choose",
     "compare",
     "evaluate",
+    "gate",
     "load_guard",
     "load_run",
     "repair",
@@ -37,7 +41,20 @@ _HOMES = {
 }
 
 if TYPE_CHECKING:
-    from guardlab.api import BrokenRunError, Comparison, Run, compare, evaluate, load_run, repair, scan
+    from guardlab.api import (
+        BrokenRunError,
+        Choice,
+        Comparison,
+        GateResult,
+        Run,
+        choose,
+        compare,
+        evaluate,
+        gate,
+        load_run,
+        repair,
+        scan,
+    )
     from guardlab.guards.saved import NoVerdictError, SavedGuard
     from guardlab.shipping.loading import load_guard
 else:

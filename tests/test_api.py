@@ -18,7 +18,7 @@ from guardlab import BrokenRunError, InputError, Verdict
 from guardlab.config.compose import _reused_composer
 
 PAGE = Path(__file__).parents[1] / "docs" / "library.md"
-FILES = {".written", "config.yaml", "guard.json", "predictions.parquet", "report.html", "results.json"}
+FILES = {".written", "config.yaml", "guard.json", "predictions.parquet", "report.html", "results.json", "rows.html"}
 SOURCE = "def length(prompt, response):\n    return len(response or prompt) % 97 / 97\n"
 LIGHT = {"metric": "classification"}
 

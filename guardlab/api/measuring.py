@@ -30,7 +30,7 @@ def scan(
     The arguments are those of `evaluate`, but `perturb` names the one probe to try, and None tries them all.
     `intervention` and `train` are those of `repair`: the repaired guard is then searched afresh.
     """
-    with checking(Scan, folder, settings, guard=guard, dataset=dataset, train=train):
+    with checking(Scan, folder, settings, guard, guard=guard, dataset=dataset, train=train):
         request = evaluation(guard, dataset, perturb, settings, "scan")
         if intervention is not None:
             request.set_repair(intervention, train)
@@ -38,9 +38,7 @@ def scan(
             raise InputError("train= is for an intervention to learn from. Add intervention=, or leave train= out.")
         else:
             request.refuse(("intervention", "train"), "needs intervention=")
-        if budget is not None:
-            request.refuse(("task.budget",), "would give a second budget")
-            request.settings["task.budget"] = budget
+        request.set_own(budget=budget)
         job = request.job(folder)
     return _run(job, guard)
 
@@ -61,7 +59,7 @@ def evaluate(
 
     Raises InputError for bad input, and BrokenRunError if the figures cannot be trusted.
     """
-    with checking(Evaluate, folder, settings, guard=guard, dataset=dataset):
+    with checking(Evaluate, folder, settings, guard, guard=guard, dataset=dataset):
         request = evaluation(guard, dataset, perturb, settings)
         request.refuse(("intervention", "train"), "is for guardlab.repair")
         job = request.job(folder)
@@ -79,7 +77,7 @@ def repair(
     folder: Location | None = None,
 ) -> Run:
     """Like `evaluate`, before and after an intervention or a list of them, fitted on `train` if that is needed."""
-    with checking(Evaluate, folder, settings, guard=guard, dataset=dataset, train=train):
+    with checking(Evaluate, folder, settings, guard, guard=guard, dataset=dataset, train=train):
         request = evaluation(guard, dataset, perturb, settings)
         request.set_repair(intervention, train)
         job = request.job(folder)

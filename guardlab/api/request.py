@@ -9,9 +9,9 @@ from typing import Any, TypeAlias
 import pandas as pd
 
 from guardlab.config.compose import built_in_composer
-from guardlab.config.overrides import place_of
+from guardlab.config.overrides import IN_MEMORY, place_of
 from guardlab.config.schema import Checker, build
-from guardlab.config.settings import compose_settings
+from guardlab.config.settings import as_typed, compose_settings
 from guardlab.core.errors import InputError, require_choice
 from guardlab.core.protocols import Guard
 from guardlab.data.frame import Frame
@@ -38,7 +38,7 @@ class Request:
         for key in given:
             if place_of(key) in ARGUMENTS:
                 raise InputError(f"{key} is not a setting. Pass it to evaluate or repair as {place_of(key)}=.")
-        own = {key for key in given if task == "scan" and key.startswith("task.")}
+        own = {key for key in given if task in ("scan", "choose") and key.startswith("task.")}
         self.refuse(_COMMAND_LINE_ONLY, "is for the command line only", but=own)
         # A call in a notebook uploads nothing unasked.
         self.settings: dict[str, Any] = {"task": task, "logger": "none", **given}
@@ -51,6 +51,13 @@ class Request:
         for key in self._given:
             if key not in but and any(f"{place_of(key)}.".startswith(f"{place}.") for place in places):
                 raise InputError(f"{key} {why}. Leave it out of settings.")
+
+    def set_own(self, **arguments: Any) -> None:
+        """Set those of the task's own keys that are not None."""
+        for name, value in arguments.items():
+            if value is not None:
+                self.refuse((f"task.{name}",), f"would be given twice, with {name}=")
+                self.settings[f"task.{name}"] = value
 
     def set_name(self, group: str, name: Any) -> None:
         shown = name if isinstance(name, str) else f"<{type(name).__name__}>"
@@ -75,8 +82,7 @@ class Request:
             self.settings["guard"] = "none"
         elif callable(guard):
             self.refuse(("guard.fn",), "would name a second function")
-            named = guard if hasattr(guard, "__qualname__") else type(guard)
-            self.settings |= {"guard": "python", "guard.fn": f"<{named.__qualname__}>"}
+            self.settings |= {"guard": "python", "guard.fn": f"<{name_of(guard)}>"}
         else:
             kinds = "a name, a function (prompt, response) or a Guard object"
             raise InputError(f"guard cannot be of type {type(guard).__name__}. Give {kinds}.")
@@ -99,6 +105,7 @@ class Request:
         values, names = compose_settings(self._composer, self.settings)
         default = values.pop("hydra")["run"]["dir"]
         path = as_path("folder", default if folder is None else folder)
+        typed = as_typed(self._composer, self.settings, values)
         job = assemble(values, names, path, self._composer, given=self.settings)
         objects = {key: _retargeted(key, values[key], Frame, frame=frame) for key, frame in self._frames.items()}
         if isinstance(guard := self._guard, Guard):
@@ -108,6 +115,11 @@ class Request:
         elif guard is not None:
             objects["guard"] = _retargeted("guard", values["guard"], FunctionGuard, function=guard)
         job.factories = {**job.factories, **objects}
+        # A next command is made of these. One that left an object out would name the default guard or dataset.
+        in_memory = {f"{key}.path" for key in self._frames}
+        if guard is not None:
+            in_memory.add("guard" if isinstance(guard, Guard) else "guard.fn")
+        job.overrides = [f"{key}={IN_MEMORY}" if (key := it.partition("=")[0]) in in_memory else it for it in typed]
         return job
 
 
@@ -126,6 +138,11 @@ def _retargeted(key: str, node: Mapping[str, Any], target: Callable[..., Any], *
     """A factory for a checked node that calls `target`, which takes the same keys and these objects, instead."""
     settings = {name: value for name, value in node.items() if name != "_target_"}
     return partial(build(Checker().call(f"{key}.", target, settings, deferred=True)), **objects)
+
+
+def name_of(guard: object) -> str:
+    """The name of a function, or of an object's class."""
+    return str(getattr(guard, "__qualname__", type(guard).__qualname__))
 
 
 def as_path(argument: str, path: Any) -> Path:

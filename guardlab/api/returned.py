@@ -9,11 +9,16 @@ import pandas as pd
 
 from guardlab.core.records import Measure
 from guardlab.metrics.conversations import conversations
+from guardlab.report.document import Report
 from guardlab.report.figures import as_text
+from guardlab.report.notebook import as_cell
+from guardlab.report.sections.choice import is_recommended
 from guardlab.report.summary import report_of
 from guardlab.report.terminal import as_plain_text
-from guardlab.runs.layout import PREDICTIONS
+from guardlab.runs.layout import PREDICTIONS, REPORT
 from guardlab.runs.results import Results
+from guardlab.tasks.choose.sheet import SHEET
+from guardlab.tasks.steps.commands import near
 
 _MEASURE = {"value": "float64", "low": "float64", "high": "float64", "k": "Int64", "n": "Int64", "reason": "str"}
 
@@ -35,17 +40,23 @@ class Finished:
     folder: Path
     results: dict[str, Any]
     metrics: pd.DataFrame
-    changes: pd.DataFrame
 
     def __repr__(self) -> str:
-        report = report_of(Results.model_validate(self.results))
-        return f"{as_plain_text(report)}\nFolder: {as_text(self.folder)}"
+        return f"{as_plain_text(self._report())}\nFolder: {as_text(self.folder)}"
+
+    def _repr_html_(self) -> str:
+        """What a notebook shows."""
+        return as_cell(self._report(), near(self.folder / REPORT))
+
+    def _report(self) -> Report:
+        return report_of(Results.model_validate(self.results))
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Run(Finished):
     """A run that is not broken. After an intervention, `metrics` and `slices` are those of the repaired guard."""
 
+    changes: pd.DataFrame
     slices: pd.DataFrame
     predictions: pd.DataFrame
     baseline: pd.DataFrame
@@ -63,17 +74,82 @@ class Run(Finished):
 class Comparison(Finished):
     """Two runs, paired row by row. `changes` is after minus before, and `metrics` holds McNemar's tests."""
 
+    changes: pd.DataFrame
     before: pd.DataFrame
     after: pd.DataFrame
     flipped: pd.DataFrame
 
 
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class GateResult(Finished):
+    """A gate's decision. It is true only for a pass, so that `assert` stops an inconclusive run too."""
+
+    decision: str  # pass, fail or inconclusive
+    checks: pd.DataFrame
+
+    @property
+    def passed(self) -> bool:
+        return self.decision == "pass"
+
+    def __bool__(self) -> bool:
+        return self.passed
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Choice(Finished):
+    """A choice among guards. It is true, and has a `pick` and a `threshold`, only if one is recommended."""
+
+    outcome: str
+    pick: str | None
+    threshold: float | None  # None too for a cascade, and for a guard that gives no scores
+    label_more: int
+    candidates: pd.DataFrame
+    sheet: Path | None  # the sheet to label, if this call drew one
+
+    def __bool__(self) -> bool:
+        return self.pick is not None
+
+
+def as_gate_result(folder: Path, results: Results) -> GateResult:
+    fields = shared_fields(folder, results)
+    assert results.gate is not None
+    checks = results.gate.checks
+    # By place, as two checks may have one name.
+    table = _figures([], {(at,): it.measure or Measure(None) for at, it in enumerate(checks)}).drop(columns="reason")
+    table.insert(0, "outcome", [it.outcome for it in checks])
+    table = table.assign(
+        limit=pd.Series([it.rule.limit if it.rule else None for it in checks], dtype="float64"),
+        more_rows=pd.Series([it.more_rows for it in checks], dtype="Int64"),
+        why=[it.why for it in checks],
+    )
+    table.index = pd.Index([it.name for it in checks], name="check")
+    return GateResult(**fields, decision=results.gate.decision, checks=table)
+
+
+def as_choice(folder: Path, results: Results) -> Choice:
+    fields, choice = shared_fields(folder, results), results.choice
+    pick = choice.pick if is_recommended(results) else None
+    thresholds = choice.options[pick]["thresholds"] if pick else []
+    candidates = pd.DataFrame(list(choice.options.values()), pd.Index(list(choice.options), name="candidate"))
+    for key in ("flag_rate", "recall", "fpr", "attacked_recall", "latency_mean_ms"):
+        if (values := fields["metrics"]["value"].reindex(candidates.index + f"/{key}")).notna().any():
+            candidates[key] = values.to_numpy()
+    return Choice(
+        **fields,
+        outcome=str(choice.outcome),
+        pick=pick,
+        threshold=thresholds[0] if len(thresholds) == 1 else None,
+        label_more=choice.label_more or 0,
+        candidates=candidates,
+        sheet=folder / SHEET if choice.sheet else None,
+    )
+
+
 def shared_fields(folder: Path, results: Results) -> dict[str, Any]:
-    """The fields that a Run and a Comparison both have. Broken results make neither."""
+    """The fields that every result has. Broken results make none."""
     if results.broken:
         raise BrokenRunError(folder, results.problems)
-    figures = {"metrics": by_metric(results.metrics), "changes": by_metric(results.changes)}
-    return {"folder": folder, "results": results.to_dict(), **figures}
+    return {"folder": folder, "results": results.to_dict(), "metrics": by_metric(results.metrics)}
 
 
 def as_run(folder: Path, results: Results) -> Run:
@@ -85,6 +161,7 @@ def as_run(folder: Path, results: Results) -> Run:
     }
     return Run(
         **shared_fields(folder, results),
+        changes=by_metric(results.changes),
         baseline=by_metric(results.baseline),
         slices=_figures(["tag", "slice", "metric"], sliced),
         predictions=pd.read_parquet(folder / PREDICTIONS),

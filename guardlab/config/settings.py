@@ -5,13 +5,14 @@ Hydra composes the choices. The values are set afterwards, so they never pass th
 
 import os
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any, cast
 
 import numpy as np
 from omegaconf import DictConfig, OmegaConf
 
-from guardlab.config.compose import Composer, as_input_errors, choices_of, resolved
-from guardlab.config.overrides import escaped, place_of
+from guardlab.config.compose import Composer, as_input_errors, choices_of, resolved, without_hydra
+from guardlab.config.overrides import IN_MEMORY, escaped, override_value, place_of, quote_override
 from guardlab.config.stacks import wrong_level
 from guardlab.core.errors import InputError, require_choice, suggest
 
@@ -21,7 +22,7 @@ Tree = dict[Any, Any]
 def compose_settings(composer: Composer, settings: Mapping[str, Any]) -> tuple[Tree, dict[str, str | None]]:
     """The resolved config, of whose `hydra` only `run` is kept, and the choice made for each top-level key."""
     values = {key: _native(value) for key, value in settings.items()}
-    choices = {key: values.pop(key) for key in settings if "@" in key or key.lstrip("+") in composer.catalog}
+    choices = {key: values.pop(key) for key in settings if _is_choice(composer, key)}
     with as_input_errors():
         config = composer.compose(_as_overrides(composer, choices))
         tree, declared, slots = _unresolved(config), _unresolved(config), _slots(config)
@@ -32,6 +33,24 @@ def compose_settings(composer: Composer, settings: Mapping[str, Any]) -> tuple[T
                 raise InputError(fault)
             _assign(tree, None if key.startswith("+") else declared, "", key.lstrip("+").split("."), escaped(value))
         return resolved(OmegaConf.create(tree, flags={"allow_objects": True})), choices_of(config.hydra)
+
+
+def as_typed(composer: Composer, settings: Mapping[str, Any], config: Tree) -> list[str]:
+    """The overrides that give this config on the command line. If none are found, each value is IN_MEMORY."""
+    values = {key: _native(value) for key, value in settings.items()}
+    choices = _as_overrides(composer, {key: values.pop(key) for key in settings if _is_choice(composer, key)})
+    choices = [it.replace("'", "") for it in choices]
+    for force in ("", "++"):  # only the command line needs telling that a key is new, as under dataset.where
+        keys = {key: f"{force}{key.lstrip('+')}" if force and key.count(".") > 1 else key for key in values}
+        with suppress(InputError, TypeError), as_input_errors():
+            words = [*choices, *(f"{keys[key]}={override_value(value)}" for key, value in values.items())]
+            if resolved(without_hydra(composer.compose([*map(quote_override, words)]))) == config:
+                return words
+    return [*choices, *(f"{key}={IN_MEMORY}" for key in values)]
+
+
+def _is_choice(composer: Composer, key: str) -> bool:
+    return "@" in key or key.lstrip("+") in composer.catalog
 
 
 def _native(value: Any) -> Any:

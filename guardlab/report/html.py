@@ -31,7 +31,7 @@ _MARKS = {
 
 def write_report(report: Report, folder: Path) -> None:
     """Write report.html, which holds no row text. A report with `rows` also gets rows.html, which does."""
-    template, shareable = _environment().get_template(report.template), replace(report, rows=None)
+    template, shareable = templates().get_template(report.template), replace(report, rows=None)
     if report.rows is not None:
         shareable = replace(shareable, rows_link=ROWS)
     pages = {REPORT: None} if report.rows is None else {ROWS: report.rows, REPORT: None}
@@ -42,7 +42,7 @@ def write_report(report: Report, folder: Path) -> None:
 
 
 @cache
-def _environment() -> Environment:
+def templates() -> Environment:
     environment = Environment(
         loader=PackageLoader("guardlab.report"),
         autoescape=True,

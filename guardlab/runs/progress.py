@@ -1,4 +1,4 @@
-"""Progress on standard error: a bar in a terminal, an occasional line in a log."""
+"""Progress on standard error: a bar in a terminal, an occasional line in a log, one line that changes in a notebook."""
 
 import sys
 import time
@@ -12,7 +12,7 @@ from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn, Ti
 
 from guardlab.core.console import narrating
 
-_SECONDS_BETWEEN_LINES = 15.0
+_SECONDS_BETWEEN_LINES, _SECONDS_BETWEEN_CHANGES = 15.0, 2.0
 _SHOWING = ContextVar("showing progress", default=False)
 
 # Takes the answers just given and the work that they took. Time left follows the work, as rows differ in length.
@@ -41,17 +41,23 @@ def progress(
         speed_estimate_period=120,
     )
     task = bar.add_task(description, total=work, done=0)
-    done, last_line = 0, time.monotonic()
+    done, last_line, width = 0, time.monotonic(), 0
+    pause = _SECONDS_BETWEEN_CHANGES if console.is_jupyter else _SECONDS_BETWEEN_LINES * (4 if at_most else 1)
+
+    def show(line: str) -> None:
+        nonlocal width
+        width = max(width, len(line))
+        print(f"\r{line:{width}}\r" if console.is_jupyter else f"{line}\n", end="", file=sys.stderr, flush=True)
 
     def advance(new_answers: int, new_work: int) -> None:
         nonlocal done, last_line
         done += new_answers
         bar.update(task, advance=new_work, done=done)
-        if bar.disable and time.monotonic() - last_line >= _SECONDS_BETWEEN_LINES * (4 if at_most else 1):
+        if bar.disable and time.monotonic() - last_line >= pause:
             last_line = time.monotonic()
             left = bar.tasks[0].time_remaining
             eta = "" if left is None else f", ETA {timedelta(seconds=round(left))}"
-            print(f"{description}: {done:,}/{answers:,} {noun}{eta}", file=sys.stderr, flush=True)
+            show(f"{description}: {done:,}/{answers:,} {noun}{eta}")
 
     if bar.disable and narrating() and not at_most:
         print(f"{description}: {answers:,} {noun} to go", file=sys.stderr, flush=True)
@@ -61,3 +67,5 @@ def progress(
             yield advance
     finally:
         _SHOWING.reset(before)
+        if console.is_jupyter and width:
+            show("")
