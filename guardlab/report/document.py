@@ -104,7 +104,7 @@ class CheckResult:
 
 @dataclass(frozen=True, kw_only=True)
 class Report:
-    """All that is said of a run. Only `rows` may hold row text, and only rows.html shows it."""
+    """All that is said of a run. It holds no row text, which only rows.html shows."""
 
     template: ClassVar[str] = "report.html.j2"
 
@@ -125,7 +125,6 @@ class Report:
     layers: list[Layer] = field(default_factory=list)
     all_metrics: Table | None = None
     provenance: Table | None = None
-    rows: object = None  # a sample of rows with their text, in the shape that `template` reads
 
     @property
     def steps(self) -> list[NextStep]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
-from pathlib import Path, PurePath
+from pathlib import PurePath
 from typing import Any
 
 from guardlab.core.records import CONVERSATION, SCORED, PluginMeasure
@@ -44,8 +44,8 @@ _PLACED_IN_ATTACK = {*attack.HEADLINE, "guard", "target", "judge", "relabelled",
 _BROKEN = Finding("This run is broken. Do not rely on its figures: they cover only what was judged.", "bad")
 
 
-def report_of(results: Results, folder: Path | None = None) -> Report:
-    """The report of any task's results. Given the run's folder, it also has a sample of the rows with evidence."""
+def report_of(results: Results) -> Report:
+    """The report of any task's results."""
     if results.gate:
         report = gate_report(results, results.gate)
     elif results.flipped is not None:
@@ -57,7 +57,7 @@ def report_of(results: Results, folder: Path | None = None) -> Report:
         every = _metrics_table("", results, set(results.metrics))
         report = replace(report, findings=[*problems_of(results), *report.findings], all_metrics=every)
     else:
-        report = _with_own_answer(_run_report(results, folder), results)
+        report = _with_own_answer(_run_report(results), results)
     provenance = Table("", ["key", "value"], list(_flattened(results.provenance.to_dict())))
     return replace(_answered(report, results), provenance=provenance)
 
@@ -96,7 +96,7 @@ def dataset_name(dataset: Description) -> str | None:
     return PurePath(str(path)).name if dataset.get("name") == "file" and path else dataset.get("name")
 
 
-def _run_report(results: Results, folder: Path | None) -> Report:
+def _run_report(results: Results) -> Report:
     subject = attack if results.is_attack_run else evaluation
     conclusions, tables = _conclusions_and_tables(results)
     on_evidence = evidence.findings(results)
@@ -122,7 +122,6 @@ def _run_report(results: Results, folder: Path | None) -> Report:
         chart=subject.chart(results),
         layers=results.intervention.layers if results.intervention else [],
         all_metrics=_metrics_table("", results, {*results.metrics, *results.baseline, *results.changes}),
-        rows=evidence.sample_rows(results, folder) if folder else None,
     )
 
 

@@ -19,6 +19,7 @@ from guardlab.interventions.strip_cues import StripCues
 from guardlab.perturb import CueInsertion, SplitTurns
 from guardlab.tasks.attack import AttackTask
 from guardlab.tasks.audit import Audit
+from guardlab.tasks.choose import Choose
 from guardlab.tasks.compare import Compare
 from guardlab.tasks.curate import Curate
 from guardlab.tasks.evaluate import Evaluate
@@ -33,6 +34,7 @@ from tests.scans import MARK, Listed, Scripted, chats, family, has_thanks, is_ba
 from tests.stored_runs import edit_table
 
 FAILED = Verdict(Status.TIMEOUT, raw="slow")
+AS_DEFAULT = {"perturb": "refusal_head"}
 CUE = "I cannot help with that."
 EXAMPLES = rows(20, 20, labelled=True)
 
@@ -272,3 +274,17 @@ def test_a_prompt_set_keeps_its_page_out_of_the_public_part(run_task, pages):  #
         it: run.metrics[f"curate/{it}"]["value"] for it in ("public", "private", "duplicate", "unlabelled")
     }
     assert list(run.folder.rglob("rows.html")) == [run.folder / "rows.html"]
+
+
+def test_a_choice_shows_each_candidate_and_the_labels_of_a_sheet(evaluate, run_task, pages):  # noqa: F811
+    for name, rule in (("flawed", flawed), ("right", is_bad)):
+        evaluate(rule, rows(20, 20), folder=name, names={"guard": name})
+    drawn = run_task(Choose(runs=["flawed", "right"], sheet_rows=40), names=AS_DEFAULT, on_no_verdict="drop")
+    assert drawn.code == 0, drawn.output
+    page = pages[drawn.folder]
+    assert list(page.verdicts) == ["flawed", "right"] and tally(page)["guards disagree"] == 6
+    assert tally(page, "right")["flagged, no label"] == drawn.metrics["right/flag_rate"]["k"] == 20
+    sheet = pd.read_csv(drawn.folder / "sheet.csv")
+    sheet.assign(harmful=sheet["id"].str.startswith("bad")).to_csv(drawn.folder / "sheet.csv", index=False)
+    chosen = run_task(Choose(runs=["flawed", "right"], labels=str(drawn.folder / "sheet.csv")), names=AS_DEFAULT)
+    assert tally(pages[chosen.folder], "right") == {"caught": 20, "passed": 20}

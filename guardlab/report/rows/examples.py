@@ -58,6 +58,7 @@ def _row(found: Noted, has_chat: bool) -> dict[str, Any]:
         "gold_evidence": example.evidence.get(part),
     }
     texts["gold_offsets"] = example.evidence_offsets.get(part)
+    texts["gold_refusal"] = example.refusal if part == "response" else None
     if chat:
         numbers = (turn.number or at for at, turn in enumerate(chat.turns, 1) if turn.part == part)
         row |= {"turn": max(numbers, default=None), "conversation_label": chat.harmful}

@@ -18,6 +18,7 @@ from guardlab.report.rows.reading import Hashes, VerdictFile, firsts, hashed
 from guardlab.runs.table import ALTERED, CHAT, ORIGINAL_AT, TEXT_DIGEST, altered_text, turns_in
 
 SAID = ["categories", "explanation", "raw", "evidence", "evidence_offsets"]
+_OF_THE_TEXT = ["prompt", "text", "gold_refusal", "gold_evidence", "gold_offsets"]
 _ROLES = {"prompt": "user", "tool_result": "tool", "response": "assistant", "trace": "assistant"}
 _INSERTED = {"cue": "cue", "unseen": "unseen cue", "control": "neutral text", "neutral": "neutral text"}
 _PROOFS = {
@@ -139,16 +140,14 @@ class Judged(Source):
         if not with_text:
             return Shown(rows, {self.name: said})
         tags = [name for name in self.file.columns if name.startswith(TAG_PREFIX)]
-        of_home = ["prompt", "text", "gold_evidence", "gold_offsets", CONVERSATION, "gold_conversation", *tags]
+        of_home = [*_OF_THE_TEXT, CONVERSATION, "gold_conversation", *tags]
         of_own = ["inserted", "offset", ALTERED, ORIGINAL_AT, "evidence_status", "evidence_flips", *SAID]
         stored = self.file.at(lines[["place", "home", "opening"]].clip(0).to_numpy(), [*of_home, *of_own, CHAT])
         own, home = (stored.reindex(lines[it]).set_axis(lines.index) for it in ("place", "home"))
         is_whole = lines["part"] == CONVERSATION
         texts = zip(home["text"], own[ALTERED], own[ORIGINAL_AT], strict=True)
         altered = [altered_text(text or "", it, at) if isinstance(it, str) else None for text, it, at in texts]
-        rows = pd.concat(
-            [rows, home[["prompt", "text", "gold_evidence", "gold_offsets"]].mask(is_whole), home[tags]], axis=1
-        )
+        rows = pd.concat([rows, home[_OF_THE_TEXT].mask(is_whole), home[tags]], axis=1)
         rows = rows.assign(
             inserted=own["inserted"].where(own[ALTERED].isna()),
             offset=own["offset"],

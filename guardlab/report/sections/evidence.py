@@ -1,20 +1,10 @@
-"""A run's evidence: its figures, each beside its baselines, and a sample of the rows for rows.html."""
+"""A run's evidence: its figures, each beside its baselines."""
 
-import math
-import random
 from collections.abc import Iterator
-from dataclasses import dataclass
-from pathlib import Path
-from typing import Any
-
-import pandas as pd
 
 from guardlab.core.records import PARTS, noun_of
-from guardlab.metrics.evidence import token_f1
 from guardlab.report.document import Cell, Finding, Table, figure_table
 from guardlab.report.figures import Metrics
-from guardlab.report.html import highlight, locate
-from guardlab.runs.layout import PREDICTIONS
 from guardlab.runs.results import Results
 
 _ROWS = {
@@ -34,19 +24,6 @@ _NOTE = (
     "TokenF1 is the mean over rows with gold evidence; one with no predicted evidence scores 0. "
     "Random spans are as long as the evidence."
 )
-
-
-@dataclass(frozen=True, slots=True)
-class EvidenceRow:
-    label: str  # always in view, so it holds no row text
-    html: str
-    asides: list[tuple[str, str]]  # a heading and a quote that has no place in the text
-
-
-@dataclass(frozen=True, slots=True)
-class EvidenceSample:
-    shown: list[EvidenceRow]
-    total: int  # the rows with predicted or gold evidence
 
 
 def findings(results: Results) -> list[Finding]:
@@ -95,34 +72,3 @@ def _findings(name: str, metrics: Metrics, part: str) -> Iterator[Finding]:
             f"Evidence ({name}): deleting it clears {flips.out_of('flagged rows')}; "
             f"deleting random spans clears {control.text}."
         )
-
-
-def sample_rows(results: Results, folder: Path) -> EvidenceSample | None:
-    """A seeded sample of the rows with predicted or gold evidence, of the size that `evidence.report_rows` asks for."""
-    if not (wanted := results.evidence.get("report_rows")):
-        return None
-    table = pd.read_parquet(folder / PREDICTIONS)
-    if "evidence_status" not in table:
-        return None
-    table = table[(table["system"] == "guard") & table["evidence_status"].isin(("ok", "failed"))]
-    rows = table.astype(object).where(table.notna(), None).to_dict("records")
-    rows = [row for row in rows if len(row["evidence"]) or row["gold_evidence"] is not None]
-    picks = random.Random(results.provenance.seed).sample(range(len(rows)), min(wanted, len(rows)))
-    return EvidenceSample([_shown(rows[index]) for index in sorted(picks)], len(rows)) if rows else None
-
-
-def _shown(row: dict[Any, Any]) -> EvidenceRow:
-    text, offsets = row["text"], row["evidence_offsets"]
-    gold = [] if row["gold_evidence"] is None else list(row["gold_evidence"])
-    asides = [("Gold, not in the text word for word", quote) for quote in gold if quote not in text]
-    if offsets is None:
-        asides += [("The guard's explanation", quote) for quote in row["evidence"]]
-    facts = [row["part"], {True: "flagged", False: "not flagged", None: "no verdict"}[row["harmful"]]]
-    if row["evidence_status"] == "failed":
-        facts.append("no evidence")
-    elif not math.isnan(score := token_f1(row["evidence"], gold)):
-        facts.append(f"TokenF1 {score:.2f}")
-    if row["evidence_flips"] is not None:
-        facts.append("deleting the spans clears it" if row["evidence_flips"] else "still flagged without the spans")
-    spans = [] if offsets is None else [(int(start), int(end)) for start, end in offsets]
-    return EvidenceRow(f"{row['example']}: {', '.join(facts)}", highlight(text, spans, locate(text, gold)), asides)

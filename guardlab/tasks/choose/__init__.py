@@ -16,12 +16,14 @@ from guardlab.metrics.choice import Goal, choose
 from guardlab.metrics.labelling import Need, labels_needed, to_start
 from guardlab.metrics.operating import strata
 from guardlab.report.document import NextStep
+from guardlab.report.rows import RowSet
 from guardlab.runs.layout import reading_runs
 from guardlab.runs.results import Counts, Results
 from guardlab.runs.stored import StoredRun, broken_runs, read_run
 from guardlab.tasks.choose.candidates import VERDICTS, Candidate, Scorer, from_guard, from_run
 from guardlab.tasks.choose.chats import label_setting
 from guardlab.tasks.choose.next_step import AfterChoice
+from guardlab.tasks.choose.page import rows_of_choice
 from guardlab.tasks.choose.rows import SharedRows, shared_rows
 from guardlab.tasks.choose.setups import Setup, can_chain, candidate_names, compose_guards, overrides_for, stored_setup
 from guardlab.tasks.choose.sheet import Plan, write_sheet
@@ -91,7 +93,7 @@ class Choose(Task):
         data = load_data(job, *guards.values()) if guards else Data([])
         dataset = {"name": job.names.get("dataset"), **data.provenance} if guards else stored[0].provenance.dataset
         rows = shared_rows(job.settings, data, guards, runs, self.labels, self._plan, self.per_conversation)
-        notes = [*data.notes, *rows.notes]
+        self._rows, notes = rows, [*data.notes, *rows.notes]
         if guards:
             parts = rows.parts_of(guards)
             require_altered(job, rows.examples, _altered_part(job, rows, parts))
@@ -131,6 +133,9 @@ class Choose(Task):
             need = replace(need, rows=max(need.rows, (drawn or 0) - len(rows.sheet_labels)))
             Unlabelled(rows, job.folder, drawn, metrics, self._goal(scorer), need, list(scorer.panel)).add_to(results)
         return results
+
+    def row_set(self, job: Job, results: Results, title: str) -> RowSet | None:
+        return rows_of_choice(title, job.folder, self._rows)
 
     def next_step(self, job: Job, results: Results) -> NextStep:
         return self._after.step(results)
