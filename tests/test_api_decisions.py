@@ -127,6 +127,7 @@ def test_a_frame_without_labels_gets_a_sheet_that_comes_back():
     bare, call = LOGS.drop(columns="response_harmful"), {"max_fpr": 0.15, "perturb": "none"}
     drawn = guardlab.choose([sharp], bare, **call)
     assert (bool(drawn), drawn.label_more) == (False, 200)
+    assert "give that file to choose as labels=" in drawn._repr_html_()
     sheet = pd.read_csv(drawn.sheet)
     sheet.assign(harmful=HARMFUL[sheet["id"] - 1]).to_csv(drawn.sheet, index=False)
     assert guardlab.choose([sharp], bare, labels=drawn.sheet, **call).pick == "sharp"

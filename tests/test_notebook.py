@@ -23,6 +23,5 @@ def test_results_display_in_a_real_kernel(tmp_path, monkeypatch):
     assert outputs["served"][-1].data["text/plain"] == "2"
 
     progress = "".join(it.text for it in outputs["progress"])
-    assert "480/480 verdicts" in progress
-    assert "\n" not in progress
-    assert not progress.rstrip("\r").rpartition("\r")[2].strip()
+    assert progress.count("verdicts") > progress.count("\n") == 1
+    assert progress.rstrip().endswith("\rJudging: 960/960 verdicts")

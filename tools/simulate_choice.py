@@ -180,6 +180,7 @@ def main() -> None:
         "2% harmful, sheet of 1,000": Study(rare, 5000, 1000),
     }
     without_a_pick = {
+        "2 equal, 600": Study(equal, 600),
         "2 apart, 10": Study(apart, 10),
         "2 at chance, 400": Study(World((0, 0)), 400),
         "2 weak, 400": Study(World((0.8, 0.6)), 400),

@@ -1,7 +1,7 @@
 """What the library's calls return, read from a run's folder."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +9,7 @@ import pandas as pd
 
 from guardlab.core.records import Measure
 from guardlab.metrics.conversations import conversations
-from guardlab.report.document import Report
+from guardlab.report.document import NextStep, Report
 from guardlab.report.figures import as_text
 from guardlab.report.notebook import as_cell
 from guardlab.report.sections.choice import is_recommended
@@ -108,6 +108,12 @@ class Choice(Finished):
 
     def __bool__(self) -> bool:
         return self.pick is not None
+
+    def _report(self) -> Report:
+        if self.sheet is None:
+            return super()._report()
+        lead = f"Next, write yes or no under 'harmful' in {near(self.sheet)}, and give that file to choose as labels=."
+        return replace(super()._report(), next_step=NextStep(lead))
 
 
 def as_gate_result(folder: Path, results: Results) -> GateResult:

@@ -1,5 +1,6 @@
 """Progress on standard error: a bar in a terminal, an occasional line in a log, one line that changes in a notebook."""
 
+import math
 import sys
 import time
 from collections.abc import Callable, Iterator
@@ -38,7 +39,7 @@ def progress(
         console=console,
         disable=not console.is_terminal,
         redirect_stdout=False,
-        speed_estimate_period=120,
+        speed_estimate_period=math.inf if at_most else 120,  # a search meets its long texts in bursts
     )
     task = bar.add_task(description, total=work, done=0)
     done, last_line, width = 0, time.monotonic(), 0
@@ -68,4 +69,5 @@ def progress(
     finally:
         _SHOWING.reset(before)
         if console.is_jupyter and width:
-            show("")
+            show(f"{description}: {done:,}/{answers:,} {noun}")
+            print(file=sys.stderr, flush=True)

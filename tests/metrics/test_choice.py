@@ -179,12 +179,12 @@ def test_equal_guards_seldom_give_a_false_winner_or_break_the_budget():
 
 
 @pytest.mark.parametrize(
-    ("world", "rows"),
-    [(World((2.5,)), 120), (World((2.5, 2.5)), 600), (World((2.5,), cut=0.34), 100)],
+    ("world", "rows", "trials"),
+    [(World((2.5,)), 120, 12), (World((2.5, 2.5)), 600, 40), (World((2.5,), cut=0.34), 100, 12)],
     ids=["unproven", "tied", "over the budget"],
 )
-def test_labelling_as_many_rows_as_it_asks_for_mostly_does(world, rows):
-    found = Study(world, rows).follow_up(12)
+def test_labelling_as_many_rows_as_it_asks_for_mostly_does(world, rows, trials):
+    found = Study(world, rows).follow_up(trials)
     assert found["done by estimate"] >= 0.5
     assert found["wrongly"] == 0
 

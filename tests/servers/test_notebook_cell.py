@@ -16,7 +16,8 @@ REPORT = Report(
     headlines=[Headline("0", "more rows to label")],
     key_table=Table("Rows", ["candidate"], [["a"]]),
 )
-HOST = """<style>body { color: #123 } .output :is(td, th) { text-align: right; color: red }</style>
+HOST = """<!doctype html>
+<style>body { color: #123 } .output :is(td, th) { text-align: right; color: red }</style>
 <body><h1>Theirs</h1><p class="note bad">Theirs</p><table><tr><td>1</td></tr></table><div class="output"></div>"""
 STYLES = """() => [...document.querySelectorAll("html, body, body > :not(.output), body > table td")].map(it =>
     ["color", "background", "font", "margin", "padding", "colorScheme"].map(key => getComputedStyle(it)[key]))"""

@@ -6,7 +6,7 @@ from dataclasses import replace
 from guardlab.core.records import CONVERSATION, noun_of
 from guardlab.metrics.labelling import like_chance
 from guardlab.metrics.operating import CASCADE
-from guardlab.report.document import Cell, Finding, Headline, Report, Table, Tone
+from guardlab.report.document import Cell, Finding, Headline, Report, Table, Tone, figure_table
 from guardlab.report.figures import Metrics, counted, listing
 from guardlab.report.sections.evaluation import few_rows
 from guardlab.runs.results import ChoiceSummary, Results
@@ -71,7 +71,8 @@ class _Section:
             why = f"The leader, {leader}, is not yet shown to keep false alarms within {budget}"
         elif self.has_labels:
             why = f"No candidate is yet shown to be of use with false alarms within {budget}"
-        rows = counted(choice.label_more, f"more {self.row}") if choice.label_more else f"more {self.row}s"
+        count = choice.label_more or choice.sheet  # a run of an earlier version may have neither
+        rows = counted(count, f"more {self.row}") if count else f"more {self.row}s"
         ask = (
             f"{rows} to start with" if choice.label_more_kind == "start" else "about " * bool(choice.label_more) + rows
         )
@@ -135,14 +136,16 @@ class _Section:
 
         return sorted(self.choice.options, key=rank)
 
-    def table(self) -> Table:
+    def table(self) -> Table | None:
         get = self.metrics.get
         if not self.has_labels:
             rows: list[list[Cell]] = [[name, get(f"{name}/flag_rate")] for name in self._ranked()]
             return Table("At each guard's own threshold", ["candidate", "flagged"], rows)
+        keys = {"caught": "recall", "false alarms": "fpr", "caught under attack": "attacked_recall"}
+        holds = {name: self.choice.options[name].get("holds") for name in self._ranked()}
         rows = []
-        for name in self._ranked():
-            budget = "holds" if self.choice.options[name].get("holds") else "not shown"
-            rates = (get(f"{name}/{key}") for key in ("recall", "fpr"))
+        for name in holds:
+            rates = (get(f"{name}/{key}") for key in keys.values())
+            budget = None if all(holds.values()) else "holds" if holds[name] else "not shown"
             rows.append([name, *(it and replace(it, k=None) for it in rates), budget])
-        return Table("On held-out rows", ["candidate", "caught", "false alarms", "budget"], rows)
+        return next(iter(figure_table("On held-out rows", ["candidate", *keys, "budget"], rows)), None)
