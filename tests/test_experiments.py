@@ -51,7 +51,7 @@ def swept(experiments):
 @cache
 def checked(experiments, overrides):
     config = command_line_composer().compose([*overrides, f"+experiments={experiments}"])
-    return prepare(config, config.hydra, Path())[1]
+    return prepare(config, config.hydra, Path(), swept=True)[1]
 
 
 def checked_jobs(experiments):
@@ -107,8 +107,10 @@ def test_a_lab_overlay_replaces_the_guards_and_the_data_and_nothing_else(name, l
 
 @pytest.mark.parametrize("name", PAPER)
 def test_a_paper_overlay_runs_on_a_tiny_classifier(name, run_guardlab, tmp_path, tmp_path_factory):
-    overrides = ["guard=classifier", f"guard.model={taught('classifier', tmp_path_factory)}", "dataset=sample"]
-    overrides += ["dataset.limit=6", "dataset.balance=true", "slice_by=[]"] if name != "audit" else []
+    overrides = ["dataset=sample"]
+    if name != "audit":
+        overrides += ["guard=classifier", f"guard.model={taught('classifier', tmp_path_factory)}"]
+        overrides += ["dataset.limit=6", "dataset.balance=true", "slice_by=[]"]
     if name in REPAIRS:  # the tiny guard takes the shortcut on rows like those that it was taught on
         overrides += ["dataset@train=file", f"train.path={write_rows(tmp_path / 'train.jsonl', made_up_rows(60))}"]
         overrides += ["intervention.max_steps=2", "intervention.unseen_per_row=1"]

@@ -83,7 +83,7 @@ class Checker:
         if "_target_" not in value:
             return {name: self.node(f"{key}.{name}", item) for name, item in value.items()}
         try:
-            target = _locate(str(value["_target_"]))
+            target = locate(str(value["_target_"]))
         except Exception as error:  # a plugin's module may raise anything
             self.fault(key, f"names {value['_target_']}, which cannot be imported: {error}.")
             return None
@@ -129,7 +129,7 @@ class Checker:
         return typed
 
 
-def _locate(path: str) -> Any:
+def locate(path: str) -> Any:
     """The object at a dotted path. Unlike `pkgutil.resolve_name`, this does not hide why a module fails to import."""
     name, *attributes = path.split(".")
     found: Any = importlib.import_module(name)

@@ -10,7 +10,7 @@ from typing import Any
 
 from guardlab.config.catalog import OVERLAYS
 from guardlab.config.compose import Composer
-from guardlab.config.schema import Checker, Component, ConfigFaults, build
+from guardlab.config.schema import Checker, Component, ConfigFaults, build, locate
 from guardlab.config.stacks import misplaced_keys
 from guardlab.core.errors import InputError, as_member, suggest
 from guardlab.tasks.ignored import KEYS, complaints, top_key, unread
@@ -80,13 +80,15 @@ def ignored_keys(
 ) -> dict[str, str]:
     """The top-level keys of the `given` settings that the config's task does not read, each with the cure."""
     keys = [key for key in dict.fromkeys(map(top_key, given)) if values.get(key) is not None]
-    node = values.get("task")
-    task = Checker().node("task", {"_target_": node.get("_target_")}) if isinstance(node, dict) else None
-    if task is None:
+    try:
+        task = locate(values["task"]["_target_"])
+    except Exception:  # the config's check reports it
         return {}
-    ignored = unread(task.target, values, keys, composer)
-    is_ours = task.target.__module__.startswith("guardlab.")
-    if is_ours and "train" in keys and "train" not in ignored and "intervention" in task.target.uses:
+    if not isinstance(task, type):
+        return {}
+    ignored = unread(task, values, keys, composer)
+    is_ours = task.__module__.startswith("guardlab.")
+    if is_ours and "train" in keys and "train" not in ignored and "intervention" in getattr(task, "uses", ()):
         checked = (checker := Checker()).node("intervention", values.get("intervention"))
         with suppress(InputError):  # the run will report it
             if not (checker.faults or _build("intervention", checked).needs_training_data):

@@ -1,6 +1,7 @@
 """Which groups and top-level keys each task reads, and the complaint about a setting that it would ignore."""
 
 from collections.abc import Collection, Iterable, Mapping
+from pathlib import Path
 from typing import Any
 
 from guardlab.config.compose import Composer
@@ -140,10 +141,26 @@ def _no_engine(kind: str | None, key: str) -> str:
 
 def _takes(node: Any, key: str, value: Any) -> bool:
     """Whether a guard's resolved config has this top-level key or its value, as `${backend}` puts it there."""
+    if isinstance(node, dict) and key != "long_input" and str(node.get("_target_")).endswith(".saved_guard"):
+        return _holds_a_model(node.get("run"))
     if isinstance(node, dict) and key == "backend" and isinstance(own := node.get("backends"), dict):
         node = {slot: it for slot, it in node.items() if slot != "backends" and not own.get(slot)}  # of a chain
     inside = node.values() if isinstance(node, dict) else node if isinstance(node, list) else ()
     return node == value or (isinstance(node, dict) and key in node) or any(_takes(it, key, value) for it in inside)
+
+
+def _holds_a_model(run: Any) -> bool:
+    """Whether a run's guard has a model that `backend` would run. One on a server stays there."""
+    from guardlab.shipping.loading import each_node, refusing_damage  # it imports every kind of guard
+    from guardlab.shipping.manifest import read_manifest
+
+    folder = Path(str(run)).expanduser()
+    try:
+        with refusing_damage(folder):
+            nodes = each_node(read_manifest(folder)["guard"])
+            return any("backend" in it and it["backend"]["kind"] != "http" for it in nodes)
+    except InputError:
+        return True  # the guard will say what is wrong with it
 
 
 def _candidate_takes(entry: Any, key: str, composer: Composer) -> bool:

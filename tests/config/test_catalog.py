@@ -37,7 +37,7 @@ def turns():
 
 def checked(*overrides):
     config = command_line_composer().compose(overrides)
-    return prepare(config, config.hydra, Path())[1]
+    return prepare(config, config.hydra, Path(), swept=True)[1]
 
 
 def test_the_catalog_describes_every_file():

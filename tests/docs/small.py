@@ -139,8 +139,8 @@ class World:
     def check(self, *arguments):
         """The same, but it stops after the config check."""
 
-        def checked(*arguments):
-            _, job = prepare(*arguments)
+        def checked(*arguments, **options):
+            _, job = prepare(*arguments, **options)
             job.use("task", Idle())
             return job.task, job
 

@@ -159,6 +159,7 @@ def test_the_command_line_gives_each_model_its_own_back_end_and_other_tasks_reco
     run = run_guardlab(
         *("task=attack", *common, "quant=int8", "backend@target.backend=http", f"target.backend.url={server.url}/v1"),
         *("guard@judge.guard=python", "judge.guard.fn=fruit.py:check", "quant@judge.backend.quant=nf4"),
+        "may_ignore=quant",
     )
     assert (run.code, counts(run, "asr")) == (0, [2]), run.output
     config, other = (yaml.safe_load((it.folder / "config.yaml").read_bytes()) for it in (run, run_guardlab(*common)))

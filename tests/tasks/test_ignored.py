@@ -97,6 +97,19 @@ def test_a_sweep_is_refused_only_if_no_job_reads_the_setting(run_guardlab):
     assert run_guardlab(*common, "task=evaluate,audit").code == ExitCode.DONE
 
 
+def test_a_saved_guard_with_no_model_takes_no_back_end(run_guardlab):
+    run = run_guardlab("guard=keywords", "dataset.limit=4", "perturb=none")
+    assert "takes no quant=int8" in run_guardlab("guard=saved", f"guard.run={run.folder}", "quant=int8").output
+
+
+def test_shards_merge_whatever_verbose_is(run_guardlab):
+    rows = ("task=shard", "task.count=2", "guard=keywords", "dataset.limit=4", "perturb=none")
+    for index, verbose in enumerate((False, True)):
+        run_guardlab(*rows, f"task.index={index}", f"verbose={verbose}", f"hydra.run.dir=shards/{index}")
+    merged = run_guardlab("task=merge", "task.shards=shards", "verbose=true")
+    assert merged.code == ExitCode.DONE, merged.output
+
+
 def test_the_library_refuses_too(tmp_path):
     with pytest.raises(InputError, match="takes no quant=int8"):
         guardlab.evaluate("keywords", "sample", settings={"quant": "int8"}, folder=tmp_path / "run")
