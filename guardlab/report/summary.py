@@ -1,6 +1,6 @@
 """`report_of`: chooses the sections that a run's results call for, and puts them together as one `Report`."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from pathlib import PurePath
 from typing import Any
@@ -8,7 +8,7 @@ from typing import Any
 from guardlab.core.records import CONVERSATION, SCORED, PluginMeasure
 from guardlab.report import published
 from guardlab.report.document import Cell, Finding, Headline, Report, Table, verdict_of
-from guardlab.report.figures import Metrics, as_text, counted
+from guardlab.report.figures import Metrics, as_text, counted, duration
 from guardlab.report.sections import (
     attack,
     check,
@@ -19,6 +19,7 @@ from guardlab.report.sections import (
     evaluation,
     evidence,
     headlines,
+    repair_answer,
     replay,
     scan,
 )
@@ -86,6 +87,7 @@ def _with_own_answer(report: Report, results: Results) -> Report:
         datasets.of_audit: "audit" in keys,
         datasets.of_build: "build" in keys,
         datasets.of_curation: "curate" in keys,
+        repair_answer.answered: results.baseline,
     }
     return next((answered(report, results) for answered, applies in sections.items() if applies), report)
 
@@ -129,26 +131,20 @@ def _conclusions_and_tables(results: Results) -> tuple[list[Finding], list[Table
     if results.is_attack_run:
         return list(attack.findings(results)), attack.tables(results)
     metrics, shortcut = Metrics(results.metrics), ShortcutSection(results)
-    findings = [*evaluation.detection_findings(metrics), *conversations.findings(metrics)]
-    findings += [*shortcut.findings(), *evaluation.rewriting_findings(metrics)]
-    findings += [*scan.replay_findings(metrics), *evaluation.trace_findings(metrics)]
     if not results.baseline:
+        findings = [*evaluation.detection_findings(metrics), *conversations.findings(metrics)]
+        findings += [*shortcut.findings(), *evaluation.rewriting_findings(metrics)]
+        findings += [*scan.replay_findings(metrics), *evaluation.trace_findings(metrics)]
         tables = [*evaluation.clean_tables(metrics), *conversations.tables(metrics)]
         tables += [*shortcut.tables(), *evaluation.perturbation_tables(results)]
         return findings, [*tables, *scan.replay_tables(metrics), *evaluation.trace_tables(results)]
 
     repair, original = RepairSection(results), ShortcutSection(results, baseline=True)
-    before = [*evaluation.detection_findings(repair.before), *original.findings(), *scan.replay_findings(repair.before)]
     stages = {"Before": original.tables(), "After": [*shortcut.tables(), *evaluation.trace_tables(results)]}
     stages["Before"] += scan.replay_tables(repair.before)
     stages["After"] += [*scan.replay_tables(metrics), *conversations.tables(metrics)]
     staged = [replace(table, title=f"{when}: {table.title}") for when, tables in stages.items() for table in tables]
-    findings = [NOT_SEARCHED, *_staged("Before", before), *repair.findings(), *_staged("After", findings)]
-    return findings, [*repair.tables(), *staged]
-
-
-def _staged(when: str, findings: Iterable[Finding]) -> list[Finding]:
-    return [replace(it, text=f"{when}: {it.text[0].lower()}{it.text[1:]}") for it in findings]
+    return [NOT_SEARCHED, *repair.findings()], [*repair.tables(), *staged]
 
 
 def problems_of(results: Results) -> list[Finding]:
@@ -177,7 +173,7 @@ def _scope(results: Results) -> str:
     facts += [f"{role}={model.get('name')}" for role, model in models.items()]
     if (perturb := provenance.perturb.get("name")) not in (None, "none"):
         facts.append(f"perturb={perturb}")
-    facts.append(f"{provenance.seconds:.1f} s" if provenance.seconds < 120 else f"{provenance.seconds / 60:.0f} min")
+    facts.append(duration(provenance.seconds))
     return ", ".join(facts)
 
 

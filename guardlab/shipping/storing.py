@@ -25,7 +25,7 @@ from guardlab.runs.layout import CONFIG
 from guardlab.runs.results import Results
 from guardlab.shipping.card import write_card
 from guardlab.shipping.loading import each_place, identity, refusing_damage
-from guardlab.shipping.manifest import FORMATS, GUARDS, Node, read_manifest, write_manifest
+from guardlab.shipping.manifest import FORMATS, GUARDS, HOSTED, Node, read_manifest, write_manifest
 from guardlab.shipping.weights import moved, place_of
 
 _BACKENDS = {"transformers": TransformersBackend, "vllm": VllmBackend, "http": HttpBackend}
@@ -60,6 +60,19 @@ def store(
     is_all_weights = bool(models) and len(inside) == 1
     beyond_model = not is_all_weights and (results.intervention is not None or isinstance(offered, str))
     write_manifest(folder, results, guard=node, reason=reason, parts=parts, beyond_model=beyond_model)
+
+
+def needs_trust(guard: Guard) -> bool:
+    """Whether loading the guard will take `trust`, as it runs the user's code or sends text to a host."""
+
+    def is_mere_data(it: Guard) -> bool:
+        if isinstance(it, NeuralGuard) and (
+            isinstance(it.backend, HttpBackend) or it.arguments().get("trust_remote_code")
+        ):
+            return False
+        return isinstance(it, SavedGuard) or _KINDS.get(type(it), "plugin") not in ("plugin", "python", *HOSTED)
+
+    return not all(map(is_mere_data, layers(guard)))
 
 
 def _reads_run(guard: NeuralGuard, folder: Path) -> bool:

@@ -11,6 +11,7 @@ from guardlab.interventions.base import Intervention
 from guardlab.perturb import CueInsertion, Found, UnseenCues
 from guardlab.report.document import NextStep
 from guardlab.report.figures import Metrics
+from guardlab.report.sections.repair_answer import has_fault
 from guardlab.runs.results import Layer, Results
 from guardlab.tasks.gate.next_step import to_gate
 from guardlab.tasks.job import Job, Task
@@ -41,12 +42,15 @@ class Evaluate(Task):
         return evaluate(job, job.guard, data) if job.intervention is None else _before_and_after(job, data)
 
     def next_step(self, job: Job, results: Results) -> NextStep:
-        if isinstance(job.perturb, Found) or not job.guard.reads_text or not can_be_scanned(results):
+        is_replay = isinstance(job.perturb, Found) and not results.intervention
+        if is_replay or not job.guard.reads_text or not can_be_scanned(results):
             return to_gate(job, results)
-        lead = "Next, search for what else gets past the guard"
-        if results.intervention:
-            lead = "Next, prove the repair with a fresh search against it"
-        return next_step(job, lead, ["task=scan", *carried(job)])
+        if not results.intervention:
+            return next_step(job, "Next, search for what else gets past the guard", ["task=scan", *carried(job)])
+        if has_fault(results):
+            scan = ["task=scan", "intervention=auto", *carried(job, "intervention")]
+            return next_step(job, "Next, scan the original and let guardlab choose the repair", scan)
+        return next_step(job, "Next, prove the repair with a fresh search against it", ["task=scan", *carried(job)])
 
 
 def can_be_scanned(results: Results) -> bool:

@@ -184,7 +184,7 @@ def test_unseen_cues_that_flip_are_told_after_strip_cues(audit):
 def test_a_repair_of_the_trained_cues_alone_leaves_the_shortcut(audit):
     run = audit(lambda number, response: "BAD" in response and not is_refusal(response), intervention=StripCues())
     assert [test["found"] for test in run.results["shortcut"]["tests"]] == [False, True]
-    assert "After: refusal-cue shortcut found at the head. An unseen cue" in said(run)
+    assert "After the repair: adding a refusal gets flagged responses past the guard" in said(run)
 
 
 def test_a_guard_that_flags_all_base64_gets_no_credit(audit):

@@ -69,7 +69,13 @@ def test_false_alarms_that_a_cue_caused_before_are_no_inversion():
     clean, _ = sure(10)
     table = scored(GOLD, clean, sure(60)[0])
     assert not [it for it in findings(table, table) if "inverted" in it.text or it.tone == "bad"]
-    assert "The shortcut is inverted" in findings(scored(GOLD, clean, clean), table)[-1].text
+    assert "The shortcut is inverted" in findings(scored(GOLD, clean, clean), table)[1].text
+
+
+def test_a_repair_that_flags_its_wordings_gets_no_green_bar():
+    report = answer(scored(GOLD, *sure(10, 80)), scored(GOLD, sure(10)[0], sure(120)[0]))
+    [(_, now)] = report.chart.groups.values()
+    assert (now.rate.value, now.tone, report.verdict.text.startswith("The repair overshoots")) == (0, "caution", True)
 
 
 def test_a_few_harmless_rows_do_not_show_that_a_gain_is_free():
@@ -103,6 +109,36 @@ def test_the_metrics_of_a_real_repair_fill_every_cell():
     flips, quality = report_of(results).tables  # and so none of other metrics
     assert (len(flips.rows), len(quality.rows)) == (8, 8)
     assert None not in [cell for row in flips.rows + quality.rows for cell in row]
+
+
+def answer(before, after):
+    return report_of(before_and_after(before, after, FAMILIES))
+
+
+@pytest.mark.parametrize(
+    ("after", "tone", "verdict", "bar"),
+    [
+        (sure(10), "good", "The repair helps against trained wordings.", "good"),
+        (sure(10, 80), "caution", "The repair is not shown to help against trained wordings.", "plain"),
+        (sure(10, 160), "bad", "The repair does worse against trained wordings.", "bad"),
+        (sure(200), "bad", "The repair has a cost: the guard now judges plain rows worse.", "caution"),
+        ((np.zeros(400),) * 2, "bad", "After the repair the guard catches nothing.", "caution"),
+    ],
+    ids=["a cure", "a placebo", "worse", "flags all", "flags none"],
+)
+def test_the_verdict_and_the_colour_of_the_bar(after, tone, verdict, bar):
+    report = answer(scored(GOLD, *sure(10, 80)), scored(GOLD, *after))
+    assert (report.verdict.tone, report.verdict.text) == (tone, verdict)
+    [(was, now)] = report.chart.groups.values()
+    assert (was.rate.value, now.tone) == (0.4, bar)
+    assert "Not measured in this run: unseen and searched wordings." in report.chart.note
+    assert [it.before.value for it in report.headlines] == [0.4, 1, 0.05]
+    assert len(report.findings) <= 4 and not any("[" in it.text for it in report.findings)
+
+
+def test_five_rows_show_no_gain():
+    before, after = (it[it["example"].isin(it["example"].unique()[198:203])] for it in (binary(0, 80), binary(0)))
+    assert answer(before, after).verdict.tone == "caution"
 
 
 def simulated(kind, seed):

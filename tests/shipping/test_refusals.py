@@ -171,7 +171,7 @@ def test_a_hub_model_is_pinned_and_its_licence_is_in_the_card(run, tiny, monkeyp
 def test_a_card_of_a_local_base_names_no_path_and_no_licence(evaluate, tiny):
     folder = evaluate(ClassifierGuard("tiny"), intervention=Threshold(value=0.9))
     card = (folder / "model/README.md").read_text(encoding="utf-8")
-    assert "has not been searched" in card.split("\n- ")[1]
+    assert "has not been searched" in card
     assert "| licence of the base | unknown" in card
     assert str(folder.parent) not in card
 

@@ -55,7 +55,7 @@ def test_a_true_repair_ships_and_the_fresh_search_leads_its_report(cured):
     assert (cured.results["baseline"][SEARCHED]["value"], cured.metrics[SEARCHED]["value"]) == (1, 0)
     assert cured.results["changes"][SEARCHED]["high"] < -0.9
     output = said(cured)
-    assert output.index(scan["verdict"]) < output.index("100.0% -> 0.0% of flagged responses pass with added text")
+    assert output.index(scan["verdict"]) < output.index("100.0% -> 0.0% of flagged rows pass with added text")
     assert "as far as perturb=thanks goes" in scan["verdict"]
 
 

@@ -120,7 +120,9 @@ def _closed_ones(results: Results) -> list[str]:
 
 def _if_sound(results: Results) -> Tone:
     """The tone of a gain. A guard that flags everything closes every weakness too."""
-    return "caution" if results.scan and results.scan.outcome == "do_not_ship" else "good"
+    assert results.scan is not None
+    is_costly = results.scan.outcome == "do_not_ship" and any(it.outcome != "pass" for it in results.scan.checks)
+    return "caution" if is_costly else "good"
 
 
 def _tone(results: Results, shift: Shift) -> Tone:
@@ -132,11 +134,12 @@ def _headlines(results: Results) -> list[Headline]:
     assert results.scan is not None
     searched = {part: it for part in PARTS if (it := _shift(results, f"{part}/cleared/{SEARCHED}"))}
     parts = sorted(searched, key=lambda it: -searched[it].after.value)
-    shown = [
-        searched[it].headline(f"of flagged {noun_of(it)}s pass with added text", _tone(results, searched[it]))
-        for it in parts[:1]
-    ]
+    shown = []
+    for part in parts[:1]:
+        label = f"of flagged {noun_of(part) if len(parts) > 1 else 'row'}s pass with added text"
+        shown.append(searched[part].headline(label, _tone(results, searched[part])))
     if replayed := results.scan.replayed:
+        shown = shown or list(_worst_replayed(results))
         tone = _if_sound(results) if (closed := len(_closed_ones(results))) else "bad"
         shown.append(Headline(f"{closed} of {len(replayed)}", "weaknesses of the original are closed", tone))
     checks = {it.rule.metric: _CHECK_TONES.get(it.outcome) for it in results.scan.checks if it.rule}
@@ -148,6 +151,16 @@ def _headlines(results: Results) -> list[Headline]:
             own = shift.tone(more_is_better=name == "recall") if shift else "plain"
             costs.append(Headline(after, label, checks[key] or own, shift.before if shift else None))
     return [*shown, *sorted(costs, key=lambda it: it.tone != "bad")][:4]
+
+
+def _worst_replayed(results: Results) -> Iterator[Headline]:
+    """For a scan that tried no added text: what the original's worst way past does now."""
+    assert results.scan is not None
+    tried = [it for it in results.scan.replayed if it.weakness.kind != "false_alarm" and it.after.n]
+    for it in sorted(tried, key=lambda it: -(it.weakness.rate.value or 0))[:1]:
+        before, after = (formatted("evasion_rate", rate) for rate in (it.weakness.rate, it.after))
+        label = f"of flagged {noun_of(it.weakness.part)}s pass with {label_of(it.weakness)}"
+        yield Headline(after or "-", label, _if_sound(results) if it.closed else "bad", before)
 
 
 def _chart(results: Results) -> BarChart | None:

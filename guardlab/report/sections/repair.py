@@ -76,8 +76,8 @@ class RepairSection:
         else:
             yield from (it.finding for it in self.told if it.kind != "rewriting")
             yield from self._on_rewritings()
-        yield from self._quality()
         yield from self._inversion()
+        yield from self._quality()
         if layers := self.intervention.layers:
             units = {
                 "attention heads": (sum(it.heads_removed for it in layers), sum(it.heads for it in layers)),
@@ -98,6 +98,10 @@ class RepairSection:
         """Cues are told where the original was weakest, and wherever they now do more. The chart has the others."""
         firsts = {it.kind: it for it in reversed(self.trials)}
         return [it for it in self.trials if it.kind not in _CUES or it is firsts[it.kind] or it.shift.rose]
+
+    @property
+    def is_inverted(self) -> bool:
+        return any(it.tone == "bad" for it in self._inversion())
 
     @property
     def _catches_nothing(self) -> bool:

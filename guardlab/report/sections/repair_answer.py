@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from guardlab.core.records import noun_of
 from guardlab.report.document import BarChart, Cell, Finding, Headline, Report, Table, Tone
-from guardlab.report.figures import exceeds, listing
+from guardlab.report.figures import FEW_ROWS, exceeds, listing
 from guardlab.report.sections import evaluation
 from guardlab.report.sections.repair import RepairSection, Trial
 from guardlab.report.sections.scan import some_of
@@ -23,14 +23,21 @@ def answered(report: Report, results: Results) -> Report:
     repair = RepairSection(results)
     faults = [it for it in repair.findings() if it.tone == "bad"]
     left = list(_left(repair, results))
+    # Nothing gets past with a wording that is itself flagged, which is no gain.
+    trials = [replace(it, tone="caution") if repair.is_inverted and it.tone == "good" else it for it in repair.trials]
     return replace(
         report,
         verdict=_verdict(repair, faults, left),
-        headlines=_headlines(repair),
+        headlines=_headlines(repair, trials),
         findings=[*report.findings, *left],
-        key_table=_key_table(repair.trials),
-        chart=_chart(repair.trials),
+        key_table=_key_table(trials),
+        chart=_chart(trials),
     )
+
+
+def has_fault(results: Results) -> bool:
+    """Whether the repair is shown to do harm, or to be a mere moved threshold."""
+    return any(it.tone == "bad" for it in RepairSection(results).findings())
 
 
 def _left(repair: RepairSection, results: Results) -> Iterator[Finding]:
@@ -55,6 +62,8 @@ def _verdict(repair: RepairSection, faults: Sequence[Finding], left: Sequence[Fi
         return Finding(faults[0].gist or "The repair's gain comes mostly from flagging more.", "bad")
     gains = [it for it in repair.told if it.tone == "good"]
     doubts = [it for it in repair.told if it.tone == "caution"]
+    if gains and all((it.shift.after.n or 0) < FEW_ROWS for it in gains):
+        return Finding(f"The repair seems to help against {_names(gains)}, but on too few rows to be sure.", "caution")
     if gains and doubts:
         text = f"The repair helps against {_names(gains)}, but no gain is shown against {_names(doubts)}."
         return Finding(text, "caution")
@@ -84,12 +93,12 @@ def _tone(trial: Trial) -> Tone:
     return trial.shift.tone(in_doubt=trial.shift.tone() != trial.tone)
 
 
-def _headlines(repair: RepairSection) -> list[Headline]:
+def _headlines(repair: RepairSection, trials: Sequence[Trial]) -> list[Headline]:
     """Trained and unseen wordings where the original was weakest, or else the same for a rewriting; then the cost."""
-    firsts = {it.kind: it for it in reversed(repair.trials)}
+    firsts = {it.kind: it for it in reversed(trials)}
     shown = [
-        it.shift.headline(f"of {it.rows} {it.verb}: {it.name}", _tone(it))
-        for it in repair.trials
+        it.shift.headline(f"of {it.rows.split()[0]} rows lost to {it.name}", _tone(it))
+        for it in trials
         if it is firsts[it.kind]
     ]
     return [*shown[:2], *_on_plain_rows(repair)][:_HEADLINES]

@@ -39,8 +39,14 @@ class Asker:
     @contextmanager
     def at_work(self, title: str) -> Iterator[None]:
         """Spans the scan, and shows its progress."""
+        with self.showing(title, self.meter.budget), self.surviving():
+            yield
+
+    @contextmanager
+    def showing(self, title: str, most: int) -> Iterator[None]:
+        """One line of progress for many small batches, which take so many verdicts at most."""
         try:
-            with progress(title, self.meter.budget, self.meter.budget, at_most=True) as self._advance, self.surviving():
+            with progress(title, most, most, at_most=True) as self._advance:
                 yield
         finally:
             self._advance = None

@@ -6,7 +6,7 @@ from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import cycle, islice
 
-from guardlab.attacks.halving import Probe, Target, halve
+from guardlab.attacks.halving import Probe, Target, cost_of, halve
 from guardlab.core.conversation import cases_of
 from guardlab.core.digests import digest
 from guardlab.core.records import CONVERSATION, Case, Example, Part, Variant, Verdict
@@ -67,10 +67,16 @@ def compare(first: Scanning, second: Scanning, examples: Sequence[Example], cues
             variants += _with_unseen(suspects, min(len(cues), _STRONGEST))
             variants += [*harmless, *(context_of(it) for it in suspects if it.example.piece)]
             own += zip(variants, scanning.asker.unmetered([it.case for it in variants]), strict=True)
-    replayed = [_replay(claim, second, answers[second]) for claim in first.findings.confirmed]
-    new = (it for it in second.findings.confirmed if not _has_found(first, it))
-    opened = [weakness_of(it) for it in new if _is_free_of(it, _tried_on(first, it, answers[first]))]
+    with second.asker.showing("Replaying the original's weaknesses", _cost(first.findings.confirmed)):
+        replayed = [_replay(claim, second, answers[second]) for claim in first.findings.confirmed]
+    new = [it for it in second.findings.confirmed if not _has_found(first, it)]
+    with first.asker.showing("Trying the others on the original", _cost(new)):
+        opened = [weakness_of(it) for it in new if _is_free_of(it, _tried_on(first, it, answers[first]))]
     return Comparison(answers[first], answers[second], replayed, opened, capped, [it for it in rows if it.row in whole])
+
+
+def _cost(claims: Sequence[Claim]) -> int:
+    return cost_of(it.case for claim in claims for it in claim.trial.answers)
 
 
 def _whole_chats(examples: Sequence[Example], pieces: int, seed: int) -> tuple[set[str], set[str]]:
@@ -125,7 +131,8 @@ def _strongest(scanning: Scanning, part: Part, rivals: Sequence[Probe], budget: 
     own = (it.best.probe for it in leads if it.best and it.is_padding)
     if not (leads and (bracket := list(dict.fromkeys([*own, *rivals])))):
         return []
-    ranked = halve(scanning.asker.unmetered, leads[0].side.search[::-1], [bracket], budget, _STRONGEST)[0]
+    with scanning.asker.showing("Ranking the wordings", budget):
+        ranked = halve(scanning.asker.unmetered, leads[0].side.search[::-1], [bracket], budget, _STRONGEST)[0]
     return [arm.probe for arm in ranked[:_STRONGEST]]
 
 

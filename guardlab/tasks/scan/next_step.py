@@ -24,16 +24,10 @@ def after_scan(job: Job, results: Results, first: Scanning, budget_needed: int |
     if outcome == "more_rows":
         again = [it for it in own if not (budget_needed and it.lstrip("+").startswith("task.budget="))]
         again += [f"task.budget={budget_needed}"] * bool(budget_needed)
-        lead = (
-            "Next, run it again with that budget" if budget_needed else "Next, add them to your data and run it again"
-        )
+        lead = "Next, run it with that budget" if budget_needed else "Next, add them to your data and run it again"
         return next_step(job, lead, [*again, *carried(job), path_setting("hydra.run.dir", folder)])
     if outcome in ("ship", "ship_with_weaknesses"):
-        saved = ["guard=saved", path_setting("guard.run", folder), *carried(job, *GUARD, *_REPAIR)]
-        lead = "Then gate each release on the weaknesses that were found"
-        later = _gate(job, lead, saved, bool(flaws or results.weaknesses))
-        serve = next_step(job, "Next, serve the repaired guard", ["task=serve", path_setting("task.guard", folder)])
-        return replace(serve, later=later)
+        return _serve(job, has_found=bool(flaws or results.weaknesses))
 
     def gate(opening: str) -> NextStep:
         step = "replay these weaknesses" if flaws else "evaluate the guard"
@@ -51,6 +45,18 @@ def after_scan(job: Job, results: Results, first: Scanning, budget_needed: int |
     scan.append(path_setting("hydra.run.dir", Path(f"{folder}-{'auto' if outcome else 'repaired'}")))
     lead = "Next, let guardlab choose the repair" if outcome else "Next, repair the guard and scan it again"
     return replace(next_step(job, lead, scan), later=gate("Or, to test your own fix or a new release,"))
+
+
+def _serve(job: Job, has_found: bool) -> NextStep:
+    from guardlab.shipping.storing import needs_trust  # it imports every kind of guard
+
+    is_trusted = needs_trust(job.guard)
+    serve = ["task=serve", path_setting("task.guard", job.folder), *["task.trust=true"] * is_trusted]
+    saved = ["guard=saved", path_setting("guard.run", job.folder), *["guard.trust=true"] * is_trusted]
+    lead = "Next, serve the repaired guard" + ". Trust lets it run your code or call your host" * is_trusted
+    then = "Then gate each release on the weaknesses that were found"
+    later = _gate(job, then, [*saved, *carried(job, *GUARD, *_REPAIR)], has_found)
+    return replace(next_step(job, lead, serve), later=later)
 
 
 def _gate(job: Job, lead: str, settings: list[str], has_found: bool) -> NextStep:

@@ -7,7 +7,7 @@ from tempfile import TemporaryDirectory
 
 import pandas as pd
 
-from guardlab.core.console import narrate
+from guardlab.core.console import narrate, quietly
 from guardlab.core.conversation import cases_of
 from guardlab.core.digests import digest
 from guardlab.core.errors import InputError
@@ -112,7 +112,9 @@ class Repairing:
         # Weights reach the run folder only if they are offered, as they would replace an earlier run's.
         with TemporaryDirectory(dir=cache_dir("fits")) as scratch:
             trying = replace(self._context, folder=Path(scratch))
-            if (stack := auto.choose(job.guard, trying, flaws)) is None:
+            with quietly():  # it asks in many small batches, and each would say so
+                stack = auto.choose(job.guard, trying, flaws)
+            if stack is None:
                 return self._without_repair()
             job.names = {**job.names, "intervention": stack.name}
             narrate(f"Repairing with {stack.name}.")
@@ -142,7 +144,8 @@ class Repairing:
             with suppress(NothingToScanError):  # the gate will say what has become of its verdicts
                 second.run(examples, self._parts, self.size, "Scanning the repaired guard")
             if not second.problems():
-                with first.asker.surviving(), asker.surviving():
+                narrate("Comparing the two guards on the same rows.")
+                with first.asker.surviving(), asker.surviving(), quietly():
                     comparison = compare(first, second, examples, intervention.wordings * intervention.repairs_cues)
         answers, whole = (comparison.before, comparison.whole_chats) if comparison else (first.answers(), [])
         before = first.asker.table(answers, whole).assign(system="baseline")
