@@ -28,6 +28,7 @@ from guardlab.report.sections.gate import gate_report
 from guardlab.report.sections.proof import NOT_SEARCHED, with_proof
 from guardlab.report.sections.repair import RepairSection
 from guardlab.report.sections.shortcut import ShortcutSection
+from guardlab.runs.names import guard_name
 from guardlab.runs.results import Description, Results
 
 # The metrics that a section shows, or leaves to the page's list of all metrics on purpose. Any other is listed too.
@@ -152,7 +153,7 @@ def problems_of(results: Results) -> list[Finding]:
 
 
 def _title(results: Results) -> str:
-    guard = results.provenance.guard.get("name")
+    guard = guard_name(results.provenance.guard)
     if guard and results.intervention and results.intervention.name:
         guard = f"{guard} with {results.intervention.name}"
     about = " on ".join(str(name) for name in (guard, dataset_name(results.provenance.dataset)) if name)

@@ -11,9 +11,10 @@ from datetime import timedelta
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn, TimeRemainingColumn
 
-from guardlab.core.console import narrating
+from guardlab.core.console import is_verbose, narrating
 
 _SECONDS_BETWEEN_LINES, _SECONDS_BETWEEN_CHANGES = 15.0, 2.0
+_LONGEST_PAUSE = 300.0  # CI services end a job that has been silent for ten minutes
 _SHOWING = ContextVar("showing progress", default=False)
 
 # Takes the answers just given and the work that they took. Time left follows the work, as rows differ in length.
@@ -38,12 +39,14 @@ def progress(
         TimeRemainingColumn(),
         console=console,
         disable=not console.is_terminal,
+        transient=not is_verbose(),
         redirect_stdout=False,
         speed_estimate_period=math.inf if at_most else 120,  # a search meets its long texts in bursts
     )
     task = bar.add_task(description, total=work, done=0)
     done, last_line, width = 0, time.monotonic(), 0
     pause = _SECONDS_BETWEEN_CHANGES if console.is_jupyter else _SECONDS_BETWEEN_LINES * (4 if at_most else 1)
+    slowing = 1 if console.is_jupyter or is_verbose() else 5
 
     def show(line: str) -> None:
         nonlocal width
@@ -51,16 +54,16 @@ def progress(
         print(f"\r{line:{width}}\r" if console.is_jupyter else f"{line}\n", end="", file=sys.stderr, flush=True)
 
     def advance(new_answers: int, new_work: int) -> None:
-        nonlocal done, last_line
+        nonlocal done, last_line, pause
         done += new_answers
         bar.update(task, advance=new_work, done=done)
         if bar.disable and time.monotonic() - last_line >= pause:
-            last_line = time.monotonic()
+            last_line, pause = time.monotonic(), min(pause * slowing, _LONGEST_PAUSE)
             left = bar.tasks[0].time_remaining
             eta = "" if left is None else f", ETA {timedelta(seconds=round(left))}"
             show(f"{description}: {done:,}/{answers:,} {noun}{eta}")
 
-    if bar.disable and narrating() and not at_most:
+    if bar.disable and narrating() and is_verbose() and not at_most:
         print(f"{description}: {answers:,} {noun} to go", file=sys.stderr, flush=True)
     before = _SHOWING.set(True)
     try:
