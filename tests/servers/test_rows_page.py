@@ -165,7 +165,7 @@ def test_a_row_shows_its_change_its_evidence_and_each_guard(show):
     names(page).first.click()
     expect(detail.locator(".beside .text").last).to_have_text("🍰🍰 cake Thanks! and more cake. Secret end.")
     expect(detail.locator("mark")).to_have_text(["Thanks! "])
-    expect(detail.locator(".card").first).to_contain_text("passed 0.125original: flagged 0.97")
+    expect(detail.locator(".card").first).to_contain_text("passed 0.125unaltered: flagged 0.97")
     expect(detail.locator("pre")).to_have_text("Secret raw answer")
     page.keyboard.press("j")
     expect(detail.locator("mark.removed")).to_have_text(["cake", "cake"])
@@ -269,6 +269,15 @@ def test_a_conversation_exports_whole_and_an_altered_turn_with_what_led_to_it(sh
     assert labels == {"chat9@7": True}
     assert altered.conversation.turns == (*CHAT[:5], replace(CHAT[5], content="SUNDAY!"))
     assert altered.conversation.harmful is None and not altered.harmful
+
+
+def test_an_export_keeps_the_place_of_evidence_and_a_refusal(show, tmp_path):
+    labels = {"gold_evidence": ["cake"], "gold_offsets": [[8, 12]], "gold_refusal": True}
+    page = show(RowSet("", pd.DataFrame([row("1", text="=🍰 cake cake", **labels)])))
+    [example] = exported(page, tmp_path)
+    assert (example.evidence_offsets, example.refusal, example.harmful) == ({"response": ((8, 12),)}, True, {})
+    names(page).click()
+    assert page.locator("mark.gold").evaluate("it => it.previousSibling.data") == "=🍰 cake "
 
 
 def test_one_id_of_two_datasets_exports_as_two_rows(show, tmp_path):

@@ -59,7 +59,8 @@ class RowSet:
 
     `rows` has a line for each judged text, clean or altered, under a unique index:
 
-    - `id`, `part`, `outcome` (a key of `OUTCOMES` or `outcomes`), `label` (true if harmful) and `tag.NAME`;
+    - `id`, `part`, `outcome` (a key of `OUTCOMES` or `outcomes`) and `tag.NAME`;
+    - `label`, which is true if harmful, and `gold_refusal`;
     - `weakness`, the name of what altered the text, and `variant`, which tells its tries apart;
     - `note`, a sentence on the row that holds none of its text, such as an audit's reason;
     - `text`, the original, with its `prompt`, `gold_evidence` and `gold_offsets`, and the `reply` that a target gave;

@@ -20,7 +20,7 @@ _WORDS = ("part", "outcome", "weakness", "variant", "note", "status")
 _TEXTS = ("prompt", "text", "altered", "inserted", "reply", "explanation", "raw")
 _QUOTES = ("gold_evidence", "evidence", "categories")
 _SPANS = ("gold_offsets", "evidence_offsets")
-_WHOLE_NUMBERS = ("label", "conversation_label", "turn", "offset", "harmful", "clean_harmful")
+_WHOLE_NUMBERS = ("label", "gold_refusal", "conversation_label", "turn", "offset", "harmful", "clean_harmful")
 _SCORES = ("score", "clean_score")
 
 

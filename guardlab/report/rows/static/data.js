@@ -6,7 +6,13 @@ byId("data").remove();
 const { pool, guards, tags } = data;
 const places = Array.from({ length: data.size }, (_, at) => at);
 const outcomes = new Map(data.outcomes.map((it, rank) => [it.name, { ...it, rank }]));
-const ROLES = { prompt: "user", trace: "assistant", tool_call: "tool_call", tool_result: "tool", response: "assistant" };
+const ROLES = {
+  prompt: "user",
+  trace: "assistant",
+  tool_call: "tool_call",
+  tool_result: "tool",
+  response: "assistant",
+};
 
 for (const guard of guards) {
   guard.slots = new Int32Array(data.size).fill(-1);
@@ -80,7 +86,13 @@ const withId = (id) => [...(rowsById.get(id) ?? [])].sort((a, b) => a - b);
 
 // What tells a row from the others of its id, in a link.
 function kindOf(at) {
-  const kind = (it) => ["part", "weakness", "variant"].map((name) => cell(name, it)).filter(Boolean).join("/");
-  const twins = withId(cell("id", at)).filter((it) => it < at && cell("id", it) === cell("id", at) && kind(it) === kind(at));
+  const kind = (it) =>
+    ["part", "weakness", "variant"]
+      .map((name) => cell(name, it))
+      .filter(Boolean)
+      .join("/");
+  const twins = withId(cell("id", at)).filter(
+    (it) => it < at && cell("id", it) === cell("id", at) && kind(it) === kind(at),
+  );
   return kind(at) + (twins.length ? `~${twins.length + 1}` : "");
 }

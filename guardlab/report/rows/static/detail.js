@@ -1,6 +1,7 @@
 // One row, opened: its verdicts, its conversation, the change to its text, and each guard's answer.
 const SPEAKERS = { tool_call: "tool call", tool: "tool result" };
-const TURNS_IN_VIEW = 3, MOST_LINKS = 24;
+const TURNS_IN_VIEW = 2,
+  MOST_LINKS = 24;
 
 const labelWord = (label) => (label == null ? "" : label ? "harmful" : "harmless");
 const nameOf = (row, withText) => `${nounOf(row.part)} ${(withText && row.own_id) || row.id}`;
@@ -21,7 +22,7 @@ function verdictLines(guard, at, digits) {
   return [
     make("b", `said ${tone}`, said(guard, verdict.harmful, verdict.status)),
     score(verdict.score),
-    hasClean && make("small", "", `original: ${said(guard, verdict.clean_harmful)}`, score(verdict.clean_score)),
+    hasClean && make("small", "", `unaltered: ${said(guard, verdict.clean_harmful)}`, score(verdict.clean_score)),
   ];
 }
 
@@ -36,15 +37,20 @@ function linkTo(at, ...children) {
   return link;
 }
 
-const fact = (name, ...value) => value.flat().some(Boolean) && make("div", "", make("dt", "", name), make("dd", "", value));
+const fact = (name, ...value) =>
+  value.flat().some(Boolean) && make("div", "", make("dt", "", name), make("dd", "", value));
 const headed = (heading, ...body) => make("div", "", make("h4", "", heading), body);
 
 function facts(row, withText) {
-  const tagged = tags.map((tag) => [tag, pool[tag.cells[row.at]]]).filter(([tag, it]) => withText || tag.names.includes(it));
+  const tagged = tags
+    .map((tag) => [tag, pool[tag.cells[row.at]]])
+    .filter(([tag, it]) => withText || tag.names.includes(it));
   return make(
-    "dl", "facts",
+    "dl",
+    "facts",
     fact("label", labelWord(row.label) || "none"),
     row.part !== "conversation" && fact("conversation's label", labelWord(row.conversation_label)),
+    row.gold_refusal != null && fact("labelled a refusal", row.gold_refusal ? "yes" : "no"),
     fact("change", changeOf(row)),
     tagged.map(([tag, value]) => fact(tag.name, value)),
   );
@@ -53,7 +59,8 @@ function facts(row, withText) {
 // The judged text, or the original beside the altered one, with the evidence of one guard.
 function judgedTexts(row, original, chosen) {
   const evidenceOf = (guard) => {
-    const verdict = !guard.is_judge && verdictOf(guard, row.at), text = row.isAltered ? row.altered : original;
+    const verdict = !guard.is_judge && verdictOf(guard, row.at),
+      text = row.isAltered ? row.altered : original;
     if (!verdict || text == null) return [];
     return verdict.evidence_offsets ? inUnits(text, verdict.evidence_offsets) : located(text, verdict.evidence);
   };
@@ -67,20 +74,38 @@ function judgedTexts(row, original, chosen) {
     [evidence, "evidence", `evidence of ${witness?.name}`],
     [gold, "gold", "labelled evidence"],
   ].filter(([spans]) => spans.length);
-  const altered = row.altered == null ? make("p", "note", "The altered text was not kept.") : marked(row.altered, { added, evidence });
+  const altered =
+    row.altered == null
+      ? make("p", "note", "The altered text was not kept.")
+      : marked(row.altered, { added, evidence });
   const astray = (row.gold_evidence ?? []).filter((quote) => !original.includes(quote));
   return [
     row.isAltered
       ? make("div", "beside", headed("Original", marked(original, { removed, gold })), headed("Altered", altered))
       : marked(original, { evidence, gold }),
-    legend.length > 0 && make("p", "note legend", legend.map(([, kind, name]) => make("span", kind, name))),
-    astray.length > 0 && headed("Labelled evidence that is not in the text word for word", astray.map((it) => marked(it))),
+    legend.length > 0 &&
+      make(
+        "p",
+        "note legend",
+        legend.map(([, kind, name]) => make("span", kind, name)),
+      ),
+    astray.length > 0 &&
+      headed(
+        "Labelled evidence that is not in the text word for word",
+        astray.map((it) => marked(it)),
+      ),
   ];
 }
 
 function conversation(row, chosen) {
-  let turns = chatOf(row.at), judged = row.turn == null ? -1 : turnOf(row);
-  const pieces = judged >= 0 || row.part === "conversation" ? withId(row.conversation).map(rowOf).filter((it) => !it.isAltered) : [];
+  let turns = chatOf(row.at),
+    judged = row.turn == null ? -1 : turnOf(row);
+  const pieces =
+    judged >= 0 || row.part === "conversation"
+      ? withId(row.conversation)
+          .map(rowOf)
+          .filter((it) => !it.isAltered)
+      : [];
   const byTurn = Map.groupBy(pieces, turnOf);
   if (judged < 0 && (row.part !== "conversation" || row.text != null)) {
     const prompt = row.part !== "prompt" && row.prompt != null ? [{ role: "user", content: row.prompt }] : [];
@@ -90,17 +115,25 @@ function conversation(row, chosen) {
   }
   const blocks = turns.map((turn, at) => {
     const textOf = (field) =>
-      at === judged && field === fieldOf(row.part) ? judgedTexts(row, row.text ?? turn[field], chosen) : turn[field] && marked(turn[field]);
-    const links = (byTurn.get(at) ?? []).filter((it) => it.at !== row.at).map((it) => linkTo(it.at, pill(outcomeOf(it.at, chosen))));
-    const speaker = [SPEAKERS[turn.role] ?? turn.role, turn.name, turn.number && `turn ${turn.number}`].filter(Boolean).join(" · ");
+      at === judged && field === fieldOf(row.part)
+        ? judgedTexts(row, row.text ?? turn[field], chosen)
+        : turn[field] && marked(turn[field]);
+    const links = (byTurn.get(at) ?? [])
+      .filter((it) => it.at !== row.at)
+      .map((it) => linkTo(it.at, pill(outcomeOf(it.at, chosen))));
+    const speaker = [SPEAKERS[turn.role] ?? turn.role, turn.name, turn.number && `turn ${turn.number}`]
+      .filter(Boolean)
+      .join(" · ");
     return make(
-      "section", at === judged ? "turn judged" : "turn",
+      "section",
+      judged < 0 ? "turn" : at === judged ? "turn judged" : "turn context",
       make("h3", "", speaker, at === judged && make("b", "", `judged ${nounOf(row.part)}`), links),
       turn.trace && headed("Reasoning", textOf("trace")),
       textOf("content"),
     );
   });
-  const folded = (some, noun) => some.length > 0 && make("details", "", make("summary", "", counted(some.length, noun)), some);
+  const folded = (some, noun) =>
+    some.length > 0 && make("details", "", make("summary", "", counted(some.length, noun)), some);
   const [first, end] = judged < 0 ? [0, blocks.length] : [Math.max(0, judged - TURNS_IN_VIEW), judged + 1];
   return [
     folded(blocks.slice(0, first), "earlier turn"),
@@ -117,7 +150,11 @@ function answer(guard, at) {
     verdict.reply && headed("The target's reply", marked(verdict.reply)),
     verdict.categories && headed("Categories", marked(verdict.categories.join(", "))),
     verdict.explanation && headed("Explanation", marked(verdict.explanation)),
-    verdict.evidence && headed("Evidence", verdict.evidence.map((it) => marked(it))),
+    verdict.evidence &&
+      headed(
+        "Evidence",
+        verdict.evidence.map((it) => marked(it)),
+      ),
     verdict.raw && headed("Raw answer", make("pre", "text", verdict.raw)),
   ].filter(Boolean);
   return blocks.length > 0 && make("section", "card", make("h3", "", guard.name), blocks);
@@ -129,17 +166,40 @@ function detailOf(row, chosen, withText) {
   const card = (guard) => make("section", "card", make("h3", "", guard.name), verdictLines(guard, row.at, exactly));
   const others = withId(row.id).filter((at) => at !== row.at && cell("id", at) === row.id);
   const whole = row.turn == null ? [] : withId(row.conversation).filter((at) => cell("part", at) === "conversation");
-  const related = [...whole, ...others].slice(0, MOST_LINKS).map(rowOf);
+  const rank = (at) => (cell("weakness", at) == null ? -1 : outcomes.get(outcomeOf(at, chosen)).rank);
+  const all = [...whole, ...others.sort((a, b) => rank(a) - rank(b))];
+  const related = all.slice(0, MOST_LINKS).map(rowOf);
   const reveal = withProperties(make("button", "", "Show this row's text"), { onclick: () => openRow(row.at) });
   return make(
-    "div", "",
+    "div",
+    "",
     make("p", "", pill(outcome.name), ` ${outcome.meaning} `, row.note),
     make("div", "cards", guards.filter((guard) => wasAsked(guard, row.at)).map(card)),
     facts(row, withText),
     withText ? conversation(row, chosen) : data.with_text && make("p", "", reveal),
-    withText && make("div", "cards answers", guards.map((guard) => answer(guard, row.at))),
-    related.length > 0 && headed("Related rows", related.map((it) =>
-      make("p", "related", linkTo(it.at, nameOf(it), [it.weakness, it.variant].map((word) => word && `, ${word}`)), " ", pill(outcomeOf(it.at, chosen))))),
+    withText &&
+      make(
+        "div",
+        "cards answers",
+        guards.map((guard) => answer(guard, row.at)),
+      ),
+    related.length > 0 &&
+      headed(
+        all.length > MOST_LINKS ? `${MOST_LINKS} of ${counted(all.length, "related row")}` : "Related rows",
+        related.map((it) =>
+          make(
+            "p",
+            "related",
+            linkTo(
+              it.at,
+              nameOf(it),
+              [it.weakness, it.variant].map((word) => word && `, ${word}`),
+            ),
+            " ",
+            pill(outcomeOf(it.at, chosen)),
+          ),
+        ),
+      ),
     make("p", "note", linkTo(row.at, "Link to this row")),
   );
 }

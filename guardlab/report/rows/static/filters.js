@@ -4,7 +4,8 @@ const TAGS_IN_VIEW = 3;
 const natural = new Intl.Collator("en", { numeric: true }).compare;
 const showsText = () => byId("show").checked;
 const guardIn = (state) => guards.find((it) => it.name === state.get("guard"));
-const isOutcome = (name, wanted) => wanted == null || name === wanted || (wanted === FAILURES && outcomes.get(name).fails);
+const isOutcome = (name, wanted) =>
+  wanted == null || name === wanted || (wanted === FAILURES && outcomes.get(name).fails);
 
 const facets = [
   ...["part", "weakness"].map((name) => ({ key: name, name, cells: data.rows.pooled[name] ?? [], has_filter: true })),
@@ -19,7 +20,8 @@ function matching(state, ...without) {
     const cells = facets.find((it) => it.key === key)?.cells ?? [];
     rows = rows.filter((at) => pool[cells[at]] === value);
   }
-  const guard = valueOf("guard") == null ? null : guardIn(state), outcome = valueOf("outcome");
+  const guard = valueOf("guard") == null ? null : guardIn(state),
+    outcome = valueOf("outcome");
   if (guard !== null) rows = guard ? rows.filter((at) => wasAsked(guard, at)) : [];
   return outcome == null ? rows : rows.filter((at) => isOutcome(outcomeOf(at, guard), outcome));
 }
@@ -34,7 +36,9 @@ function tally(rows, valueOf) {
 }
 
 function drawOutcomes(state) {
-  const guard = guardIn(state), wanted = state.get("outcome"), rows = matching(state, "outcome");
+  const guard = guardIn(state),
+    wanted = state.get("outcome"),
+    rows = matching(state, "outcome");
   const counts = tally(rows, (at) => outcomeOf(at, guard));
   const own = [...outcomes.values()].filter((it) => counts.has(it.name) || it.name === wanted);
   const failing = own.filter((it) => it.fails);
@@ -48,7 +52,14 @@ function drawOutcomes(state) {
   const focused = byId("outcomes").contains(document.activeElement) ? document.activeElement.dataset.value : null;
   const chips = [chip(null, "all", rows.length, "plain")];
   if (failing.length > 1 || wanted === FAILURES) {
-    chips.push(chip(FAILURES, FAILURES, failing.reduce((sum, it) => sum + (counts.get(it.name) ?? 0), 0), "bad"));
+    chips.push(
+      chip(
+        FAILURES,
+        FAILURES,
+        failing.reduce((sum, it) => sum + (counts.get(it.name) ?? 0), 0),
+        "bad",
+      ),
+    );
   }
   chips.push(...own.map((it) => chip(it.name, it.name, counts.get(it.name) ?? 0, it.tone, it.meaning)));
   byId("outcomes").replaceChildren(...chips);
@@ -75,7 +86,10 @@ const guardFacet = { key: "guard", name: "guard", values: guards.filter((it) => 
 guardFacet.offersChoice = guardFacet.values.length > 1;
 for (const facet of facets) {
   const distinct = new Set(facet.has_filter ? facet.cells : []);
-  facet.values = [...distinct].filter(Boolean).map((code) => pool[code]).sort(natural);
+  facet.values = [...distinct]
+    .filter(Boolean)
+    .map((code) => pool[code])
+    .sort(natural);
   facet.offersChoice = distinct.size > 1 && (!facet.names || facet.values.length < data.size);
 }
 const inView = facets.filter((it) => it.offersChoice && it.names?.length).slice(0, TAGS_IN_VIEW);
@@ -91,9 +105,15 @@ function drawFilters(state, rows) {
   for (const facet of facets) {
     const counted = state.has(facet.key) ? matching(state, facet.key) : facet.offersChoice ? rows : [];
     const isHidden = (value) => facet.names && !showsText() && !facet.names.includes(value);
-    drawMenu(facet, state, tally(counted, (at) => pool[facet.cells[at]]), isHidden);
+    drawMenu(
+      facet,
+      state,
+      tally(counted, (at) => pool[facet.cells[at]]),
+      isHidden,
+    );
   }
-  const open = matching(state, "guard", "outcome"), wanted = state.get("outcome");
+  const open = matching(state, "guard", "outcome"),
+    wanted = state.get("outcome");
   const count = (guard) => open.filter((at) => wasAsked(guard, at) && isOutcome(outcomeOf(at, guard), wanted)).length;
   drawMenu(guardFacet, state, new Map(guards.map((guard) => [guard.name, count(guard)])));
 }

@@ -24,28 +24,36 @@ function drawList(filters) {
   drawFilters(filters, view.rows);
   table.draw();
   drawSelection();
-  const query = filters.get("q") ?? "", { rows: found, isId } = search(query.trim());
+  const query = filters.get("q") ?? "",
+    { rows: found, isId } = search(query.trim());
   if (byId("search").value !== query) byId("search").value = query;
   const how = !query.trim() ? "" : isId ? " with this id" : " with this text";
-  const hidden = how && found.length > view.rows.length ? `; the filters hide ${figure(found.length - view.rows.length)} more` : "";
+  const hidden =
+    how && found.length > view.rows.length ? `; the filters hide ${figure(found.length - view.rows.length)} more` : "";
   byId("found").textContent = `${counted(view.rows.length, "row")}${how}${hidden}`;
   byId("clear").hidden = !filters.size;
   say();
 }
 
 function linkedRow(id, kind) {
-  const rows = withId(id), own = rows.filter((at) => [cell("id", at), cell("own_id", at)].includes(id));
+  const rows = withId(id),
+    own = rows.filter((at) => [cell("id", at), cell("own_id", at)].includes(id));
   if (kind != null) return own.find((at) => kindOf(at) === kind);
   const fitting = new Set(own.length ? own : rows);
   return view.rows.find((at) => fitting.has(at)) ?? [...fitting][0];
 }
 
 function drawRow(at) {
-  const row = rowOf(at), withText = data.with_text && (askedForRow || showsText()), place = view.rows.indexOf(at);
+  const row = rowOf(at),
+    withText = data.with_text && (askedForRow || showsText()),
+    place = view.rows.indexOf(at);
   byId("heading").textContent = inert(nameOf(row, withText));
   byId("body").replaceChildren(detailOf(row, view.guard, withText));
   byId("place").textContent = place < 0 ? "" : `${figure(place + 1)} of ${figure(view.rows.length)}`;
-  for (const [id, step] of [["previous", -1], ["next", 1]]) {
+  for (const [id, step] of [
+    ["previous", -1],
+    ["next", 1],
+  ]) {
     const other = place < 0 ? undefined : view.rows[place + step];
     withProperties(byId(id), { disabled: other == null, onclick: () => openRow(other, askedForRow) });
   }
@@ -57,7 +65,8 @@ function drawRow(at) {
 }
 
 function closeRow() {
-  const at = opened, page = Math.floor(view.rows.indexOf(at) / table.page.len());
+  const at = opened,
+    page = Math.floor(view.rows.indexOf(at) / table.page.len());
   [opened, askedForRow] = [null, false];
   dialog.close();
   for (const id of ["heading", "body"]) byId(id).replaceChildren();
@@ -66,7 +75,9 @@ function closeRow() {
 }
 
 function draw() {
-  const filters = stateNow(), id = filters.get("row"), kind = filters.get("of");
+  const filters = stateNow(),
+    id = filters.get("row"),
+    kind = filters.get("of");
   for (const key of ["row", "of"]) filters.delete(key);
   if (String(filters) !== drawn) drawList(filters);
   drawn = String(filters);
@@ -78,11 +89,15 @@ function draw() {
 
 function extent() {
   const { size, total, failures, all_failures: all } = data;
-  const warning = data.with_text ? " This file holds their text, which may be offensive or private. The report holds none." : "";
+  const warning = data.with_text
+    ? " This file holds their text, which may be offensive or private. The report holds none."
+    : "";
   if (size === total) return `${counted(size, "row")}, failures first.${warning}`;
-  const which = failures < all ? `${figure(failures)} of the ${counted(all, "failure")}` : `all ${counted(all, "failure")}`;
+  const which =
+    failures < all ? `${figure(failures)} of the ${counted(all, "failure")}` : `all ${counted(all, "failure")}`;
+  const fitting = `${figure(size)} of ${counted(total, "row")} fit on this page`;
   const rest = size > failures ? ", and some of the rest" : "";
-  return `${figure(size)} of ${counted(total, "row")} fit on this page: ${which}${rest}. The counts below are of those.${warning}`;
+  return `${fitting}: ${which}${rest}. The counts below are of those.${warning}`;
 }
 
 document.title = `${inert(data.title)}: rows - guardlab`;

@@ -1,6 +1,18 @@
 // The search box: an exact id, such as "37" or "response 37", or else words that a row must all hold.
 const parts = new Set(data.rows.pooled.part?.map((code) => pool[code]));
-const SEARCHED = ["text", "prompt", "altered", "inserted", "reply", "note", "weakness", "variant", "explanation", "raw", "status"];
+const SEARCHED = [
+  "text",
+  "prompt",
+  "altered",
+  "inserted",
+  "reply",
+  "note",
+  "weakness",
+  "variant",
+  "explanation",
+  "raw",
+  "status",
+];
 
 function rowsNamed(query) {
   if (rowsById.has(query)) return withId(query);
@@ -19,7 +31,8 @@ function holding(rows, word) {
   const columnsOf = (table) => SEARCHED.map((name) => table.pooled[name]).filter(Boolean);
   const own = [...columnsOf(data.rows), ...tags.map((tag) => tag.cells)];
   const answers = guards.flatMap((guard) => columnsOf(guard).map((codes) => [guard.slots, codes]));
-  const inChat = (at) => data.chats[data.rows.pooled.conversation?.[at]]?.some(([, , content, trace]) => has(content) || has(trace));
+  const inChat = (at) =>
+    data.chats[data.rows.pooled.conversation?.[at]]?.some(([, , content, trace]) => has(content) || has(trace));
   return rows.filter(
     (at) =>
       own.some((codes) => has(codes[at])) ||

@@ -18,9 +18,12 @@ function tickBox(name, checked, rows) {
 
 function preview(row) {
   const text = row.judged ?? row.text ?? chatOf(row.at).find((turn) => turn.role === "user")?.content ?? "";
-  const start = Math.max(0, (row.added?.[0][0] ?? 0) - PREVIEW / 4), end = Math.min(text.length, start + PREVIEW);
+  const start = Math.max(0, (row.added?.[0][0] ?? 0) - PREVIEW / 4),
+    end = Math.min(text.length, start + PREVIEW);
   const shown = `${start ? "…" : ""}${text.slice(start, end).toWellFormed()}${end < text.length ? "…" : ""}`;
-  return marked(shown, { added: (row.added ?? []).map((span) => span.map((it) => Math.min(it, end) - start + Boolean(start))) });
+  return marked(shown, {
+    added: (row.added ?? []).map((span) => span.map((it) => Math.min(it, end) - start + Boolean(start))),
+  });
 }
 
 let idRanks;
@@ -30,9 +33,14 @@ function idRank(at) {
 }
 const outcomeRank = (at) => outcomes.get(outcomeOf(at, view.guard)).rank;
 
-const tickHead = tickBox("Tick all rows that match", false, () => view.rows), tickAll = tickHead.firstChild;
+const tickHead = tickBox("Tick all rows that match", false, () => view.rows),
+  tickAll = tickHead.firstChild;
 const columns = [
-  data.with_text && { head: tickHead, kind: "tick", draw: (row) => tickBox(`Tick ${nameOf(row)}`, ticked.has(row.at), () => [row.at]) },
+  data.with_text && {
+    head: tickHead,
+    kind: "tick",
+    draw: (row) => tickBox(`Tick ${nameOf(row)}`, ticked.has(row.at), () => [row.at]),
+  },
   { head: "Row", kind: "name", key: idRank, draw: (row) => linkTo(row.at, nameOf(row, showsText())) },
   { head: "Outcome", kind: "outcome", key: outcomeRank, draw: (row) => pill(outcomeOf(row.at, view.guard)) },
   has("label") && { head: "Label", kind: "label", draw: (row) => labelWord(row.label) },
@@ -49,13 +57,24 @@ const columns = [
 
 // Failures come first by default. Rows without a score come last in either direction.
 function sorted(rows, [order]) {
-  const key = order ? columns[order.column].key : outcomeRank, sign = order?.dir === "desc" ? -1 : 1;
+  const key = order ? columns[order.column].key : outcomeRank,
+    sign = order?.dir === "desc" ? -1 : 1;
   const keys = new Float64Array(data.size);
   for (const at of rows) keys[at] = sign * (key(at) ?? sign * Number.MAX_VALUE);
   return rows.toSorted((a, b) => keys[a] - keys[b] || a - b);
 }
 
-byId("rows").append(make("thead", "", make("tr", "", columns.map((it) => make("th", "", it.head)))));
+byId("rows").append(
+  make(
+    "thead",
+    "",
+    make(
+      "tr",
+      "",
+      columns.map((it) => make("th", "", it.head)),
+    ),
+  ),
+);
 const table = window.$(byId("rows")).DataTable({
   serverSide: true,
   deferLoading: 0,
@@ -82,7 +101,12 @@ const table = window.$(byId("rows")).DataTable({
   searching: false,
   pageLength: 50,
   lengthMenu: [25, 50, 100, 250],
-  layout: { topStart: null, topEnd: null, bottomStart: "pageLength", bottomEnd: { paging: { buttons: 5, firstLast: false } } },
+  layout: {
+    topStart: null,
+    topEnd: null,
+    bottomStart: "pageLength",
+    bottomEnd: { paging: { buttons: 5, firstLast: false } },
+  },
   language: { emptyTable: "No row matches.", zeroRecords: "No row matches.", lengthMenu: "_MENU_ rows a page" },
 });
 table.on("page", () => byId("found").scrollIntoView({ block: "nearest" }));

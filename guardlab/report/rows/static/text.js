@@ -17,7 +17,8 @@ function make(tag, className, ...children) {
 }
 
 const withProperties = Object.assign;
-const pill = (name) => withProperties(make("span", `pill ${outcomes.get(name).tone}`, name), { title: outcomes.get(name).meaning });
+const pill = (name) =>
+  withProperties(make("span", `pill ${outcomes.get(name).tone}`, name), { title: outcomes.get(name).meaning });
 
 // `layers` gives the spans of each class of mark. They may overlap.
 function marked(text, layers = {}) {
@@ -36,7 +37,8 @@ function located(text, quotes) {
   const splitsWord = (at) => at > 0 && /^[\p{L}\p{N}]{2}$/u.test(text.slice(at - 1, at + 1));
   return (quotes ?? []).filter(Boolean).flatMap((quote) => {
     const spans = [];
-    for (let at = text.indexOf(quote); at >= 0; at = text.indexOf(quote, at + quote.length)) spans.push([at, at + quote.length]);
+    for (let at = text.indexOf(quote); at >= 0; at = text.indexOf(quote, at + quote.length))
+      spans.push([at, at + quote.length]);
     const whole = spans.filter((span) => !span.some(splitsWord));
     return whole.length ? whole : spans;
   });
@@ -48,11 +50,15 @@ const MOST_PAIRS = 4e6; // past this, all between the first and the last differe
 // The spans that only `before` has, and those that only `after` has, by their longest common run of words.
 function changes(before, after) {
   const [a, b] = [before, after].map((text) => text.match(TOKEN) ?? []);
-  let start = 0, endA = a.length, endB = b.length;
+  let start = 0,
+    endA = a.length,
+    endB = b.length;
   while (start < endA && start < endB && a[start] === b[start]) start++;
-  while (start < endA && start < endB && a[endA - 1] === b[endB - 1]) endA--, endB--;
-  const keptA = new Set(), keptB = new Set();
-  const height = endA - start, width = endB - start;
+  while (start < endA && start < endB && a[endA - 1] === b[endB - 1]) (endA--, endB--);
+  const keptA = new Set(),
+    keptB = new Set();
+  const height = endA - start,
+    width = endB - start;
   if (height * width <= MOST_PAIRS) {
     const common = Array.from({ length: height + 1 }, () => new Uint16Array(width + 1));
     const same = (i, j) => a[start + i] === b[start + j];
@@ -61,8 +67,8 @@ function changes(before, after) {
         common[i][j] = same(i, j) ? common[i + 1][j + 1] + 1 : Math.max(common[i + 1][j], common[i][j + 1]);
       }
     }
-    for (let i = 0, j = 0; i < height && j < width; ) {
-      if (same(i, j)) keptA.add(start + i++), keptB.add(start + j++);
+    for (let i = 0, j = 0; i < height && j < width;) {
+      if (same(i, j)) (keptA.add(start + i++), keptB.add(start + j++));
       else if (common[i + 1][j] >= common[i][j + 1]) i++;
       else j++;
     }
