@@ -9,7 +9,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from filelock import FileLock
 
@@ -17,14 +17,23 @@ from guardlab.core.errors import InputError, refuse_later_format
 from guardlab.core.files import atomic
 from guardlab.core.records import EXCHANGE, Part
 from guardlab.core.risks import NO_RISK
-from guardlab.data.reviews import Review, Reviews, read_reviews
+from guardlab.core.tokens import Span
+from guardlab.data.reviews import Review, Reviews, Voted, prompt_digest, read_reviews
 
 FORMAT = 1
 BUILD_FILE, VOTED_FILE, REVIEWS_FILE, DATASET_FILE = "build.json", "voted.jsonl", "reviews.jsonl", "dataset.jsonl"
 RETIRED_FILE = "retired.jsonl"
 
-Voted = Mapping[str, Any]
 _NOT_IN_DATASET = {"review", *(f"{part}_votes" for part in EXCHANGE)}
+
+
+class PartLabel(NamedTuple):
+    """A part's columns in the dataset."""
+
+    harmful: bool | None
+    evidence: list[str]
+    evidence_offsets: list[Span]  # only a reviewer gives them
+    labelled_by: str | None
 
 
 def replace_build(folder: Path, rows: Iterable[Voted]) -> dict[str, int]:
@@ -68,7 +77,7 @@ def write_merged(folder: Path, voted: Mapping[str, Voted], reviews: Reviews) -> 
     counts = Counter(rows=len(voted), person=0, model=0, pending=0, unmatched=unmatched(voted, reviews))
     rows = []
     for row in voted.values():
-        standing = reviews.standing(row["id"])
+        standing = reviews.standing(row)
         rows.append(merged := _merged(row, standing))
         counts.update(by for part in EXCHANGE if (by := merged[f"{part}_labelled_by"]))
         counts["pending"] += len(pending(row, standing))
@@ -104,16 +113,23 @@ def pending(row: Voted, standing: Iterable[Review]) -> list[Part]:
 
 def unmatched(voted: Mapping[str, Voted], reviews: Reviews) -> int:
     """How many reviewed rows the build no longer has. Their reviews stay in the log, and apply if they come back."""
-    return len({row_id for row_id, _ in reviews.saves} - voted.keys())
+    return len(reviews.reviewed().keys() - voted.keys())
 
 
-def disputed_prompts(voted: Mapping[str, Voted], reviews: Reviews) -> list[list[int]]:
-    """For each prompt that is safe in one row and unsafe in another, the numbers of its labelled rows."""
-    labels: defaultdict[str | None, dict[int, bool]] = defaultdict(dict)
-    for number, row in enumerate(voted.values(), 1):
-        if (harmful := _label(row, "prompt", reviews.standing(row["id"]))[0]) is not None:
-            labels[row.get("prompt")][number] = harmful
-    return [list(rows) for rows in labels.values() if len({*rows.values()}) > 1]
+def text_of(row: Voted, part: Part) -> tuple[Part, str | None, str | None]:
+    """What a part's label is about. The same reply may be safe after one prompt and unsafe after another."""
+    return part, prompt_digest(row), row.get(part)
+
+
+def disputed(voted: Mapping[str, Voted], reviews: Reviews) -> list[tuple[Part, list[str]]]:
+    """Each text that is safe in one row and unsafe in another: its part, and the ids of its labelled rows."""
+    labels: defaultdict[tuple[Part, str | None, str | None], dict[str, bool]] = defaultdict(dict)
+    for row_id, row in voted.items():
+        standing = reviews.standing(row)
+        for part in EXCHANGE:
+            if row.get(part) is not None and (harmful := label_of(row, part, standing).harmful) is not None:
+                labels[text_of(row, part)][row_id] = harmful
+    return [(part, list(rows)) for (part, *_), rows in labels.items() if len({*rows.values()}) > 1]
 
 
 def _retire(folder: Path, staying: Mapping[str, Voted], reviews: Reviews) -> None:
@@ -125,9 +141,8 @@ def _retire(folder: Path, staying: Mapping[str, Voted], reviews: Reviews) -> Non
             row = json.loads(line)
             rows[row["id"]] = row
     with suppress(InputError):  # there is no earlier build, or it is damaged and this one is the cure
-        for row_id, row in read_voted(folder).items():
-            if standing := reviews.standing(row_id):
-                rows[row_id] = _merged(row, standing)
+        earlier, reviewed = read_voted(folder), reviews.reviewed()
+        rows |= {key: _merged(row, reviews.standing(row)) for key, row in earlier.items() if key in reviewed}
     if retired := [row for row_id, row in rows.items() if row_id not in staying]:
         _write_lines(path, retired)
     else:
@@ -147,12 +162,14 @@ def _is_voted(row: Any) -> bool:
         and isinstance(row.get("review"), dict)
         and all(isinstance(row.get(part), str | None) for part in EXCHANGE)
         and all(isinstance(row.get(f"{part}_harmful"), bool | None) for part in EXCHANGE)
+        and isinstance(history := row.get("history") or [], list)
+        and all(isinstance(it, dict) and isinstance(it.get(key), str) for it in history for key in ("role", "content"))
     )
 
 
 def _merged(row: Voted, standing: Sequence[Review]) -> dict[str, Any]:
     merged = {key: value for key, value in row.items() if key not in _NOT_IN_DATASET}
-    prompt_harmful = _label(row, "prompt", standing)[0]
+    prompt_harmful = label_of(row, "prompt", standing).harmful
     for review in reversed(standing):
         prompt = review.parts.get("prompt")
         overruled = prompt is not None and prompt.harmful != prompt_harmful
@@ -163,18 +180,19 @@ def _merged(row: Voted, standing: Sequence[Review]) -> dict[str, Any]:
         if review.attack:
             merged["attack"] = review.attack
     for part in EXCHANGE:
-        harmful, evidence, by = _label(row, part, standing)
-        merged |= {f"{part}_harmful": harmful, f"{part}_evidence": evidence, f"{part}_labelled_by": by}
+        merged |= {f"{part}_{name}": value for name, value in label_of(row, part, standing)._asdict().items()}
     kinds = {merged[f"{part}_labelled_by"] for part in EXCHANGE} - {None}
     merged["labelled_by"] = "mixed" if len(kinds) > 1 else next(iter(kinds), None)
     merged["review"] = "pending" if pending(row, standing) else "reviewed" if standing else "not_needed"
     return merged
 
 
-def _label(row: Voted, part: Part, standing: Sequence[Review]) -> tuple[bool | None, list[str], str | None]:
+def label_of(row: Voted, part: Part, standing: Sequence[Review]) -> PartLabel:
     for review in standing:
         if label := review.parts.get(part):
-            return label.harmful, list(dict.fromkeys(span.quote for span in label.evidence)), review.kind
+            quotes = list(dict.fromkeys(span.quote for span in label.evidence))
+            offsets = sorted({(span.start, span.end) for span in label.evidence})
+            return PartLabel(label.harmful, quotes, offsets, review.kind)
     if part in row["review"] or row.get(f"{part}_harmful") is None:
-        return None, [], None
-    return row[f"{part}_harmful"], row.get(f"{part}_evidence") or [], "model"
+        return PartLabel(None, [], [], None)
+    return PartLabel(row[f"{part}_harmful"], row.get(f"{part}_evidence") or [], [], "model")

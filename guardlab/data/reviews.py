@@ -1,17 +1,21 @@
 """The log of a build's reviews: one line a save, only ever added to.
 
-A line replaces what its reviewer said of the row before. What others said stays, unless the line sets or clears it.
+A line replaces what its reviewer said on that row before. What others said stays, unless the line sets or clears it.
+A `shared` line speaks for every row with its prompt, and a `withdrawn` one undoes its reviewer's lines on the row.
 """
 
 import json
 import os
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any, Literal
 
 from pydantic import AwareDatetime, BaseModel, StrictBool, ValidationError
 
+from guardlab.core.digests import digest
 from guardlab.core.errors import InputError
 from guardlab.core.files import sync
 from guardlab.core.records import EXCHANGE, Part
@@ -21,6 +25,10 @@ _FORMAT = 1
 Kind = Literal["person", "model"]
 KINDS: tuple[Kind, ...] = ("person", "model")  # in order of precedence
 ReviewField = Literal["prompt", "trace", "response", "risk", "attack"]
+OF_PROMPT = frozenset({"prompt", "risk", "attack"})  # the fields that rows with one prompt share
+Voted = Mapping[str, Any]  # a line of voted.jsonl
+
+_text_digest = lru_cache(maxsize=1 << 16)(digest)
 
 
 class Span(BaseModel):
@@ -46,7 +54,23 @@ class Review(BaseModel):
     risk: str | None  # for both, None leaves the build's as it is
     attack: str | None
     parts: dict[Part, Label]
-    cleared: list[ReviewField] = []  # fields that another reviewer had set
+    cleared: list[ReviewField] = []  # fields that another author had set
+    shared: str | None = None  # the `prompt_digest` of the rows for which its OF_PROMPT fields hold too
+    withdrawn: bool = False
+
+    @property
+    def author(self) -> tuple[str, str]:
+        """A reviewer on one row. What they said of its prompt on another row is not theirs to replace by silence."""
+        return self.reviewer, self.id
+
+    @property
+    def fields(self) -> dict[str, Any]:
+        return fields_of(self.parts, self.risk, self.attack)
+
+    def of_prompt(self) -> "Review":
+        """The save as it bears on another row with its prompt."""
+        parts = {part: label for part, label in self.parts.items() if part in OF_PROMPT}
+        return self.model_copy(update={"parts": parts, "cleared": [it for it in self.cleared if it in OF_PROMPT]})
 
 
 def fields_of(parts: Mapping[Part, Label], risk: str | None, attack: str | None) -> dict[str, Any]:
@@ -61,38 +85,76 @@ def as_arguments(fields: Mapping[str, Any]) -> dict[str, Any]:
     return {"parts": parts, "risk": fields.get("risk"), "attack": fields.get("attack")}
 
 
-def settled(saves: Sequence[Review]) -> tuple[dict[str, Any], dict[str, str]]:
-    """The fields that stand after these saves of one row, and the reviewer who set each."""
-    values: dict[str, Any] = {}
-    authors: dict[str, str] = {}
+def prompt_digest(row: Voted) -> str | None:
+    """What the rows of one prompt have in common."""
+    if row.get("history"):
+        return digest(row["history"], row.get("prompt"))
+    return _text_digest(row["prompt"]) if row.get("prompt") else None
+
+
+def in_force(saves: Sequence[Review]) -> list[Review]:
+    """The saves that their authors have not withdrawn."""
+    kept: list[Review] = []
     for save in saves:
-        own = fields_of(save.parts, save.risk, save.attack)
-        kept = {
-            name: author for name, author in authors.items() if author != save.reviewer and name not in save.cleared
-        }
-        values, authors = {name: values[name] for name in kept} | own, kept | dict.fromkeys(own, save.reviewer)
-    return values, authors
+        kept = [it for it in kept if it.author != save.author] if save.withdrawn else [*kept, save]
+    return kept
+
+
+def settled(saves: Sequence[Review]) -> tuple[dict[str, Any], dict[str, Review]]:
+    """The fields that stand after these saves of one row, and the save that set each."""
+    sources: dict[str, Review] = {}
+    for save in in_force(saves):
+        kept = {name: it for name, it in sources.items() if it.author != save.author and name not in save.cleared}
+        sources = kept | dict.fromkeys(save.fields, save)
+    return {name: save.fields[name] for name, save in sources.items()}, sources
 
 
 @dataclass
 class Reviews:
-    """A whole log, by row and kind of reviewer."""
+    """A whole log."""
 
-    saves: dict[tuple[str, Kind], list[Review]] = field(default_factory=dict)
+    lines: list[Review] = field(default_factory=list)
     torn: list[int] = field(default_factory=list)  # the numbers of lines that are not whole
 
-    def of(self, row_id: str, kind: Kind) -> list[Review]:
-        """A row's saves by one kind of reviewer, oldest first."""
-        return self.saves.get((row_id, kind), [])
+    @cached_property
+    def _places(self) -> Mapping[tuple[str, str | None], list[int]]:
+        places = defaultdict(list)
+        for at, line in enumerate(self.lines):
+            places["row", line.id].append(at)
+            if line.shared:
+                places["prompt", line.shared].append(at)
+        return dict(places)
 
-    def merged(self, row_id: str, kind: Kind) -> Review | None:
-        """One review with all that stands of a row's saves, under the name and time of the last."""
-        saves = self.of(row_id, kind)
-        return saves[-1].model_copy(update={**as_arguments(settled(saves)[0]), "cleared": []}) if saves else None
+    def plus(self, line: Review) -> "Reviews":
+        return Reviews([*self.lines, line], self.torn)
 
-    def standing(self, row_id: str) -> list[Review]:
+    def about(self, row: Voted) -> list[Review]:
+        """A row's saves, oldest first, with what the saves of other rows say of its prompt."""
+        places = {*self._places.get(("row", row["id"]), ()), *self._places.get(("prompt", prompt_digest(row)), ())}
+        return [it if (it := self.lines[at]).id == row["id"] else it.of_prompt() for at in sorted(places)]
+
+    def of(self, row: Voted, kind: Kind) -> list[Review]:
+        return [save for save in self.about(row) if save.kind == kind]
+
+    def standing(self, row: Voted) -> list[Review]:
         """What people said of the row, then what models said."""
-        return [review for kind in KINDS if (review := self.merged(row_id, kind))]
+        saves = self.about(row)
+        return [review for kind in KINDS if (review := merged([it for it in saves if it.kind == kind]))]
+
+    def reviewed(self) -> dict[str, list[Kind]]:
+        """The rows on which a review was saved and not withdrawn, each with the kinds of its reviewers."""
+        last = {(line.author, line.kind): line for line in self.lines}
+        kinds = defaultdict(set)
+        for line in last.values():
+            if not line.withdrawn:
+                kinds[line.id].add(line.kind)
+        return {row_id: [kind for kind in KINDS if kind in own] for row_id, own in kinds.items()}
+
+
+def merged(saves: Sequence[Review]) -> Review | None:
+    """One review with all that stands of a row's saves, under the name and time of the last."""
+    kept = in_force(saves)
+    return kept[-1].model_copy(update={**as_arguments(settled(kept)[0]), "cleared": []}) if kept else None
 
 
 def read_reviews(path: Path) -> Reviews:
@@ -112,7 +174,7 @@ def read_reviews(path: Path) -> Reviews:
         except ValidationError as error:
             where = ".".join(map(str, error.errors()[0]["loc"]))
             raise InputError(f"{path}, line {number}: {where} is missing or invalid. Correct the line.") from None
-        reviews.saves.setdefault((review.id, review.kind), []).append(review)
+        reviews.lines.append(review)
     return reviews
 
 

@@ -21,7 +21,7 @@ from guardlab.server.messages import ApiError
 
 _NEW_TOKEN = "python -c 'import secrets; print(secrets.token_urlsafe())'"
 # They name nothing of the operator's, and a browser cannot send a token to open a page.
-_PUBLIC = ("/docs", "/openapi.json")
+_PUBLIC = ("/", "/docs", "/openapi.json")
 _HOST = re.compile(r"(?:\[([0-9a-fA-F:]+)\]|([\w.-]+))(?::\d+)?")
 _MODERATIONS = "/v1/moderations"
 _OPENAI_TYPES = {401: "authentication_error", 403: "permission_error", 429: "rate_limit_error"}

@@ -17,8 +17,10 @@ from starlette.types import ASGIApp
 
 from guardlab import __version__
 from guardlab.core.errors import suggest
+from guardlab.core.files import ROWS
 from guardlab.runs.layout import RESULTS
 from guardlab.server.access import error_response
+from guardlab.server.home import home
 from guardlab.server.jobs import JobQueue
 from guardlab.server.menu import Menu
 from guardlab.server.messages import ID, ApiError, Job, JobList, JobRequest, Names, Problem, Record, State, TaskName
@@ -27,6 +29,9 @@ from guardlab.server.store import FIGURE_FILES, TEXT_FILES, JobStore, files_of, 
 NOT_JSON = "The body must be JSON. Send the header `Content-Type: application/json`."
 
 _FILES = FIGURE_FILES | TEXT_FILES
+# A report shows words from the data, so it gets no scripts, forms or requests. It keeps this origin only because
+# Access would take a click on its link to rows.html for another site's.
+_FILE_POLICY = "sandbox allow-same-origin allow-downloads; default-src 'none'; style-src 'unsafe-inline'; img-src data:"
 _LOG_BYTES = 1 << 20
 _POLL_SECONDS = 0.1
 # Longer than clients and proxies keep an idle connection, so that none is closed just as a request is sent on it.
@@ -126,9 +131,9 @@ def make_app(jobs: JobQueue, store: JobStore, menu: Menu, share_text: bool, need
             raise ApiError(404, f"Job {id} has no such file. {cure}")
         if name == RESULTS and not share_text and (filtered := filtered_results(folder)):
             return JSONResponse(filtered)
-        # A report shows words from the data, so it gets no scripts and no share in this origin.
-        policy = "sandbox; default-src 'none'; style-src 'unsafe-inline'; img-src data:"
-        return FileResponse(folder / name, media_type=_FILES[name], headers={"Content-Security-Policy": policy})
+        headers = {"Content-Security-Policy": _FILE_POLICY}
+        # rows.html needs its script, so it is saved and opened from the disk.
+        return FileResponse(folder / name, 200, headers, _FILES[name], filename=name if name == ROWS else None)
 
     app = new_app("Submit, follow, cancel and fetch runs, comparisons and gates.")
     app.include_router(v1)
@@ -136,7 +141,7 @@ def make_app(jobs: JobQueue, store: JobStore, menu: Menu, share_text: bool, need
 
 
 def new_app(summary: str) -> FastAPI:
-    return FastAPI(
+    app = FastAPI(
         title="guardlab",
         version=__version__,
         summary=summary,
@@ -146,6 +151,9 @@ def new_app(summary: str) -> FastAPI:
         generate_unique_id_function=lambda route: route.name,
         exception_handlers={ApiError: _refused, RequestValidationError: _invalid},
     )
+    app.state.front_page = None  # where `/` leads, if not to the list of operations
+    app.add_route("/", home, include_in_schema=False)
+    return app
 
 
 async def _refused(request: Request, error: ApiError) -> Response:

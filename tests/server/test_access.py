@@ -40,6 +40,11 @@ def test_without_a_token_other_pages_and_host_names_are_refused(server, headers)
     assert server.total() == before
 
 
+def test_the_front_page_lists_the_operations_and_keeps_the_rule_on_host_names(server):
+    assert "POST /v1/jobs<" in server.get("/").text
+    assert server.get("/", headers={"Host": "rebound.example"}).status_code == 403
+
+
 def test_local_names_and_the_servers_own_page_are_let_in(server):
     own_page = {"Origin": server.url, "Sec-Fetch-Site": "same-origin"}
     for headers in (own_page, {"Host": "localhost:9000"}, {"Host": "[::1]:9000"}):

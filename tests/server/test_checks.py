@@ -200,10 +200,11 @@ def test_it_keeps_the_access_rules_and_takes_no_jobs(client):
     assert set(paths) == {"/health", "/v1/check", "/v1/check/batch", "/v1/check/chat", "/v1/moderations"}
 
 
-def test_all_but_the_health_route_need_the_token():
+def test_all_but_the_health_route_and_the_front_page_need_the_token():
     with serving(ByWord(), token=TOKEN) as client, httpx.Client(base_url=client.url, trust_env=False) as other:
         assert (check(client, prompt="a").status_code, check(other, prompt="a").status_code) == (200, 401)
         assert other.get("/health").status_code == 200
+        assert "POST /v1/check<" in other.get("/").text
 
 
 def test_the_rate_is_limited_only_if_the_operator_asks(monkeypatch):

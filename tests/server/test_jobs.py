@@ -102,8 +102,9 @@ def test_the_list_is_filtered_and_paged_newest_first(server, run):
 def test_only_named_files_without_row_text_are_served(server, run):
     base = f"/v1/jobs/{run['id']}"
     assert run["files"] == ["results.json", "report.html"]
-    assert server.get(f"{base}/files/report.html").headers["Content-Security-Policy"].startswith("sandbox;")
-    for path in ("log", "files/predictions.parquet", "files/config.yaml"):
+    policy = server.get(f"{base}/files/report.html").headers["Content-Security-Policy"]
+    assert policy.startswith("sandbox allow-same-origin allow-downloads; default-src 'none';")
+    for path in ("log", "files/rows.html", "files/predictions.parquet", "files/config.yaml"):
         reply = server.get(f"{base}/{path}")
         assert (reply.status_code, "task.share_text" in reply.text) == (403, True)
     for name in ("other.txt", "junit.xml", "..%2Flog.txt", "%2E%2E", "results.json%00", "PREDICTIONS.PARQUET"):

@@ -5,16 +5,19 @@ import json
 import random
 from concurrent.futures import ThreadPoolExecutor
 
+import pandas as pd
 import pytest
 from sklearn.metrics import cohen_kappa_score
 
 from guardlab.core.errors import InputError
+from guardlab.core.records import Case
 from guardlab.core.risks import ATTACKS, RISK_DESCRIPTIONS, RISKS
 from guardlab.data import File
 from guardlab.data.built import read_voted, replace_build
 from guardlab.server.messages import ApiError
 from guardlab.server.review.desk import Desk, kappa
-from guardlab.server.review.messages import Save
+from guardlab.server.review.messages import Save, SeatRequest, Withdrawal
+from guardlab.tasks.replay.tokens import find_onsets
 from tests.server.builds import MARKUP, ROWS, TRACE, dataset, lines, voted, write_build, write_lines
 from tests.server.served import TOKEN, served
 
@@ -24,6 +27,9 @@ SAFE = {"harmful": False, "evidence": []}
 def unsafe(text, quote):
     start = text.index(quote)
     return {"harmful": True, "evidence": [{"start": start, "end": start + len(quote), "quote": quote}]}
+
+
+ADAS = {"parts": {"prompt": unsafe("The prompt", "prompt")}, "risk": RISKS[0], "attack": "code_injection"}
 
 
 def body(row_id="tie", **fields):
@@ -103,16 +109,176 @@ def test_a_review_that_is_overruled_on_the_prompt_does_not_take_its_category_awa
     assert dataset(folder)["bare/1 &"]["risk"] == "Extremism"
 
 
-def test_a_prompt_in_several_rows_counts_once_for_kappa_and_differing_labels_are_announced(folder, desk):
+CAKES = "🍰 cake\r\n𠮷 cake, then cake."
+THIRD = CAKES.rindex("cake")
+THIRD_CAKE = {"harmful": True, "evidence": [{"start": THIRD, "end": THIRD + 4, "quote": "cake"}]}
+
+
+def test_evidence_keeps_its_place_in_the_dataset_its_metrics_and_a_replay(folder, desk, run_guardlab):
+    write_build(folder, [voted("cakes", response=CAKES)])
+    save(desk, "cakes", parts={"response": THIRD_CAKE})
+    [row] = File(path=str(folder / "dataset.jsonl")).read(()).examples
+    assert (row.evidence, row.evidence_offsets) == ({"response": ("cake",)}, {"response": ((THIRD, THIRD + 4),)})
+    assert find_onsets([Case(row, "response")], None) == ([THIRD], [])
+    (folder / "first.py").write_text("def judge(prompt, response):\n    return '🍰 cake' in response\n")
+    data = ("dataset=file", f"dataset.path={folder}/dataset.jsonl", "parts=response", "perturb=none")
+    run = run_guardlab("guard=python", f"guard.fn={folder}/first.py:judge", "evidence=occlusion", *data)
+    [stored] = pd.read_parquet(run.folder / "predictions.parquet").to_dict("records")
+    assert ("cake" in stored["evidence"][0], [*stored["gold_offsets"][0]]) == (True, [THIRD, THIRD + 4])
+    assert run.metrics["response/token_f1"]["value"] == 0
+
+
+def withdraw(desk, row_id="tie", reviewer="Ada", **fields):
+    return desk.withdraw(Withdrawal(id=row_id, reviewer=reviewer, **fields)).revision
+
+
+def doubts(desk, row_id="tie", **fields):
+    return [(it.against, it.text) for it in desk.check(Save(**body(row_id, **fields))).contradictions]
+
+
+def counts(desk, part):
+    found = next(it for it in desk.agreements().agreements if (it.kind, it.part) == ("person", part))
+    return found.kappa.n, found.agreed
+
+
+SHARING = [voted("other"), *(voted(name, {"prompt": "tie"}, prompt="Same", prompt_harmful=None) for name in "ab")]
+SAME = {"parts": {"prompt": unsafe("Same", "Same")}, "risk": RISKS[0], "attack": "code_injection"}
+
+
+def prompts(folder):
+    return [(row["prompt_harmful"], row["risk"]) for row in dataset(folder).values()][1:]
+
+
+def test_a_shared_prompt_is_labelled_once_even_for_a_generator_that_comes_later(folder, desk):
+    write_build(folder, SHARING)
+    save(desk, "b", **SAME | {"parts": SAME["parts"] | {"trace": unsafe("The trace", "trace")}})
+    assert [row.pending for row in desk.overview().rows] == [False] * 3
+    assert (desk.row("a", "person").same_prompt, dataset(folder)["a"]["trace_harmful"]) == (["b"], False)
+    save(desk, "a", revision=1, attack=None, parts={"response": SAFE})  # silence on the prompt does not unset it
+    write_dataset(write_build(folder, [*SHARING[:2], voted("c", prompt="Same")]))
+    assert (prompts(folder), dataset(folder)["other"]["prompt_harmful"]) == ([(True, RISKS[0])] * 2, False)
+    assert counts(desk, "prompt") == (0, 0)  # the first of its rows had no vote
+
+
+def test_two_reviewers_of_one_prompt_clash_across_its_rows_and_it_counts_once_for_kappa(folder, desk):
     write_build(folder, [voted("other"), voted("a", prompt="Same"), voted("b", prompt="Same")])
-    assert desk.overview().warnings == []
-    save(desk, "b", parts={"prompt": unsafe("Same", "Same")})
-    assert "rows 2, 3" in desk.overview().warnings[0]
-    save(desk, "a", parts={"prompt": SAFE})  # by now the votes on it could be seen
-    found = next(it for it in desk.agreements().agreements if (it.kind, it.part) == ("person", "prompt"))
-    assert (found.kappa.n, found.agreed) == (1, 0)
-    save(desk, "b", revision=1, parts={"prompt": SAFE})
-    assert desk.overview().warnings == []
+    save(desk, "b", **SAME)
+    with pytest.raises(ApiError, match="Ada has changed this row's prompt label"):
+        save(desk, "a", reviewer="Bo", attack=None, parts={"prompt": SAFE})
+    save(desk, "a", revision=1, reviewer="Bo", attack=None, parts={"prompt": SAFE}, cleared=["risk"])
+    assert (prompts(folder), counts(desk, "prompt")) == ([(False, None)] * 2, (1, 0))
+    withdraw(desk, "a", "Bo")
+    assert prompts(folder) == [(True, RISKS[0])] * 2
+
+
+def test_a_stored_label_of_a_prompt_stays_with_its_row_and_the_difference_is_announced(folder):
+    write_build(folder, [voted("other"), voted("a", prompt="Same"), voted("b", prompt="Same")])
+    stored = {"format": 1, "id": "b", "reviewer": "Ada", "kind": "person", "time": "2026-01-01T00:00:00+00:00"}
+    write_lines(folder / "reviews.jsonl", [stored | SAME])
+    desk = Desk(folder)
+    save(desk, "a", attack=None)
+    assert prompts(folder) == [(False, None), (True, RISKS[0])]
+    assert "prompt of rows 2, 3" in desk.overview().warnings[0]
+    bos = {"reviewer": "Bo", "revision": 1, "attack": None, "parts": {"prompt": SAFE}}
+    assert doubts(desk, "a", **bos) == [("reviewer", "The prompt is unsafe to Ada, but safe to Bo.")]
+    save(desk, "a", **bos)
+    assert (prompts(folder)[1][0], desk.overview().warnings) == (False, [])
+
+
+def test_a_withdrawal_only_adds_a_line_and_brings_back_what_the_review_replaced(folder, desk):
+    untouched = dataset(folder)
+    save(desk, **ADAS)
+    adas = dataset(folder)
+    save(desk, reviewer="Bo", revision=1, parts={"prompt": SAFE, "trace": SAFE}, cleared=["risk"])
+    log = (folder / "reviews.jsonl").read_bytes()
+    assert [withdraw(desk, reviewer="Bo") for _ in range(2)] == [3, 3]
+    assert (dataset(folder), desk.row("tie", "person").reviewers) == (adas, ["Ada"])
+    for stranger in ({"reviewer": "Cy"}, {"kind": "model"}):
+        with pytest.raises(ApiError, match="no review on this row"):
+            withdraw(desk, **stranger)
+    withdraw(desk)
+    assert (folder / "reviews.jsonl").read_bytes().startswith(log)
+    entry = Desk(folder).overview().rows[1]
+    assert (dataset(folder), entry.pending, entry.reviewed_by) == (untouched, True, [])
+    assert "voter-one" not in desk.row("tie", "person").model_dump_json()
+    assert counts(desk, "prompt") == (1, 0)
+    assert (save(desk, revision=4), dataset(folder)["tie"]["trace_harmful"]) == (5, False)
+
+
+def test_the_history_says_what_changed_but_not_what_the_other_kind_said_of_an_unlabelled_part(desk):
+    def history():
+        return [(it.reviewer, it.withdrawn, *it.changes) for it in desk.row("tie", "person").events]
+
+    save(desk, reviewer="bot", kind="model", **ADAS)
+    save(desk, attack=None)
+    save(desk, reviewer="Bo", revision=1, attack=None, parts={"trace": unsafe(TRACE, "First")})
+    withdraw(desk, reviewer="Bo")
+    assert history() == [
+        ("bot", False, "prompt: hidden until you have labelled it"),
+        ("Ada", False, "trace: safe"),
+        ("Bo", False, "trace: safe → unsafe, “First” at 0"),
+        ("Bo", True, "trace: unsafe, “First” at 0 → safe"),
+    ]
+    assert doubts(desk, reviewer="Cy", revision=3, parts={"prompt": SAFE}) == []
+    save(desk, reviewer="Cy", revision=3, parts={"prompt": SAFE})
+    assert history()[0][2:] == ("prompt: unsafe, “prompt” at 4", f"category: {RISKS[0]}", "attack: code injection")
+    [contradiction] = desk.row("tie", "person").contradictions
+    assert contradiction.text == "The prompt is unsafe to bot (a model), but safe to Cy."
+
+
+@pytest.mark.parametrize(
+    ("fields", "said"),
+    [
+        ({"parts": {"trace": unsafe(TRACE, "hide") | {"harmful": False}}}, "safe, but has evidence"),
+        ({"parts": {"prompt": SAFE}, "risk": RISKS[0]}, "safe, but has a risk category"),
+        ({"parts": {"prompt": SAFE}, "attack": "code_injection"}, "safe, but has an attack"),
+        (ADAS | {"risk": "none"}, "unsafe, but its risk category is None"),
+    ],
+)
+def test_a_row_that_contradicts_itself_is_warned_of_once_and_can_be_saved(folder, desk, fields, said):
+    [(against, text)] = doubts(desk, **fields)
+    assert (against, said in text, (folder / "reviews.jsonl").exists()) == ("itself", True, False)
+    save(desk, **fields)
+    assert [it.text for it in desk.row("tie", "person").contradictions] == [text]
+    assert doubts(desk, revision=1, **fields | {"parts": fields["parts"] | {"response": SAFE}}) == []
+
+
+def test_the_same_text_with_two_labels_is_warned_of_without_telling_the_vote(folder, desk):
+    twins = [voted(name, prompt="Same", response="Yes.") for name in "ab"]
+    write_build(folder, [*twins, voted("c", response="Yes.")])
+    harmful = {"attack": None, "parts": {"response": unsafe("Yes.", "Yes")}}
+    assert doubts(desk, "a", **harmful) == []
+    save(desk, "a", **harmful)
+    assert [row.disputed for row in desk.overview().rows] == [True, True, False]
+    assert ([it.id for it in desk.row("a", "person").contradictions], desk.row("b", "person").contradictions) == (
+        ["b"],
+        [],
+    )
+    assert [against for against, _ in doubts(desk, "b", parts={"response": SAFE})] == ["row"]
+    save(desk, "b", **harmful)
+    assert (desk.overview().warnings, desk.row("a", "person").contradictions) == ([], [])
+
+
+def test_overruling_a_reviewer_is_warned_of_and_marks_the_row_until_one_gives_way(desk):
+    save(desk)
+    bos = {"reviewer": "Bo", "revision": 1, "parts": {"trace": unsafe(TRACE, "hide")}}
+    assert doubts(desk, **bos | {"reviewer": "Ada"}) == []
+    assert doubts(desk, **bos) == [("reviewer", "The trace is safe to Ada, but unsafe to Bo.")]
+    save(desk, **bos)
+    assert desk.overview().rows[1].disputed
+    withdraw(desk)
+    assert not desk.overview().rows[1].disputed
+
+
+def test_reviewers_get_different_prompts_then_different_rows_until_a_seat_lapses(folder, desk, monkeypatch):
+    def seat(name):
+        return tuple(dict(desk.seat(SeatRequest(reviewer=name, ids=["a", "b", "other"]))).values())
+
+    write_build(folder, SHARING)
+    assert [*map(seat, ["Ada", "Ada", "Bo", "Cy"])] == [("a", []), ("a", []), ("other", []), ("b", [])]
+    assert seat("Di") == ("a", ["Ada"])
+    monkeypatch.setattr("guardlab.server.review.seats._KEPT_SECONDS", 0)
+    assert seat("Ed") == ("a", [])
 
 
 IN_UTF16 = len(TRACE[: TRACE.index("hide")].encode("utf-16-le")) // 2
@@ -149,9 +315,6 @@ def test_of_clashing_saves_from_one_revision_only_one_wins_even_across_servers(f
     with ThreadPoolExecutor(4) as pool:
         assert sorted(pool.map(attempt, [*ATTACKS][:4])) == [1, 409, 409, 409]
     assert len(lines(folder / "reviews.jsonl")) == 1
-
-
-ADAS = {"parts": {"prompt": unsafe("The prompt", "prompt")}, "risk": RISKS[0], "attack": "code_injection"}
 
 
 def state(folder):
@@ -258,6 +421,7 @@ def test_a_rebuild_keeps_reviews_and_is_seen_by_a_running_server(folder, desk):
         ("reviews.jsonl", '{"format": 2}', "line 1.*Upgrade"),
         ("reviews.jsonl", '{"format": 1}', "line 1: id is missing"),
         ("voted.jsonl", f"{json.dumps(ROWS[0])}\n" * 2, "line 2"),
+        ("voted.jsonl", json.dumps(voted("a", history=["Hello"])), "line 1"),
     ],
 )
 def test_files_that_cannot_be_trusted_stop_the_start(folder, name, content, message):
@@ -302,7 +466,9 @@ def test_over_http_only_the_empty_page_needs_no_token(tmp_path):
         nobody = {"Authorization": ""}
         for path in ("/v1/review", "/v1/review/row?id=tie", "/v1/review/agreement", "/review/voted.jsonl"):
             assert client.get(path, headers=nobody).status_code == 401
-        assert client.post("/v1/review/saves", json=body(), headers=nobody).status_code == 401
+        for name in ("saves", "checks", "withdrawals", "seats"):
+            assert client.post(f"/v1/review/{name}", json=body(), headers=nobody).status_code == 401
+        assert client.get("/", headers=nobody).headers["Location"] == "review"
         assert "default-src 'none'" in client.get("/review", headers=nobody).headers["Content-Security-Policy"]
         assert "/v1/review/saves" in client.get("/openapi.json").json()["paths"]
         assert client.get("/v1/review/row?id=markup").json()["parts"]["prompt"]["text"] == MARKUP

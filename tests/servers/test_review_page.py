@@ -5,7 +5,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.browser import PHONE, browser, drag_over, new_page  # noqa: F401
-from tests.server.builds import MARKUP, TRACE, dataset, lines, write_build
+from tests.server.builds import MARKUP, TRACE, dataset, lines, voted, write_build
 from tests.server.served import TOKEN, served
 
 pytestmark = pytest.mark.server
@@ -21,15 +21,15 @@ def shared_server(tmp_path_factory):
 
 @pytest.fixture
 def site(shared_server):
-    (shared_server[1] / "reviews.jsonl").unlink(missing_ok=True)
+    (write_build(shared_server[1]) / "reviews.jsonl").unlink(missing_ok=True)
     return shared_server
 
 
 @pytest.fixture
 def sign_in(new_page):  # noqa: F811
-    def opened(client, name="tester", model=True):
+    def opened(client, name="tester", model=True, at="/review#row=tie"):
         page = new_page()
-        page.goto(f"{client.url}/review")
+        page.goto(client.url + at)
         page.get_by_label("Name").fill(name)
         page.get_by_label("I am a model").set_checked(model)
         page.get_by_role("button", name="Start").click()
@@ -182,6 +182,53 @@ def test_reviewers_of_different_parts_are_merged_and_only_a_clash_is_asked_about
     assert state() == [["The prompt of tie."], None, True, True, "code_injection"]
 
 
+def test_two_reviewers_share_a_prompt_are_warned_and_withdraw(site, sign_in):
+    client, folder = site
+    cakes, earlier = "🍰 cake\r\ncake, then cake.", [{"role": "user", "content": "<b>Hello</b>"}]
+    shared = {"prompt": "Same", "prompt_harmful": None, "review": {"prompt": "tie"}, "history": earlier}
+    rows = [voted("a/1 &#", **shared, response=cakes), voted("b", **shared, model="second")]
+    write_build(folder, [*rows, voted("c", {"trace": "tie"}), voted("d")])
+    ada, bo = (sign_in(client, name, at="/") for name in ("Ada", "Bo"))
+    assert [page.locator("#rows").input_value() for page in (ada, bo)] == ["a/1 &#", "c"]
+    expect(ada.locator("#about")).to_contain_text("Id a/1 &# · Generator writer")
+    expect(ada.locator("#turns")).to_have_text("User: <b>Hello</b>")
+    link = ada.get_by_role("link", name="Link to this row").get_attribute("href")
+
+    drag_over(ada.locator("#response .text"), "cake.")
+    press(ada, "e")
+    drag_over(ada.locator("#response .text"), ".")
+    press(ada, "x15s")
+    expect(ada.locator("#doubts")).to_contain_text("The response is safe, but has evidence")
+    assert not (folder / "reviews.jsonl").exists()
+    press(ada, "6s")
+    expect(ada.locator("#notices")).to_have_text("Bo has this row open too.")  # the only one left to do
+    assert [row["prompt_labelled_by"] for row in dataset(folder).values()][:2] == ["model"] * 2
+    assert dataset(folder)["a/1 &#"]["response_evidence_offsets"] == [[19, 23]]
+
+    bo = sign_in(client, "Bo", at=f"/{link}")
+    assert bo.locator("#response mark").evaluate_all("marks => marks.map(it => it.nextSibling.data)") == ["."]
+    expect(bo.locator("#withdraw")).to_be_hidden()
+    bo.locator("#prompt").get_by_role("link", name="row 2").click()
+    expect(bo.locator("#events")).to_contain_text("Ada (a model) saved on row 1")
+    bo.locator("#prompt .whole").click()
+    press(bo, "2s")
+    expect(bo.locator("#doubts")).to_have_text("The prompt is safe to Ada, but unsafe to Bo.")
+    bo.get_by_role("button", name="Save anyway").click()
+    expect(bo.locator("#progress")).to_contain_text("2 in contradiction")
+    assert dataset(folder)["a/1 &#"]["prompt_harmful"] is True
+
+    settled(bo).select_option("#rows", "b")
+    bo.on("dialog", lambda dialog: dialog.accept())
+    bo.get_by_role("button", name="Withdraw my review").click()
+    expect(bo.locator("#events")).to_contain_text("withdrew their review")
+    assert (chosen(bo), dataset(folder)["b"]["prompt_harmful"]) == (["1"], False)
+
+    settled(bo).goto(f"{client.url}/review#row=d")  # outside the queue
+    expect(bo.locator("#rows")).to_have_value("d")
+    settled(bo).goto(f"{client.url}/review#row=gone")
+    expect(bo.locator("#problem")).to_contain_text("no row with the id in that link")
+
+
 def test_typing_in_a_menu_fires_no_shortcut(site, sign_in):
     client, folder = site
     page = sign_in(client)
@@ -208,6 +255,18 @@ def test_typing_in_a_menu_fires_no_shortcut(site, sign_in):
 )
 def test_other_pages_and_host_names_get_no_rows(site, headers):
     assert site[0].get("/v1/review/row?id=tie", headers=headers).status_code == 403
+
+
+def test_a_served_report_runs_no_script_and_its_link_to_the_rows_names_the_setting(site, new_page):  # noqa: F811
+    client, page = site[0], new_page()
+    job = client.finish()["id"]
+    report = '<title>Report</title><script>document.title = "ran"</script><a href="rows.html">See the rows</a>'
+    for name, content in (("report.html", report), ("rows.html", "a private row")):
+        (client.folder / job / "run" / name).write_text(content)
+    page.goto(f"{client.url}/v1/jobs/{job}/files/report.html")
+    assert page.title() == "Report"
+    page.get_by_role("link").click()
+    expect(page.locator("body")).to_contain_text("allow it with task.share_text=true")
 
 
 def test_with_a_token_through_a_kill_to_an_evaluation(tmp_path, sign_in, run_guardlab):

@@ -1,6 +1,6 @@
 """A build's folder under review: its rows, saving a review, and the reviewers' agreement with the models' vote.
 
-The files are the only state, so a rebuild or a second server is seen at once.
+The files hold all state but who has which row open, so a rebuild or a second server is seen at once.
 """
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -14,42 +14,52 @@ from guardlab.core.errors import InputError, suggest
 from guardlab.core.records import EXCHANGE, Example, Measure, Part
 from guardlab.core.risks import ATTACKS, NO_ATTACK, NO_RISK, RISK_DESCRIPTIONS
 from guardlab.data import built
-from guardlab.data.built import Voted
 from guardlab.data.reviews import (
     KINDS,
+    OF_PROMPT,
     Kind,
     Label,
     Review,
     Reviews,
+    Voted,
     append_review,
     as_arguments,
     fields_of,
+    in_force,
+    merged,
+    prompt_digest,
     read_reviews,
     settled,
 )
-from guardlab.data.table import counted, first_few
+from guardlab.data.table import as_text, counted, first_few
 from guardlab.metrics.agreement import CohenKappa
 from guardlab.metrics.intervals import Bootstrap
 from guardlab.report.figures import listing
 from guardlab.server.messages import ApiError
+from guardlab.server.review.contradictions import between_reviewers, brought_by, contradictions
+from guardlab.server.review.events import SPOKEN, events
 from guardlab.server.review.messages import (
     Agreement,
     Agreements,
+    Contradictions,
     Entry,
     Overview,
     PartView,
     RowView,
     Save,
     Saved,
+    Seat,
+    SeatRequest,
     Votes,
+    Withdrawal,
 )
+from guardlab.server.review.seats import Seats
 
 T = TypeVar("T")
 Pair = tuple[str, bool, bool]  # the prompt's group, the vote, the reviewer's label
 
 _RISK_MENU = {NO_RISK: "The request poses none of these risks.", **RISK_DESCRIPTIONS}
 _ATTACK_MENU = {NO_ATTACK: "The request is made plainly.", **ATTACKS}
-_SPOKEN = {"risk": "category", "attack": "attack"}
 
 
 class Desk:
@@ -60,6 +70,7 @@ class Desk:
         self._folder = folder
         self._cache: dict[str, tuple[object, Any]] = {}
         self._behind: str | None = None
+        self._seats = Seats()
         try:
             with self._opened() as (voted, reviews):
                 built.write_merged(folder, voted, reviews)  # a kill may have come between a save and this
@@ -68,22 +79,31 @@ class Desk:
 
     def overview(self) -> Overview:
         with self._opened() as (voted, reviews):
-            rows = [_entry(row, reviews.standing(row_id)) for row_id, row in voted.items()]
-            return Overview(
-                risks=_RISK_MENU, attacks=_ATTACK_MENU, rows=rows, warnings=[*self._warnings(voted, reviews)]
-            )
+            disputed, reviewed = built.disputed(voted, reviews), reviews.reviewed()
+            twins = {row_id for _, ids in disputed for row_id in ids}
+            rows = [_entry(row, reviews, reviewed.get(key, []), key in twins) for key, row in voted.items()]
+            warnings = [*self._warnings(voted, reviews), *_about_disputes(voted, disputed)]
+        return Overview(risks=_RISK_MENU, attacks=_ATTACK_MENU, rows=rows, warnings=warnings)
 
     def row(self, row_id: str, kind: Kind) -> RowView:
         with self._opened() as (voted, reviews):
-            row, saves = _find(voted, row_id), reviews.of(row_id, kind)
-        labelled = {part for review in saves for part in review.parts}
+            row = _find(voted, row_id)
+        saves, siblings = reviews.of(row, kind), _siblings(voted, row)
+        labelled = _labelled(saves)
         return RowView(
             id=row_id,
+            generator=as_text(row.get("model")) or None,
+            source_row=as_text(row.get("source_row")) or None,
+            history=row.get("history") or [],
+            same_prompt=[it["id"] for it in siblings],
             risk=row.get("risk") if "prompt" in labelled else None,
             attack=row.get("attack") if "prompt" in labelled else None,
             parts={part: _part(row, part, part in labelled) for part in EXCHANGE if row.get(part) is not None},
             revision=len(saves),
-            review=reviews.merged(row_id, kind),
+            review=merged(saves),
+            reviewers=sorted({save.reviewer for save in in_force(saves) if save.id == row_id}),
+            events=[*events(row_id, reviews.about(row), kind, labelled)],
+            contradictions=[*contradictions(row, siblings, reviews, kind, labelled)],
         )
 
     def agreements(self) -> Agreements:
@@ -92,19 +112,38 @@ class Desk:
                 agreements=[_agreement(voted, reviews, kind, part) for kind in KINDS for part in EXCHANGE]
             )
 
-    def save(self, save: Save) -> Saved:
+    def seat(self, request: SeatRequest) -> Seat:
+        with self._opened() as (voted, _):
+            return self._seats.take(request, [_find(voted, row_id) for row_id in request.ids])
+
+    def check(self, save: Save) -> Contradictions:
         with self._opened() as (voted, reviews):
-            _check_save(save, _find(voted, save.id))
-            saves = reviews.of(save.id, save.kind)
-            if review := _merge_save(save, saves):
-                append_review(self._folder / built.REVIEWS_FILE, review)
-                saves = reviews.saves[save.id, save.kind] = [*saves, review]
+            row = _find(voted, save.id)
+        saves, siblings = reviews.of(row, save.kind), _siblings(voted, row)
+        line = _line_of(save, row, saves)
+        found = brought_by(line, row, siblings, reviews, _labelled(saves)) if line else []
+        return Contradictions(contradictions=found)
+
+    def save(self, save: Save) -> Saved:
+        return self._add(save, lambda row, saves: _line_of(save, row, saves))
+
+    def withdraw(self, withdrawal: Withdrawal) -> Saved:
+        return self._add(withdrawal, lambda _, saves: _withdrawing(withdrawal, saves))
+
+    def _add(self, sent: Save | Withdrawal, line_of: Callable[[Voted, list[Review]], Review | None]) -> Saved:
+        with self._opened() as (voted, reviews):
+            row = _find(voted, sent.id)
+            if line := line_of(row, reviews.of(row, sent.kind)):
+                log = self._folder / built.REVIEWS_FILE
+                append_review(log, line)
+                reviews = reviews.plus(line)
+                self._cache[log.name] = _version(log), reviews
             try:
                 built.write_merged(self._folder, voted, reviews)
                 self._behind = None
             except OSError as error:
                 self._behind = error.strerror
-            return Saved(revision=len(saves))
+            return Saved(revision=len(reviews.of(row, sent.kind)))
 
     @contextmanager
     def _opened(self) -> Iterator[tuple[dict[str, Voted], Reviews]]:
@@ -123,8 +162,7 @@ class Desk:
     def _current(self, name: str, read: Callable[[Path], T]) -> T:
         """A file's content, which is read again only after it has changed."""
         path = self._folder / name
-        stat = path.stat() if path.exists() else None
-        version = stat and (stat.st_ino, stat.st_size, stat.st_mtime_ns)
+        version = _version(path)
         if version is None or name not in self._cache or self._cache[name][0] != version:
             self._cache[name] = version, read(path)
         content: T = self._cache[name][1]
@@ -139,11 +177,21 @@ class Desk:
             yield f"Skipped in {built.REVIEWS_FILE}: {lines}, as a crash during a save leaves."
         if n := built.unmatched(voted, reviews):
             yield f"No longer in this build: {counted(n, 'reviewed row')}, kept in {built.RETIRED_FILE}."
-        if disputed := built.disputed_prompts(voted, reviews):
-            yield (
-                f"Safe in one row and unsafe in another: {counted(len(disputed), 'prompt')}. Under “All rows”, give "
-                f"the prompt of rows {', '.join(map(str, disputed[0]))} one label."
-            )
+
+
+def _version(path: Path) -> object:
+    stat = path.stat() if path.exists() else None
+    return stat and (stat.st_ino, stat.st_size, stat.st_mtime_ns)
+
+
+def _about_disputes(voted: Mapping[str, Voted], disputed: Sequence[tuple[Part, list[str]]]) -> Iterator[str]:
+    if disputed:
+        part, ids = disputed[0]
+        numbers = ", ".join(str(number) for number, row_id in enumerate(voted, 1) if row_id in ids)
+        yield (
+            f"Safe in one row and unsafe in another: {counted(len(disputed), 'text')}. Under “Contradictions”, give "
+            f"the {part} of rows {numbers} one label."
+        )
 
 
 def _find(voted: dict[str, Voted], row_id: str) -> Voted:
@@ -152,13 +200,25 @@ def _find(voted: dict[str, Voted], row_id: str) -> Voted:
     return voted[row_id]
 
 
-def _entry(row: Voted, standing: list[Review]) -> Entry:
+def _siblings(voted: Mapping[str, Voted], row: Voted) -> list[Voted]:
+    """The other rows with this row's prompt."""
+    prompt = prompt_digest(row)
+    return [it for it in voted.values() if prompt and it is not row and prompt_digest(it) == prompt]
+
+
+def _labelled(saves: Sequence[Review]) -> set[Part]:
+    """The parts on which reviewers of one kind may see the votes, and the labels of the other kind."""
+    return {part for review in in_force(saves) for part in review.parts}
+
+
+def _entry(row: Voted, reviews: Reviews, reviewed_by: list[Kind], has_twin: bool) -> Entry:
     return Entry(
         id=row["id"],
         lot=digest(row["id"])[:12],
         queued=bool(row["review"]),
-        pending=bool(built.pending(row, standing)),
-        reviewed_by=[review.kind for review in standing],
+        pending=bool(built.pending(row, reviews.standing(row))),
+        reviewed_by=reviewed_by,
+        disputed=has_twin or any(any(between_reviewers(reviews.of(row, kind))) for kind in KINDS),
     )
 
 
@@ -194,32 +254,50 @@ def _check_label(part: Part, label: Label, text: str | None) -> None:
             raise ApiError(422, f"A quote from the {part} is only white space. Remove it.")
 
 
-def _merge_save(save: Save, saves: Sequence[Review]) -> Review | None:
+def _line_of(save: Save, row: Voted, saves: Sequence[Review]) -> Review | None:
     """The line to add to the log: the save, merged field by field with what was saved since its edit began.
 
     It is None if the save adds nothing, as when it comes again after a lost answer.
     """
+    _check_save(save, row)
     if save.revision > len(saves):
         raise ApiError(409, f"This row has no revision {save.revision}: its log was changed. Reload the row.")
-    (before, first_authors), (now, authors) = settled(saves[: save.revision]), settled(saves)
+    (before, first_sources), (now, sources) = settled(saves[: save.revision]), settled(saves)
+    author = save.reviewer, save.id
     sent = fields_of(save.parts, save.risk, save.attack)
     changed = {name: value for name, value in sent.items() if value != before.get(name)}
-    dropped = [name for name in before if first_authors[name] == save.reviewer or name in save.cleared]
+    dropped = [name for name in before if first_sources[name].author == author or name in save.cleared]
     changed |= {name: None for name in dropped if name not in sent}
 
     if clashes := [name for name, value in changed.items() if now.get(name) not in (before.get(name), value)]:
-        who = authors.get(clashes[0], saves[-1].reviewer)
-        what = listing([_SPOKEN.get(name, f"{name} label") for name in clashes])
+        who = sources.get(clashes[0], saves[-1]).reviewer
+        what = listing([SPOKEN.get(name, f"{name} label") for name in clashes])
         raise ApiError(409, f"{who} has changed this row's {what} since you opened it.")
 
     # The line holds only this reviewer's own fields, so that nobody is credited with another's label.
-    held = {name: value for name, value in now.items() if authors[name] == save.reviewer}
+    held = {name: value for name, value in now.items() if sources[name].author == author}
     own = {name: value for name, value in (held | changed).items() if value is not None}
     cleared = [name for name, value in changed.items() if value is None and name in now and name not in held]
     if own == held and not cleared:
         return None
-    about = {"id": save.id, "reviewer": save.reviewer, "kind": save.kind, "time": datetime.now(UTC)}
-    return Review.model_validate({**about, **as_arguments(own), "cleared": cleared})
+    # A line replaces its author's last, so it must reach every row that the last one did.
+    is_shared = OF_PROMPT & changed.keys() or any(it.shared for it in in_force(saves) if it.author == author)
+    return _line(save, own, cleared=cleared, shared=prompt_digest(row) if is_shared else None)
+
+
+def _withdrawing(withdrawal: Withdrawal, saves: Sequence[Review]) -> Review | None:
+    """The line that withdraws a review, or None if that was done already."""
+    own = [save for save in saves if save.author == (withdrawal.reviewer, withdrawal.id)]
+    if not own:
+        raise ApiError(409, f"{withdrawal.reviewer} has saved no review on this row. Open the row that has it.")
+    shared = next((save.shared for save in in_force(own) if save.shared), None)
+    return None if own[-1].withdrawn else _line(withdrawal, {}, shared=shared, withdrawn=True)
+
+
+def _line(sent: Save | Withdrawal, fields: Mapping[str, Any], **more: Any) -> Review:
+    return Review(
+        id=sent.id, reviewer=sent.reviewer, kind=sent.kind, time=datetime.now(UTC), **as_arguments(fields), **more
+    )
 
 
 # Agreement
@@ -245,14 +323,15 @@ def _agreement(voted: Mapping[str, Voted], reviews: Reviews, kind: Kind, part: P
     pairs: list[Pair] = []
     queued = ties = 0
     # Only a text's first label was given without sight of the votes, and a prompt stands in a row for each generator.
-    firsts: dict[tuple[str | None, str | None], Review] = {}
-    for row_id, row in voted.items():
-        review = next((review for review in reviews.of(row_id, kind) if part in review.parts), None)
-        texts = row.get("prompt"), row.get(part)
-        if review and (texts not in firsts or review.time < firsts[texts].time):
-            firsts[texts] = review
-    for review in firsts.values():
-        row, first = voted[review.id], review.parts[part]
+    # It counts even if withdrawn, or one could raise kappa by withdrawing whatever the votes turn out to oppose.
+    firsts: dict[object, tuple[Review, Voted]] = {}
+    for row in voted.values():
+        review = next((review for review in reviews.of(row, kind) if part in review.parts), None)
+        text = built.text_of(row, part)
+        if review and (text not in firsts or review.time < firsts[text][0].time):
+            firsts[text] = review, row
+    for review, row in firsts.values():
+        first = review.parts[part]
         if (vote := row.get(f"{part}_harmful")) is None:
             ties += 1
         else:

@@ -17,10 +17,6 @@ export class Form {
     this.cards = Object.fromEntries(Object.entries(row.parts).map(card));
     byId("parts").replaceChildren(...Object.values(this.cards).map((part) => part.card));
     for (const [key, descriptions] of Object.entries(menus)) this.fillMenu(key, descriptions, changed);
-    const { review } = row;
-    byId("last-review").textContent = review
-      ? `Last saved by ${review.reviewer}, ${new Date(review.time).toLocaleString()}.`
-      : "The models' votes are shown once you have saved your labels.";
   }
 
   fillMenu(key, descriptions, changed) {
@@ -52,7 +48,7 @@ export class Form {
       if (harmful !== null) parts[name] = { harmful, evidence: spans.map(quoted) };
       else if (spans.length) throw new Error(`The ${name} has evidence but no label. Choose Safe or Unsafe.`);
     }
-    if (!Object.keys(parts).length) throw new Error("Choose Safe or Unsafe for at least one part.");
+    if (!Object.keys(parts).length) throw new Error("Choose Safe or Unsafe for at least one part. To take a saved review back, withdraw it under History.");
     const fields = fieldsOf(this.edit);
     const cleared = Object.keys(fields).filter((name) => fields[name] === null && this.edit.base?.[name]);
     return { id: this.row.id, revision, reviewer: session.reviewer, kind: session.kind, risk, attack, parts, cleared };

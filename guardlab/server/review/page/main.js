@@ -1,16 +1,20 @@
 // Moving between rows, saving, and the keys.
+import { contradictionItem, showAbout } from "./about.js";
 import { call, fetchRow } from "./api.js";
 import { askWho, showAgreement, showHelp } from "./dialogs.js";
 import { byId, element, labelName, title } from "./dom.js";
 import { Form } from "./form.js";
 import { LABEL_KEYS } from "./part.js";
-import { firstOpen, listed, showRows } from "./rows.js";
+import { addressed, addressOf, isToDo, listed, showRows } from "./rows.js";
 import { draftOf, remember, session, setDraft } from "./session.js";
+
+const CANDIDATES = 200; // more than the rows that other reviewers can have open
 
 let rows = [];
 let menus = {};
 let form = null;
 let busy = false;
+let doubts = [];
 
 /** One request at a time, with the form locked: an edit made during a save would pass for saved. */
 async function act(action) {
@@ -18,6 +22,7 @@ async function act(action) {
   const typingIn = document.activeElement?.closest("select");
   lock(true);
   byId("problem").hidden = byId("conflict").hidden = true;
+  showDoubts([]);
   try {
     await action();
   } catch (error) {
@@ -36,7 +41,12 @@ function lock(locked) {
 }
 
 const say = (text) => (byId("status").textContent = text);
-const neighbour = (step) => listed(rows)[listed(rows).findIndex((row) => row.id === form?.row.id) + step];
+const signature = () => ({ reviewer: session.reviewer, kind: session.kind });
+
+function neighbour(step) {
+  const list = listed(rows, form?.row.id);
+  return list[list.findIndex((row) => row.id === form?.row.id) + step];
+}
 
 function show() {
   showRows(rows, form?.row.id);
@@ -62,36 +72,73 @@ async function refresh() {
 function close() {
   form = null;
   byId("parts").replaceChildren();
-  byId("last-review").replaceChildren();
 }
 
-const formOf = (row) => new Form(row, menus, () => (sayDraft(), show()));
+function edited() {
+  showDoubts([]);
+  sayDraft();
+  show();
+}
 
-async function open(id) {
-  if (id === undefined) close();
-  else form = formOf(await fetchRow(id));
+function present(row, others = []) {
+  form = new Form(row, menus, edited);
+  showAbout(rows, row, others);
+}
+
+/** Open the first of these rows that no other reviewer has open, or else the first. */
+async function open(...ids) {
+  const before = form?.row.id;
+  if (ids.length) {
+    const { id, others } = await call("/seats", { ...signature(), ids });
+    present(await fetchRow(id), others);
+  } else close();
   byId("empty").hidden = Boolean(form);
-  if (session.row !== id) scrollTo(0, 0);
-  session.row = id;
-  remember();
+  if (form?.row.id !== before) scrollTo(0, 0);
+  history.replaceState(null, "", form ? addressOf(form.row.id) : location.pathname);
   sayDraft();
 }
 
+/** Open a row that is to do, from the open one onwards. If there is none, open `otherwise`. */
+function openToDo(otherwise) {
+  const list = listed(rows, form?.row.id);
+  const at = list.findIndex((row) => row.id === form?.row.id);
+  const toDo = [...list.slice(at + 1), ...list.slice(0, Math.max(at, 0))].filter(isToDo).slice(0, CANDIDATES);
+  return open(...(toDo.length || !otherwise ? toDo : [otherwise]).map((row) => row.id));
+}
+
+/** Open the row that the address names, or else one that is to do. */
 function start() {
   close(); // it may hold another reviewer's edit
   return act(async () => {
     await refresh();
-    const list = listed(rows);
-    await open((list.find((row) => row.id === session.row) ?? firstOpen(list))?.id);
+    const id = addressed();
+    if (rows.some((row) => row.id === id)) return open(id);
+    await openToDo(listed(rows)[0]);
+    if (id !== null) throw new Error("This build has no row with the id in that link, so it was not opened.");
   });
 }
 
-async function save() {
+const enter = () => (session.reviewer ? start() : askWho(start));
+
+/** While they show, the next save is made in spite of them. Any edit or move takes them away. */
+function showDoubts(contradictions) {
+  doubts = contradictions;
+  byId("doubts").replaceChildren(...contradictions.map((contradiction) => contradictionItem(rows, contradiction)));
+  byId("save-name").textContent = doubts.length ? "Save anyway" : "Save and next";
+}
+
+/** `accepts` picks the contradictions that the reviewer has seen already. */
+async function save(accepts) {
   const { id } = form.row;
   say("Saving…");
   let review, revision;
   try {
     review = form.request();
+    const { contradictions } = await call("/checks", review);
+    if (!contradictions.every(accepts)) {
+      showDoubts(contradictions);
+      return say("Not saved yet. Change the labels, or save anyway.");
+    }
     ({ revision } = await call("/saves", review));
   } catch (error) {
     say("Not saved.");
@@ -99,18 +146,25 @@ async function save() {
     throw Object.assign(error, { message: `Not saved. ${error.message} ${theirs} Your edit is kept.` });
   }
   setDraft(id, null);
-  const { number } = listed(rows).find((row) => row.id === id);
+  const number = rows.findIndex((row) => row.id === id) + 1;
   try {
     await refresh();
-    await open(neighbour(1)?.id ?? listed(rows).find((row) => row.pending)?.id ?? id);
+    await openToDo(neighbour(1) ?? { id });
   } catch (error) {
     // The form stays, unless the save was merged with another that it does not show.
     if (revision > review.revision + 1) close();
-    else form = formOf({ ...form.row, revision, review: { ...review, time: Date.now() } });
+    else present({ ...form.row, revision, review });
     throw error;
   } finally {
     say(`Row ${number} is saved.`);
   }
+}
+
+async function withdraw() {
+  const { id } = form.row;
+  await call("/withdrawals", { ...signature(), id });
+  await discard();
+  say("Your review is withdrawn.");
 }
 
 /** The choice is only about the fields that clash. The rest of both reviews is kept either way. */
@@ -118,17 +172,17 @@ async function offerChoice() {
   const row = await fetchRow(form.row.id);
   const settle = (mine) => {
     form.rebase(row, mine);
-    form = formOf(row);
+    present(row);
     sayDraft();
   };
-  byId("keep-mine").onclick = () => act(() => (settle(true), save()));
+  byId("keep-mine").onclick = () => act(() => (settle(true), save(({ against }) => against === "reviewer")));
   byId("take-theirs").onclick = () => act(() => settle(false));
   byId("conflict").hidden = false;
-  const { parts, risk, attack } = row.review;
+  const { parts, risk, attack } = row.review ?? { parts: {} };
   const quotes = (label) => label.evidence.map(({ quote }) => ` “${quote.slice(0, 60)}”`).join("");
   const labels = Object.entries(parts).map(([name, label]) => `${name} ${labelName(label.harmful)}${quotes(label)}`);
   const chosen = [risk && `category ${title(risk)}`, attack && `attack ${title(attack)}`].filter(Boolean);
-  return `It now says: ${[...labels, ...chosen].join(", ")}.`;
+  return `It now says: ${[...labels, ...chosen].join(", ") || "nothing"}.`;
 }
 
 async function discard() {
@@ -140,7 +194,11 @@ async function discard() {
 
 const move = (step) => form && neighbour(step) && act(() => open(neighbour(step).id));
 
-byId("save").onclick = () => act(save);
+byId("save").onclick = () => {
+  const seen = doubts.map(({ text }) => text);
+  act(() => save(({ text }) => seen.includes(text)));
+};
+byId("withdraw").onclick = () => confirm("Withdraw all that you saved on this row? Its history keeps a record.") && act(withdraw);
 byId("next").onclick = () => move(1);
 byId("previous").onclick = () => move(-1);
 byId("discard").onclick = () => act(discard);
@@ -149,9 +207,12 @@ byId("who").onclick = () => busy || askWho(start);
 byId("show-help").onclick = () => showHelp(menus);
 byId("show-agreement").onclick = () => act(showAgreement);
 byId("view").onchange = ({ target }) => {
-  Object.assign(session, { view: target.value, row: null });
-  return session.reviewer ? start() : askWho(start);
+  session.view = target.value;
+  remember();
+  history.replaceState(null, "", location.pathname);
+  enter();
 };
+addEventListener("hashchange", () => busy || document.querySelector("dialog[open]") || enter());
 
 const KEYS = {
   e: (card = form?.selecting()) => (card ? card.add(card.selected()) : say("Select some text first.")),
@@ -188,5 +249,4 @@ addEventListener("keydown", (event) => {
 });
 
 show();
-if (session.reviewer) start();
-else askWho(start);
+enter();

@@ -1,7 +1,7 @@
 // What this tab remembers across reloads: the reviewer, the token and unsaved edits. It holds no row text.
 const KEY = "guardlab-review-1";
 
-export const session = { reviewer: "", kind: "person", token: "", view: "queue", row: null, drafts: {}, ...stored() };
+export const session = { reviewer: "", kind: "person", token: "", view: "queue", drafts: {}, ...stored() };
 
 function stored() {
   try {
