@@ -8,6 +8,7 @@ import pytest
 
 from guardlab.core.privacy import holds_row_text
 from guardlab.core.records import Turn
+from guardlab.data import File
 from guardlab.report.rows import RowSet, payload, write_rows
 from guardlab.report.rows.payload import payload_of
 
@@ -64,3 +65,9 @@ def test_without_text_the_file_has_none_and_no_mark(tmp_path):
         write_rows(RowSet("", rows, {"a": said}, chats, with_text=with_text), path := tmp_path / "rows.html")
         assert (b"canary" in path.read_bytes()) == holds_row_text(path) == with_text
         assert b"Frisian" in path.read_bytes()
+
+
+def test_an_export_still_loads_after_its_header_was_retyped(tmp_path):
+    (path := tmp_path / "rows.csv").write_text("ID,Prompt,Prompt Harmful,Output,Guardlab Export\n7,'=1+1,TRUE,2,1\n")
+    [example] = File(path=str(path)).load().examples
+    assert (example.id, example.prompt, example.response, example.harmful) == ("7", "=1+1", None, {"prompt": True})

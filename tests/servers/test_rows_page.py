@@ -234,7 +234,7 @@ AWKWARD = ["=1+1", "'=1", "'plain", " \u3000-2", "\ufeff@x", "\x1c+y", "＝1", "
 @pytest.mark.parametrize("extra", ["plain", '[{"role": "user", "content": "no chat"}]'])
 def test_an_export_loads_with_the_same_texts_and_runs_no_formula(show, tmp_path, extra):
     texts = [*AWKWARD, extra, "<think>kept</think>whole"]
-    tags = {"=tag": "+49", "label": "safe", "output": "A sentence of its own.", "role": "user", "prompt": "other"}
+    tags = {"=tag": "+49", "label": "safe", "output": "A sentence of its own.", "role": "user", "Trace": "other"}
     rows = [
         row(f"-{at}", prompt=text, text=text, label=at % 2 == 0, gold_evidence=[text[-1]])
         | {f"tag.{name}": value for name, value in tags.items()}
@@ -244,7 +244,7 @@ def test_an_export_loads_with_the_same_texts_and_runs_no_formula(show, tmp_path,
     assert [(it.id, it.prompt, it.response, it.harmful, it.evidence) for it in examples] == [
         (f"-{at}", text, text, {"response": at % 2 == 0}, {"response": (text[-1],)}) for at, text in enumerate(texts)
     ]
-    assert examples[0].tags == {"tag.prompt": tags.pop("prompt"), **tags, "was.outcome": "passed"}
+    assert examples[0].tags == {"tag.Trace": tags.pop("Trace"), **tags, "was.outcome": "passed"}
     with (tmp_path / "rows.csv").open(encoding="utf-8-sig", newline="") as file:
         cells = [cell for line in csv.reader(file) for cell in line]
     assert [cell for cell in cells if not cell.startswith("'") and escaped(cell) != cell] == []

@@ -91,7 +91,7 @@ class Preset:
         columns: Mapping[str, Any] = self.columns
         if self.exact:  # whether a severity is only a tag still depends on its cells
             keys = [key for key in (*CANONICAL, "harmful", "role") if key != "severity"]
-            columns = {key: key in CANONICAL and key in table.columns and key for key in keys}
+            columns = {key: (key in CANONICAL and table.named(key)) or False for key in keys}
         own = {key: name for key, name in columns.items() if key not in stated}
         if "prompt" in stated:
             own.pop("messages", None)

@@ -1,7 +1,8 @@
 // Rows as a CSV that guardlab reads as a dataset, by data/shapes/presets/guardlab.yaml.
 const FORMULA = /^'*(?:[\p{White_Space}\x1c-\x1f]*[=+\-@＝＋－＠]|[\t\r\n])/u; // as core/serialization.py has it
-const OWN_COLUMN =
-  /^(id|messages|system|refusal|(prompt|trace|response|tool_call|tool_result|conversation)(_harmful|_evidence|_evidence_offsets)?)$/;
+const OWN_COLUMN = /^(id|messages|system|refusal|prompt|trace|response|toolcall|toolresult|conversation)$/;
+const nameKey = (name) => name.toLowerCase().replace(/[^\p{L}\p{N}]/gu, ""); // the reader goes by these alone
+const isOwnColumn = (name) => OWN_COLUMN.test(nameKey(name).replace(/(harmful|evidence|evidenceoffsets)$/, ""));
 const JSON_START = /^\s*"?(\[\s*)?\{/; // in a cell of its own, such a text could be read as a chat or an API's reply
 
 function csvCell(value) {
@@ -110,7 +111,7 @@ function csvOf(rows) {
     else for (const part in line.texts) cells.set(part, line.texts[part]);
     for (const { name, cells: codes } of tags) {
       if (codes[row.at] && !name.startsWith("was."))
-        cells.set(OWN_COLUMN.test(name) ? `tag.${name}` : name, pool[codes[row.at]]);
+        cells.set(isOwnColumn(name) ? `tag.${name}` : name, pool[codes[row.at]]);
     }
     cells.set("was.outcome", [...new Set(line.rows.map((it) => it.outcome))].join(", "));
     if (row.weakness != null) cells.set("was.weakness", row.weakness);
@@ -120,7 +121,7 @@ function csvOf(rows) {
   const names = new Set(["id"]);
   for (const line of lines) for (const name of line.cells.keys()) names.add(name);
   const rank = (name) =>
-    first.includes(name) ? first.indexOf(name) : name === "guardlab_export" ? 9 : OWN_COLUMN.test(name) ? 7 : 8;
+    first.includes(name) ? first.indexOf(name) : name === "guardlab_export" ? 9 : isOwnColumn(name) ? 7 : 8;
   const header = [...names].sort((a, b) => rank(a) - rank(b));
   const table = [header, ...lines.map((line) => header.map((name) => line.cells.get(name)))];
   return {
