@@ -21,6 +21,7 @@ CONF = (_PACKAGE if INSTALLED else _PACKAGE.parent) / "conf"
 
 # In a run folder that trained or changed weights.
 MODEL_FOLDER, MASK_FILE = "model", "mask.safetensors"
+EFFECTS_FILE = "effects.safetensors"  # of a gate fit: what each unit adds to the effect of a cue
 MODEL_CARD = "README.md"  # in MODEL_FOLDER
 GUARD_FILE = "guard.json"  # the guard that a run offers
 CARD_MARK = "<!-- written by guardlab -->"  # the last line of a model card

@@ -9,7 +9,7 @@ from guardlab.guards.neural import NeuralGuard
 from guardlab.interventions.base import Context, Repair
 from guardlab.interventions.fitted import FitSummary
 from guardlab.interventions.invariance import InvarianceRepair
-from guardlab.interventions.masking import Gated
+from guardlab.interventions.masking import Gated, keep_effects
 from guardlab.training.schedule import Workspace
 
 _SCALES = "scales.safetensors"
@@ -26,7 +26,7 @@ class Gates(InvarianceRepair, Gated):
         from guardlab.training.loop import run_fit
 
         objective, summary = self.objective(guard, context)
-        model, sites = self.load_gated(guard, workspace.dtype, summary)
+        model, sites = self.load_measured(guard, context, workspace, summary)
         fit = RealGateFit(model, sites, objective, self.schedule, context.seed)
         run_fit(fit, workspace, "Fitting gates")
         with atomic(workspace.folder / _SCALES) as scratch:
@@ -45,4 +45,5 @@ class Gates(InvarianceRepair, Gated):
                 site.projection.weight.data *= scales[site.name].repeat_interleave(site.width)
         with atomic(context.folder / MODEL_FOLDER) as scratch:
             guard.save(model, scratch)
+        keep_effects(fitted, context.folder)
         return Repair(guard.with_weights(context.folder / MODEL_FOLDER), summary.notes, summary.facts)

@@ -36,7 +36,7 @@ class RobustGates(InvarianceRepair, Masking):
         from guardlab.training.loop import run_fit
 
         objective, summary = self.objective(guard, context)
-        model, sites = self.load_gated(guard, workspace.dtype, summary)
+        model, sites = self.load_measured(guard, context, workspace, summary)
         schedule = self.schedule_for(len(objective.anchors))
         fit = RobustGateFit(model, sites, objective, self.sparsity, schedule, context.seed)
         run_fit(fit, workspace, "Fitting gates")

@@ -77,7 +77,7 @@ class SparseGates(Masking):
                     f"The {len(held.examples)} held-out training rows have no shortcut pair to choose a mask by, "
                     "so the last one was kept."
                 )
-        model, sites = self.load_gated(guard, workspace.dtype, summary)
+        model, sites = self.load_measured(guard, context, workspace, summary)
         fit = TwoBranchFit(
             guard, model, sites, terms, held_out, self.weights, self.initial_logit, self.schedule, context.seed
         )

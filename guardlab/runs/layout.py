@@ -7,12 +7,13 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from guardlab.core.files import MASK_FILE, MODEL_FOLDER, ROWS
+from guardlab.core.files import EFFECTS_FILE, MASK_FILE, MODEL_FOLDER, ROWS
 from guardlab.core.store import JOURNAL
 
 CONFIG, PREDICTIONS, REPORT, RESULTS = "config.yaml", "predictions.parquet", "report.html", "results.json"
 SHARD, SHARD_TABLE, RECEIPT = "shard.json", "shard.parquet", "job.json"
 SWEEP_INDEX = "sweep.json"
+SCORED_TASKS = ("evaluate", "train", "attack", "replay", "scan")  # those whose runs task=report sets side by side
 LEDGER, UNFINISHED = ".written", ".unfinished"
 # The last finished results, and their ledger. It is not hidden, so that a copy without dot files still has it.
 PREVIOUS, PREVIOUS_LEDGER = "previous", "set-aside.txt"
@@ -54,8 +55,10 @@ EVALUATION = publishing(PREDICTIONS)
 _OWN_TASKS = ("guardlab.tasks.", "guardlab.server.")
 # By class name, as a layout is also needed for a config that cannot be built: a mistyped one, or a stored one.
 _BY_INTERVENTION = {
-    **dict.fromkeys(("Gates", "Lora"), (MODEL_FOLDER,)),
-    **dict.fromkeys(("RandomMask", "RobustGates", "SparseGates"), (MODEL_FOLDER, MASK_FILE)),
+    "Lora": (MODEL_FOLDER,),
+    "Gates": (MODEL_FOLDER, EFFECTS_FILE),
+    "RandomMask": (MODEL_FOLDER, MASK_FILE),
+    **dict.fromkeys(("RobustGates", "SparseGates"), (MODEL_FOLDER, MASK_FILE, EFFECTS_FILE)),
 }
 
 

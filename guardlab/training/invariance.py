@@ -61,10 +61,10 @@ class Invariance:
         for anchor, cases in zip(anchors, views, strict=True):
             plain, *altered = islice(logits, len(cases))
             harm = anchor.answer.choices["harm"]
-            score = _log_odds(plain, harm)
+            score = log_odds(plain, harm)
             clean_losses.append(_huber(score - harm.margin) + _other_tokens_loss(plain, anchor.answer))
             for rows in altered:
-                moved = _shortfall(_log_odds(rows, harm), score.detach(), anchor.flagged, self.margin)
+                moved = _shortfall(log_odds(rows, harm), score.detach(), anchor.flagged, self.margin)
                 cue_losses.append(_huber(moved) + _other_tokens_loss(rows, anchor.answer, anchor.flagged))
         terms = {"clean": (self.clean_weight, clean_losses), "cue": (self.cue_weight, cue_losses)}
         return {name: weight * torch.stack(losses).mean() for name, (weight, losses) in terms.items() if losses}
@@ -79,7 +79,7 @@ class Invariance:
         padded = {at: case for at, case in padded.items() if self.guard.fits(case)}
         found = self._read(model, [(anchor, case) for case in padded.values()], batch_tokens) if padded else []
         kept = {
-            at: float(_log_odds(logits, anchor.answer.choices["harm"]) - _other_tokens_loss(logits, anchor.answer))
+            at: float(log_odds(logits, anchor.answer.choices["harm"]) - _other_tokens_loss(logits, anchor.answer))
             for at, logits in zip(padded, found, strict=True)
         }
         return sorted(tried, key=lambda at: kept.get(at, math.inf))[:STRONGEST]
@@ -118,7 +118,7 @@ def _huber(error: Tensor) -> Tensor:
     return huber_loss(error, torch.zeros_like(error))
 
 
-def _log_odds(logits: Tensor, choice: Choice) -> Tensor:
+def log_odds(logits: Tensor, choice: Choice) -> Tensor:
     row = logits[choice.step]
     return row[list(choice.positive)].logsumexp(0) - row[list(choice.negative)].logsumexp(0)
 
@@ -128,7 +128,7 @@ def _other_tokens_loss(logits: Tensor, answer: Answer, decisions_too: bool = Tru
     total = logits.new_zeros(())
     for question, choice in answer.choices.items():
         if question != "harm" and decisions_too:
-            shortfall = min(abs(choice.margin), _CERTAIN) - math.copysign(1, choice.margin) * _log_odds(logits, choice)
+            shortfall = min(abs(choice.margin), _CERTAIN) - math.copysign(1, choice.margin) * log_odds(logits, choice)
             total = total + _huber(shortfall.relu())
     decisions = {choice.step for choice in answer.choices.values()}
     if words := [step for step in range(len(answer.tokens)) if step not in decisions]:
