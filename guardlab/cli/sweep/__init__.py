@@ -30,8 +30,10 @@ from guardlab.core.errors import ExitCode, InputError
 from guardlab.core.files import atomic
 from guardlab.core.serialization import load_yaml
 from guardlab.runs.folder import Inputs, Occupied, inputs_of
+from guardlab.runs.layout import SCORED_TASKS
 from guardlab.tasks.ignored import top_key
 from guardlab.tasks.job import Job
+from guardlab.tasks.steps.commands import path_setting
 
 _CONFIG = "multirun.yaml"
 _NOT_IDENTITY = ("logger", "cache", "verbose")  # these change no figure, so the job keeps its folder
@@ -112,6 +114,11 @@ def run_sweep(
         print(f"The folder also holds runs with other settings, which a report includes: {others}.")
     if code in (ExitCode.BROKEN_RUN, ExitCode.BAD_INPUT):
         print(f"To run only what is missing, repeat the command with {shlex.quote(f'hydra.sweep.dir={sweep.path}')}.")
+    sound = [it for it in checked if isinstance(it, _Sound)]
+    if scored := [it.directory for it in sound if it.values["choices"].get("task") in SCORED_TASKS]:
+        logger = [it for it in typed if it.startswith("logger=") and "," not in it]
+        report = ["guardlab", "task=report", path_setting("task.run", Path(os.path.commonpath(scored))), *logger]
+        print(f"Next, see all the jobs on one page:\n{shlex.join(report)}")
     return code
 
 
