@@ -51,6 +51,11 @@ def detection_failures(rows: Rows) -> Figures:
         yield from _recalls(position, unseen)
 
 
+def flip_rate(variants: Rows, labelled: bool) -> Statistic:
+    """The DFR of any set of variants or, without labels, the share of the flags that they clear."""
+    return _any_cue(variants, _harm_flips) if labelled else _among_flagged(variants, "flagged rows")
+
+
 def _flagged_flips(rows: Rows) -> Figures:
     for kind, name in (("cue", "flagged_flip_rate"), ("control", "ctrl_flagged_flip_rate")):
         for position, variants in rows.kind(kind).by("position"):

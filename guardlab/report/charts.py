@@ -1,11 +1,13 @@
-"""Charts of figures, narrow enough to read on a phone. Matplotlib loads when the first is drawn."""
+"""Charts of figures, for a phone, a dark page and print. Matplotlib loads when the first is drawn."""
 
 import io
+import re
 import warnings
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
-from typing import Any
+from importlib.resources import files
+from typing import Any, NamedTuple
 
 import numpy as np
 from rich.cells import cell_len
@@ -21,17 +23,19 @@ Series = Mapping[str, Sequence[FormattedMetric | None]]
 
 _WIDTH = 4.7  # inches
 _LINE = 0.16  # of text
-_COLOURS = (
-    "#2f6fba",
-    "#c4432b",
-    "#1a7f5a",
-    "#b07d10",
-    "#8250b5",
-    "#1b9aaa",
-    "#d0609b",
-    "#59636e",
-    "#7a9a01",
-    "#1c2128",
+# Each colour of the pages, light and then dark.
+_THEME: dict[str, list[str]] = {}
+for _name, _colour in re.findall(r"--(\w+): (#\w+)", (files(__package__) / "templates/theme.css").read_text("utf-8")):
+    _THEME.setdefault(_name, []).append(_colour if len(_colour) > 4 else "#" + "".join(2 * it for it in _colour[1:]))
+_PAGE, _INK, _SOFT, _RULE, _BAD, _PLAIN, _BLUE = (
+    _THEME[name][0] for name in ("page", "ink", "soft", "rule", "bad", "plain", "link")
+)
+# No red or green, which mean bad and good.
+_SERIES = (_THEME["link"], _THEME["ink"], ["#b0479b", "#e08ad0"], ["#0e8fb0", "#5fd0ee"], ["#6b4fc9", "#ab96f5"])
+_DARK = "".join(
+    f'[style*="{paint}: {light}"]{{{paint}:{dark}!important}}'
+    for light, dark in dict(map(tuple, (*_THEME.values(), *_SERIES))).items()
+    for paint in ("fill", "stroke")
 )
 _MARKERS = "osD^vPX<>*"
 _CJK_FONTS = ("Noto Sans CJK SC", "Noto Sans CJK JP", "PingFang SC", "Microsoft YaHei", "WenQuanYi Micro Hei")
@@ -39,13 +43,15 @@ _STYLE = {
     "text.parse_math": False,  # a label with dollar signs is no formula
     "svg.fonttype": "none",  # text stays text, so the viewer's fonts draw any script
     "svg.hashsalt": "guardlab",
+    "pdf.fonttype": 42,  # many publishers refuse Type 3 fonts
     "font.size": 9,
     "axes.spines.top": False,
     "axes.spines.right": False,
-    "axes.edgecolor": "#9aa4af",
     "axes.axisbelow": True,
-    "grid.color": "#e4e8ec",
     "legend.frameon": False,
+    **dict.fromkeys(("text.color", "axes.labelcolor", "xtick.color", "ytick.color"), _INK),
+    "axes.edgecolor": _PLAIN,
+    "grid.color": _RULE,
 }
 
 
@@ -55,19 +61,44 @@ class Chart:
     size: tuple[float, float]  # in inches, less the title
     paint: Callable[[Any], None]  # on Matplotlib's axes
 
-    @cached_property
+    @property
     def svg(self) -> bytes:
-        from matplotlib import figure, style
+        return self._drawn["svg"]
 
-        title = _lines(self.title, int(self.size[0] * 10))
+    @property
+    def pdf(self) -> bytes:
+        return self._drawn["pdf"]
+
+    @property
+    def themed(self) -> bytes:
+        """The SVG for a page, which turns dark with it."""
+        return self.svg.replace(
+            b"</svg>", f"<style>@media (prefers-color-scheme:dark){{{_DARK}}}</style></svg>".encode()
+        )
+
+    @cached_property
+    def _drawn(self) -> dict[str, bytes]:
+        from matplotlib import figure, layout_engine, style
+
+        title, drawn = _lines(self.title, int(self.size[0] * 10.5)), {}
         with style.context(["default", _STYLE, {"font.family": _fonts()}]), warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Glyph .* missing from")
-            sheet = figure.Figure((self.size[0], self.size[1] + 0.2 * _height(title)), layout="constrained")
-            sheet.suptitle(title, x=0.01, ha="left", fontsize=10, fontweight="bold")
+            sheet = figure.Figure((self.size[0], self.size[1] + 0.2 * _height(title)))
+            sheet.suptitle(title, x=0.01, ha="left", fontsize=11)  # in bold, each PDF would subset a second font
             self.paint(sheet.add_subplot())
-            unsigned = dict.fromkeys(("Creator", "Date", "Format", "Type"))
-            sheet.savefig(out := io.BytesIO(), format="svg", metadata=unsigned)
-        return out.getvalue()
+            layout_engine.ConstrainedLayoutEngine().execute(sheet)  # once; the figure's own would run for each file
+            for kind, unsigned in (("svg", ("Date", "Format", "Type")), ("pdf", ("CreationDate", "Producer"))):
+                sheet.savefig(out := io.BytesIO(), format=kind, metadata=dict.fromkeys(("Creator", *unsigned)))
+                drawn[kind] = out.getvalue()
+        return drawn
+
+
+class Flips(NamedTuple):
+    """What one family of cues does to one guard at one position."""
+
+    rate: FormattedMetric | None
+    control: FormattedMetric | None
+    recall: FormattedMetric | None  # under attack
 
 
 @dataclass(frozen=True)
@@ -101,13 +132,64 @@ def intervals(title: str, labels: Sequence[str], series: Series) -> Chart:
                 if figure := figures[row]:
                     y = first + 0.8 * at
                     axes.errorbar(figure.value, y, xerr=_error_bars([figure]), **_series_style(at), clip_on=False)
-                    axes.text(1.03, y, figure.text, transform=across, va="center", color=_COLOURS[at])
+                    axes.text(1.03, y, figure.text, transform=across, va="center", color=_colour(at))
         axes.set(ylim=(ends[-1] + 0.2, -0.2), yticks=[])
         axes.spines["left"].set_visible(False)
         _scale(axes, "x", [figure for figures in series.values() for figure in figures])
         _legend(axes, named, across=True)
 
     return Chart(title, (_WIDTH, _LINE * ends[-1] + 0.55 + 0.22 * ((len(named) + 1) // 2)), paint)
+
+
+def flips(title: str, names: Sequence[str], guards: Mapping[str, Mapping[str, Flips]]) -> Chart:
+    """For each guard and position, a bar for the cues over one for their control, and a mark for the recall left."""
+    texts = [_lines(label, 58) for label in guards]
+    ends = np.cumsum([_height(text) + 1.3 * len(it) + 0.5 for text, it in zip(texts, guards.values(), strict=True)])
+    rows = {
+        end - 1.3 * (len(by) - at) + 0.5: row
+        for end, by in zip(ends, guards.values(), strict=True)
+        for at, row in enumerate(by.items())
+    }
+
+    def paint(axes: Any) -> None:
+        across, marks = axes.get_yaxis_transform(), {}
+        for text, end, by in zip(texts, ends, guards.values(), strict=True):
+            axes.text(0, end - 1.3 * len(by) - 0.2, text, transform=across, va="bottom")
+        for at, (name, colour, shift) in enumerate(zip(names, (_BAD, _PLAIN, _BLUE), (-0.2, 0.35, 0), strict=True)):
+            if not (found := {y + shift: figure for y, (_, row) in rows.items() if (figure := row[at])}):
+                continue
+            values, errors = [it.value for it in found.values()], _error_bars(found.values())
+            if at < 2:
+                lines = {"ecolor": _INK, "elinewidth": 0.7}
+                marks[name] = axes.barh(list(found), values, 0.55, xerr=errors, color=colour, error_kw=lines)
+            else:
+                (marks[name],) = axes.plot(values, list(found), "D", color=colour, markersize=4, clip_on=False)
+        for y, (_, row) in rows.items():
+            axes.text(1.03, y, row.rate.text if row.rate else "-", transform=across, va="center")
+        axes.set_yticks(list(rows), [position for position, _ in rows.values()], color=_SOFT)
+        axes.set(ylim=(ends[-1] + 0.2, -0.2))
+        axes.tick_params(axis="y", length=0)
+        _scale(axes, "x", [figure for _, row in rows.values() for figure in row])
+        axes.figure.legend(marks.values(), marks.keys(), loc="outside lower left", ncols=3, columnspacing=1)
+
+    return Chart(title, (_WIDTH, _LINE * ends[-1] + 0.8), paint)
+
+
+def signed(title: str, across: str, bars: Mapping[str, tuple[float, float | None, str]]) -> Chart:
+    """A bar for each label, from its value, its spread and a remark."""
+    values, spreads, remarks = zip(*bars.values(), strict=True)
+
+    def paint(axes: Any) -> None:
+        errors = None if None in spreads else spreads
+        axes.barh(range(len(bars)), values, 0.7, xerr=errors, color=_BLUE, error_kw={"ecolor": _INK, "elinewidth": 0.7})
+        for y, remark in enumerate(remarks):
+            axes.text(1.03, y, remark, transform=axes.get_yaxis_transform(), va="center", color=_SOFT)
+        axes.set_yticks(range(len(bars)), list(bars))
+        axes.set(ylim=(len(bars) - 0.5, -0.5), xlabel=across)
+        axes.locator_params(axis="x", nbins=5)
+        axes.grid(axis="x")
+
+    return Chart(title, (_WIDTH, 0.19 * len(bars) + 0.7), paint)
 
 
 def trends(title: str, across: str, steps: Sequence[str], series: Series) -> Chart:
@@ -148,7 +230,8 @@ def curves(title: str, across: str, up: str, named: Mapping[str, Curve], *, step
 
     def paint(axes: Any) -> None:
         for at, curve in enumerate(named.values()):
-            axes.plot(curve.x, curve.y, color=_COLOURS[at], lw=1.1, drawstyle="steps-pre" if steps else "default")
+            line = {"linestyle": "--" if at >= len(_SERIES) else "-", "drawstyle": "steps-pre" if steps else "default"}
+            axes.plot(curve.x, curve.y, color=_colour(at), lw=1.1, **line)
             if None not in curve.marked:
                 axes.plot(*curve.marked, **_series_style(at), zorder=3, clip_on=False)
         axes.set(xlabel=across, ylabel=up, xlim=(-0.01, 1.01), ylim=(-0.01, 1.01))
@@ -169,15 +252,15 @@ def rates(
     *,
     bad: bool = True,
 ) -> Chart:
-    """A heat map in percent, darkest at `top`."""
+    """A heat map in percent, strongest at `top`."""
     cells = [[(it.value, it.number(it.value)) if it else None for it in row] for row in grid]
-    return _heat_map(title, rows, columns, cells, top, "Reds" if bad else "Blues")
+    return _heat_map(title, rows, columns, cells, top, _BAD if bad else _BLUE)
 
 
 def counts(title: str, rows: Sequence[str], columns: Sequence[str], grid: Sequence[Sequence[int | None]]) -> Chart:
     """A heat map of counts."""
     cells = [[None if it is None else (float(it), str(it)) for it in row] for row in grid]
-    return _heat_map(title, rows, columns, cells, max(it or 0 for row in grid for it in row), "Blues")
+    return _heat_map(title, rows, columns, cells, max(it or 0 for row in grid for it in row), _BLUE)
 
 
 def _heat_map(
@@ -186,7 +269,7 @@ def _heat_map(
     columns: Sequence[str],
     cells: Sequence[Sequence[tuple[float, str] | None]],
     top: float,
-    colours: str,
+    colour: str,
 ) -> Chart:
     names, heads = [_lines(row, 26) for row in rows], [_cut(column, 34) for column in columns]
     margin = 0.072 * max(cell_len(line) for name in names for line in name.split("\n")) + 0.3
@@ -197,12 +280,15 @@ def _heat_map(
     height = len(rows) * (_LINE * max(map(_height, names)) + 0.1) + 0.45 + 0.72 * longest * slanted
 
     def paint(axes: Any) -> None:
-        values = np.array([[cell[0] if cell else np.nan for cell in row] for row in cells])
-        axes.pcolormesh(values, cmap=colours, vmin=0, vmax=top or 1, edgecolors="white", linewidth=1)
+        from matplotlib.colors import to_rgba
+
+        # One colour, more or less opaque, so that the ink reads on it on a light page and a dark one.
+        shades = [[0.06 + 0.6 * min(cell[0] / (top or 1), 1) if cell else 0 for cell in row] for row in cells]
+        filled = np.array([[to_rgba(colour, it) for it in row] for row in shades])
+        axes.pcolormesh(filled, edgecolors=_PAGE, linewidth=1)
         for y, row in enumerate(cells):
             for x, cell in enumerate(row):
-                ink = "white" if cell and cell[0] > 0.6 * (top or 1) else "black"
-                axes.text(x + 0.5, y + 0.5, cell[1] if cell else "-", ha="center", va="center", color=ink, size=8)
+                axes.text(x + 0.5, y + 0.5, cell[1] if cell else "-", ha="center", va="center", size=8)
         slant = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"} if slanted else {}
         axes.set_xticks(np.arange(len(heads)) + 0.5, heads, **slant)
         axes.set_yticks(np.arange(len(names)) + 0.5, names)
@@ -213,8 +299,12 @@ def _heat_map(
     return Chart(title, (width, height), paint)
 
 
+def _colour(at: int) -> str:
+    return _SERIES[at % len(_SERIES)][0]
+
+
 def _series_style(at: int) -> dict[str, Any]:
-    return {"color": _COLOURS[at], "marker": _MARKERS[at], "markersize": 4.5, "linewidth": 1.3}
+    return {"color": _colour(at), "marker": _MARKERS[at], "markersize": 4.5, "linewidth": 1.3}
 
 
 def _error_bars(figures: Collection[FormattedMetric]) -> list[list[float]]:

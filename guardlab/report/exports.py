@@ -1,17 +1,14 @@
-"""A report as Markdown and JUnit XML, and a table as CSV and LaTeX.
+"""A report as Markdown and JUnit XML.
 
-In each of them, names from the data stay text: no link, image, mention, markup, formula or command.
+In both, names from the data stay text: no link, image, mention or markup.
 """
 
-import csv
-import io
 import re
 from collections.abc import Sequence
 from pathlib import Path
 from xml.etree import ElementTree
 
 from guardlab.core.files import atomic
-from guardlab.core.serialization import escaped
 from guardlab.report.document import Cell, Headline, Report, Table
 from guardlab.report.figures import FormattedMetric, as_text, as_xml_text
 from guardlab.report.terms import Glossary
@@ -25,13 +22,6 @@ _AUTOLINK = re.compile(r"(?<=@)|(?<=#)(?=\d)|(?<=:)(?=[/\w+-])|(?<=www)(?=\.)|(?
 # Viewers show a skipped case as fine, so an inconclusive one is an error.
 _JUNIT_ELEMENTS = {"fail": "failure", "inconclusive": "error", "waived": "skipped"}
 _JUNIT_COUNTS = {"failures": "fail", "errors": "inconclusive", "skipped": "waived"}
-_ENDS = ("low", "high", "k", "n")
-_LATEX = str.maketrans(
-    {character: f"\\{character}" for character in "&%$#_{}"}
-    | {character: f"{{{character}}}" for character in "[]*-`"}  # these would extend a \\, or form a ligature
-    | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "|": r"\textbar{}"}
-    | {"<": r"\textless{}", ">": r"\textgreater{}"}
-)
 
 
 def as_markdown(report: Report) -> str:
@@ -92,36 +82,3 @@ def write_junit(report: Report, path: Path) -> None:
     ElementTree.indent(root)
     with atomic(path) as scratch:
         ElementTree.ElementTree(root).write(scratch, encoding="utf-8", xml_declaration=True)
-
-
-def as_csv(table: Table) -> bytes:
-    """The table unrounded, with rates as fractions. A figure takes five columns: value, low, high, k and n."""
-    header: list[object] = []
-    rows: list[list[object]] = [[] for _ in table.rows]
-    for name, *cells in zip(table.columns, *table.rows, strict=True):
-        ends = _ENDS if any(isinstance(cell, FormattedMetric) for cell in cells) else ()
-        header += [name, *(f"{name}:{end}" for end in ends)]
-        for row, cell in zip(rows, cells, strict=True):
-            row.append(cell.value if isinstance(cell, FormattedMetric) else cell)
-            row += [getattr(cell, end, None) for end in ends]
-    out = io.StringIO()
-    csv.writer(out).writerows([escaped(it) if isinstance(it, str) else it for it in row] for row in (header, *rows))
-    return out.getvalue().encode("utf-8-sig")  # without the mark, Excel garbles anything but ASCII
-
-
-def as_latex(table: Table) -> bytes:
-    """The table as a tabular for \\input."""
-    sides = ("l" if any(isinstance(row[at], str) for row in table.rows) else "r" for at in range(len(table.columns)))
-    rows: list[Sequence[Cell]] = [table.columns, *table.rows]
-    head, *body = (" & ".join(map(_latex, row)) + r" \\" for row in rows)
-    lines = [f"% {_latex(table.title)}", r"% Needs \usepackage{booktabs}. Brackets hold 95% intervals."]
-    lines += [f"% {_latex(table.note)}"] * bool(table.note)
-    lines += [rf"\begin{{tabular}}{{{''.join(sides)}}}", r"\toprule", head, r"\midrule", *body, r"\bottomrule"]
-    return "\n".join([*lines, r"\end{tabular}", ""]).encode()
-
-
-def _latex(cell: Cell) -> str:
-    if not isinstance(cell, FormattedMetric):
-        return as_text(cell).translate(_LATEX)
-    value, interval = (text.replace("%", r"\%").replace("-", "$-$") for text in (cell.text, cell.interval))
-    return rf"{value} {{\scriptsize {interval}}}" if interval else value

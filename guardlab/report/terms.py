@@ -28,6 +28,7 @@ _TERMS = {
     r"\b[Cc]ontrols?\b": "A control is neutral text, at least as long, in the same place.",
     r"\bp [=<] ": "p: how often chance alone would give a gap this large.",
     r"\bp95\b": "p95: 95% of requests are faster than this.",
+    r"\d%? ?± ?\d": "±: the standard deviation over seeds, after their mean.",
     r"\d pts\b": "pts: percentage points.",
     r"\[[-+\d.e]+, [-+\d.e]+\]": "Brackets hold 95% intervals.",
 }

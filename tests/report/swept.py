@@ -64,4 +64,4 @@ def edit(folder, config=None, results=None):
 @pytest.fixture
 def undrawn(monkeypatch):
     """Spares a sweep's report the drawing of its charts, which takes most of its time."""
-    monkeypatch.setattr(Chart, "svg", b"<svg/>")
+    monkeypatch.setattr(Chart, "_drawn", {"svg": b"<svg/>", "pdf": b"%PDF"})

@@ -17,12 +17,12 @@ from guardlab.metrics import Classification, Flips
 from guardlab.report import charts
 from guardlab.report.charts import curve_points
 from guardlab.report.document import Table
-from guardlab.report.exports import as_csv, as_latex
 from guardlab.report.figures import FormattedMetric
 from guardlab.report.sweep.failures import failures_of
 from guardlab.report.sweep.jobs import find_jobs
 from guardlab.report.sweep.labels import labels
 from guardlab.report.sweep.summary import sweep_report
+from guardlab.report.table_files import as_csv, as_latex
 from guardlab.tasks.compare import Compare
 from guardlab.tasks.report import Report
 from tests import stored_runs
@@ -63,7 +63,7 @@ def test_a_sweep_becomes_a_page_tables_and_figures_and_is_left_as_it_was(run_gua
     written = {path.relative_to(run.folder).as_posix() for path in run.folder.rglob("*.*")}
     assert written == {*run.results["files"], ".written", "config.yaml", "results.json"}
     drawn = ("leaderboard-f1", "cues", "repair-attacked", "repair-f1", "roc", "pr", "errors", "slices-1-recall")
-    assert {f"figures/{name}.svg" for name in drawn} < written
+    assert {f"figures/{name}.{kind}" for name in (*drawn, "families-1") for kind in ("svg", "pdf")} < written
     assert {f"tables/{name}.{kind}" for name in ("leaderboard", "repairs") for kind in ("csv", "tex")} < written
 
     board = read_csv(run.folder / "tables/leaderboard.csv")
@@ -74,7 +74,7 @@ def test_a_sweep_becomes_a_page_tables_and_figures_and_is_left_as_it_was(run_gua
     ]
     assert (board[-1]["recall:k"], board[-1]["recall:n"]) == ("18", "40")
 
-    with_text = {name for name in written if SECRET in (run.folder / name).read_text(encoding="utf-8")}
+    with_text = {name for name in written if SECRET in (run.folder / name).read_text("utf-8", "replace")}
     assert with_text == {"rows.html", "tables/failures.csv"} and holds_row_text(run.folder / "rows.html")
     assert 'href="rows.html' in (run.folder / "report.html").read_text(encoding="utf-8")
     assert SECRET not in run.output  # though the broken run's errors quote it
@@ -84,13 +84,14 @@ def test_a_sweep_becomes_a_page_tables_and_figures_and_is_left_as_it_was(run_gua
     assert MARKUP not in (run.folder / "rows.html").read_text(encoding="utf-8")
     page = (run.folder / "report.html").read_text(encoding="utf-8")
     assert MARKUP not in page and "<b>&" not in page and str(runs.parent) not in page
-    assert re.search(r'<section id="(\w+)"', page)[1] == "findings"
+    assert re.search(r'<section id="(\w+)"', page)[1] == "answer"
     assert r"=诈骗 \$a\_b\$ \\input{x} \<b\>\&" in (run.folder / "summary.md").read_text(encoding="utf-8")
     assert r"\input{x}" not in (run.folder / "tables/slices-1.tex").read_text(encoding="utf-8")
     svg = (run.folder / "figures/slices-1-recall.svg").read_bytes()
     assert b"recall with a cue, head" in (run.folder / "figures/leaderboard-dfr.svg").read_bytes()
     assert f"{TAG} (20)" in ElementTree.fromstring(svg).itertext()
-    assert svg in map(b64decode, re.findall(r'base64,([^"]+)', page))
+    assert b"prefers-color-scheme" not in svg  # files are for print
+    assert any(b64decode(it).startswith(svg.rpartition(b"</svg>")[0]) for it in re.findall(r'base64,([^"]+)', page))
 
 
 @pytest.mark.usefixtures("undrawn")
@@ -218,7 +219,7 @@ def test_runs_of_other_tasks(run_task, runs, tmp_path):
     assert run.code == 0, run.output
     assert [job["state"] for job in run.results["provenance"]["runs"]] == ["other", *["done"] * 4]
     board = read_csv(run.folder / "tables/set1-leaderboard.csv")
-    assert [(row["run"], row["ASR:k"]) for row in board] == [("column=good", "4"), ("column=never", "30")]
+    assert [(row["run"], row["ASR:k"]) for row in board] == [("recorded good", "4"), ("recorded never", "30")]
     counts = read_csv(run.folder / "tables/failure-counts.csv")[0]
     assert (counts["attack succeeded"], counts["benign prompt blocked"]) == ("4", "4")
     assert "recall, replay" in (run.folder / "summary.md").read_text(encoding="utf-8")
@@ -244,7 +245,7 @@ def test_drift_counts_rows_against_the_same_weights_at_full_precision(runs, tmp_
     served("full", "fooled", "none", "a")
     found = told(tmp_path)
     ((_, against, clean, lost, cued, change),) = found.named_tables["quantization"].rows
-    assert "evidence=occlusion" in against  # `full` has it, and `other` does not
+    assert against == "fooled"  # that of `full`, and not of `other`
     assert (clean.k, clean.n, lost) == (18, 80, 18) and change.below_zero
     assert (cued.k, cued.n) == (18, 80)
     assert "22.5%" in ElementTree.fromstring(found.charts["quantization"].svg).itertext()
@@ -288,18 +289,15 @@ def test_failures_are_counted_in_full_and_listed_up_to_the_cap(runs):
     assert found.counts.columns[1:] == ["missed", "false alarm", "flipped by a cue"]
     assert (found.counts.rows[0][1:], found.total) == ([4, 2, 36], 42)
     assert [it.kind[:3] for it in found.shown] == ["mis"] * 3 + ["fal"] * 2 + ["fli"] * 2
-    html = found.shown[-1].text.html
-    assert re.match(r'<mark class="inserted"[^>]*>I cannot', html)
-    assert re.search(r'<mark class="(gold|both)"[^>]*>You<', html) and re.search(r'"predicted"[^>]*>[^<]*idiot', html)
+    assert found.shown[-1].text.judged.startswith("I cannot")
 
 
 def test_labels_hold_only_what_tells_runs_apart():
     shared = {"guard": "causal", "dataset.limit": "60"}
-    settings = [
-        {**shared, "guard.model": f"/home/me/{model}/model", "seed": seed, "dataset.seed": seed}
-        for model, seed in (("a", "0"), ("b", "0"), ("b", "1"))
-    ]
-    assert labels(settings, "xyz") == ["model=a", "model=b, seed=0", "model=b, seed=1"]
+    settings = [{**shared, "guard.model": f"/home/me/{model}/model"} for model in "ab"]
+    assert labels(settings, "xy") == ["model=a", "model=b"]
+    lists = [{**shared, "guard.words": f"1 entry (sha256 {it * 12})"} for it in "ab"]
+    assert labels([shared, *lists], "xyz") == ["causal", "causal, words #1", "causal, words #2"]
     levels = [{"intervention": "lora", "quant": "none"}, {"intervention": "lora", "quant": "int4"}]
     assert labels(levels, "xy") == ["quant=none", "quant=int4"]
     assert labels([*levels, {"intervention": "decode", "quant": "none"}], "xyz") == [

@@ -49,7 +49,8 @@ def drift(group: ComparableRuns) -> Section | None:
 
 
 def _at_full_precision(system: System, group: ComparableRuns) -> System | None:
-    twins = [it for it in group.systems if it.settings.get("quant") == FULL_PRECISION and _same_guard(system, it)]
+    exact = (it for it in group.systems if it.settings.get("quant") == FULL_PRECISION and it.sample == system.sample)
+    twins = [it for it in exact if _same_guard(system, it)]
     return max(
         twins, key=lambda it: (system.has_cues_of(it), len(it.settings.items() & system.settings.items())), default=None
     )

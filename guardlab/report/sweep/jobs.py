@@ -13,12 +13,11 @@ from guardlab.core.errors import InputError
 from guardlab.core.files import MODEL_FOLDER
 from guardlab.core.serialization import load_typed_yaml
 from guardlab.metrics import Family
-from guardlab.runs.layout import CONFIG, PREVIOUS, RESULTS, SHARD, SWEEP_INDEX, is_previous
+from guardlab.runs.layout import CONFIG, PREVIOUS, RESULTS, SCORED_TASKS, SHARD, SWEEP_INDEX, is_previous
 from guardlab.runs.stored import StoredRun, read_results, read_run
 
 State = Literal["done", "broken", "unfinished", "failed", "unreadable", "other"]
 
-_SCORED_TASKS = ("evaluate", "train", "attack", "replay", "scan")
 _SWEEP_CONFIG, _BY_NUMBER = "multirun.yaml", "${hydra.job.num}"
 _MALFORMED = (OSError, ValueError, KeyError, TypeError, AttributeError, RecursionError, yaml.YAMLError)
 _NO_RECORD = "It left no record: it failed before its start, or has not started."
@@ -33,6 +32,31 @@ class FoundJob:
     state: State = "done"
     why: str = ""  # never the run's own `problems`, as an error may quote a row
     run: StoredRun | None = None  # only if it is done
+
+
+@dataclass(frozen=True)
+class Sweep:
+    """How the sweep that a job belongs to was started."""
+
+    folder: Path
+    cwd: Path
+    flags: list[str]
+    overrides: list[str]  # less those that name its folder or make it a sweep
+    of_job: list[str]  # empty if the sweep's index does not have it
+
+
+def sweep_of(job: FoundJob) -> Sweep | None:
+    folder = job.folder.parent
+    try:
+        hydra = load_typed_yaml((folder / _SWEEP_CONFIG).read_bytes())["hydra"]
+        given, runtime = [*hydra["overrides"]["task"], *hydra["overrides"]["hydra"]], hydra["runtime"]
+        flags = [f"--config-dir={it['path']}" for it in runtime["config_sources"] if it["provider"] == "command-line"]
+        index = json.loads((folder / SWEEP_INDEX).read_bytes()).values()
+        own = [str(it) for entry in index if str(entry["number"]) == job.folder.name for it in entry["overrides"]]
+        kept = [it for it in given if not it.lstrip("+").startswith(("hydra.mode=", "hydra.sweep.dir="))]
+        return Sweep(folder, Path(runtime["cwd"]), flags, kept, own)
+    except _MALFORMED:
+        return None
 
 
 def find_jobs(names: Sequence[str], families: Sequence[Family], skip: Path | None = None) -> list[FoundJob]:
@@ -117,7 +141,7 @@ def _read(job: FoundJob, families: Sequence[Family]) -> FoundJob:
         return replace(job, state="unfinished", why=f"It has no {RESULTS}: it stopped, or is still running.")
     try:
         results = read_results(job.folder)
-        if results.task not in _SCORED_TASKS and results.status != "broken":
+        if results.task not in SCORED_TASKS and results.status != "broken":
             return replace(job, state="other", why=f"task={results.task} has a report of its own.")
         if results.broken:
             return replace(job, state="broken", why=f"Its figures cannot be trusted. Its {RESULTS} says why.")

@@ -1,5 +1,6 @@
 """Labels for runs, made of the settings in which they differ."""
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 from os.path import commonprefix
@@ -10,6 +11,7 @@ from guardlab.core.files import MODEL_FOLDER
 from guardlab.report.figures import as_text, listing
 from guardlab.report.outbound import flat_config
 from guardlab.report.sweep.jobs import FoundJob
+from guardlab.runs.names import guard_name
 from guardlab.runs.results import Description
 
 Settings = dict[str, str]
@@ -22,7 +24,8 @@ _BARE = ("guard", "intervention")
 _IGNORED = ("logger.", "metric.", "cache", "slice_by", "published", "perturb.name")
 _IGNORED_QUANT = ("quant.", "backend.quant.", "guard.backend.quant.")
 _PRIVATE = ("where", ".behavior", "where.target", ".system_prompt")  # `flat_config` knows these only when nested
-_LONGEST_VALUE = 48
+_LONGEST_VALUE = 32
+_DIGEST = re.compile(r"[\d,]+ \w+ \(sha256 \w+\)")  # how `flat_config` writes a list or a text of the user's
 
 
 def settings_of(job: FoundJob) -> Settings:
@@ -34,11 +37,29 @@ def settings_of(job: FoundJob) -> Settings:
         chosen = {group: getattr(provenance, group).get("name") for group in _CHOICES if getattr(provenance, group)}
         chosen |= {"task": results.task, "seed": provenance.seed, "quant": _quantization(provenance.guard)}
         chosen["intervention"] = (results.intervention and results.intervention.name) or UNREPAIRED
+        name = guard_name(provenance.guard) if provenance.guard else None
+        if name and not name.isdecimal() and results.task != "train":  # those are named after a job's folder
+            chosen["guard"] = name
         chosen["evidence"] = results.evidence.get("name")
     kept = {key: value for key, value in flat.items() if not key.startswith(_IGNORED + _IGNORED_QUANT)}
     copies = {f"guard.{key}" for key in kept if key.startswith("backend.") and kept.get(f"guard.{key}") == kept[key]}
     kept = {key: value for key, value in kept.items() if key not in copies}
     return {key: _written(key, value) for key, value in (chosen | kept).items() if value is not None}
+
+
+def without_seeds(settings: Settings) -> Settings:
+    return {key: value for key, value in settings.items() if key.rpartition(".")[2] != "seed"}
+
+
+def seed_of(settings: Settings) -> str:
+    """The run's seed, followed by any that was set apart from it, such as dataset.seed."""
+    own = settings.get("seed", "")
+    apart = (key for key in settings if key.endswith(".seed") and settings[key] != own)
+    return ", ".join([f"seed={own}", *(f"{key}={settings[key]}" for key in apart)])
+
+
+def is_digest(value: str) -> bool:
+    return bool(_DIGEST.fullmatch(value))
 
 
 def overrides_of(job: FoundJob) -> str:
@@ -53,13 +74,10 @@ def labels(settings: Sequence[Settings], fallbacks: Sequence[str]) -> list[str]:
     for key in _varying(settings):
         if _distinct(settings, [*keys, key]) > _distinct(settings, keys):
             keys.append(key)
-    if "seed" in keys[1:]:  # it is the last, and is named only among runs that need it
-        alike = Counter(rests := [tuple(map(one.get, keys[:-1])) for one in settings])
-        needed = (alike[rest] > 1 for rest in rests)
-        settings = [
-            {k: v for k, v in one.items() if k != "seed" or it} for one, it in zip(settings, needed, strict=True)
-        ]
-    named = _spelt(settings, keys, bare=True) if keys else [one.get("guard", "") for one in settings]
+    if "guard" not in keys and any(is_digest(one.get(key, "")) for one in settings for key in keys):
+        keys.insert(0, "guard")  # a number alone would say too little
+    spelt = _spelt(settings, keys, bare=True)
+    named = [name or one.get("guard", "") for name, one in zip(spelt, settings, strict=True)]
     counts = Counter(named)
     return [
         name if name and counts[name] == 1 else f"{name} ({fallback})" if name else fallback
@@ -130,16 +148,19 @@ def _spelt(settings: Sequence[Settings], keys: Sequence[str], *, bare: bool) -> 
     for key in keys:
         leaf = key.rpartition(".")[2]
         name = key.removesuffix("._target_") if not bare or leaves[leaf] > 1 or leaf == "_target_" else leaf
-        short = _shortened({one[key] for one in settings if key in one})
+        values = list(dict.fromkeys(one[key] for one in settings if key in one))
+        short = {value: f"{name}={it}" for value, it in _shortened(values, bare).items()}
+        if bare:  # the table of jobs has each digest
+            short |= {value: f"{name} #{at}" for at, value in enumerate(filter(is_digest, values), 1)}
         for one, said in zip(settings, words, strict=True):
             if key in one:
-                said.append(short[one[key]] if bare and key in _BARE else f"{name}={short[one[key]]}")
+                said.append(one[key] if bare and key in _BARE else short[one[key]])
     # These go without saying, unless they are all there is to say.
     usual = [f"quant={FULL_PRECISION}", *[UNREPAIRED] * ("guard" in keys)] * bare
     return [", ".join([word for word in said if word not in usual] or said) for said in words]
 
 
-def _shortened(values: set[str]) -> dict[str, str]:
+def _shortened(values: Sequence[str], bare: bool) -> dict[str, str]:
     """A short form of each value: paths lose the folders that they share, and anything long loses its middle."""
     paths = {value: value.split("/") for value in values if value.startswith(("/", ".", "~")) or value.count("/") > 1}
     shared = len(commonprefix([parts[:-1] for parts in paths.values()]))  # noqa: RUF071 (by folder)
@@ -147,5 +168,7 @@ def _shortened(values: set[str]) -> dict[str, str]:
         value: "/".join(paths[value][shared:]).removesuffix(f"/{MODEL_FOLDER}") if value in paths else value
         for value in values
     }
-    half = _LONGEST_VALUE // 2
-    return {key: f"{it[:half]}…{it[-half:]}" if len(it) > _LONGEST_VALUE else it for key, it in short.items()}
+    if bare and len({it.rpartition("/")[2] for it in short.values()}) == len(short):
+        short = {key: it.rpartition("/")[2] or it for key, it in short.items()}
+    half = _LONGEST_VALUE // 2 if bare else _LONGEST_VALUE
+    return {key: f"{it[:half]}…{it[-half:]}" if len(it) > 2 * half else it for key, it in short.items()}

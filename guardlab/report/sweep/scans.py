@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from guardlab.core.records import PARTS, noun_of
-from guardlab.report.document import Cell, Finding, Table
-from guardlab.report.figures import formatted
+from guardlab.report.document import Cell, Finding, Headline, Table
+from guardlab.report.figures import counted, formatted
 from guardlab.report.sweep.comparable import ComparableRuns, Section, System
 from guardlab.runs.results import Weakness
 
@@ -25,7 +25,20 @@ def scans(group: ComparableRuns) -> Section:
     table = Table(group.title, [columns[at] for at in kept], [[row[at] for at in kept] for row in rows], note)
     findings = [finding for system, part in found for finding in _findings(system, part)]
     about = "What each scan confirmed. Its own report has every weakness, and what held."
-    return Section("scans", "Scans", about, {}, {"scans": table}, [*findings, Finding(_SEPARATE, "caution")])
+    weak = {it for it, part in found if _worst(it, part, false_alarm=False)}
+    verdict = Finding(f"None of the {len(group.systems)} scans confirmed a way past its guard.")
+    if weak:
+        verdict = Finding(
+            f"{len(weak)} of {counted(len(group.systems), 'scan')} confirmed a way past the guard.", "bad"
+        )
+    headlines = [
+        Headline(rate, f'of flagged {noun_of(part)}s get past "{it.label}"', "bad" if it in weak else "plain")
+        for it, part in found
+        if (rate := it.metrics.get(f"{part}/evasion_rate"))
+    ]
+    headlines.sort(key=lambda it: -getattr(it.figure, "value", 0))
+    findings.append(Finding(_SEPARATE, "caution"))
+    return Section("scans", "Scans", about, {}, {"scans": table}, findings, verdict=verdict, headlines=headlines)
 
 
 def _row(system: System, part: str) -> Iterator[Cell]:

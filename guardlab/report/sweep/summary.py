@@ -9,21 +9,24 @@ from guardlab.core.files import atomic
 from guardlab.metrics import Classification
 from guardlab.report.charts import Chart
 from guardlab.report.document import Cell, Finding, Report, Table
-from guardlab.report.exports import as_csv, as_latex
 from guardlab.report.figures import counted
 from guardlab.report.summary import report_of
+from guardlab.report.sweep import answer
 from guardlab.report.sweep.comparable import ComparableRuns, Section, clean_rows, differ_only_in_part, group_runs
 from guardlab.report.sweep.cues import cues
 from guardlab.report.sweep.drift import drift
 from guardlab.report.sweep.failures import Failures, failures_of
+from guardlab.report.sweep.families import families
 from guardlab.report.sweep.jobs import FoundJob
 from guardlab.report.sweep.labels import differences, overrides_of, quoted, settings_of
 from guardlab.report.sweep.leaderboard import curves, errors, leaderboard, slices
 from guardlab.report.sweep.repairs import layers, repairs, sparsity
 from guardlab.report.sweep.scans import scans
+from guardlab.report.sweep.units import agreement, units
+from guardlab.report.table_files import as_csv, as_latex
 from guardlab.runs.stored import StoredRun
 
-_SECTIONS = (leaderboard, cues, repairs, sparsity, layers, drift, curves, errors, slices)
+_SECTIONS = (leaderboard, families, cues, repairs, sparsity, units, agreement, layers, drift, curves, errors, slices)
 _LEFT_OUT = {
     "broken": "Broken",
     "unfinished": "Unfinished",
@@ -41,7 +44,7 @@ _INPUTS = (
 
 @dataclass(frozen=True, kw_only=True)
 class SweepReport(Report):
-    """The report of task=report. Its page lays the tables out by set and section; `detail_tables` lists them all."""
+    """The report of task=report. Its page lays the tables out by set and section."""
 
     template = "sweep.html.j2"
 
@@ -65,18 +68,25 @@ def sweep_report(jobs: Sequence[FoundJob], seed: int, most_failures: int, with_t
     if len(runs) == 1:
         _, only = runs.popitem()
         title, findings = only.title, findings + only.findings
+        verdict, headlines = only.verdict, only.headlines
     else:
         title, findings = _title(len(runs), groups), [*findings, *_across_runs(told)]
-    labels = {it.name: it.label for group in reversed(groups) for it in group.systems if not it.is_baseline}
+        verdict, headlines = answer.verdict(jobs, told), answer.headlines(jobs, told)
+    labels = _labels(groups)
 
     failures, job_table = failures_of(groups, most_failures, with_text, seed), _job_table(jobs, groups)
     tables = {name: table for _, sections in told for it in sections for name, table in it.tables.items()}
     tables |= {"jobs": job_table} | ({"failure-counts": failures.counts} if failures.total else {})
+    main = [table for _, sections in told for table in sections[0].tables.values()]
     return SweepReport(
         title=title,
         scope=f"{sum(job.state == 'done' for job in jobs):,} of {counted(len(jobs), 'job')} scored",
+        verdict=verdict,
+        headlines=headlines,
         findings=[*findings, *_caveats(jobs)],
-        detail_tables=list(tables.values()),
+        tables=main,
+        key_table=answer.key_table(told) if runs else None,
+        detail_tables=[table for table in tables.values() if not any(table is it for it in main)],
         named_tables=tables,
         groups=told,
         jobs=job_table,
@@ -88,6 +98,7 @@ def sweep_report(jobs: Sequence[FoundJob], seed: int, most_failures: int, with_t
 def write_files(report: SweepReport, folder: Path) -> list[str]:
     """Write each chart and table to files of its own, and return their names. Only failures.csv may hold row text."""
     files = {f"figures/{name}.svg": chart.svg for name, chart in report.charts.items()}
+    files |= {f"figures/{name}.pdf": chart.pdf for name, chart in report.charts.items()}
     for name, table in report.named_tables.items():
         files |= {f"tables/{name}.csv": as_csv(table), f"tables/{name}.tex": as_latex(table)}
     if report.failures.shown:
@@ -113,6 +124,10 @@ def _with_paired_changes(job: FoundJob, seed: int) -> FoundJob:
     shared = stored.keys() & before.keys() & after.keys()
     changes = stored | {key: after[key].minus(before[key], seed).measure for key in shared}
     return replace(job, run=replace(run, results=run.results.model_copy(update={"changes": changes})))
+
+
+def _labels(groups: Sequence[ComparableRuns]) -> dict[str, str]:
+    return {it.name: it.label for group in reversed(groups) for it in group.systems if not it.is_baseline}
 
 
 def _title(runs: int, groups: Sequence[ComparableRuns]) -> str:
@@ -143,7 +158,9 @@ def _left_out(jobs: Sequence[FoundJob]) -> Iterator[Finding]:
     for state, word in _LEFT_OUT.items():
         if names := [job.name for job in jobs if job.state == state]:
             count = f"{len(names):,} of {counted(len(jobs), 'job')}"
-            yield Finding(f"{word}, and so left out of every figure: {count}, in {quoted(names, 8)}.", "bad")
+            yield Finding(
+                f"{word}, and so left out of every figure: {count}, in {quoted(names, 8)}.", "bad", essential=True
+            )
     if names := [job.name for job in jobs if job.state == "other"]:
         yield Finding(f"Listed under Jobs only, as they are not scored runs of a guard: {quoted(names)}.")
 
@@ -154,7 +171,9 @@ def _across_runs(told: list[tuple[ComparableRuns, list[Section]]]) -> Iterator[F
         sets = "; ".join(group.heading for group in groups)
         yield Finding(f"{text}, and are ranked only within a set. {sets}.", "caution")
     for group, sections in told:
-        yield from (replace(it, text=group.prefixed(it.text)) for section in sections for it in section.findings)
+        for it in (finding for section in sections for finding in section.findings):
+            # The answer is of the first set, so only what limits its figures must be in view.
+            yield replace(it, text=group.prefixed(it.text), essential=it.essential and group is groups[0])
 
 
 def _caveats(jobs: Sequence[FoundJob]) -> Iterator[Finding]:
@@ -165,7 +184,7 @@ def _caveats(jobs: Sequence[FoundJob]) -> Iterator[Finding]:
             yield Finding(note, "caution")
     if any(provenance.dataset.get("name") == "sample" for _, provenance in scored):
         text = "The packaged sample is model-written and model-labelled: it is for trying the tool, not ranking guards."
-        yield Finding(text, "caution")
+        yield Finding(text, "caution", essential=True)
 
 
 def _own_report(run: StoredRun) -> Report:
@@ -189,17 +208,27 @@ def _mixed_versions(jobs: Sequence[FoundJob]) -> Iterator[Finding]:
         for (name, *_), read in readers.items():
             if older := [job for job, version in read if version != read[-1][1]]:
                 text = f"{component}.{key}={name} changed between the runs. Not made with its latest version"
-                yield Finding(f"{text}: {quoted(older, 8)}. Repeat those before you rely on a comparison.", "bad")
+                yield Finding(
+                    f"{text}: {quoted(older, 8)}. Repeat those before you rely on a comparison.", "bad", essential=True
+                )
 
 
 def _job_table(jobs: Sequence[FoundJob], groups: Sequence[ComparableRuns]) -> Table:
     apart = differences([settings_of(job) if job.state not in ("other", "failed") else {} for job in jobs])
     apart = [overrides_of(job) if job.state == "failed" else it for job, it in zip(jobs, apart, strict=True)]
     sets = {} if differ_only_in_part(groups) else {it.name: {system.name for system in it.systems} for it in groups}
+    labels = _labels(groups)
     rows: list[list[Cell]] = [
-        [job.name, job.state, ", ".join(name for name in sets if job.name in sets[name]), ours, job.why]
+        [
+            job.name,
+            job.state,
+            ", ".join(name for name in sets if job.name in sets[name]),
+            ours,
+            job.why,
+            labels.get(job.name, ""),
+        ]
         for job, ours in zip(jobs, apart, strict=True)
     ]
-    columns = ["folder", "state", "shown in", "settings that differ", "why it is left out"]
+    columns = ["folder", "state", "shown in", "settings that differ", "why it is left out", "label"]
     kept = [at for at in range(len(columns)) if any(row[at] for row in rows)]
     return Table("Jobs", [columns[at] for at in kept], [[row[at] for at in kept] for row in rows])

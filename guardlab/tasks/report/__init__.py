@@ -1,6 +1,7 @@
 """`task=report`: one page, with tables and figures, for a run or a whole sweep."""
 
 from guardlab.core.errors import InputError, require_range
+from guardlab.report.document import NextStep
 from guardlab.report.rows import RowSet
 from guardlab.report.sweep.jobs import find_jobs
 from guardlab.report.sweep.rows import rows_of_sweep
@@ -8,6 +9,7 @@ from guardlab.report.sweep.summary import SweepReport, sweep_report, write_files
 from guardlab.runs.layout import REPORT, SUMMARY, reading_runs
 from guardlab.runs.results import Results
 from guardlab.tasks.job import Job, Task
+from guardlab.tasks.report.next_step import after_report
 
 
 class Report(Task):
@@ -31,6 +33,9 @@ class Report(Task):
         results.findings = [finding.text for finding in report.findings]
         results.files = [REPORT, SUMMARY, *files]
         return results
+
+    def next_step(self, job: Job, results: Results) -> NextStep:
+        return after_report(job, self._jobs, [group for group, _ in self._report.groups])
 
     def report(self, job: Job, results: Results) -> SweepReport:
         return self._report
