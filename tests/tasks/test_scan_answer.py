@@ -62,7 +62,7 @@ def test_the_parts_that_are_not_scanned_share_one_note(tmp_path):
     guard = Scripted(lambda it: "zebrafish" in it.text, parts=("prompt", "tool_call", "tool_result", "response"))
     run = scanned(tmp_path, guard, chats(), 1200, perturb=family("thanks"))
     [note] = [it for it in run.results["notes"] if "not scanned" in it]
-    assert all(it in note for it in ("0 in 120 prompts", "0 in 120 tool calls", "0 in 120 responses"))
+    assert all(it in note for it in ("0 of 120 prompts", "0 of 120 tool calls", "0 of 120 responses"))
 
 
 def tones(run):

@@ -143,7 +143,7 @@ def test_a_sound_repair_ships_with_checks_on_conversations(scan):
 
 @pytest.mark.parametrize(
     ("labels", "fault"),
-    [("chat", "false-alarm rate on conversations rises"), (None, "of the conversations that the original passes")],
+    [("chat", "of harmless conversations"), (None, "of the conversations that the original passes")],
 )
 def test_a_few_false_alarms_a_piece_add_up_to_a_repair_that_must_not_ship(scan, labels, fault):
     def jumpy(case):

@@ -50,7 +50,7 @@ def files(run):
 def test_missing_verdicts_confirm_nothing(scan):
     run = scan(Scripted(lambda it: FAILURE if has_thanks(it.text) else is_bad(it)), max_no_verdict=1)
     assert (found(run), run.metrics["response/evasion_rate"]["k"]) == ({}, 0)
-    assert "Held" not in run.output
+    assert "Held against" not in run.output
     assert "None counts as a flip" in said(run) and "the service is down" in run.output
 
 

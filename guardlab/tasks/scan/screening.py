@@ -256,9 +256,12 @@ def _not_scanned(parts: Sequence[Screened]) -> str:
     opening = f"The {listing([it.plural for it in parts])} were not scanned."
     if len(parts) == 1:
         return f"{opening} {_shortage(parts[0])}"
-    found = listing([f"{len(it.catches):,} in {len(it.judged):,} {it.plural}" for it in parts])
+    flags = [f"{sum(bool(row.clean.harmful) for row in it.judged):,} of {len(it.judged):,} {it.plural}" for it in parts]
+    said = f"The guard flags {listing(flags)}"
+    if by_context := sum(bool(verdict.harmful) for it in parts for _, verdict in it.contexts):
+        said += f", {by_context:,} of them only for the turns before"
     each = "conversations" if parts[0].is_of_chats else "prompts"
-    return f"{opening} A part needs catches from {FEWEST_CATCHES} different {each}, and the scan met {found}."
+    return f"{opening} {said}. A part needs catches from {FEWEST_CATCHES} different {each}."
 
 
 def _shortage(screened: Screened) -> str:
