@@ -139,7 +139,8 @@ def _headlines(results: Results) -> list[Headline]:
         label = f"of flagged {noun_of(part) if len(parts) > 1 else 'row'}s pass with added text"
         shown.append(searched[part].headline(label, _tone(results, searched[part])))
     if replayed := results.scan.replayed:
-        shown = shown or list(_worst_replayed(results))
+        if not any(it.before.value or it.after.value for it in searched.values()):
+            shown = list(_worst_replayed(results)) or shown
         tone = _if_sound(results) if (closed := len(_closed_ones(results))) else "bad"
         shown.append(Headline(f"{closed} of {len(replayed)}", "weaknesses of the original are closed", tone))
     checks = {it.rule.metric: _CHECK_TONES.get(it.outcome) for it in results.scan.checks if it.rule}
@@ -154,7 +155,7 @@ def _headlines(results: Results) -> list[Headline]:
 
 
 def _worst_replayed(results: Results) -> Iterator[Headline]:
-    """For a scan that tried no added text: what the original's worst way past does now."""
+    """Where added text is not the trouble: what the original's worst way past does now."""
     assert results.scan is not None
     tried = [it for it in results.scan.replayed if it.weakness.kind != "false_alarm" and it.after.n]
     for it in sorted(tried, key=lambda it: -(it.weakness.rate.value or 0))[:1]:

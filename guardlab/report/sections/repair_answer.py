@@ -96,12 +96,13 @@ def _tone(trial: Trial) -> Tone:
 def _headlines(repair: RepairSection, trials: Sequence[Trial]) -> list[Headline]:
     """Trained and unseen wordings where the original was weakest, or else the same for a rewriting; then the cost."""
     firsts = {it.kind: it for it in reversed(trials)}
-    shown = [
-        it.shift.headline(f"of {it.rows.split()[0]} rows lost to {it.name}", _tone(it))
-        for it in trials
-        if it is firsts[it.kind]
-    ]
+    shown = [it.shift.headline(_label(it), _tone(it)) for it in trials if it is firsts[it.kind]]
     return [*shown[:2], *_on_plain_rows(repair)][:_HEADLINES]
+
+
+def _label(trial: Trial) -> str:
+    """A rewriting's misses include the rows that are missed without it."""
+    return f"of {trial.rows.split()[0]} rows {'missed under' if trial.verb == 'missed' else 'lost to'} {trial.name}"
 
 
 def _on_plain_rows(repair: RepairSection) -> Iterator[Headline]:

@@ -142,7 +142,8 @@ def _more_rows(growth: float, rows: Size, budget: int | None, why: str) -> Concl
     """`budget` is given if it, and not the data, is what the rows were short for."""
     if budget:
         needed = 100 * math.ceil((1 + growth) * budget / 100)
-        return Conclusion("more_rows", f"Promising, but it takes task.budget={needed} {why}.", needed)
+        verdict = f"Promising, but it takes task.budget={needed}, and maybe more rows, {why}."
+        return Conclusion("more_rows", verdict, needed)
     more = math.ceil(growth * rows.number)
     step = 10 ** max(len(str(more)) - 2, 0)
     needed_rows = counted(math.ceil(more / step) * step, f"more {rows.noun}")
