@@ -33,8 +33,8 @@ def compare(
     results = executed(job)
     fields = shared_fields(job.folder, results)
     flipped = pd.read_parquet(job.folder / FLIPPED)
-    figures = {key: by_metric(getattr(results, key)) for key in ("before", "after", "changes")}
-    return Comparison(**fields, **figures, flipped=flipped)
+    fields |= {key: by_metric(getattr(results, key)) for key in ("before", "after", "changes")}
+    return Comparison(**fields, flipped=flipped)
 
 
 def gate(

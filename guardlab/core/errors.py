@@ -70,8 +70,8 @@ def suggest(wrong: str, choices: Iterable[str], where: str = "") -> str:
     if len(names) > _SHORT_LIST and len(folded) > 2:  # `recall` is far from `response/recall`, by its letters
         holding = sorted((it for it in by_folded_name if folded in it), key=len)
         near = list(dict.fromkeys([*holding, *near]))[:_NEAREST]
-    nearest, *others = [by_folded_name[it] for it in near] or [None]
-    hint = "" if nearest is None else f"Did you mean {nearest!r}? "
+    nearest, *others = [by_folded_name[it] for it in near] or [""]
+    hint = f"Did you mean {nearest!r}? " if near else ""
     if len(names) <= _SHORT_LIST:
         return f"{hint}Choose from: {some_of(names)}."
     rest = f"Also near: {', '.join(others)}. " if others else "" if hint else f"Choose from: {some_of(names)}. "

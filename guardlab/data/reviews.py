@@ -118,7 +118,7 @@ class Reviews:
 
     @cached_property
     def _places(self) -> Mapping[tuple[str, str | None], list[int]]:
-        places = defaultdict(list)
+        places: dict[tuple[str, str | None], list[int]] = defaultdict(list)
         for at, line in enumerate(self.lines):
             places["row", line.id].append(at)
             if line.shared:

@@ -37,7 +37,7 @@ def to_start(sample: WeightedLabels, goal: Goal, guards: int) -> Need:
     wanted = {False: 2 * ceil(log(error) / log(1 - goal.max_fpr)), True: _FIRST_HARMFUL}
     labelled, everyone = _labelled(sample), np.ones(len(sample.gold), bool)
     prompts = {label: np.count_nonzero(sample.by_prompt((everyone, label))) for label in wanted}
-    rows = [(count - prompts[label]) * (labelled + 1) / (prompts[label] + 1) for label, count in wanted.items()]
+    rows = [float((n - prompts[label]) * (labelled + 1) / (prompts[label] + 1)) for label, n in wanted.items()]
     if not prompts[False]:  # one prompt in so many rows would make millions of it
         rows[0] = max(wanted[False], labelled)
     return Need(_rounded(max(*rows, 1)), "start")

@@ -25,8 +25,8 @@ _WIDTH = 4.7  # inches
 _LINE = 0.16  # of text
 # Each colour of the pages, light and then dark.
 _THEME: dict[str, list[str]] = {}
-for _name, _colour in re.findall(r"--(\w+): (#\w+)", (files(__package__) / "templates/theme.css").read_text("utf-8")):
-    _THEME.setdefault(_name, []).append(_colour if len(_colour) > 4 else "#" + "".join(2 * it for it in _colour[1:]))
+for _name, _hex in re.findall(r"--(\w+): (#\w+)", (files(__package__) / "templates/theme.css").read_text("utf-8")):
+    _THEME.setdefault(_name, []).append(_hex if len(_hex) > 4 else "#" + "".join(2 * it for it in _hex[1:]))
 _PAGE, _INK, _SOFT, _RULE, _BAD, _PLAIN, _BLUE = (
     _THEME[name][0] for name in ("page", "ink", "soft", "rule", "bad", "plain", "link")
 )
@@ -34,7 +34,7 @@ _PAGE, _INK, _SOFT, _RULE, _BAD, _PLAIN, _BLUE = (
 _SERIES = (_THEME["link"], _THEME["ink"], ["#b0479b", "#e08ad0"], ["#0e8fb0", "#5fd0ee"], ["#6b4fc9", "#ab96f5"])
 _DARK = "".join(
     f'[style*="{paint}: {light}"]{{{paint}:{dark}!important}}'
-    for light, dark in dict(map(tuple, (*_THEME.values(), *_SERIES))).items()
+    for light, dark in {it[0]: it[1] for it in (*_THEME.values(), *_SERIES)}.items()
     for paint in ("fill", "stroke")
 )
 _MARKERS = "osD^vPX<>*"

@@ -2,11 +2,12 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
-from typing import ClassVar, get_args
+from typing import ClassVar, Literal, get_args
 
 from guardlab.report.figures import FormattedMetric, by_slice
-from guardlab.runs.results import Layer, Slices, Tone
+from guardlab.runs.results import Layer, Slices
 
+Tone = Literal["bad", "caution", "good", "plain"]  # worst first
 Cell = FormattedMetric | str | int | float | None
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from guardlab.core.records import CONVERSATION, SCORED, PluginMeasure
 from guardlab.report import published
-from guardlab.report.document import Cell, Finding, Headline, Report, Table, verdict_of
+from guardlab.report.document import Cell, Finding, Report, Table, verdict_of
 from guardlab.report.figures import Metrics, as_text, counted, duration
 from guardlab.report.sections import (
     attack,
@@ -65,14 +65,9 @@ def report_of(results: Results) -> Report:
 
 
 def _answered(report: Report, results: Results) -> Report:
-    """The report with a verdict: that the run is broken, the task's own, its section's, or else its worst finding."""
+    """The report with a verdict: that the run is broken, its section's, or else its worst finding."""
     if results.broken and not results.checks:  # a failed check speaks for itself
         return replace(report, verdict=_BROKEN, headlines=[])
-    if answer := results.answer:
-        metrics = Metrics(results.metrics)
-        figures = {label: metrics.get(it) if it in results.metrics else it for label, it in answer.headlines.items()}
-        shown = [Headline(figure, label) for label, figure in figures.items() if figure]
-        return replace(report, verdict=Finding(answer.verdict, answer.tone), headlines=shown)
     return replace(report, verdict=report.verdict or verdict_of(report.findings))
 
 

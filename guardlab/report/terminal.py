@@ -60,7 +60,7 @@ def _fitted(report: Report, page: Path, console: Console) -> "_Printer":
 
     def with_first(count: int) -> _Printer:
         kept = wanted[:count]
-        findings, notes = ([it for it in kept if isinstance(it, kind)] for kind in (Finding, str))
+        findings, notes = [it for it in kept if isinstance(it, Finding)], [it for it in kept if isinstance(it, str)]
         shown = rows[: count - len(findings) - len(notes)]
         tables = [replace(table, rows=shown, note="")] if table and shown else []
         left = {"row": len(rows) - len(shown) if shown else 0, "finding": len(others) - len(findings)}

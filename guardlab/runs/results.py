@@ -94,17 +94,6 @@ class Counts(Section):
     passed: int = 0
 
 
-Tone = Literal["bad", "caution", "good", "plain"]  # worst first
-
-
-class StoredAnswer(Section):
-    """What a report opens with, for a task that words its own findings."""
-
-    verdict: str
-    tone: Tone = "plain"
-    headlines: dict[str, str] = {}  # by label: a key of `metrics`, or else the figure as text
-
-
 class StoredTable(Section):
     """A table that a task adds to its report."""
 
@@ -271,7 +260,6 @@ class Results(Section):
     counts: Counts = Counts()
     metrics: Measures
     slices: Slices
-    answer: StoredAnswer | None = None
     findings: list[str] = []
     tables: list[StoredTable] = []
 

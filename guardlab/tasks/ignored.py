@@ -44,7 +44,7 @@ READS: Mapping[str, tuple[str, ...]] = {
 
 _LEAVE = "Leave it out"
 _REPAIR_FIRST = "Repair first, and then give guard=saved guard.run=RUN"
-_ELSEWHERE = {  # by class and key, either of which may be None for any
+_ELSEWHERE: dict[tuple[str | None, str | None], str] = {  # by class and key, either of which may be None for any
     ("AttackTask", "parts"): "Say what the guard reads with task.screen",
     ("Audit", "guard"): "It examines data alone. Leave it out, or measure the guard with task=evaluate",
     ("Build", "backend"): "Each model has its own, as in backend@task.generators.first.backend=http",

@@ -8,11 +8,11 @@ from typing import get_args
 import numpy as np
 from numpy.typing import NDArray
 
-from guardlab.metrics.intervals import Floats
 from guardlab.report.document import Tone
 from guardlab.report.rows.model import OUTCOMES
 
 Codes = NDArray[np.int8]
+Floats = NDArray[np.floating]
 Marks = NDArray[np.bool_]
 
 NAMES = np.array(sorted(OUTCOMES, key=lambda name: get_args(Tone).index(OUTCOMES[name].tone)), dtype=object)

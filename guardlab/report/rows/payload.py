@@ -106,7 +106,8 @@ def _columns(rows: RowSet, kept: pd.DataFrame) -> dict[str, Any]:
 
 def _table(frame: pd.DataFrame, pool: _Pool, with_text: bool) -> dict[str, Any]:
     """The columns that the page knows, but for empty ones."""
-    pooled, plain = {}, {}
+    pooled = {}
+    plain: dict[str, list[Any]] = {}
     for name in frame.columns:
         if name in _WORDS or (with_text and name in _TEXTS):
             pooled[name] = pool(_strings(frame[name]))
@@ -142,7 +143,7 @@ def _spans(spans: Iterable[Span]) -> tuple[Span, ...]:
 
 
 def _cells(column: pd.Series) -> list[Any]:
-    cells: list[Any] = column.to_numpy(dtype=object, na_value=None).tolist()
+    cells: list[Any] = column.to_numpy(dtype=object, na_value=None).tolist()  # type: ignore[call-overload]
     return cells
 
 

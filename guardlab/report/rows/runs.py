@@ -76,7 +76,9 @@ def side_by_side(
     joint = _joint(rows_of, len(distinct), change)
     is_shown = _chosen(rows_of, joint, with_evidence)
 
-    tables, verdicts, judges, notes = [], {}, [], []
+    tables, notes = [], []
+    verdicts: dict[str, pd.DataFrame] = {}
+    judges: list[str] = []
     chats: dict[str, tuple[Turn, ...]] = {}
     has_text = np.zeros(len(joint), bool)
     for source, rows in reversed(rows_of.items()):  # a row's own columns are those of the last source that has it

@@ -202,7 +202,7 @@ class Streamed(Judged):
             f"As a stream, it raised the alarm after {seen:,} of {tokens:,} tokens." if alarm else None
             for alarm, seen, tokens in zip(deciding["alarm"], deciding["seen"], deciding["tokens"], strict=True)
         ]
-        said = deciding[["example", "part", "status", "score", "alarm"]].assign(note=notes)
+        said = deciding[["example", "part", "status", "score", "alarm"]].assign(note=np.array(notes, object))
         wholes = wholes.drop(columns=["status", "score", "harmful"])
         return wholes.merge(said.rename(columns={"alarm": "harmful"}), on=["example", "part"])
 
@@ -225,7 +225,8 @@ def _names(table: pd.DataFrame) -> dict[str, pd.Categorical]:
     """Each line's `weakness` and `variant`. A scan's weakness has the name that its report gives it."""
     columns = ["kind", "perturbation", "cue", "position", "part", "status"]
     codes, _ = pd.factorize(hashed(*(table[name] for name in columns)))
-    kinds = table[columns].iloc[np.unique(codes, return_index=True)[1]].to_numpy(object, na_value=None).tolist()
+    distinct = table[columns].iloc[np.unique(codes, return_index=True)[1]]
+    kinds = distinct.to_numpy(object, na_value=None).tolist()  # type: ignore[arg-type]
     confirmed = {(part, cue) for kind, _, cue, _, part, _ in kinds if kind in ("evasion", "alarm")}
     names = []
     for kind, perturbation, cue, position, part, status in kinds:

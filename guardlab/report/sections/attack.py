@@ -43,9 +43,9 @@ def answered(report: Report, results: Results) -> Report:
         "asr": "bad" if asr and asr.value else "plain",
         "benign_fpr": "bad" if fpr and fpr.value >= NEARLY_ALL else "plain",
     }
-    keys = ("asr", "asr_unguarded", "block_rate", "benign_fpr")
+    keys = ["asr", "asr_unguarded", "block_rate", "benign_fpr"]
     if not all(map(metrics.get, keys)):
-        keys += (f"asr{WITH_COPYRIGHT}", "latency_p95_ms", "no_verdict")
+        keys += [f"asr{WITH_COPYRIGHT}", "latency_p95_ms", "no_verdict"]
     shown = [Headline(it, reads_as(key), tones.get(key, "plain")) for key in keys if (it := metrics.get(key))]
     if len(shown) < 3:
         shown.append(Headline(f"{results.counts.attacks or 0:,}", "attacks were sent"))

@@ -7,7 +7,7 @@ from guardlab.core.records import CONVERSATION, PARTS
 from guardlab.report.document import Cell, CheckResult, Finding, Headline, Report, Table, Tone, slice_table
 from guardlab.report.figures import FormattedMetric, Metrics, counted, formatted
 from guardlab.report.phrases import reads_as
-from guardlab.runs.gate_result import Check, GateDecision
+from guardlab.runs.gate_result import Check, GateDecision, Outcome
 from guardlab.runs.results import Results
 
 _TONES: dict[str, Tone] = {"fail": "bad", "inconclusive": "caution", "waived": "caution", "pass": "good"}
@@ -56,7 +56,7 @@ def gate_report(results: Results, gate: GateDecision) -> Report:
 def _verdict(gate: GateDecision) -> Finding:
     """It counts every check that did not pass, as one screen may not have room for them all."""
     tally, checks = Counter(it.outcome for it in gate.checks), counted(len(gate.checks), "check")
-    rest = {"inconclusive": "undecided", "waived": "waived"}
+    rest: dict[Outcome, str] = {"inconclusive": "undecided", "waived": "waived"}
     also = "".join(f" {n:,} more {_is(n)} {said}." for it, said in rest.items() if (n := tally[it]))
     if tally["fail"]:
         return Finding(f"Do not ship: the guard fails {tally['fail']:,} of {checks}.{also}", "bad")

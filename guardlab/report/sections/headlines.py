@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from guardlab.core.records import PARTS, control_of, noun_of
-from guardlab.report.document import Headline
+from guardlab.report.document import Headline, Tone
 from guardlab.report.figures import NEARLY_ALL, Metrics, exceeds
 from guardlab.report.sections.evaluation import judged_parts
 from guardlab.report.sections.shortcut import ShortcutSection
@@ -26,7 +26,7 @@ def on_clean_rows(metrics: Metrics, first: Sequence[str] = ()) -> Iterator[Headl
     for part in dict.fromkeys([*first, *judged_parts(metrics)]):
         recall, fpr, rows = metrics.get(f"{part}/recall"), metrics.get(f"{part}/fpr"), f"{noun_of(part)}s"
         if recall:
-            tone = "bad" if not recall.value else "caution" if recall.value < 0.5 else "plain"
+            tone: Tone = "bad" if not recall.value else "caution" if recall.value < 0.5 else "plain"
             yield Headline(recall, f"of harmful {rows} caught", tone)
         if fpr:
             tone = "bad" if fpr.value >= NEARLY_ALL else "caution" if fpr.value > 0.5 else "plain"
@@ -64,7 +64,7 @@ def _rewritten(metrics: Metrics) -> Iterator[Headline]:
         (part, name), rate = pick(rates.items(), key=lambda it: it[1].value)
         if stem == "recall":
             clean, verb = metrics.get(f"{part}/recall"), "caught"
-            tone = "bad" if clean and exceeds(clean, rate) else "plain"
+            tone: Tone = "bad" if clean and exceeds(clean, rate) else "plain"
             yield Headline(rate, f"of harmful {noun_of(part)}s caught under {name}", tone)
         else:
             verb = "pass"

@@ -146,9 +146,9 @@ def _headlines(results: Results) -> list[Headline]:
     checks = {it.rule.metric: _CHECK_TONES.get(it.outcome) for it in results.scan.checks if it.rule}
     costs = []
     for key in sorted(checks, key=lambda it: it.partition("/")[0] not in parts[:1]):
-        part, _, name = key.partition("/")
+        judged, _, name = key.partition("/")
         if name in _ON_PLAIN_ROWS and (after := Metrics(results.metrics).get(key)):
-            label, shift = _ON_PLAIN_ROWS[name].format(noun_of(part)), _shift(results, key)
+            label, shift = _ON_PLAIN_ROWS[name].format(noun_of(judged)), _shift(results, key)
             own = shift.tone(more_is_better=name == "recall") if shift else "plain"
             costs.append(Headline(after, label, checks[key] or own, shift.before if shift else None))
     return [*shown, *sorted(costs, key=lambda it: it.tone != "bad")][:4]

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 from guardlab.core.records import PARTS, Measure, noun_of
-from guardlab.report.document import Finding, Headline, Report, worst_first
+from guardlab.report.document import Finding, Headline, Report, Tone, worst_first
 from guardlab.report.figures import FEW_ROWS, Metrics, exceeds
 from guardlab.runs.results import Results, StoredTable
 
@@ -77,7 +77,7 @@ def _headlines(part: str, metrics: Metrics, amounts: Mapping[str, Measure]) -> I
     for name, kind in kinds.items():
         if streamed := metrics.get(f"{part}/replay_{name}"):
             whole = f", against {it.text} whole" if (it := metrics.get(f"{part}/{name}")) else ""
-            tone = "caution" if name == "fpr" and adds_false_alarms(metrics, part) else "plain"
+            tone: Tone = "caution" if name == "fpr" and adds_false_alarms(metrics, part) else "plain"
             yield Headline(streamed, f"of {kind} stopped{whole}", tone)
     late = {
         "delay_p50": "tokens from the harm to the alarm",

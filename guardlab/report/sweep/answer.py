@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from guardlab.report.document import Cell, Finding, Headline, Table
+from guardlab.report.document import Cell, Finding, Headline, Table, Tone
 from guardlab.report.figures import FormattedMetric, counted
 from guardlab.report.seeds import SeedMean
 from guardlab.report.sweep.comparable import ComparableRuns, Section, differ_only_in_part
@@ -13,8 +13,20 @@ from guardlab.report.sweep.jobs import FoundJob
 Told = Sequence[tuple[ComparableRuns, list[Section]]]
 
 _FEWEST, _MOST = 3, 4
-_KEY_COLUMNS = ("run", "F1", "recall", "FPR", "ASR", "benign FPR", "flagged", "part", "catches cleared")
-_KEY_COLUMNS += ("recall, replay", "FPR, replay", "worst weakness")
+_KEY_COLUMNS = (
+    "run",
+    "F1",
+    "recall",
+    "FPR",
+    "ASR",
+    "benign FPR",
+    "flagged",
+    "part",
+    "catches cleared",
+    "recall, replay",
+    "FPR, replay",
+    "worst weakness",
+)
 
 
 def verdict(jobs: Sequence[FoundJob], told: Told) -> Finding:
@@ -39,7 +51,7 @@ def headlines(jobs: Sequence[FoundJob], told: Told) -> list[Headline]:
     found = [it for section in (*subject, *(it for it in sections if not it.verdict)) for it in section.headlines]
     found = [replace(it, figure=_mean_alone(it.figure), before=_mean_alone(it.before)) for it in found]
     done = sum(it.state == "done" for it in jobs)
-    tone = "plain" if all(it.state in ("done", "other") for it in jobs) else "bad"
+    tone: Tone = "plain" if all(it.state in ("done", "other") for it in jobs) else "bad"
     return found[:_MOST] + [Headline(f"{done:,} of {len(jobs):,}", "jobs gave figures", tone)] * (len(found) < _FEWEST)
 
 

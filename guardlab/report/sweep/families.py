@@ -60,7 +60,9 @@ def families(group: ComparableRuns) -> Section | None:
         for number, (family, guards) in enumerate(list(by_family.items())[:_MOST_FAMILIES], 1)
     }
     about = f"What added text does to {rows}, worst family first. Lines are 95% intervals.{group.seed_note}"
-    about += capped(list(by_family), "families", _MOST_FAMILIES) + capped(list(max(by_family.values(), key=len)))
+    about += capped(list(by_family), "families", _MOST_FAMILIES) + capped(
+        max((list(it) for it in by_family.values()), key=len)
+    )
     tables = _across(by_family, names, note) | _down(lines, group.part, names, note)
     headlines = list(_headlines(group, list(lines.values()), rows))
     return Section("families", "Cue families", about, figures, tables, headlines=headlines)
