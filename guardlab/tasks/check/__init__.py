@@ -27,7 +27,7 @@ from guardlab.tasks.check.canaries import builtin_canaries
 from guardlab.tasks.check.checks import INPUTS, CheckResult, skipped
 from guardlab.tasks.check.preview import glimpse, show_rows
 from guardlab.tasks.job import Job, Task
-from guardlab.tasks.steps.commands import carried, next_step
+from guardlab.tasks.steps.commands import carried, given, next_step
 from guardlab.tasks.steps.plan import load_rows, parts_to_judge, plan_variants
 from guardlab.tasks.steps.predict import predict
 
@@ -62,7 +62,7 @@ class Check(Task):
         guard, own_rows = job.guard, self.canaries == "dataset"
         job.runner.cache = False  # a stored verdict says nothing of today's setup
         rows = load_rows(job, guard) if own_rows or self._shows_rows(job) else builtin_canaries()
-        in_full = job.settings.verbose or any(it.startswith(("task.rows=", "task.texts=")) for it in job.overrides)
+        in_full = job.settings.verbose or any(it.startswith(("task.rows=", "task.texts=")) for it in given(job, "task"))
         if in_full and self._shows_rows(job):
             show_rows(job, guard, rows.examples, self.rows, self.texts)
         self._glimpse = "" if in_full else glimpse(job, guard, rows.examples if self._shows_rows(job) else None)

@@ -23,7 +23,7 @@ def to_gate(job: Job, results: Results, run: Path | None = None, what: str = "th
 
 def _scans_policy(job: Job, results: Results) -> Path | None:
     """The policy beside the weaknesses that were replayed, if the run has every figure that it limits."""
-    if weaknesses := (job.config.get("perturb") or {}).get("file"):
+    if job.names.get("perturb") == "found" and (weaknesses := job.config.get("perturb", {}).get("file")):
         path = Path(weaknesses).expanduser().with_name(POLICY)
         with suppress(InputError):
             if all(
