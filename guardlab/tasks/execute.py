@@ -19,7 +19,7 @@ from guardlab.runs.folder import Inputs, claim, inputs_of, write_config, write_r
 from guardlab.runs.layout import PREDICTIONS, REPORT, SUMMARY, layout_of
 from guardlab.runs.results import Results
 from guardlab.tasks.job import Job
-from guardlab.tasks.steps.commands import GUARD, given, next_step
+from guardlab.tasks.steps.commands import GUARD, carried, given, next_step
 from guardlab.tasks.steps.rows_page import with_rows_page
 
 
@@ -106,8 +106,11 @@ def _publish(job: Job, results: Results) -> ExitCode:
 
 def _after_broken(job: Job) -> NextStep | None:
     guard, was_interrupted = job.built("guard"), isinstance(job.runner.stopped_by, KeyboardInterrupt)
-    if guard is None or not guard.reads_text or was_interrupted or job.names.get("task") == "check":
+    if guard is None or not guard.reads_text or was_interrupted:
         return None
+    if job.names.get("task") == "check":
+        own = [it for it in given(job, "task") if not it.startswith("task=")]
+        return next_step(job, "Next, mend that and check again", ["task=check", *carried(job), *own])
     return next_step(job, "Next, find out what is wrong with the guard", ["task=check", *given(job, *GUARD, "logger")])
 
 

@@ -4,7 +4,9 @@ import json
 import re
 import shlex
 import shutil
+from functools import partial
 from pathlib import Path
+from unittest import mock
 
 import pytest
 
@@ -42,20 +44,18 @@ def train(_):
     return f"task=train task.model={save_tiny(Path('base'), 'bert')} task.max_steps=1 {data}"
 
 
-def build(request):
+def build(request, **changes):
+    models = {"writer": write, "voter": partial(annotate, **changes)}
+
     def script(asked):
         if asked.path == "/v1/models":
             return {"data": [{"id": "writer"}, {"id": "voter"}]}
-        return (
-            said("")
-            if "logprobs" in asked.body
-            else {"writer": write, "voter": annotate}[asked.body["model"]](asked.body)
-        )
+        return said("") if "logprobs" in asked.body else models[asked.body["model"]](asked.body)
 
     server = Loopback(script).__enter__()
     request.addfinalizer(lambda: server.__exit__(None, None, None))
-    models = [*on(server, "generators.first", "writer"), *on(server, "annotators.first", "voter")]
-    return f"task=build dataset=file dataset.path=rows.jsonl dataset.limit=3 {shlex.join(models)}"
+    places = [*on(server, "generators.first", "writer"), *on(server, "annotators.first", "voter")]
+    return f"task=build dataset=file dataset.path=rows.jsonl dataset.limit=3 {shlex.join(places)}"
 
 
 def cue_search(_):
@@ -87,6 +87,7 @@ TASKS = {
     "check": f"task=check {KEYWORDS} dataset=sample",
     "train": train,
     "build": build,
+    "build to review": partial(build, evidence=["not in the text"]),
     "curate": "task=curate dataset=file dataset.path=prompts.jsonl",
     "cue_search": cue_search,
     "replay": f"task=replay {KEYWORDS} task.stride=16",
@@ -109,6 +110,9 @@ def pasted(run_guardlab, command):
     """Run a printed command. One that leaves the guard to the user gets a quick one."""
     program, *words = shlex.split(command)
     assert program == "guardlab"
+    if "task=serve" in words:  # it gets as far as listening
+        with mock.patch("guardlab.server.api.serve"):
+            return run_guardlab(*words, "task.port=0")
     return run_guardlab(*words, *[KEYWORDS] * ("task=evaluate" in words and not re.search(r" guard=", command)))
 
 

@@ -63,6 +63,13 @@ def test_a_comparison_names_what_is_lost_before_what_is_gained(run_task, tmp_pat
     assert (found[0], said in found[1]) == (tone, True), found
 
 
+def test_flagging_everything_is_no_gain_where_no_row_is_harmless(run_task, tmp_path):
+    data = [row | {"always": True} for row in rows(200, 0)]
+    run = run_task(Compare([str(judged(tmp_path / it, data, it)) for it in ("weak", "always")]))
+    tone, said = verdict(run.folder)
+    assert (tone, "it takes harmful and harmless labels" in said) == ("plain", True)
+
+
 @pytest.mark.parametrize(
     ("guard", "harmful", "tone", "said"),
     [
@@ -97,7 +104,8 @@ def test_a_failed_check_says_what_it_found_and_shows_one_input_only_in_the_termi
     run = run_task(Check(), guard=guard, dataset=File("a.csv"), verbose=False)
     assert verdict(run.folder) == ("bad", "Do not trust this setup yet: it fails 1 of 2 checks.")
     assert all(it in run.output for it in ("flags nothing", "prompt='Name a fruit'", "quince"))
-    assert len(run.output[run.output.index("\nCheck:") :].partition("Report:")[0].splitlines()) <= 20
+    assert len(run.output[run.output.index("\nCheck:") :].partition("guardlab task=check\n")[0].splitlines()) < 24
+    assert "Next, mend that and check again:\nguardlab task=check\n" in run.output
     assert "quince" not in (run.folder / "report.html").read_text()
 
 

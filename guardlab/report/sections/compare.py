@@ -4,7 +4,7 @@ from collections.abc import Container, Iterator, Mapping
 from dataclasses import dataclass
 from statistics import NormalDist
 
-from guardlab.core.records import PARTS, SCORED, noun_of
+from guardlab.core.records import CONVERSATION, PARTS, SCORED, noun_of
 from guardlab.report.document import Cell, Finding, Headline, Report, Table, figure_table, worst_first
 from guardlab.report.figures import FormattedMetric, Metrics
 from guardlab.report.phrases import reads_as
@@ -124,6 +124,9 @@ def _verdict(ranked: list[_Change], tests: list[Finding], has_gaps: bool, flippe
     if loss:
         return Finding(f"Against A, B {loss}, and is not shown to be better elsewhere.", "bad")
     if gain and not (by_rows and by_rows.tone == "bad"):
+        names = {it.key.rpartition("/")[2] for it in ranked}
+        if not (names & {"recall", "asr"} and names & {"fpr", "benign_fpr"}):  # flagging all or none would gain too
+            return Finding(f"Against A, B {gain}, but it takes harmful and harmless labels to call it better.")
         return Finding(f"Against A, B {gain}, and is not shown to be worse elsewhere.", "good")
     if by_rows:
         return Finding(by_rows.gist, by_rows.tone)
@@ -134,10 +137,14 @@ def _verdict(ranked: list[_Change], tests: list[Finding], has_gaps: bool, flippe
 
 def _headlines(ranked: list[_Change], before: Metrics, after: Metrics, flipped: int) -> list[Headline]:
     tones = {it.key: it.tone for it in ranked}
-    spare = [*after.matching(rf"({_PART})/flag_rate"), *after.matching(rf"(({_PART})/)?no_verdict")]
+    spare = [
+        *after.matching(f"{CONVERSATION}/flag_rate"),
+        *after.matching(rf"({_PART})/flag_rate"),
+        *after.matching(rf"(({_PART})/)?no_verdict"),
+    ]
     found = [
         Headline(new, reads_as(key), tones.get(key, "plain"), old)
-        for key in [*tones, *spare]
+        for key in dict.fromkeys([*tones, *spare])
         if (old := before.get(key)) and (new := after.get(key))
     ]
     rows = "row has" if flipped == 1 else "rows have"
