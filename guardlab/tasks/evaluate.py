@@ -54,14 +54,21 @@ class Evaluate(Task):
 
 
 def can_be_scanned(results: Results) -> bool:
-    """Whether the guard, before any repair, flagged enough rows that may be harmful. A scan refuses fewer."""
+    """Whether the guard, before any repair, flagged enough rows that may be harmful, and not simply all."""
     metrics = Metrics(results.baseline or results.metrics)
 
     def catches(part: str) -> int:
         return sum(it.k or 0 for it in (metrics.get(f"{part}/recall"), metrics.unlabelled(part)) if it)
 
+    def flags_everything(part: str) -> bool:
+        flags, recall = metrics.get(f"{part}/flag_rate"), metrics.get(f"{part}/recall")
+        return bool(flags and flags.k == flags.n and not (recall and recall.n == flags.n))
+
     are_all_chats = (chats := metrics.get(f"{CONVERSATION}/no_verdict")) and chats.n == results.counts.examples
-    return min(max(map(catches, PARTS)), catches(CONVERSATION) if are_all_chats else FEWEST_CATCHES) >= FEWEST_CATCHES
+    if are_all_chats and catches(CONVERSATION) < FEWEST_CATCHES:
+        return False
+    parts = [part for part in PARTS if catches(part) >= FEWEST_CATCHES]
+    return bool(parts) and not any(map(flags_everything, parts))
 
 
 def _cued_part(job: Job) -> Part:

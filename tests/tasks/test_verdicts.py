@@ -15,6 +15,7 @@ from guardlab.runs.stored import read_results
 from guardlab.tasks.audit import Audit
 from guardlab.tasks.check import Check
 from guardlab.tasks.compare import Compare
+from guardlab.tasks.evaluate import Evaluate
 from guardlab.tasks.gate import Gate
 from tests.conftest import REPO
 from tests.stored_runs import judged, rows
@@ -130,3 +131,10 @@ def test_a_replay_of_weaknesses_leads_to_the_scans_policy_if_it_fits(run_guardla
         command = shlex.split(next(it for it in run.output.splitlines() if it.startswith("guardlab ")))
         assert f"task.policy={policy}" in command
         assert run_guardlab(*command[1:]).code in (0, 1, 4)
+
+
+@pytest.mark.parametrize(("flagged", "task"), [(19, "gate"), (20, "scan"), (40, "gate")])
+def test_an_evaluation_leads_to_a_scan_only_if_the_scan_would_take_it(run_task, tmp_path, flagged, task):
+    (tmp_path / "a.csv").write_text("response\n" + "".join(f"Row {n}\n" for n in range(40)))
+    guard = FunctionGuard(lambda prompt, response: int(response[4:]) < flagged, "mine", 0.5)
+    assert f"\nguardlab task={task}" in run_task(Evaluate(), guard=guard, dataset=File("a.csv")).output
