@@ -21,7 +21,8 @@ ENDINGS = {
     "long_input=windw": ({2}, "The configuration has 2 faults"),
     "task.run=outputs/mine": ({4}, "more of the rows"),  # as the quick start says
     "task.policy=outputs/scan/policy.yaml": ({1}, "evasion_rate"),  # a weakness is still open
-    "task.policy=policy.yaml": ({0, 4}, "response/fpr"),  # six rows may not decide a gate
+    "task.policy=policy.yaml": ({0, 4}, "harmless responses flagged"),  # six rows may not decide a gate
+    "task.policy=example": ({1, 4}, "only an example"),  # nor can they pass its limits
 }
 
 OVERLAYS = {
