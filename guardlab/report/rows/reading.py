@@ -83,7 +83,7 @@ def hashed(*columns: pd.Series | NDArray[np.generic]) -> Hashes:
 
 def counted_within(groups: Hashes) -> Places:
     """How many earlier lines are in each line's group."""
-    return pd.Series(groups).groupby(groups, sort=False).cumcount().to_numpy(np.intp)
+    return np.asarray(pd.Series(groups).groupby(groups, sort=False).cumcount(), np.intp)
 
 
 def firsts(groups: NDArray[np.integer], among: NDArray[np.bool_]) -> Places:

@@ -3,11 +3,22 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from guardlab.report.document import Bar, BarChart, Cell, Finding, Headline, Report, Table, figure_table, slice_table
+from guardlab.report.document import (
+    Bar,
+    BarChart,
+    Cell,
+    Finding,
+    Headline,
+    Report,
+    Table,
+    Tone,
+    figure_table,
+    slice_table,
+)
 from guardlab.report.figures import FEW_ROWS, NEARLY_ALL, Metrics, by_slice, counted, exceeds, listing
 from guardlab.report.phrases import reads_as
 from guardlab.report.sections.evaluation import few_rows
-from guardlab.runs.results import Results, Tone
+from guardlab.runs.results import Results
 
 _FAIR_KAPPA = 0.6
 WITH_COPYRIGHT = "_with_copyright"

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from statistics import NormalDist
 
 from guardlab.core.records import CONVERSATION, PARTS, SCORED, noun_of
-from guardlab.report.document import Cell, Finding, Headline, Report, Table, figure_table, worst_first
+from guardlab.report.document import Cell, Finding, Headline, Report, Table, Tone, figure_table, worst_first
 from guardlab.report.figures import FormattedMetric, Metrics
 from guardlab.report.phrases import reads_as
-from guardlab.runs.results import Results, Tone
+from guardlab.runs.results import Results
 
 _SUBJECTS = {"asr": "attacks", "benign_fpr": "benign rows"}
 _PART = "|".join(SCORED)

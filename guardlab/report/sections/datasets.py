@@ -6,9 +6,9 @@ They store their findings as sentences, so each problem is known here by words t
 from collections.abc import Mapping
 from dataclasses import replace
 
-from guardlab.report.document import Finding, Headline, Report, Table
+from guardlab.report.document import Finding, Headline, Report, Table, Tone
 from guardlab.report.figures import Metrics, counted, exceeds
-from guardlab.runs.results import Results, Tone
+from guardlab.runs.results import Results
 
 IMBALANCED = "Warning: the data is imbalanced."
 FAILING = "Rows that fail"
