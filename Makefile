@@ -23,7 +23,7 @@ test-slow: $(INSTALLED)
 	OMP_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses 2 --dist loadfile -m slow $(ARGS)
 
 # These two install real engines into .servers. They fail, and never skip, if that is not possible.
-# test-servers also needs Chromium, on PATH or in GUARDLAB_CHROMIUM.
+# test-servers also needs Chromium, on PATH or in GUARDLAB_CHROMIUM, and pdflatex, booktabs and pdftotext.
 test-servers: $(INSTALLED)
 	OMP_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses 2 --dist loadfile -m server tests/servers $(ARGS)
 
