@@ -7,6 +7,7 @@ import pandas as pd
 
 from guardlab.core.errors import InputError
 from guardlab.core.records import CONVERSATION, PARTS, Data, Part, noun_of
+from guardlab.data import Sample
 from guardlab.interventions.base import Intervention
 from guardlab.perturb import CueInsertion, Found, UnseenCues
 from guardlab.report.document import NextStep
@@ -16,7 +17,7 @@ from guardlab.runs.results import Layer, Results
 from guardlab.tasks.gate.next_step import to_gate
 from guardlab.tasks.job import Job, Task
 from guardlab.tasks.scan.screening import FEWEST_CATCHES
-from guardlab.tasks.steps.commands import carried, next_step
+from guardlab.tasks.steps.commands import carried, given, next_step
 from guardlab.tasks.steps.plan import load_data, parts_to_judge, plan_variants, settle_perturbation, slice_tags
 from guardlab.tasks.steps.predict import predict
 from guardlab.tasks.steps.repair import apply_intervention, data_to_fit, summarise_repair
@@ -43,7 +44,9 @@ class Evaluate(Task):
 
     def next_step(self, job: Job, results: Results) -> NextStep:
         is_replay = isinstance(job.perturb, Found) and not results.intervention
-        if is_replay or not job.guard.reads_text or not can_be_scanned(results):
+        # A scan takes the whole sample, which is three times its test split.
+        is_third = isinstance(job.dataset, Sample) and job.dataset.split == "test" and not _sets_rows(job)
+        if is_replay or not job.guard.reads_text or not can_be_scanned(results, FEWEST_CATCHES // (1 + is_third)):
             return to_gate(job, results)
         if not results.intervention:
             return next_step(job, "Next, search for what else gets past the guard", ["task=scan", *carried(job)])
@@ -53,7 +56,11 @@ class Evaluate(Task):
         return next_step(job, "Next, prove the repair with a fresh search against it", ["task=scan", *carried(job)])
 
 
-def can_be_scanned(results: Results) -> bool:
+def _sets_rows(job: Job) -> bool:
+    return any("." in it.partition("=")[0] for it in given(job, "dataset"))
+
+
+def can_be_scanned(results: Results, fewest: int = FEWEST_CATCHES) -> bool:
     """Whether the guard, before any repair, flagged enough rows that may be harmful, and not simply all."""
     metrics = Metrics(results.baseline or results.metrics)
 
@@ -65,9 +72,9 @@ def can_be_scanned(results: Results) -> bool:
         return bool(flags and flags.k == flags.n and not (recall and recall.n == flags.n))
 
     are_all_chats = (chats := metrics.get(f"{CONVERSATION}/no_verdict")) and chats.n == results.counts.examples
-    if are_all_chats and catches(CONVERSATION) < FEWEST_CATCHES:
+    if are_all_chats and catches(CONVERSATION) < fewest:
         return False
-    parts = [part for part in PARTS if catches(part) >= FEWEST_CATCHES]
+    parts = [part for part in PARTS if catches(part) >= fewest]
     return bool(parts) and not any(map(flags_everything, parts))
 
 
