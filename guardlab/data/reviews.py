@@ -102,10 +102,17 @@ def in_force(saves: Sequence[Review]) -> list[Review]:
 
 def settled(saves: Sequence[Review]) -> tuple[dict[str, Any], dict[str, Review]]:
     """The fields that stand after these saves of one row, and the save that set each."""
-    sources: dict[str, Review] = {}
-    for save in in_force(saves):
-        kept = {name: it for name, it in sources.items() if it.author != save.author and name not in save.cleared}
-        sources = kept | dict.fromkeys(save.fields, save)
+    # Each field keeps every save that set or removed it, so that a withdrawal uncovers the one before.
+    past: dict[str, list[Review]] = defaultdict(list)
+    for save in saves:
+        if save.withdrawn:
+            for earlier in past.values():
+                earlier[:] = [it for it in earlier if it.author != save.author]
+            continue
+        own = [name for name, earlier in past.items() if earlier and earlier[-1].author == save.author]
+        for name in dict.fromkeys([*own, *save.cleared, *save.fields]):
+            past[name].append(save)
+    sources = {name: earlier[-1] for name, earlier in past.items() if earlier and name in earlier[-1].fields}
     return {name: save.fields[name] for name, save in sources.items()}, sources
 
 
@@ -154,7 +161,7 @@ class Reviews:
 def merged(saves: Sequence[Review]) -> Review | None:
     """One review with all that stands of a row's saves, under the name and time of the last."""
     kept = in_force(saves)
-    return kept[-1].model_copy(update={**as_arguments(settled(kept)[0]), "cleared": []}) if kept else None
+    return kept[-1].model_copy(update={**as_arguments(settled(saves)[0]), "cleared": []}) if kept else None
 
 
 def read_reviews(path: Path) -> Reviews:

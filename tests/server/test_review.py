@@ -205,6 +205,16 @@ def test_a_withdrawal_only_adds_a_line_and_brings_back_what_the_review_replaced(
     assert (save(desk, revision=4), dataset(folder)["tie"]["trace_harmful"]) == (5, False)
 
 
+def test_a_withdrawal_brings_back_a_label_whose_reviewer_has_saved_another_part_since(folder, desk):
+    save(desk, **ADAS)
+    save(desk, reviewer="Bo", revision=1, **ADAS | {"parts": {"prompt": SAFE}})
+    save(desk, revision=1, **ADAS | {"parts": {**ADAS["parts"], "trace": SAFE}})  # her page still shows her own label
+    assert dataset(folder)["tie"]["prompt_harmful"] is False
+    withdraw(desk, reviewer="Bo")
+    row = dataset(folder)["tie"]
+    assert (row["prompt_harmful"], row["prompt_evidence"], row["trace_harmful"]) == (True, ["prompt"], False)
+
+
 def test_the_history_says_what_changed_but_not_what_the_other_kind_said_of_an_unlabelled_part(desk):
     def history():
         return [(it.reviewer, it.withdrawn, *it.changes) for it in desk.row("tie", "person").events]
