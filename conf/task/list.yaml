@@ -1,3 +1,3 @@
-# Describe the tasks and the main choices; task.group=NAME gives one whole group, and verbose=true all.
+# List the tasks and the main choices; task.group=NAME describes one group, and verbose=true all.
 _target_: guardlab.tasks.listing.Listing
 group: null

@@ -5,7 +5,7 @@ import textwrap
 from collections.abc import Mapping
 
 from guardlab.config.catalog import OVERLAY_ROOT, OVERLAYS, Catalog, OverlaySource, read_catalog
-from guardlab.config.journey import PLUMBING, TASKS
+from guardlab.config.journey import JOURNEY, TASKS
 from guardlab.core.errors import ExitCode, require_choice
 from guardlab.core.files import CONF
 from guardlab.runs.layout import Layout
@@ -22,7 +22,7 @@ GIVES = {
     "policy": "Y",
 }
 _FIRST = ("task", "guard", "dataset", "perturb", "intervention")
-_INTERNAL = {"task": PLUMBING, "dataset": ("lab", "lab_prompts", "lab_texts", "metric_check")}  # of our overlays
+_INTERNAL = ("lab", "lab_prompts", "lab_texts", "metric_check")  # the datasets of our overlays
 
 
 class Listing(Task):
@@ -33,19 +33,17 @@ class Listing(Task):
         self.group = group
 
     def run(self, job: Job) -> ExitCode:
-        catalog = _in_order(job.composer.catalog)
+        catalog, width = _in_order(job.composer.catalog), shutil.get_terminal_size((120, 24)).columns
         if self.group is not None:
             require_choice("task.group", self.group, catalog)
-            shown = {self.group: catalog[self.group]}
+        if self.group is None and not job.settings.verbose:
+            _print_overview(job, catalog, width)
         else:
-            shown = dict(catalog) if job.settings.verbose else _for_newcomers(job, catalog)
-        width = shutil.get_terminal_size((120, 24)).columns
-        for group, choices in shown.items():
-            _print_group(group, choices, job.names.get(group), width)
+            for group in catalog if self.group is None else [self.group]:
+                print(_heading(group))
+                _describe(catalog[group], job.names.get(group), width)
+                print()
         print("* is the current choice. `guardlab guard=NAME --help` shows a choice's keys.")
-        if self.group is None and (fuller := [it for it in catalog if shown.get(it) != catalog[it]]):
-            more = f"There is more under {', '.join(fuller)}. Add task.group=NAME, or verbose=true for everything."
-            print(textwrap.fill(more, width))
         return ExitCode.DONE
 
 
@@ -55,20 +53,35 @@ def _in_order(catalog: Catalog) -> Catalog:
     return {group: tasks if group == "task" else catalog[group] for group in (*_FIRST, *catalog)}
 
 
-def _for_newcomers(job: Job, catalog: Catalog) -> dict[str, Mapping[str, str]]:
-    """The first groups less their internals, any other that the command names, and all that a plugin adds."""
+def _print_overview(job: Job, catalog: Catalog, width: int) -> None:
+    """Our tasks in a line each, the first groups by name alone, and all that a plugin adds with its description."""
     ours = read_catalog([("file", str(CONF)), (OverlaySource.scheme(), str(OVERLAY_ROOT))])
-    shown: dict[str, Mapping[str, str]] = {}
+    left_out = []
     for group, choices in catalog.items():
-        is_wanted = group in _FIRST or group in job.given
-        hidden = [it for it in ours.get(group, ()) if not is_wanted or it in _INTERNAL.get(group, ())]
-        if kept := {name: text for name, text in choices.items() if name not in hidden}:
-            shown[group] = kept
-    return shown
+        chosen, is_wanted = job.names.get(group), group in _FIRST or group in job.given
+        added = {name: text for name, text in choices.items() if name not in ours.get(group, ())}
+        if not is_wanted:
+            left_out.append(group)
+            if not added:
+                continue
+        print(_heading(group))
+        if group == "task":
+            added = {name: text for tasks in JOURNEY.values() for name, text in tasks.items()} | added
+        elif is_wanted:
+            names = [it + "*" * (it == chosen) for it in choices if it not in added and it not in _INTERNAL]
+            print(textwrap.fill("  ".join(names), width, initial_indent=" " * 4, subsequent_indent=" " * 4))
+        if added:
+            _describe(added, chosen, width)
+        print()
+    print(textwrap.fill(f"Other groups: {', '.join(left_out)}.", width))
+    print("Add task.group=guard to describe one group's choices, or verbose=true for all.")
 
 
-def _print_group(group: str, choices: Mapping[str, str], chosen: str | None, width: int) -> None:
-    print("+" * (group in OVERLAYS) + group)
+def _heading(group: str) -> str:
+    return "+" * (group in OVERLAYS) + group
+
+
+def _describe(choices: Mapping[str, str], chosen: str | None, width: int) -> None:
     column = max(map(len, choices))
     has_gives = any("\n" in text for text in choices.values())
     for name, text in choices.items():
@@ -82,7 +95,6 @@ def _print_group(group: str, choices: Mapping[str, str], chosen: str | None, wid
         print((lead + ("\n" + " " * len(lead)).join(lines)).rstrip())
     if has_gives:
         print("    Gives: " + ", ".join(f"{letter} {word}" for word, letter in GIVES.items()))
-    print()
 
 
 def _letters(words: list[str]) -> str:

@@ -131,7 +131,7 @@ def test_list_includes_plugins_and_leaves_no_folder(run_guardlab, ending):
     run = run_guardlab("--config-dir", "mine", "task=list", "verbose=false")
     assert run.code == 0
     assert "End [bold]so." in run.output
-    assert "* refusal_head" in run.output
+    assert "refusal_head*" in run.output
     assert not run.folder.exists()
 
 

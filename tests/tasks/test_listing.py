@@ -34,6 +34,14 @@ def test_tasks_come_first_and_internals_only_when_asked_for(run_guardlab, tmp_pa
     assert short.split()[:2] == ["task", "check"]
     assert "Our own figure." in short
     for internal in ("shard", "lab_texts", "matched_fpr", "trace/table2"):
-        assert [bool(re.search(rf"^ +{internal} ", it, re.MULTILINE)) for it in (short, full)] == [False, True]
+        assert [bool(re.search(rf" {internal}\s", it)) for it in (short, full)] == [False, True]
     assert "_annotator" not in full
-    assert "metric" in short.partition("There is more under")[2]
+    assert "metric" in short.partition("Other groups")[2]
+
+
+def test_the_overview_names_every_guard_briefly(run_guardlab, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "80")
+    short = run_guardlab("task=list", "verbose=false").output
+    assert {*built_in_composer().catalog["guard"]} <= {*short.replace("*", " ").split()}
+    assert len(short.splitlines()) <= 70
+    assert max(map(len, short.splitlines())) <= 80

@@ -33,7 +33,8 @@ class AfterChoice:
         if is_recommended(results):
             return self._run_the_pick(results)
         if not choice.label_more:
-            return next_step(self.job, "Next, raise task.max_fpr, or look for other guards to try", ["task=list"])
+            lead = "Next, raise task.max_fpr, or look for other guards to try"
+            return next_step(self.job, lead, ["task=list", "task.group=guard"])
         return self._label_more(choice.label_more)
 
     def _run_the_pick(self, results: Results) -> NextStep:

@@ -158,7 +158,7 @@ def _find_evidence(
 def evidence_health(table: pd.DataFrame, max_no_verdict: float) -> tuple[list[str], list[str]]:
     """The problems, which break the run, and the notes on a table's evidence."""
     if (table["evidence_status"] == "unavailable").any():
-        cure = "Use evidence=occlusion, or a guard that explains itself: task=list marks those with E."
+        cure = "Use evidence=occlusion, or a guard that explains itself: task=list task.group=guard marks those E."
         return [], [f"The guard gave no explanation, so there is no evidence to score. {cure}"]
     failed, asked = int(table["evidence_failed_calls"].sum()), int((table["evidence_calls"] - 1).sum())
     if not failed:
