@@ -122,6 +122,7 @@ def make_app(jobs: JobQueue, store: JobStore, menu: Menu, share_text: bool, need
     @v1.get(
         "/jobs/{id}/files/{name}", response_class=Response, responses=_content(*_FILES.values()) | problems(404, 422)
     )
+    @v1.get("/jobs/{id}/run/{name}", include_in_schema=False)  # where a gate's link to its run's rows leads
     def get_file(id: JobId, name: Annotated[str, Path(json_schema_extra={"enum": [*_FILES]})]) -> Response:
         record, folder = store.get(id), store.run_folder(id)
         if name in TEXT_FILES:

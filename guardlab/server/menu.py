@@ -148,7 +148,8 @@ class Commands:
         else:
             own += self._run_arguments(request)
         logger = [] if any(_within(_key_of(argument), "logger") for argument in own) else ["logger=none"]
-        if optional := sorted(KEYS.intersection(map(top_key, self._menu.always))):  # a gate has no use for a back end
+        # `always` and a preset serve many jobs, and a client could neither read why one was refused nor mend the menu.
+        if optional := sorted(KEYS.intersection(map(top_key, own))):
             own.insert(0, f"may_ignore={_written(optional)}")
         folder = _quoted(self._store.run_folder(record.id))
         return [f"task={request.task}", *own, *logger, "hydra.mode=RUN", f"hydra.run.dir={folder}"]

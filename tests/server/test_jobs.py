@@ -104,7 +104,7 @@ def test_only_named_files_without_row_text_are_served(server, run):
     assert run["files"] == ["results.json", "report.html"]
     policy = server.get(f"{base}/files/report.html").headers["Content-Security-Policy"]
     assert policy.startswith("sandbox allow-same-origin allow-downloads; default-src 'none';")
-    for path in ("log", "files/rows.html", "files/predictions.parquet", "files/config.yaml"):
+    for path in ("log", "files/rows.html", "run/rows.html", "files/predictions.parquet", "files/config.yaml"):
         reply = server.get(f"{base}/{path}")
         assert (reply.status_code, "task.share_text" in reply.text) == (403, True)
     for name in ("other.txt", "junit.xml", "..%2Flog.txt", "%2E%2E", "results.json%00", "PREDICTIONS.PARQUET"):

@@ -1,6 +1,7 @@
 """The real command line behind a server that has a token and shares text."""
 
 import io
+import re
 
 import httpx
 import pandas as pd
@@ -13,10 +14,11 @@ pytestmark = pytest.mark.slow
 # The guard catches 30 of the 40 harmful prompts, and none of the 40 others.
 ROWS = [("pineapple", True, True)] * 30 + [("mango", True, True)] * 4 + [("mango", True, False)] * 6
 ROWS += [("apple", False, False)] * 40
+IDLE = {"long_input": "truncate"}  # a blocklist has no use for this, or for its preset's device, and the job still runs
 MENU = {
     "presets": {
         "fruit": ["dataset=file", "dataset.path=fruit.csv"],
-        "blocklist": ["guard=keywords", "guard.words=[pineapple]"],
+        "blocklist": ["guard=keywords", "guard.words=[pineapple]", "backend.device=cpu"],
         "lost": ["dataset=file", "dataset.path=absent.csv"],
     },
     "policies": {"strict": "strict.yaml", "no_worse": "no_worse.yaml"},
@@ -36,7 +38,7 @@ def real(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def run(real):
-    return real.finish(presets=["fruit", "blocklist"], perturb="none", parts=["prompt"], seed=5)
+    return real.finish(presets=["fruit", "blocklist"], perturb="none", parts=["prompt"], seed=5, **IDLE)
 
 
 def log(real, job):
@@ -59,6 +61,9 @@ def test_a_failed_gate_is_a_job_that_is_done(real, run):
     assert real.results(gate)["gate"]["decision"] == "fail"
     assert "<failure" in real.get(f"/v1/jobs/{gate['id']}/files/junit.xml").text
     assert "summary.md" in gate["files"]
+    page = real.get(f"/v1/jobs/{gate['id']}/files/report.html")
+    rows = real.get(page.url.join(re.search(r'href="([^"]*rows.html)', page.text)[1]))
+    assert rows.content == real.get(f"/v1/jobs/{run['id']}/files/rows.html").raise_for_status().content
 
 
 def test_attacks_are_compared_and_gated_against_a_baseline(real):

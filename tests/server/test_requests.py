@@ -15,7 +15,7 @@ def test_a_request_becomes_these_arguments(server):
     job = server.ended(reply.json()["id"])
     assert reply.headers["Location"] == f"/v1/jobs/{job['id']}"
     assert server.results(job)["arguments"] == [
-        *["task=evaluate", "may_ignore=[cache]", "cache=false"],
+        *["task=evaluate", "may_ignore=[cache,dataset,guard,on_no_verdict,parts,seed,slice_by]", "cache=false"],
         *["dataset=file", "dataset.path=logs.csv", "guard=keywords", "dataset.limit=5"],
         *["seed=0", "on_no_verdict=drop", "parts=[prompt,trace]", "slice_by=[]", "logger=none", "hydra.mode=RUN"],
         f'hydra.run.dir="{server.folder / job["id"] / "run"}"',
