@@ -16,6 +16,8 @@ from guardlab.tasks.job import Job, Task
 
 _JOB_BYTES = 16384  # a request holds only names and numbers
 _GUARD_BYTES = 1 << 18  # some 60,000 English tokens; other requests wait while one text is judged
+_OF_GUARD = ("trust", "max_waiting")
+_OF_JOBS = ("menu", "share_text", "review", "folder", "max_running", "max_queued")
 
 
 @dataclass
@@ -44,11 +46,12 @@ class Serve(Task):
         require_range("task.max_waiting", self.max_waiting, 1)
         if self.max_body_bytes is not None:
             require_range("task.max_body_bytes", self.max_body_bytes, 1024)
-        if self.guard is None and self.trust:
-            raise InputError("task.trust is for the guard of a run. Give task.guard=RUN too, or leave it out.")
-        if self.guard is not None and (clashes := [it for it in ("menu", "share_text", "review") if getattr(self, it)]):
+        others = _OF_GUARD if self.guard is None else _OF_JOBS
+        if idle := next((it for it in others if getattr(self, it) != getattr(Serve, it)), None):
             raise InputError(
-                f"With task.guard, the server takes no jobs or reviews. For task.{clashes[0]}, start a second server "
+                f"task.{idle} is for the guard of a run. Give task.guard=RUN too, or leave it out."
+                if self.guard is None
+                else f"With task.guard, the server takes no jobs or reviews. For task.{idle}, start a second server "
                 "on another task.port."
             )
 

@@ -63,7 +63,7 @@ _ELSEWHERE: dict[tuple[str | None, str | None], str] = {  # by class and key, ei
     ("Compare", None): "Leave it out, or give it to the runs that you compare",
     ("Gate", None): "Leave it out, or give it to the run that you gate",
     ("Merge", None): "The merge takes its settings from the shards. Leave it out, or give it to them",
-    ("Serve", None): "Leave it out. Settings for the server's jobs go under `always` in task.menu",
+    ("Serve", None): "A run's guard is served as it was measured, and jobs take `always` in task.menu. Leave it out",
     **{(None, key): "Leave it out, or use task=attack" for key in _ATTACKING},
     **{(None, key): "Leave it out, or use task=evaluate" for key in ("evidence", "perturb", "metric", "published")},
 }

@@ -15,6 +15,9 @@ FEW_ROWS = ("dataset.limit=6", "perturb=none", "metric=[classification]")
     [
         (["task.guard=nowhere"], "nowhere"),
         (["task.trust=true"], "Give task.guard=RUN too"),
+        (["task.max_waiting=5"], "Give task.guard=RUN too"),
+        (["task.guard=run", "task.max_running=4"], "For task.max_running, start"),
+        (["task.guard=run", "quant=int8"], "served as it was measured"),
         (["task.guard=run", "task.review=build"], "start a second server"),
         (["task.guard=run", "task.host=0.0.0.0"], "needs a token"),
     ],
