@@ -138,6 +138,7 @@ def test_a_frame_without_labels_gets_a_sheet_that_comes_back():
     [
         (lambda: guardlab.gate("run", 0.9), "Give a path, a name or a dict"),
         (lambda: guardlab.gate(None, "example"), "path of a folder"),
+        (lambda: guardlab.gate(LOGS, "example"), "^run cannot be of type DataFrame"),
         (lambda: guardlab.gate("run", "example", settings={"guard.model": "x"}), "cannot change a stored run"),
         (lambda: guardlab.choose("keywords", LOGS), "takes a list"),
         (lambda: guardlab.choose([], LOGS), "takes a list"),

@@ -147,7 +147,8 @@ def name_of(guard: object) -> str:
 
 def as_path(argument: str, path: Any) -> Path:
     if not isinstance(path, str | os.PathLike) or not str(path).strip():
-        raise InputError(f"{argument} cannot be {path!r:.40}. Give the path of a folder.")
+        shown = repr(path) if isinstance(path, str | None) else f"of type {type(path).__name__}"
+        raise InputError(f"{argument} cannot be {shown}. Give the path of a folder.")
     return Path(path).expanduser().absolute()
 
 
