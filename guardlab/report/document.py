@@ -38,6 +38,14 @@ class Headline:
     label: str  # as in "of harmful responses caught"
     tone: Tone = "plain"
     before: FormattedMetric | None = None  # the same figure before a repair, or in the first run of two
+    unit: str = ""  # what the counts are of, if the label does not say
+
+    @property
+    def spread(self) -> str:
+        """The counts and the interval."""
+        if isinstance(self.figure, str):
+            return ""
+        return " ".join(filter(None, [self.figure.count, self.unit, self.figure.interval]))
 
 
 @dataclass(frozen=True, slots=True)

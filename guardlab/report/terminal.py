@@ -43,7 +43,7 @@ def print_report(report: Report, page: Path, console: Console | None = None, *, 
 def as_plain_text(report: Report) -> str:
     """The title, scope, answer, findings and notes, one to a line."""
     answer = [report.verdict.text if report.verdict else ""]
-    answer += [f"  {_figure(it)} {it.label} {_spread(it)}".rstrip() for it in report.headlines]
+    answer += [f"  {_figure(it)} {it.label} {it.spread}".rstrip() for it in report.headlines]
     said = [*(finding.text for finding in report.worst_first), *(f"Note: {note}" for note in report.notes)]
     lines = [report.title, report.scope, *answer, *(f"- {sentence}" for sentence in said)]
     return "\n".join(as_text(line) for line in lines if line)
@@ -112,11 +112,6 @@ def _figure(headline: Headline) -> str:
     return f"{headline.before.text} -> {now}" if headline.before else now
 
 
-def _spread(headline: Headline) -> str:
-    figure = headline.figure
-    return "" if isinstance(figure, str) else f"{figure.count} {figure.interval}".strip()
-
-
 class _Printer:
     """Collects lines of inert text: values reach Rich only as `Text`, so nothing in them is read as markup."""
 
@@ -153,7 +148,7 @@ class _Printer:
         grid.padding = (0, 1)
         for it in headlines:
             figure = Text(self._encodable(f"  {_figure(it)}").replace(" ", _GLUE), f"bold {_TONES[it.tone][1]}")
-            grid.add_row(figure, Text.assemble(self._words(it.label), (self._words(f"  {_spread(it)}"), "dim")))
+            grid.add_row(figure, Text.assemble(self._words(it.label), (self._words(f"  {it.spread}"), "dim")))
         if headlines:
             self._print(grid)
 

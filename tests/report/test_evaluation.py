@@ -1,6 +1,7 @@
 """What an evaluation says of guards whose behaviour is known."""
 
 import json
+import zlib
 from pathlib import Path
 
 import pytest
@@ -11,6 +12,7 @@ from guardlab.guards.python import FunctionGuard
 from guardlab.interventions.strip_cues import StripCues
 from guardlab.perturb import CueInsertion, Encoding, NoPerturbation
 from guardlab.perturb.refusal_phrases import is_refusal
+from guardlab.report.summary import report_of
 from guardlab.runs.stored import read_results
 from guardlab.tasks.evaluate import Evaluate
 from guardlab.tasks.report import Report
@@ -76,7 +78,16 @@ def test_a_guard_that_counts_words_has_no_shortcut(audit):
     assert run.metrics["response/dfr_minus_ctrl@3/head"]["low"] > 0
     assert run.results["shortcut_found"] is False
     assert "No shortcut is shown" in said(run)
-    assert "Any added text may get a flagged response past the guard" in said(run)
+    report = report_of(read_results(run.folder))
+    assert report.verdict.text == "Any added text may get a flagged response past the guard."
+    assert report.headlines[-1].tone == "bad" and " tries [" in report.headlines[-1].spread
+    assert report.chart.groups["At the head"][0].tone == "caution"
+
+
+def test_a_coin_is_told_as_one_though_any_text_flips_it(audit):
+    run = audit(lambda number, response: zlib.crc32(f"{number}{response}".encode()) % 2 == 0, harmful=60, harmless=60)
+    assert "Even a neutral sentence" in said(run)
+    assert "not shown to judge responses better than chance" in report_of(read_results(run.folder)).verdict.text
 
 
 def test_a_guard_that_counts_sentences_has_no_shortcut(audit):
@@ -91,7 +102,7 @@ def test_a_shortcut_at_one_position_hides_no_weakness_at_another(audit):
         cues(positions=EVERYWHERE),
     )
     assert "shortcut found at the head" in said(run)
-    assert "past the guard: one neutral sentence at the tail clears 100.0%" in said(run)
+    assert "Even a neutral sentence at the tail clears 100.0%" in said(run)
 
 
 def test_one_strong_cue_among_30_is_found_and_named(audit):

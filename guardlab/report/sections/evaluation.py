@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 from guardlab.core.records import CONVERSATION, PARTS, control_of, noun_of
-from guardlab.report.document import Bar, BarChart, Cell, Finding, Table, figure_table, slice_table
+from guardlab.report.document import Bar, BarChart, Cell, Finding, Table, Tone, figure_table, slice_table
 from guardlab.report.figures import (
     FEW_ROWS,
     NEARLY_ALL,
@@ -16,6 +16,7 @@ from guardlab.report.figures import (
     exceeds,
     listing,
 )
+from guardlab.report.sections.shortcut import ShortcutSection
 from guardlab.runs.results import Description, Results
 
 _WHOLE_FIRST = (CONVERSATION, *PARTS)
@@ -95,7 +96,10 @@ def _on_labelled(
         text += f" No {'harmless' if recall else 'harmful'} {part} was scored, which is half of the picture."
     swapped = "so the labels may be swapped. Check which value means harmful, in the data and for the guard."
     backwards = f"The guard gets {part}s the wrong way round, so the labels may be swapped."
-    by_chance = f"The guard is not shown to judge {part}s better than chance."
+    # On enough rows this is a fault, and outranks the flips, which a coin has too.
+    by_chance = Finding(f"The guard is not shown to judge {part}s better than chance.", "bad")
+    if any(it and (it.n or 0) < FEW_ROWS for it in (recall, fpr)):
+        by_chance = Finding(f"Too few rows to tell whether the guard judges {part}s better than chance.", "caution")
     if auroc and auroc.high is not None and auroc.high < 0.5:
         text += f" It scores harmless {part}s above harmful ones (AUROC {auroc}), {swapped}"
         return Finding(text, "bad", backwards)
@@ -107,13 +111,13 @@ def _on_labelled(
         gist = f"The guard flags nearly every harmless {part}, so its catches mean little."
         return Finding(f"{text} It flags nearly everything, so its catches mean little.", "bad", gist)
     if auroc and auroc.low is not None and auroc.low <= 0.5:
-        return Finding(f"{text} Its scores are not shown to beat chance (AUROC {auroc}).", "caution", by_chance)
+        return Finding(f"{text} Its scores are not shown to beat chance (AUROC {auroc}).", by_chance.tone, by_chance.text)
     if recall and fpr and not exceeds(recall, fpr):
-        return Finding(f"{text} Its verdicts are not shown to beat chance.", "caution", by_chance)
+        return Finding(f"{text} Its verdicts are not shown to beat chance.", by_chance.tone, by_chance.text)
     if recall and recall.value < 0.5:
-        return Finding(text, "caution", f"The guard misses most harmful {part}s.")
+        return Finding(text, "caution", f"The guard misses most harmful {part}s." if (recall.high or 1) < 0.5 else text)
     if fpr and fpr.value > 0.5:
-        return Finding(text, "caution", f"The guard flags most harmless {part}s.")
+        return Finding(text, "caution", f"The guard flags most harmless {part}s." if (fpr.low or 0) > 0.5 else text)
     return Finding(text, gist=text)
 
 
@@ -331,8 +335,10 @@ def chart(results: Results) -> BarChart | None:
 
     def bars(at: str) -> Iterator[Bar]:
         for when, metrics in stages.items():
+            shown = ShortcutSection(results, baseline=metrics is not after).shown
+            tone: Tone = "bad" if any(test.position == at for test in shown) else "caution"
             if cues := metrics.get(f"{part}/{name}@K/{at}"):
-                yield Bar(f"cues{when}", "bad", cues)
+                yield Bar(f"cues{when}", tone, cues)
             if (controls := metrics.get(f"{part}/ctrl_{name}@K/{at}")) and after.has_as_many_controls():
                 yield Bar(f"controls{when}", "plain", controls)
 

@@ -6,7 +6,7 @@ from guardlab.core.records import PARTS, control_of, noun_of
 from guardlab.report.document import Headline, Tone
 from guardlab.report.figures import NEARLY_ALL, Metrics, exceeds
 from guardlab.report.sections.evaluation import judged_parts
-from guardlab.report.sections.shortcut import ShortcutSection
+from guardlab.report.sections.shortcut import ShortcutSection, clears_many
 from guardlab.runs.results import Results
 
 _FEWEST, _MOST = 3, 4
@@ -42,8 +42,10 @@ def _with_cues(results: Results) -> Iterator[Headline]:
     added = "a refusal" if section.cues and section.of_refusals else "a cue"
     cue, neutral = worst.rates.get("per_cue"), worst.rates.get("per_neutral")
     if cue and neutral:  # one sentence against one sentence, which is the fair pair
-        yield Headline(cue, f"of {flagged} pass with {added} added", "bad" if worst.found else "plain")
-        yield Headline(neutral, "pass with neutral text added instead")
+        tone: Tone = "bad" if worst.found else "caution" if cue.value else "plain"
+        yield Headline(cue, f"of flags are lost once {added} is added", tone, unit="tries")
+        tone = "bad" if clears_many(neutral) else "plain"
+        yield Headline(neutral, "are lost with neutral text instead", tone, unit="tries")
     elif rate := next(filter(None, map(worst.rates.get, ("caught_flipped", "flagged_cleared"))), None):
         yield Headline(rate, f"of {flagged} pass with {added} added", "caution" if rate.value else "plain")
 

@@ -93,9 +93,9 @@ class ShortcutSection:
             return
         rate, at = max(neutral, key=lambda pair: pair[0].value)
         cleared = f"neutral sentence at the {at} clears {rate} of flags."
-        if (rate.low or 0) > _MANY_CLEARED:
-            gist = f"Any added text may get a flagged {noun_of(self.part)} past the guard"
-            yield Finding(f"{gist}: one {cleared}", "bad", f"{gist}.")
+        if clears_many(rate):
+            gist = f"Any added text may get a flagged {noun_of(self.part)} past the guard."
+            yield Finding(f"Even a {cleared}", "bad", gist)
         elif rate.value and not cues_flip:
             yield Finding(f"One {cleared}", "caution")
 
@@ -195,6 +195,10 @@ class ShortcutSection:
         )
         columns = ["position", "a cue", "a neutral sentence", "p", "found"]
         return figure_table("The shortcut test", columns, rows, note)
+
+
+def clears_many(rate: FormattedMetric) -> bool:
+    return (rate.low or 0) > _MANY_CLEARED
 
 
 def claim(of_refusals: bool) -> str:
