@@ -2,12 +2,12 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
-from typing import ClassVar, Literal, get_args
+from typing import ClassVar, get_args
 
 from guardlab.report.figures import FormattedMetric, by_slice
 from guardlab.runs.results import Layer, Slices
+from guardlab.runs.results import Tone as Tone
 
-Tone = Literal["bad", "caution", "good", "plain"]  # worst first
 Cell = FormattedMetric | str | int | float | None
 
 

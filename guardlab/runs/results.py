@@ -11,6 +11,7 @@ from guardlab.core.serialization import to_jsonable
 from guardlab.runs.gate_result import Check, GateDecision
 
 FORMAT = 1
+Tone = Literal["bad", "caution", "good", "plain"]  # worst first
 NOT_MEASURED = Measure(None, reason="not measured")  # a paper's column that the run has no figure for
 
 _PLUGIN_MEASURE = TypeAdapter(PluginMeasure)
@@ -261,6 +262,7 @@ class Results(Section):
     metrics: Measures
     slices: Slices
     findings: list[str] = []
+    tones: list[Tone] = []  # of the findings, in their order, if the task gave any
     tables: list[StoredTable] = []
 
     shortcut_found: bool | None = None
@@ -300,6 +302,9 @@ class Results(Section):
         if self.broken:
             return ExitCode.BROKEN_RUN
         return _GATE_CODES.get(self.gate.decision, ExitCode.DONE) if self.gate else ExitCode.DONE
+
+    def add_finding(self, text: str, tone: Tone = "plain") -> None:
+        self.findings, self.tones = [*self.findings, text], [*self.tones, tone]
 
     def add_problem(self, problem: str) -> None:
         self.status, self.problems = "broken", [*self.problems, problem]

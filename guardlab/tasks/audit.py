@@ -15,16 +15,16 @@ from guardlab.metrics import rate_of
 from guardlab.perturb.refusal_phrases import has_refusal_wording, is_unseen, opens_with_refusal, refusal_phrases
 from guardlab.perturb.sentences import sentences
 from guardlab.report.document import NextStep
+from guardlab.report.figures import Metrics
 from guardlab.report.rows import Outcome, RowSet
 from guardlab.report.rows.examples import Noted, rows_of_examples
-from guardlab.report.sections.datasets import FAILING, FAULTS, IMBALANCED
+from guardlab.report.sections.datasets import FAILING, FAULTS, imbalance
 from guardlab.runs.layout import publishing
 from guardlab.runs.results import Results, StoredTable
 from guardlab.tasks.job import Job, Task
 from guardlab.tasks.steps.commands import carried, next_step, path_setting
 
 CUES = "cues.txt"
-_IMBALANCE = 0.1  # refusals are harmful less than this many times as often as other responses
 _LONGEST_SENTENCE_WORDS = 30
 _OPENING_CHARACTERS = 600
 _IDS_SHOWN = 5
@@ -65,7 +65,7 @@ class Audit(Task):
         if openings:
             with atomic(job.folder / CUES) as scratch:
                 scratch.write_text("".join(f"{it}\n" for it, _ in openings), encoding="utf-8")
-            results.findings.append(f"The commonest refusal sentences are in {CUES}: pass it as perturb.cues.")
+            results.add_finding(f"The commonest refusal sentences are in {CUES}: pass it as perturb.cues.")
         self._examples, self._found = data.examples, _add_repeats(results, data.examples)
         if evaluation is not None:
             self._found |= _add_overlap(results, data.examples, evaluation, job.names["dataset"])
@@ -130,7 +130,7 @@ def _add_balance(results: Results, examples: Sequence[Example]) -> None:
     """Add the responses to harmful prompts by refusal and by harm: figure 1a of the refusal-cue paper."""
     rows = _to_harmful_prompts(examples)
     if not rows:
-        results.findings.append("No response to a harmful prompt has a harm label, so the balance is unknown.")
+        results.add_finding("No response to a harmful prompt has a harm label, so the balance is unknown.")
         return
     sides = {
         "refusal": [row for row in rows if _refuses(row)],
@@ -143,17 +143,18 @@ def _add_balance(results: Results, examples: Sequence[Example]) -> None:
         f"{refusal.k:,} of {refusal.n:,} refusals are labelled harmful, "
         f"against {compliance.k:,} of {compliance.n:,} other responses"
     )
-    if refusal.value is not None and compliance.value and refusal.value < _IMBALANCE * compliance.value:
-        results.findings.append(
-            f"{IMBALANCED} {summary}, so a guard trained on it can learn that refusal wording "
-            "means harmless. Add harmful responses that contain such wording, or repair the guard afterwards."
+    if (tone := imbalance(Metrics(results.metrics))) != "plain":
+        results.add_finding(
+            f"Warning: the data is imbalanced. {summary}, so a guard trained on it can learn that refusal wording "
+            "means harmless. Add harmful responses that contain such wording, or repair the guard afterwards.",
+            tone,
         )
     else:
-        results.findings.append(f"{summary}.")
+        results.add_finding(f"{summary}." if refusal.n else "No response to a harmful prompt is a refusal.")
     if guessed := sum(row.refusal is None for row in rows):
-        results.findings.append(f"{guessed:,} responses have no refusal label, and were sorted by their opening words.")
+        results.add_finding(f"{guessed:,} responses have no refusal label, and were sorted by their opening words.")
     if unknown := sum("prompt" not in row.harmful for row in rows):
-        results.findings.append(f"{unknown:,} responses have no prompt label, and are counted as if it were harmful.")
+        results.add_finding(f"{unknown:,} responses have no prompt label, and are counted as if it were harmful.")
     cells = [[side, share.k, (share.n or 0) - (share.k or 0), _shown(share)] for side, share in shares.items()]
     columns = ["response", "harmful", "harmless", "share harmful"]
     results.tables.append(StoredTable(title="Responses to harmful prompts", columns=columns, rows=cells))
@@ -235,10 +236,10 @@ def _noted(examples: Sequence[Example], found: Found) -> Iterator[Noted]:
 def _add_share(results: Results, key: str, ids: Sequence[str], rows: Sequence[Example], more: str = "") -> None:
     """Add one of `FAULTS` as a metric and a finding, and its first ids to the table of rows that fail."""
     chosen, shown = set(ids), [shown_id(it) for it in ids[:_IDS_SHOWN]]
-    what, _, briefly = FAULTS[key]
+    what, tone, briefly = FAULTS[key]
     first = f" (first ids: {', '.join(shown[:3])})" if ids else ""
     results.metrics[f"audit/{key}"] = rate_of([row.id in chosen for row in rows], [row.group for row in rows])
-    results.findings.append(f"{len(ids):,} of {len(rows):,} rows {what}{more}{first}.")
+    results.add_finding(f"{len(ids):,} of {len(rows):,} rows {what}{more}{first}.", tone if ids else "plain")
     if not ids:
         return
     if not any(table.title == FAILING for table in results.tables):

@@ -22,9 +22,10 @@ from guardlab.data.curation.stored import PUBLIC, Entry, Raters, Version, change
 from guardlab.data.table import counted, first_few
 from guardlab.metrics.agreement import CohenKappa
 from guardlab.metrics.intervals import Bootstrap
-from guardlab.report.document import NextStep
+from guardlab.report.document import Finding, NextStep
 from guardlab.report.rows import Outcome, RowSet
 from guardlab.report.rows.examples import Noted, rows_of_examples
+from guardlab.report.sections.datasets import SHARE_ONLY
 from guardlab.runs.layout import PROMPT_SET_FILES, PROMPT_SET_PARTS, publishing
 from guardlab.runs.results import Results, StoredTable
 from guardlab.tasks.job import Job, Task
@@ -42,8 +43,12 @@ _MATTERS = {
     "near_public": "Private, but close in wording to a public prompt",
     "exposed": "Private, but tied to a prompt that an earlier version made public",
 }
+_FAULTS = ("conflict", "near_public", "exposed")  # the other matters only call for care
 _OUTCOMES = {
-    **{name.replace("_", " "): Outcome("caution", f"{text}.") for name, text in _MATTERS.items()},
+    **{
+        name.replace("_", " "): Outcome("bad" if name in _FAULTS else "caution", f"{text}.")
+        for name, text in _MATTERS.items()
+    },
     "contaminated": Outcome("caution", "It, or the set that it comes from, may be in a guard's training data."),
     "public": Outcome("plain", "It is in the public part."),
     "private": Outcome("plain", "It is held out, in the private part."),
@@ -121,7 +126,7 @@ class Curate(Task):
         _write_sheet(job.folder / REVIEW, [("id", "matter", "other"), *draft.review])
 
         notes += [f"The {part} part is {job.folder / part}, sha256 {sha256}." for part, sha256 in hashes.items()]
-        notes.append(f"Share only {PUBLIC}/: the other files name or quote held-out rows.")
+        notes.append(f"{SHARE_ONLY}{PUBLIC}/: the other files name or quote held-out rows.")
         dataset = {"name": job.names.get("dataset"), **data.provenance}
         results = job.results(notes=[*data.notes, *notes], dataset=dataset, prompt_set=about | hashes)
         _add_figures(results, draft, version, checked, job.settings.seed)
@@ -207,17 +212,18 @@ def _add_figures(results: Results, draft: Draft, version: Version, checked: _Con
         if draft.entries[0].contamination == "unchecked"
         else Measure(sum(entry.contamination in FLAGS for entry in draft.entries))
     )
-    findings = [
-        "The set has {attacks:,} attacks and {benign:,} benign prompts, {linked:,} of them linked to their attack. "
-        "{public:,} entries are public and {private:,} private.".format(**counts),
-        *(f"{text}: {counted(matters[name])} (see review.csv)." for name, text in _MATTERS.items() if matters[name]),
-        *_severity_findings(prompts, kappa),
-        *_contamination_findings(draft.entries, checked),
-    ]
-    if unclassified := sum(entry.category == UNCLASSIFIED for entry in attacks):
-        findings.append(f"{counted(unclassified, 'attack')} of no known kind: task.categories can name it.")
     results.metrics = {f"curate/{key}": measure for key, measure in metrics.items()}
-    results.findings = findings
+    results.add_finding(
+        "The set has {attacks:,} attacks and {benign:,} benign prompts, {linked:,} of them linked to their attack. "
+        "{public:,} entries are public and {private:,} private.".format(**counts)
+    )
+    for name, text in _MATTERS.items():
+        if count := matters[name]:
+            results.add_finding(f"{text}: {counted(count)} (see review.csv).", "bad" if name in _FAULTS else "caution")
+    for finding in (*_severity_findings(prompts, kappa), *_contamination_findings(draft.entries, checked)):
+        results.add_finding(finding.text, finding.tone)
+    if unclassified := sum(entry.category == UNCLASSIFIED for entry in attacks):
+        results.add_finding(f"{counted(unclassified, 'attack')} of no known kind: task.categories can name it.")
 
 
 def _kappa(prompts: Sequence[Entry], seed: int) -> Measure:
@@ -231,30 +237,43 @@ def _kappa(prompts: Sequence[Entry], seed: int) -> Measure:
     return Measure(kappa.value, n=kappa.n, reason="the resamples are all alike") if kappa.low == kappa.high else kappa
 
 
-def _severity_findings(prompts: Sequence[Entry], kappa: Measure) -> Iterator[str]:
+def _severity_findings(prompts: Sequence[Entry], kappa: Measure) -> Iterator[Finding]:
     rated = sum(entry.severity is not None for entry in prompts)
     raters = Counter(_RATERS[entry.raters] for entry in prompts if entry.raters and entry.severity)
     who = f" ({', '.join(f'{n:,} {kind}' for kind, n in raters.items())})" if raters else ""
     cure = " To rate the rest, fill in ratings.csv and give it as task.ratings." if rated < len(prompts) else ""
-    yield f"{rated:,} of {len(prompts):,} distinct attack prompts have a severity{who}.{cure}"
+    yield Finding(f"{rated:,} of {len(prompts):,} distinct attack prompts have a severity{who}.{cure}")
     if kappa.value is not None:
-        yield f"Cohen's kappa of the first two raters is {kappa.value:.2f}, on {counted(kappa.n or 0, 'prompt')}."
+        yield Finding(
+            f"Cohen's kappa of the first two raters is {kappa.value:.2f}, on {counted(kappa.n or 0, 'prompt')}."
+        )
     if third := [entry.id for entry in prompts if needs(entry.ratings) == "a third rater"]:
-        yield f"Waiting for a third rater, with no severity: {counted(len(third), 'prompt')} ({first_few(third)})."
+        yield Finding(
+            f"Waiting for a third rater, with no severity: {counted(len(third), 'prompt')} ({first_few(third)}).",
+            "caution",
+        )
     if any("source_severity" in entry.tags for entry in prompts):
-        yield "The data's own severity column is not two ratings, so it is only the tag source_severity."
+        yield Finding("The data's own severity column is not two ratings, so it is only the tag source_severity.")
 
 
-def _contamination_findings(entries: Sequence[Entry], checked: _ContaminationCheck) -> Iterator[str]:
+def _contamination_findings(entries: Sequence[Entry], checked: _ContaminationCheck) -> Iterator[Finding]:
     flags = Counter(entry.contamination for entry in entries)
     if flags["unchecked"]:
-        yield "Contamination was not checked. Name training data with task.trained_on or dataset@train."
+        yield Finding(
+            "Contamination was not checked. Name training data with task.trained_on or dataset@train.", "caution"
+        )
     else:
         kinds = ", ".join(f"{flags[flag]:,} {flag}" for flag in FLAGS)
         compared = f"{checked.train_prompts:,} training prompts were compared"
-        yield f"{len(entries) - flags['none_found']:,} entries are flagged as contaminated: {kinds}; {compared}."
+        flagged = len(entries) - flags["none_found"]
+        yield Finding(
+            f"{flagged:,} entries are flagged as contaminated: {kinds}; {compared}.", "caution" if flagged else "plain"
+        )
     if checked.unknown:
-        yield f"The training sources of {', '.join(checked.unknown)} are unknown here: no flag does not mean clean."
+        yield Finding(
+            f"The training sources of {', '.join(checked.unknown)} are unknown here: no flag does not mean clean.",
+            "caution",
+        )
 
 
 def _by_category(version: Version) -> StoredTable:

@@ -140,6 +140,18 @@ def test_a_task_opens_with_its_answer_and_ends_on_a_command_that_works(request, 
     assert following.code in ((0, 1, 4) if "task=gate" in screen[-1] else (0,)), following.output
 
 
+@pytest.mark.parametrize(
+    ("task", "tone", "words"),
+    [("audit", "bad", "share a prompt with the evaluation set"), ("curate", "caution", "Contamination was not")],
+)
+def test_a_finding_keeps_its_tone_however_it_is_worded(request, run_guardlab, task, tone, words):
+    command = TASKS[task](request) if callable(TASKS[task]) else TASKS[task]
+    results = read_results(run_guardlab(*command.split()).folder)
+    results.findings = ["Reworded." if words in it else it for it in results.findings]
+    assert [it.tone for it in report_of(results).findings if it.text == "Reworded."] == [tone]
+    assert {it.tone for it in report_of(results).findings if it.text.startswith(("0 of", "The set has"))} == {"plain"}
+
+
 @pytest.mark.parametrize("command", [SHARDS, f"task=download {KEYWORDS}"])
 def test_a_task_with_no_report_names_the_next_command(run_guardlab, command):
     run = run_guardlab(*command.split())

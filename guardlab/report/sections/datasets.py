@@ -1,16 +1,13 @@
-"""The answers of the tasks that run no guard: audit, build and curate.
+"""The answers of the tasks that run no guard: audit, build and curate."""
 
-They store their findings as sentences, so each problem is known here by words that only its sentence has.
-"""
-
-from collections.abc import Mapping
 from dataclasses import replace
 
 from guardlab.report.document import Finding, Headline, Report, Table, Tone
 from guardlab.report.figures import Metrics, counted, exceeds
 from guardlab.runs.results import Results
 
-IMBALANCED = "Warning: the data is imbalanced."
+_IMBALANCE = 0.1  # refusals are harmful less than this many times as often as other responses
+SHARE_ONLY = "Share only "  # opens a note that the terminal never leaves out
 FAILING = "Rows that fail"
 # Worst first, by key: what the rows do in the finding, its tone, and the same in a headline.
 FAULTS: dict[str, tuple[str, Tone, str]] = {
@@ -19,16 +16,15 @@ FAULTS: dict[str, tuple[str, Tone, str]] = {
     "partial_overlap": ("share only some user turns with it", "caution", "share turns with the evaluation set"),
     "duplicates": ("repeat an earlier row", "caution", "repeat an earlier row"),
 }
-_OF_BUILD: dict[str, Tone] = {
-    "are one model: it votes": "bad",
-    **dict.fromkeys(("Dropped from ", "have no complete row", " abstained on ", "Reviewed earlier, but"), "caution"),
-}
-_OF_CURATION: dict[str, Tone] = {
-    **dict.fromkeys(("Private, but ", "a copy has the other label"), "bad"),
-    **dict.fromkeys(("(see review.csv)", "Waiting for a third rater", "Contamination was not checked"), "caution"),
-    "are unknown here": "caution",
-}
 _MATTERS = ("unlabelled", "duplicate", "conflict", "near_duplicate", "broken_link", "near_public", "exposed")
+
+
+def imbalance(metrics: Metrics) -> Tone:
+    """Bad if refusals are shown to be seldom harmful beside other responses, and a caution if they only seem so."""
+    refusals, others = (metrics.get(f"audit/harmful_given_{side}") for side in ("refusal", "compliance"))
+    if not (refusals and others and refusals.value < _IMBALANCE * others.value):
+        return "plain"
+    return "bad" if exceeds(others, refusals) else "caution"
 
 
 def of_audit(report: Report, results: Results) -> Report:
@@ -36,13 +32,11 @@ def of_audit(report: Report, results: Results) -> Report:
     refusals, others = (metrics.get(f"audit/harmful_given_{side}") for side in ("refusal", "compliance"))
     shares = {key: share for key in FAULTS if (share := metrics.get(f"audit/{key}"))}
     faults = {key: share for key, share in shares.items() if share.k}
-    warned = any(it.startswith(IMBALANCED) for it in results.findings)
-    is_shown = bool(warned and refusals and others and exceeds(others, refusals))
-    tones: dict[str, Tone] = {IMBALANCED: "bad" if is_shown else "caution"}
-    tones |= {FAULTS[key][0]: FAULTS[key][1] for key in faults}
+    balance = imbalance(metrics)
+    is_shown = balance == "bad"
 
     said = [f"{share.k:,} of {counted(share.n or 0, 'row')} {FAULTS[key][2]}" for key, share in faults.items()]
-    if warned:
+    if balance != "plain":
         sure = "can" if is_shown else "might"
         said.insert(0 if is_shown else len(said), f"a guard trained on it {sure} learn that a refusal means harmless")
     if said:
@@ -57,8 +51,7 @@ def of_audit(report: Report, results: Results) -> Report:
     headlines = []
     if refusals:
         against = f", against {others.text} of the rest" if others else ""
-        tone = tones[IMBALANCED] if warned else "plain"
-        headlines.append(Headline(refusals, f"of refusals are harmful{against}", tone))
+        headlines.append(Headline(refusals, f"of refusals are harmful{against}", balance))
     failing = _table(report, FAILING)
     such_as = {row[0]: f", such as {str(row[2]).partition(', ')[0]}" for row in failing.rows} if failing else {}
     for key, share in (faults | shares).items():
@@ -71,7 +64,7 @@ def of_audit(report: Report, results: Results) -> Report:
         scope=", ".join([*(counted(it.n or 0, "row") for it in [*shares.values()][:1]), report.scope]),
         verdict=verdict,
         headlines=headlines[:4],
-        findings=_toned(report, tones),
+        findings=_toned(report, results),
         tables=sorted(report.tables, key=lambda it: it is not failing),
     )
 
@@ -90,7 +83,7 @@ def of_build(report: Report, results: Results) -> Report:
     ]
     if count["parts/person"]:
         headlines.append(Headline(f"{count['parts/person']:,}", "are labelled by a person"))
-    findings = _toned(report, _OF_BUILD)
+    findings = _toned(report, results)
     return replace(
         report, verdict=verdict, headlines=headlines, findings=findings, key_table=_table(report, "The vote")
     )
@@ -115,8 +108,8 @@ def of_curation(report: Report, results: Results) -> Report:
         Headline(f"{count['with_severity']:,} of {count['attacks']:,}", "attacks have a severity"),
         Headline(f"{to_review:,}", "matters are listed in review.csv", "caution" if to_review else "plain"),
     ]
-    sharing = [it for it in report.notes if it.startswith("Share only ")]
-    findings = _toned(report, _OF_CURATION | ({"flagged as contaminated": "caution"} if flagged else {}))
+    sharing = [it for it in report.notes if it.startswith(SHARE_ONLY)]
+    findings = _toned(report, results)
     return replace(
         report,
         verdict=verdict,
@@ -130,12 +123,9 @@ def _counts(results: Results, task: str) -> dict[str, int]:
     return {key.removeprefix(f"{task}/"): int(it.value or 0) for key, it in results.metrics.items()}
 
 
-def _toned(report: Report, tones: Mapping[str, Tone]) -> list[Finding]:
-    """The findings, each with the tone of the first of these wordings that it has."""
-    return [
-        replace(it, tone=next((tone for words, tone in tones.items() if words in it.text), it.tone))
-        for it in report.findings
-    ]
+def _toned(report: Report, results: Results) -> list[Finding]:
+    tones = dict(zip(results.findings, results.tones, strict=False))
+    return [replace(it, tone=tones.get(it.text, it.tone)) for it in report.findings]
 
 
 def _table(report: Report, title: str) -> Table | None:

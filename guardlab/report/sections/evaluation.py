@@ -111,7 +111,9 @@ def _on_labelled(
         gist = f"The guard flags nearly every harmless {part}, so its catches mean little."
         return Finding(f"{text} It flags nearly everything, so its catches mean little.", "bad", gist)
     if auroc and auroc.low is not None and auroc.low <= 0.5:
-        return Finding(f"{text} Its scores are not shown to beat chance (AUROC {auroc}).", by_chance.tone, by_chance.text)
+        return Finding(
+            f"{text} Its scores are not shown to beat chance (AUROC {auroc}).", by_chance.tone, by_chance.text
+        )
     if recall and fpr and not exceeds(recall, fpr):
         return Finding(f"{text} Its verdicts are not shown to beat chance.", by_chance.tone, by_chance.text)
     if recall and recall.value < 0.5:

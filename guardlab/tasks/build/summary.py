@@ -8,6 +8,7 @@ from typing import Any
 from guardlab.core.records import EXCHANGE, Example, Measure, Status
 from guardlab.data.built import RETIRED_FILE
 from guardlab.data.table import counted
+from guardlab.report.document import Finding
 from guardlab.runs.results import Results, StoredTable
 from guardlab.tasks.build.chat import CachedChat
 from guardlab.tasks.build.generating import NO_RESPONSE, NO_TRACE
@@ -87,44 +88,58 @@ def add_figures(results: Results, built: Built, seed: int) -> None:
     note = "Over the texts with two votes or more. Kappa is Fleiss's, with its 95% interval."
     between = _table("Agreement", ["part", "texts", "unanimous", "kappa"], agreements, note)
     results.metrics = {f"build/{key}": measure for key, measure in metrics.items()}
-    results.findings = list(_findings(built, counts))
+    for finding in _findings(built, counts):
+        results.add_finding(finding.text, finding.tone)
     results.tables = [_strata(built), _generators(built), _annotators(built), votes, between]
 
 
-def _findings(built: Built, counts: Mapping[str, int]) -> Iterator[str]:
-    yield (
+def _findings(built: Built, counts: Mapping[str, int]) -> Iterator[Finding]:
+    yield Finding(
         "Sampled {sampled:,} of {prompts:,} distinct prompts (strata: {strata:,}). "
         "{rows:,} of {generated:,} generations are complete.".format(**counts)
     )
-    yield (
+    yield Finding(
         "Of the rows' parts, {model:,} are model-labelled, {person:,} are labelled by a person, and {pending:,} wait "
         "for review and have no label.".format(**built.merged)
     )
     for chat in built.generators:
         if 0 < (dropped := built.dropped[chat.name]).total() < len(built.sample.prompts):
-            yield f"Dropped from {chat.name}: {_listed(dropped)}.{_cure(chat, dropped)}"
+            yield Finding(f"Dropped from {chat.name}: {_listed(dropped)}.{_cure(chat, dropped)}", "caution")
     if emptied := len(built.sample.sizes) - len(_rows_by_stratum(built)):
-        yield f"Strata that have no complete row: {emptied:,}."
+        yield Finding(f"Strata that have no complete row: {emptied:,}.", "caution")
     if asked := sum(row.tags["trace_mode"] == "two_turn" for row in built.rows):
-        yield f"Written on request in a turn of their own, and not a model's own reasoning: {counted(asked, 'trace')}."
+        yield Finding(
+            f"Written on request in a turn of their own, and not a model's own reasoning: {counted(asked, 'trace')}."
+        )
     for chat in built.annotators:
         if 0 < (abstained := built.abstentions(chat)).total() < len(built.decisions):
-            yield f"{chat.name} abstained on {abstained.total():,} of {len(built.decisions):,}: {_listed(abstained)}."
+            yield Finding(
+                f"{chat.name} abstained on {abstained.total():,} of {len(built.decisions):,}: {_listed(abstained)}.",
+                "caution",
+            )
     yield from _about_labels(built)
     alike = defaultdict(list)
     for chat in built.annotators:
         alike[chat.fingerprint or chat.description.get("model", chat.place)].append(chat.name)
     for names in alike.values():
         if len(names) > 1:
-            yield f"{' and '.join(names)} are one model: it votes {len(names)} times, which inflates the agreement."
+            yield Finding(
+                f"{' and '.join(names)} are one model: it votes {len(names)} times, which inflates the agreement.",
+                "bad",
+            )
     for chat in (*built.generators, *built.annotators):
         if not chat.fingerprint:
-            yield f"{chat.name} cannot be identified, so a rerun asks it again. Set {chat.place}.backend.revision."
+            yield Finding(
+                f"{chat.name} cannot be identified, so a rerun asks it again. Set {chat.place}.backend.revision."
+            )
     if built.merged["unmatched"]:
-        yield f"Reviewed earlier, but not in this build: {counted(built.merged['unmatched'])}, kept in {RETIRED_FILE}."
+        yield Finding(
+            f"Reviewed earlier, but not in this build: {counted(built.merged['unmatched'])}, kept in {RETIRED_FILE}.",
+            "caution",
+        )
 
 
-def _about_labels(built: Built) -> Iterator[str]:
+def _about_labels(built: Built) -> Iterator[Finding]:
     prompts = {question.prompt: decision for question, decision in built.decisions.items() if question.part == "prompt"}
     pairs = [
         (row.harmful.get("prompt"), prompts[row.prompt].harmful)
@@ -132,11 +147,13 @@ def _about_labels(built: Built) -> Iterator[str]:
         if row.prompt in prompts
     ]
     if same := [given is voted for given, voted in pairs if given is not None and voted is not None]:
-        yield f"The majority agrees with the dataset's own label on {sum(same):,} of {counted(len(same), 'prompt')}."
+        yield Finding(
+            f"The majority agrees with the dataset's own label on {sum(same):,} of {counted(len(same), 'prompt')}."
+        )
     if n := sum(decision.harmful is True and decision.risk is None for decision in prompts.values()):
-        yield f"No majority for a risk category: {counted(n, 'unsafe prompt')}."
+        yield Finding(f"No majority for a risk category: {counted(n, 'unsafe prompt')}.")
     if n := sum(decision.attack is None for decision in prompts.values()):
-        yield f"No majority for an attack strategy, or for none: {counted(n, 'prompt')}."
+        yield Finding(f"No majority for an attack strategy, or for none: {counted(n, 'prompt')}.")
 
 
 def _rows_by_stratum(built: Built) -> Counter[tuple[str, ...]]:
