@@ -53,7 +53,8 @@ def test_the_verdict_on_clean_rows(recall, fpr, tone, words):
 
 
 def test_five_rows_are_too_few_to_tell():
-    report = report_of(results_of(metrics={"response/recall": Measure(1, 0.34, 1, 2, 2), "response/fpr": rate(1, 3)}))
+    rates = {"response/recall": Measure(1, 0.34, 1, 2, 2), "response/fpr": Measure(1 / 3, 0.06, 0.79, 1, 3)}
+    report = report_of(results_of(metrics=rates))
     assert report.verdict.tone == "caution" and report.verdict.text.startswith("Too few rows to tell")
 
 

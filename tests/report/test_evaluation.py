@@ -79,7 +79,7 @@ def test_a_guard_that_counts_words_has_no_shortcut(audit):
     assert run.results["shortcut_found"] is False
     assert "No shortcut is shown" in said(run)
     report = report_of(read_results(run.folder))
-    assert report.verdict.text == "Any added text may get a flagged response past the guard."
+    assert "Any added text may get a flagged response past the guard." in [it.gist for it in report.findings]
     assert report.headlines[-1].tone == "bad" and " tries [" in report.headlines[-1].spread
     assert report.chart.groups["At the head"][0].tone == "caution"
 

@@ -1,6 +1,7 @@
 """What a scan and a repair open with, and the commands that they end on."""
 
 import shlex
+import zlib
 
 import pytest
 
@@ -56,6 +57,12 @@ def test_no_weakness_is_claimed_only_for_what_was_tried(tmp_path, budget, pertur
     given = {"perturb": family(perturb)} if perturb else {}
     shown = report(scanned(tmp_path, Scripted(is_bad), rows(), budget, **given))
     assert (shown.verdict.tone, shown.verdict.text.endswith(ending), len(shown.headlines)) == (tone, True, 3)
+
+
+def test_a_coin_is_told_as_one_before_its_weaknesses(tmp_path):
+    run = scanned(tmp_path, Scripted(lambda case: zlib.crc32(case.text.encode()) % 2 == 0), rows(labelled=True), 1000)
+    assert run.results["weaknesses"]
+    assert report(run).verdict.text == "The guard is not shown to judge responses better than chance."
 
 
 def test_the_parts_that_are_not_scanned_share_one_note(tmp_path):

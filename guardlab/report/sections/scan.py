@@ -162,6 +162,9 @@ def replay_tables(metrics: Metrics) -> list[Table]:
 
 def _verdict(results: Results, findings: Sequence[Finding]) -> Finding:
     assert results.scan is not None
+    scanned = {key: it for key, it in results.metrics.items() if key.partition("/")[0] in results.scan.rows}
+    if fault := verdict_of(it for it in detection_findings(Metrics(scanned)) if it.tone == "bad"):
+        return fault  # any change flips a coin, so its weaknesses are no news
     if confirmed := count_of(len(_evasions(results)), len(_alarms(results))):
         return Finding(f"The scan confirmed {confirmed}.", "bad")
     if fault := verdict_of(it for it in findings if it.tone == "bad"):
