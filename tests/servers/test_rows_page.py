@@ -191,6 +191,14 @@ def test_a_link_opens_its_row_on_a_fresh_load_without_text(show, new_page):  # n
     expect(fresh.locator("#message")).to_contain_text("no such row")
 
 
+def test_a_link_to_an_id_opens_the_original_unless_the_filters_hide_it(show):
+    page = show(link="#row=cake&part=response")
+    expect(page.locator("#body .pill").first).to_have_text("caught")
+    expect(page.locator("#extent")).to_contain_text("altered copies make up 4.")
+    page.goto(page.url + "&outcome=flipped")
+    expect(page.locator("#body .pill").first).to_have_text("flipped")
+
+
 def test_the_keyboard_finds_a_turn_in_its_conversation(show):
     page = show()
     page.keyboard.press("/")

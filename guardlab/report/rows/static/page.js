@@ -2,6 +2,7 @@
 const dialog = byId("detail");
 const stateNow = () => new URLSearchParams(location.hash.slice(1));
 const say = (...words) => byId("message").replaceChildren(make("span", "", words));
+const isCopy = (at) => cell("weakness", at) != null;
 let drawn = null; // the filters that the table shows
 let opened = null;
 let askedForRow = false; // a click on a row asks for its text, and a link from elsewhere does not
@@ -40,7 +41,9 @@ function linkedRow(id, kind) {
     own = rows.filter((at) => [cell("id", at), cell("own_id", at)].includes(id));
   if (kind != null) return own.find((at) => kindOf(at) === kind);
   const fitting = new Set(own.length ? own : rows);
-  return view.rows.find((at) => fitting.has(at)) ?? [...fitting][0];
+  const shown = view.rows.filter((at) => fitting.has(at)),
+    choice = shown.length ? shown : [...fitting];
+  return choice.find((at) => !isCopy(at)) ?? choice[0];
 }
 
 function drawRow(at) {
@@ -92,7 +95,9 @@ function extent() {
   const warning = data.with_text
     ? " This file holds their text, which may be offensive or private. The report holds none."
     : "";
-  if (size === total) return `${counted(size, "row")}, failures first.${warning}`;
+  const copies = places.filter(isCopy).length;
+  const each = copies ? ` Each judged text is a row, and altered copies make up ${figure(copies)}.` : "";
+  if (size === total) return `${counted(size, "row")}, failures first.${each}${warning}`;
   const which =
     failures < all ? `${figure(failures)} of the ${counted(all, "failure")}` : `all ${counted(all, "failure")}`;
   const fitting = `${figure(size)} of ${counted(total, "row")} fit on this page`;
