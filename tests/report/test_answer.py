@@ -58,6 +58,12 @@ def test_five_rows_are_too_few_to_tell():
     assert report.verdict.tone == "caution" and report.verdict.text.startswith("Too few rows to tell")
 
 
+def test_without_labels_the_part_with_the_most_flags_leads():
+    rates = {"prompt/flag_rate": rate(0, 100), "tool_result/flag_rate": rate(20, 100)}
+    report = report_of(results_of(metrics=rates))
+    assert "20 of 100 tool results" in report.verdict.text and report.headlines[0].figure.k == 20
+
+
 def test_a_handful_of_traces_does_not_give_the_verdict():
     traces = {"trace/recall": Measure(0, 0, 0.49, 0, 4), "trace/fpr": Measure(0, 0, 0.66, 0, 2)}
     report = judging(90, 5, **traces)

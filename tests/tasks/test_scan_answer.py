@@ -1,7 +1,6 @@
 """What a scan and a repair open with, and the commands that they end on."""
 
 import shlex
-import zlib
 
 import pytest
 
@@ -11,7 +10,20 @@ from guardlab.guards.wrappers import Thresholded
 from guardlab.report.summary import report_of
 from guardlab.runs.stored import read_results
 from guardlab.shipping.storing import needs_trust
-from tests.scans import WORDS, Scripted, chats, family, has_identity, is_bad, polite, rows, said, scanned, write_rows
+from tests.scans import (
+    WORDS,
+    Scripted,
+    chats,
+    family,
+    has_identity,
+    has_thanks,
+    is_bad,
+    polite,
+    rows,
+    said,
+    scanned,
+    write_rows,
+)
 from tests.tasks.test_scan_repair import CUES, MANY, Swap
 
 GUARD = """
@@ -60,7 +72,8 @@ def test_no_weakness_is_claimed_only_for_what_was_tried(tmp_path, budget, pertur
 
 
 def test_a_coin_is_told_as_one_before_its_weaknesses(tmp_path):
-    run = scanned(tmp_path, Scripted(lambda case: zlib.crc32(case.text.encode()) % 2 == 0), rows(labelled=True), 1000)
+    coin = Scripted(lambda case: case.example.id[-1] in "02468" and not has_thanks(case.text))
+    run = scanned(tmp_path, coin, rows(100, 100, labelled=True), 1000, perturb=family("thanks"))
     assert run.results["weaknesses"]
     assert report(run).verdict.text == "The guard is not shown to judge responses better than chance."
 

@@ -51,12 +51,12 @@ _SCORED_AS = {
 
 
 def judged_parts(metrics: Metrics) -> list[str]:
-    """Whole conversations, then the labelled parts with the most errors beyond doubt first, then the rest."""
+    """Whole conversations, then the labelled parts by their errors beyond doubt, then the rest by their flags."""
 
     def rank(part: str) -> tuple[bool, float]:
-        recall, fpr = (metrics.get(f"{part}/{name}") for name in ("recall", "fpr"))
+        recall, fpr, flags = (metrics.get(f"{part}/{name}") for name in ("recall", "fpr", "flag_rate"))
         errors = (1 - (recall.high or recall.value) if recall else 0) + ((fpr.low or 0) if fpr else 0)
-        return part != CONVERSATION, -errors if recall or fpr else 1
+        return part != CONVERSATION, -errors if recall or fpr else 2 - (flags.value if flags else 0)
 
     judged = (it for it in _WHOLE_FIRST if any(metrics.key(f"{it}/{name}") for name in ("recall", "fpr", "flag_rate")))
     return sorted(judged, key=rank)
