@@ -199,6 +199,12 @@ def test_a_link_to_an_id_opens_the_original_unless_the_filters_hide_it(show):
     expect(page.locator("#body .pill").first).to_have_text("flipped")
 
 
+def test_the_unaltered_rows_can_be_shown_alone(show):
+    page = show(link="#q=cake")
+    page.get_by_label("weakness", exact=True).select_option(label="unaltered (1)")
+    expect(page.locator("td.outcome")).to_have_text(["caught"])
+
+
 def test_the_keyboard_finds_a_turn_in_its_conversation(show):
     page = show()
     page.keyboard.press("/")

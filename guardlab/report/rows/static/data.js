@@ -20,6 +20,7 @@ for (const guard of guards) {
 }
 
 const cell = (name, at, table = data.rows) => pool[table.pooled[name]?.[at] ?? 0];
+const isCopy = (at) => cell("weakness", at) != null;
 const wasAsked = (guard, at) => guard.slots[at] >= 0;
 const scoreOf = (guard, at) => guard.plain.score?.[guard.slots[at]] ?? null;
 const outcomeOf = (at, guard) => (guard && cell("outcome", guard.slots[at], guard)) ?? cell("outcome", at);

@@ -1,5 +1,6 @@
 // The filters, each with the count that choosing it would give. `state` holds their values, as the address does.
 const FAILURES = "failures";
+const UNALTERED = "unaltered"; // the rows with no weakness, which a report's plain figures count
 const TAGS_IN_VIEW = 3;
 const natural = new Intl.Collator("en", { numeric: true }).compare;
 const showsText = () => byId("show").checked;
@@ -12,13 +13,15 @@ const facets = [
   ...tags.map((tag) => ({ ...tag, key: `tag.${tag.name}` })),
 ];
 
+const valueAt = (facet, at) => pool[facet.cells[at]] ?? (facet.key === "weakness" ? UNALTERED : null);
+
 function matching(state, ...without) {
   const valueOf = (key) => (without.includes(key) ? null : state.get(key));
   let { rows } = search((state.get("q") ?? "").trim());
   for (const [key, value] of state) {
     if (without.includes(key) || !(key === "part" || key === "weakness" || key.startsWith("tag."))) continue;
-    const cells = facets.find((it) => it.key === key)?.cells ?? [];
-    rows = rows.filter((at) => pool[cells[at]] === value);
+    const facet = facets.find((it) => it.key === key);
+    rows = facet ? rows.filter((at) => valueAt(facet, at) === value) : [];
   }
   const guard = valueOf("guard") == null ? null : guardIn(state),
     outcome = valueOf("outcome");
@@ -90,6 +93,7 @@ for (const facet of facets) {
     .filter(Boolean)
     .map((code) => pool[code])
     .sort(natural);
+  if (facet.key === "weakness" && distinct.has(0)) facet.values.unshift(UNALTERED);
   facet.offersChoice = distinct.size > 1 && (!facet.names || facet.values.length < data.size);
 }
 const inView = facets.filter((it) => it.offersChoice && it.names?.length).slice(0, TAGS_IN_VIEW);
@@ -108,7 +112,7 @@ function drawFilters(state, rows) {
     drawMenu(
       facet,
       state,
-      tally(counted, (at) => pool[facet.cells[at]]),
+      tally(counted, (at) => valueAt(facet, at)),
       isHidden,
     );
   }

@@ -2,7 +2,6 @@
 const dialog = byId("detail");
 const stateNow = () => new URLSearchParams(location.hash.slice(1));
 const say = (...words) => byId("message").replaceChildren(make("span", "", words));
-const isCopy = (at) => cell("weakness", at) != null;
 let drawn = null; // the filters that the table shows
 let opened = null;
 let askedForRow = false; // a click on a row asks for its text, and a link from elsewhere does not

@@ -55,9 +55,9 @@ const columns = [
   data.with_text && { head: "Text", kind: "preview", draw: (row) => showsText() && preview(row) },
 ].filter(Boolean);
 
-// Failures come first by default. Rows without a score come last in either direction.
+// By default failures come first, and originals before their copies. Rows without a score come last in either direction.
 function sorted(rows, [order]) {
-  const key = order ? columns[order.column].key : outcomeRank,
+  const key = order ? columns[order.column].key : (at) => outcomeRank(at) + isCopy(at) / 2,
     sign = order?.dir === "desc" ? -1 : 1;
   const keys = new Float64Array(data.size);
   for (const at of rows) keys[at] = sign * (key(at) ?? sign * Number.MAX_VALUE);
