@@ -46,7 +46,7 @@ def test_the_page_has_the_terminals_findings_and_needs_nothing_else(page, result
 def test_bars_are_to_scale(page):
     report = page(evaluation())
     assert "from 0 to 60%" in report.text
-    assert report.values("style", "fill bad") == ["width:66.67%", "width:8.33%"]
+    assert report.values("style", "fill caution") == ["width:66.67%", "width:8.33%"]
     assert report.values("style", "whisker")[0] == "left:58.33%;width:16.67%"
 
 

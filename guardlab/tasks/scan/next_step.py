@@ -53,7 +53,7 @@ def _serve(job: Job, has_found: bool) -> NextStep:
     is_trusted = needs_trust(job.guard)
     serve = ["task=serve", path_setting("task.guard", job.folder), *["task.trust=true"] * is_trusted]
     saved = ["guard=saved", path_setting("guard.run", job.folder), *["guard.trust=true"] * is_trusted]
-    lead = "Next, serve the repaired guard" + ". Trust lets it run your code or call your host" * is_trusted
+    lead = "Next, serve the repaired guard" + ". task.trust lets it run your code or call a host" * is_trusted
     then = "Then gate each release on the weaknesses that were found"
     later = _gate(job, then, [*saved, *carried(job, *GUARD, *_REPAIR)], has_found)
     return replace(next_step(job, lead, serve), later=later)
