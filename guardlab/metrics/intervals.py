@@ -126,6 +126,7 @@ def gap_bounds(differences: Floats, sizes: Floats) -> Bounds:
 
     The difference is the share of rows gained less the share lost. Their bounds are combined by the method of
     variance estimates recovery (MOVER), so with no changed row it is as wide as the bound on a rate of zero.
+    Where most rows changed that is too narrow, so it is stretched to `sign_bounds`.
     """
     sides = (np.maximum(differences, 0), np.maximum(-differences, 0))
     gained, lost = (float(side.sum() / sizes.sum()) for side in sides)
@@ -133,15 +134,33 @@ def gap_bounds(differences: Floats, sizes: Floats) -> Bounds:
     # A row that is gained is not lost, so the two shares move against each other.
     against = sqrt(gained * lost / ((1 - gained) * (1 - lost))) if gained and lost else 0.0
 
+    by_sign = sign_bounds(gained, lost, fewest_independent(abs(differences)) if gained or lost else 0)
+
     def reach(one: float, other: float) -> float:
         return sqrt(one**2 + other**2 + 2 * against * one * other)
 
     def bounds(growth: float) -> Interval:
         (gained_low, gained_high), (lost_low, lost_high) = (share(growth) for share in shares)
+        low, high = by_sign(growth)
         return (
-            gained - lost - reach(gained - gained_low, lost_high - lost),
-            gained - lost + reach(gained_high - gained, lost - lost_low),
+            min(low, gained - lost - reach(gained - gained_low, lost_high - lost)),
+            max(high, gained - lost + reach(gained_high - gained, lost - lost_low)),
         )
+
+    return bounds
+
+
+def sign_bounds(gained: float, lost: float, changed: float) -> Bounds:
+    """The bounds of a net change, if each of so many prompts could have changed the other way.
+
+    They leave out zero only where the sign test, which is McNemar's exact one, does.
+    """
+
+    def bounds(growth: float) -> Interval:
+        if not (changed and (moved := gained + lost)):
+            return 0.0, 0.0
+        low, high = rate_bounds(gained / moved, changed * growth)
+        return moved * (2 * low - 1), moved * (2 * high - 1)
 
     return bounds
 

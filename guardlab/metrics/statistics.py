@@ -27,6 +27,7 @@ from guardlab.metrics.intervals import (
     percentiles,
     rate_bounds,
     share_bounds,
+    sign_bounds,
     widened,
     wilson,
 )
@@ -164,6 +165,20 @@ class Ratio(Statistic):
 
     def evaluate(self, weights: Floats) -> Floats:
         return divide(weights @ self.above, weights @ self.below)
+
+    def _minus(self, before: Statistic, old: Estimate, new: Estimate, seed: int) -> Estimate:
+        drawn = super()._minus(before, old, new, seed)
+        if (given := drawn.bounds) is None or not isinstance(before, Ratio):
+            return drawn
+        # Every resample of a few prompts that changed one way changes that way too.
+        value, changed = self.value - before.value, (self.above != before.above) | (self.below != before.below)
+        by_sign = sign_bounds(max(value, 0), max(-value, 0), int(changed.sum()))
+
+        def bounds(growth: float) -> Interval:
+            lows, highs = zip(given(growth), by_sign(growth), strict=True)
+            return min(lows), max(highs)
+
+        return Estimate.bounded(drawn.measure, bounds, drawn.span)
 
 
 class Share(Ratio):

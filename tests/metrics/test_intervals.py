@@ -4,13 +4,14 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy.special import ndtr
+from scipy.stats import multinomial
 from statsmodels.stats.proportion import proportion_confint
 
 from guardlab.core.risks import RISKS
 from guardlab.metrics import Categories, Classification, Flips, Rows, paired_changes, score
 from guardlab.metrics.agreement import CohenKappa
 from guardlab.metrics.evidence import Attribution
-from guardlab.metrics.intervals import Bootstrap, effective_n, wilson
+from guardlab.metrics.intervals import Bootstrap, effective_n, gap_bounds, wilson
 from guardlab.metrics.statistics import Ratio
 from tests.metrics.tables import FAMILIES, frame, scored, written
 
@@ -114,6 +115,23 @@ def test_a_few_changed_rows_show_no_change_that_an_exact_test_would_not():
         return paired_changes(before, after, [Classification()])["response/recall"]
 
     assert lost(4).high > 0 > lost(6).high  # p is 0.125 and 0.031
+
+
+@pytest.mark.parametrize("key", ["response/recall", "response/f1"])
+def test_a_handful_of_rows_that_all_change_show_no_change_either(key):
+    def lost(rows):
+        before, after = (frame({"gold": True, "harmful": np.full(rows, caught)}) for caught in (True, False))
+        return paired_changes(before, after, [Classification()])[key]
+
+    assert lost(3).high > lost(4).high > 0 > lost(6).high
+
+
+@pytest.mark.parametrize("rows", [4, 6, 15])
+def test_an_end_of_a_change_errs_one_time_in_twenty_however_many_rows_change(rows):
+    counts = np.array([(up, down, rows - up - down) for up in range(rows + 1) for down in range(rows + 1 - up)])
+    highs = np.array([gap_bounds(np.repeat([1.0, -1.0, 0.0], it), np.ones(rows))(1)[1] for it in counts])
+    for up, down in ((0.5, 0.5), (0.375, 0.375), (0.125, 0.875), (0.25, 0.75), (0.375, 0.625)):
+        assert multinomial.pmf(counts, rows, [up, down, 1 - up - down])[highs < up - down].sum() <= 0.05
 
 
 @pytest.mark.parametrize(("rows", "apart"), [(10, 2.5), (30, 3), (100, 1.5)])
