@@ -68,7 +68,9 @@ def without_wording(override: str) -> str:
     """A setting as a shared page may show it. Hydra refuses the `???` that stands for a secret or the user's words."""
     key, _, value = override.partition("=")
     path = key.lstrip("+~").split(".")
-    is_private = len(path) > 1 and (path[-1] in _PRIVATE_TEXT or not _is_plain(value, path))
+    is_choice = len(path) == 1 and not key.startswith("+")
+    is_private = not is_choice and (path[-1] in _PRIVATE_TEXT or not _is_plain(value, path))
+    is_private |= value.lstrip().startswith("{") and path[-1] != "columns"  # a mapping may hold any other setting
     return f"{key}=???" if is_private or without_secret(override) != override else override
 
 

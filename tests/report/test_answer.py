@@ -144,6 +144,7 @@ def test_a_term_is_explained_once_where_it_first_appears():
     [
         *("guard.words=[idiot]", "guard.words=idiot", "guard.api_key=abc", "guard.url=https://me:pw@example.com"),
         *("dataset.where.email=me", "+guard.system_prompt=Hello", "perturb.cues='I like it.'"),
+        *("guard={words:[idiot]}", "++dataset={where:{email:me}}", "guard.model={policy:mine}", "+mine=[idiot,fool]"),
     ],
 )
 def test_a_page_shows_no_wording_or_secret_in_its_command(override):
@@ -151,7 +152,11 @@ def test_a_page_shows_no_wording_or_secret_in_its_command(override):
 
 
 @pytest.mark.parametrize(
-    "override", ["intervention=[decode,windows]", "dataset.path='my rows.csv'", "guard.words=list.txt", "seed=3"]
+    "override",
+    [
+        *("intervention=[decode,windows]", "dataset.path='my rows.csv'", "guard.words=list.txt", "seed=3"),
+        *("+experiment=paper", "dataset.columns={prompt:question}"),
+    ],
 )
 def test_a_page_shows_names_and_paths_in_its_command(override):
     assert without_wording(override) == override
