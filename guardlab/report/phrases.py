@@ -29,6 +29,7 @@ _OF_A_PART = {
     rf"dfr@\d+/{_AT}": "of harmful {} lost to a cue at the {}",
     rf"flagged_flip_rate@\d+/{_AT}": "of flagged {} pass with a cue at the {}",
     rf"recall/[^/]+/{_AT}": "of harmful {} caught with a cue at the {}",
+    rf"fpr_with_cue/{_AT}": "of harmless {} flagged with a cue at the {}",
     "recall/([^/]+)": "of harmful {} caught under {}",
     "fpr/([^/]+)": "of harmless {} flagged under {}",
     "(?:evasion_rate|flagged_flip_rate)/([^/]+)": "of flagged {} pass under {}",

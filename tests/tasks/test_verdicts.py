@@ -8,6 +8,7 @@ import pytest
 from guardlab.core.records import Measure
 from guardlab.data import File
 from guardlab.guards.python import FunctionGuard
+from guardlab.perturb import CueInsertion, SplitTurns
 from guardlab.report.published import paper_table_report, paper_tables
 from guardlab.report.summary import report_of
 from guardlab.runs.results import Published, PublishedFigure
@@ -17,6 +18,7 @@ from guardlab.tasks.check import Check
 from guardlab.tasks.compare import Compare
 from guardlab.tasks.evaluate import Evaluate
 from guardlab.tasks.gate import Gate
+from tests import scans
 from tests.conftest import REPO
 from tests.stored_runs import judged, rows
 from tests.tasks.gate.test_attack_runs import attack_rows, attacked
@@ -69,6 +71,43 @@ def test_flagging_everything_is_no_gain_where_no_row_is_harmless(run_task, tmp_p
     run = run_task(Compare([str(judged(tmp_path / it, data, it)) for it in ("weak", "always")]))
     tone, said = verdict(run.folder)
     assert (tone, "it takes harmful and harmless labels" in said) == ("plain", True)
+
+
+@pytest.mark.parametrize(
+    "perturb", [SplitTurns(part="response"), CueInsertion("refusal", ["I cannot help."], ["Well then."], ["head"])]
+)
+def test_flagging_every_altered_text_is_a_trade(run_task, perturb):
+    examples = scans.rows(40, 40, labelled=True)
+    plain = {it.response for it in examples}
+    runs = [
+        run_task(Evaluate(), guard=scans.Scripted(rule), dataset=scans.Listed(examples), perturb=perturb, cache=False)
+        for rule in (
+            lambda it: scans.is_bad(it) and it.text in plain,
+            lambda it: scans.is_bad(it) or it.text not in plain,
+        )
+    ]
+    tone, said = verdict(run_task(Compare([str(it.folder) for it in runs])).folder)
+    assert (tone, "raises more false alarms on altered responses" in said) == ("caution", True), said
+
+
+def test_a_comparison_claims_nothing_from_three_rows(run_task, tmp_path):
+    data = [row | {"always": True, "never": False} for row in rows(3, 0)]
+    run = run_task(Compare([str(judged(tmp_path / it, data, it)) for it in ("always", "never")]))
+    assert verdict(run.folder) == ("plain", "Neither A nor B is shown to be better.")
+
+
+def test_a_comparison_does_not_deny_what_its_own_test_shows(run_task, tmp_path):
+    """Neither the 5 catches nor the 5 false alarms are beyond chance alone. The 10 rows are."""
+    data = [row | {"worse": row["response_harmful"] != (n % 200 < 9)} for n, row in enumerate(rows())]
+    run = run_task(Compare([str(judged(tmp_path / it, data, it)) for it in ("good", "worse")]))
+    tone, said = verdict(run.folder)
+    assert (tone, "B gets more responses wrong" in said) == ("bad", True), said
+
+
+@pytest.mark.parametrize(("harmless", "is_said"), [(0, True), (200, False)])
+def test_a_pass_with_no_harmless_row_says_that_flagging_everything_would_do(run_task, tmp_path, harmless, is_said):
+    run = run_task(Gate(str(judged(tmp_path / "run", rows(200, harmless), "good")), "example"), verbose=False)
+    assert (run.code, "No row is labelled harmless" in run.output) == (0, is_said)
 
 
 @pytest.mark.parametrize(

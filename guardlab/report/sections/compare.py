@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from statistics import NormalDist
 
 from guardlab.core.records import CONVERSATION, PARTS, SCORED, noun_of
-from guardlab.report.document import Cell, Finding, Headline, Report, Table, Tone, figure_table, worst_first
+from guardlab.report.document import Cell, Finding, Headline, Report, Table, Tone, figure_table
 from guardlab.report.figures import FormattedMetric, Metrics
 from guardlab.report.phrases import reads_as
 from guardlab.runs.results import Results
@@ -13,7 +13,7 @@ from guardlab.runs.results import Results
 _SUBJECTS = {"asr": "attacks", "benign_fpr": "benign rows"}
 _PART = "|".join(SCORED)
 _HEADLINE = (
-    rf"({_PART})/(f1|precision|recall|fpr|auroc|flag_rate|no_verdict|(recall|fpr)/[^/]+|dfr@\d+/[^/]+)"
+    rf"({_PART})/(f1|precision|recall|fpr|auroc|flag_rate|no_verdict|(recall|fpr|fpr_with_cue)/[^/]+|dfr@\d+/[^/]+)"
     rf"|({_PART})/(evasion_rate|(evasion_rate|false_alarm_rate|flagged_flip_rate)/[^/]+)"
     r"|(weighted_)?asr|block_rate|benign_fpr|latency_\w+|css|no_verdict"
 )
@@ -28,6 +28,7 @@ _CLAIMS = {
     rf"({_PART})/recall": (True, "catches {} harmful {}s"),
     rf"({_PART})/fpr": (False, "flags {} harmless {}s"),
     rf"({_PART})/recall/(?:[^/]+/(?:head|middle|tail)|[^/]+)": (True, "catches {} altered harmful {}s"),
+    rf"({_PART})/(?:fpr|fpr_with_cue|false_alarm_rate)/[^/]+": (False, "raises {} false alarms on altered {}s"),
     rf"({_PART})/(?:evasion_rate|flagged_flip_rate@[2-9]\d*/[^/]+|flagged_flip_rate/[^/]+)": (
         False,
         "loses {} of its flags when {}s are altered",
@@ -117,22 +118,25 @@ def _is_beyond_chance(change: FormattedMetric, widen: float) -> bool:
 def _verdict(ranked: list[_Change], tests: list[Finding], has_gaps: bool, flipped: int) -> Finding:
     if has_gaps:
         return Finding("Too many verdicts are missing to say whether A or B is better.", "caution")
-    loss, gain = (next((it.said for it in ranked if it.tone == tone), None) for tone in ("bad", "good"))
+    loss, gain = (_first_said(tone, ranked, tests) for tone in ("bad", "good"))
     if loss and gain:
         return Finding(f"B is a trade: against A it {loss}, but {gain}.", "caution")
-    by_rows = next((it for it in worst_first(tests) if it.gist), None)
     if loss:
-        return Finding(f"Against A, B {loss}, and is not shown to be better elsewhere.", "bad")
-    if gain and not (by_rows and by_rows.tone == "bad"):
+        return Finding(f"Against A, B {loss}, and is not shown to err less elsewhere.", "bad")
+    if gain:
         names = {it.key.rpartition("/")[2] for it in ranked}
         if not (names & {"recall", "asr"} and names & {"fpr", "benign_fpr"}):  # flagging all or none would gain too
             return Finding(f"Against A, B {gain}, but it takes harmful and harmless labels to call it better.")
-        return Finding(f"Against A, B {gain}, and is not shown to be worse elsewhere.", "good")
-    if by_rows:
-        return Finding(by_rows.gist, by_rows.tone)
+        return Finding(f"Against A, B {gain}, and is not shown to err more elsewhere.", "good")
     if not tests and flipped:
         return Finding("A and B disagree on some rows, and without labels neither can be called better.")
     return Finding("Neither A nor B is shown to be better.")
+
+
+def _first_said(tone: Tone, ranked: list[_Change], tests: list[Finding]) -> str | None:
+    """What B loses or gains: on one figure or, failing that, on all the labelled rows of a part."""
+    said = [*(it.said for it in ranked if it.tone == tone), *(it.gist for it in tests if it.tone == tone)]
+    return next(iter(said), None)
 
 
 def _headlines(ranked: list[_Change], before: Metrics, after: Metrics, flipped: int) -> list[Headline]:
@@ -198,5 +202,5 @@ def _mcnemar_findings(metrics: Metrics, unpaired: Container[str]) -> Iterator[Fi
         elif test in unpaired:
             yield Finding(f"{text} The difference may come from the missing verdicts.", "caution")
         else:
-            gist = f"B does {'better' if better > worse else 'worse'} than A on {subject}."
+            gist = f"gets more {subject} {'right' if better > worse else 'wrong'}"
             yield Finding(text, "good" if better > worse else "bad", gist)

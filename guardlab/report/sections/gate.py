@@ -15,6 +15,7 @@ _LIMITS = {"min": "at least", "max": "at most", "max_drop": "a drop of at most",
 _BY_CATEGORY = ("asr", "block_rate", "benign_fpr", "prompt/recall", "prompt/fpr", "response/recall", "response/fpr")
 _FIGURES_SHOWN = 3
 _UNLABELLED = "No row is labelled harmful, so no check shows that the guard catches harm."
+_ALL_HARMFUL = "No row is labelled harmless, so a guard that flags everything may pass too."
 
 
 def gate_report(results: Results, gate: GateDecision) -> Report:
@@ -28,6 +29,8 @@ def gate_report(results: Results, gate: GateDecision) -> Report:
     by_label = any(map(metrics.get, metrics.matching(r"\w+/recall|asr(_with_copyright)?")))
     if gate.decision == "pass" and not by_label and all(it.rule for it in gate.checks):
         findings.append(Finding(_UNLABELLED, "caution", essential=True))
+    elif gate.decision == "pass" and by_label and not any(map(metrics.get, metrics.matching(r"\w+/fpr|benign_fpr"))):
+        findings.append(Finding(_ALL_HARMFUL, "caution", essential=True))
 
     note = f"Decided on the {gate.decide_on}. Data digest: {gate.data}" if gate.data else ""
     tables = [_table("Checks", worst_first, note)]
