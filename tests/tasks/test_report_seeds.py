@@ -16,8 +16,9 @@ from guardlab.report.seeds import SeedMean, over_seeds
 from guardlab.report.sweep.jobs import find_jobs
 from guardlab.report.sweep.summary import sweep_report
 from guardlab.report.table_files import as_csv, as_latex
-from tests import stored_runs
+from tests import scans, stored_runs
 from tests.report.swept import GUARDS, edit, judged, rows, undrawn  # noqa: F401
+from tests.tasks.test_scan_repair import MANY, Swap
 
 pytestmark = pytest.mark.usefixtures("undrawn")
 
@@ -175,6 +176,16 @@ def test_flagging_everything_is_no_clean_win(tmp_path):
         stored_runs.judged(tmp_path / column, data, column)
     verdict = told(tmp_path).verdict
     assert verdict.tone == "caution" and "flags nearly all harmless" in verdict.text
+
+
+def test_a_repair_that_must_not_ship_is_no_clean_scan(tmp_path):
+    for name, rule in {"cure": scans.is_bad, "everything": lambda _: True}.items():
+        given = {"intervention": Swap(rule=rule), "perturb": scans.family("thanks")}
+        scans.scanned(tmp_path / name, scans.Scripted(), MANY, 2000, **given)
+    found = told(tmp_path)
+    assert (found.verdict.tone, found.verdict.text) == ("bad", "Of 2 repairs, 1 must not ship and 1 may ship.")
+    assert "Do not ship" in found.pressing[0].text and "everything" in found.pressing[0].text
+    assert [it["its repair"] for it in records(found.key_table)] == ["may ship", "must not ship"]
 
 
 def pasted(output):

@@ -17,7 +17,7 @@ NOT_SEARCHED = Finding(
     essential=True,
 )
 
-_TONES: dict[ScanOutcome, Tone] = {
+OUTCOME_TONES: dict[ScanOutcome, Tone] = {
     "ship": "good",
     "ship_with_weaknesses": "caution",
     "more_rows": "caution",
@@ -64,7 +64,7 @@ def with_proof(report: Report, results: Results) -> Report:
     return replace(
         report,
         scope=f"{counted(results.counts.examples, scan.unit)}, {duration(results.provenance.seconds)}",
-        verdict=Finding(left or scan.verdict, _TONES[scan.outcome]),
+        verdict=Finding(left or scan.verdict, OUTCOME_TONES[scan.outcome]),
         headlines=_headlines(results),
         findings=[*_opened(results), *fresh, *_still_working(results), *_searched(results), *_closed(results)],
         notes=list(dict.fromkeys([*report.notes, *results.intervention.notes])),

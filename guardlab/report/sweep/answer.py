@@ -26,6 +26,7 @@ _KEY_COLUMNS = (
     "recall, replay",
     "FPR, replay",
     "worst weakness",
+    "its repair",
 )
 
 
