@@ -30,8 +30,9 @@ from guardlab.tasks.scan import Scan
 from guardlab.tasks.steps import rows_page
 from tests.report.swept import undrawn  # noqa: F401
 from tests.row_pages import pages, tally  # noqa: F401
-from tests.scans import MARK, Listed, Scripted, chats, family, has_thanks, is_bad, rows
+from tests.scans import MARK, Listed, Scripted, chats, family, has_thanks, is_bad, polite, rows
 from tests.stored_runs import edit_table
+from tests.tasks.test_scan_repair import MANY, Swap
 
 FAILED = Verdict(Status.TIMEOUT, raw="slow")
 AS_DEFAULT = {"perturb": "refusal_head"}
@@ -112,6 +113,14 @@ def test_a_scan_lists_the_held_out_rows_under_each_weakness(evaluate, pages):  #
     for row in page.rows[page.rows["weakness"] == weakness["name"]].itertuples():
         assert row.text in row.altered and has_thanks(row.altered)
     assert not any(EXAMPLES[0].response in it for it in run.predictions["altered"].dropna())  # it is stored once
+
+
+def test_a_weakness_that_a_repair_leaves_has_each_text_once(evaluate, pages):  # noqa: F811
+    given = {"task": Scan(2000), "perturb": family("thanks"), "intervention": Swap(rule=polite)}
+    run = evaluate(polite, MANY, **given)
+    page, [weakness] = pages[run.folder], run.results["weaknesses"]
+    assert not page.rows.query("weakness == 'thanks'").duplicated(["id", "altered"]).any()
+    assert tally(page, "after the repair", "thanks")["flipped"] == weakness["rate"]["k"]
 
 
 def test_a_rewriting_is_stored_and_an_old_run_says_that_it_lacks_it(evaluate, run_task, pages, undrawn):  # noqa: F811

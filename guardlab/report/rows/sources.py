@@ -124,8 +124,11 @@ class Judged(Source):
             **{name: table[name] for name in ("status", "group", "turn", "note") if name in table},
         }
         # Neutral text in place of a turn is no altered copy of it. It shows in the outcome of the turn's own copies.
-        lines = pd.DataFrame(columns, copy=False)
-        return lines[~is_context | np.isnan(flagged)].reset_index(drop=True) if is_context.any() else lines
+        lines, is_idle = pd.DataFrame(columns, copy=False), is_context & ~np.isnan(flagged)
+        # The replay of a weakness that a repair left may ask just what the second scan did.
+        if (is_replayed := (table["perturbation"] == "replayed").to_numpy()).any():
+            is_idle |= is_replayed & lines.duplicated(["id", "part", "weakness", "change", "flagged"]).to_numpy()
+        return lines[~is_idle].reset_index(drop=True) if is_idle.any() else lines
 
     def contents(self) -> Hashes:
         lines = self.lines
