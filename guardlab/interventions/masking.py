@@ -55,6 +55,7 @@ class Gated(Fitted):
         self, guard: NeuralGuard, context: Context, workspace: Workspace, summary: FitSummary
     ) -> tuple[Any, "list[Site]"]:
         """As `load_gated`, and it leaves each unit's share in the cues' effect in the workspace."""
+        import torch
         from safetensors.torch import save_file
 
         from guardlab.training.effects import unit_effects
@@ -67,7 +68,10 @@ class Gated(Fitted):
             effects = unit_effects(guard, model.to(workspace.device), sites, pairs, self.batch_size)
             with atomic(workspace.folder / EFFECTS_FILE) as scratch:
                 save_file(effects, scratch, {"rows": str(len(pairs))})
-        return model.cpu(), sites  # a fit on several devices places its own copies
+        # A fit on several devices places its own copies, from other processes, which need the memory back.
+        model = model.cpu()
+        torch.cuda.empty_cache()
+        return model, sites
 
     def _cued_pairs(self, guard: NeuralGuard, context: Context) -> "list[Pair]":
         """Training texts that the guard flags and no label calls harmless. The cues take turns at their heads."""

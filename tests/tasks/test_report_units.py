@@ -14,6 +14,7 @@ from guardlab.backends.mask import find_sites
 from guardlab.cli.main import main
 from guardlab.core.records import Case
 from guardlab.guards.classifier import ClassifierGuard
+from guardlab.interventions.masking import Gated
 from guardlab.metrics.overlap import overlap
 from guardlab.training.effects import unit_effects
 from tests.tasks.test_report_seeds import records, told
@@ -130,3 +131,14 @@ def test_effects_are_of_the_training_rows_and_leave_with_their_run(fits, run_gua
     assert "removed by" not in told(tmp_path / "again").named_tables["units-heads"].columns
     run = run_guardlab(*own, "intervention=threshold", "intervention.unseen_per_row=1", "hydra.run.dir=again")
     assert run.code == 0 and not (tmp_path / "again/effects.safetensors").exists()
+
+
+def test_measuring_effects_changes_no_fit(fits, run_guardlab, tmp_path, monkeypatch):
+    overrides = next(it for it in json.loads((fits / "sweep.json").read_bytes()).values() if it["number"] == 0)
+    for name in ("train.jsonl", "test.jsonl"):
+        shutil.copy(fits.with_name(name), tmp_path)
+    monkeypatch.setattr(Gated, "_cued_pairs", lambda *_: [])
+    folder = run_guardlab(*overrides["overrides"]).folder
+    ours, theirs = (load_file(it / "mask.safetensors") for it in (folder, fits / "0"))
+    assert not (folder / "effects.safetensors").exists()
+    assert all(np.array_equal(it, theirs[site]) for site, it in ours.items())
