@@ -95,6 +95,14 @@ def test_guards_that_share_no_rows_are_not_compared_and_a_missing_seed_is_said(s
     assert any("Some seeds are missing" in it.text for it in found.pressing)
 
 
+def test_an_unfinished_job_makes_no_setting_of_the_others_differ(sweep, tmp_path):
+    for job in "012":
+        shutil.copytree(sweep / job, tmp_path / job)
+    (tmp_path / "2/results.json").unlink()
+    *scored, unfinished = (it["settings that differ"] for it in records(told(tmp_path).jobs))
+    assert scored == ["seed=0", "seed=1"] and "seed=2" in unfinished
+
+
 @pytest.mark.parametrize(
     "change",
     [

@@ -215,7 +215,12 @@ def _mixed_versions(jobs: Sequence[FoundJob]) -> Iterator[Finding]:
 
 def _job_table(jobs: Sequence[FoundJob], groups: Sequence[ComparableRuns]) -> Table:
     apart = differences([settings_of(job) if job.state not in ("other", "failed") else {} for job in jobs])
-    apart = [overrides_of(job) if job.state == "failed" else it for job, it in zip(jobs, apart, strict=True)]
+    # A job with no results has no names for its choices, which would all seem to differ.
+    scored = differences([settings_of(job) if job.run else {} for job in jobs])
+    apart = [
+        own if job.run else overrides_of(job) if job.state == "failed" else it
+        for job, own, it in zip(jobs, scored, apart, strict=True)
+    ]
     sets = {} if differ_only_in_part(groups) else {it.name: {system.name for system in it.systems} for it in groups}
     labels = _labels(groups)
     rows: list[list[Cell]] = [
