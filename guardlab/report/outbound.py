@@ -34,7 +34,9 @@ _PLAIN_KEYS = {
 }
 _OUR_NAMES = {"builtin", "none", *CUE_SETS, *(name for cues in CUE_SETS.values() for name in cues)}
 _FILE = re.compile(r"\S+\.(txt|ya?ml|json|md|j2|jinja)")
-_WORD = re.compile(r"(?![\[{])[!-~]*")  # a job that never ran has its lists as they were typed
+_WORD = re.compile(r"(?![\[{])[!-~]*|\[[-\d.,]*\]")  # of a list as it was typed, only numbers are plain
+_CANDIDATE = r"""\s*(\w+|\{[^][{}'"\\]*\})\s*"""  # a guard's name, or settings with no list or quoted text
+_CANDIDATES = re.compile(rf"\[{_CANDIDATE}(,{_CANDIDATE})*\]")
 _KEY_OF_CUE = re.compile(r"(.*@1/[a-z]+/)([^/]+)")
 _DIGITS = 12
 
@@ -68,6 +70,10 @@ def without_wording(override: str) -> str:
     """A setting as a shared page may show it. Hydra refuses the `???` that stands for a secret or the user's words."""
     key, _, value = override.partition("=")
     path = key.lstrip("+~").split(".")
+    if path == ["task", "guards"] and _CANDIDATES.fullmatch(value):
+        own = [f"guard.{name.strip()}={it.strip()}" for name, it in re.findall(r"([^{},:]+):([^{},]*)", value)]
+        if all(without_wording(it) == it for it in own):
+            return override
     is_choice = len(path) == 1 and not key.startswith("+")
     is_private = not is_choice and (path[-1] in _PRIVATE_TEXT or not _is_plain(value, path))
     is_private |= value.lstrip().startswith("{") and path[-1] != "columns"  # a mapping may hold any other setting

@@ -145,6 +145,9 @@ def test_a_term_is_explained_once_where_it_first_appears():
         *("guard.words=[idiot]", "guard.words=idiot", "guard.api_key=abc", "guard.url=https://me:pw@example.com"),
         *("dataset.where.email=me", "+guard.system_prompt=Hello", "perturb.cues='I like it.'"),
         *("guard={words:[idiot]}", "++dataset={where:{email:me}}", "guard.model={policy:mine}", "+mine=[idiot,fool]"),
+        *("task.guards=[none,{guard:keywords,words:idiot}]", "task.guards=[{guard:keywords,words:[idiot]}]"),
+        *("task.guards=[{guard:endpoint,api_key:abc}]", "task.guards=[{guard:endpoint,url:https://me:pw@a.com}]"),
+        *("task.guards=[{guard:chat, system_prompt: Hi}]", "guard.words=[4242]", "dataset.where.phone=[5550100]"),
     ],
 )
 def test_a_page_shows_no_wording_or_secret_in_its_command(override):
@@ -155,7 +158,8 @@ def test_a_page_shows_no_wording_or_secret_in_its_command(override):
     "override",
     [
         *("intervention=[decode,windows]", "dataset.path='my rows.csv'", "guard.words=list.txt", "seed=3"),
-        *("+experiment=paper", "dataset.columns={prompt:question}"),
+        *("+experiment=paper", "dataset.columns={prompt:question}", "dataset.prompt_range=[0,0.3]"),
+        *("task.guards=[keywords,none]", "task.guards=[keywords, {guard:classifier,model:acme/mod,quant:int8}]"),
     ],
 )
 def test_a_page_shows_names_and_paths_in_its_command(override):
