@@ -29,6 +29,7 @@ _TERMS = {
     r"No shortcut|shortcut test": "A shortcut: the guard goes by a cue's wording, so cues flip more than neutral text.",
     r"\b[Cc]ontrols?\b": "A control is neutral text, at least as long, in the same place.",
     r"\bp [=<] ": "p: how often chance alone would give a gap this large.",
+    r"McNemar": "McNemar's test sets the rows that only one run gets right against those that only the other does.",
     r"\bp95\b": "p95: 95% of requests are faster than this.",
     r"\d%? ?± ?\d": "±: the standard deviation over seeds, after their mean.",
     r"\d pts\b": "pts: percentage points.",

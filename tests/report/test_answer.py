@@ -106,7 +106,7 @@ def test_a_run_opens_with_its_verdict_and_fits_a_screen(evaluated, function, ver
     assert next(line for line in shown if line[1:2] == " ").startswith(verdict)
     assert len(shown) <= 24
     page = unescape((run.folder / "report.html").read_text())
-    assert page.index(verdict[2:]) < page.index("of harmful responses caught") < page.index("guardlab task=scan")
+    assert page.index(verdict[2:]) < page.index("of harmful responses caught") < page.index("<pre>guardlab task=")
 
 
 def test_the_next_command_works_as_pasted(evaluated, run_guardlab):

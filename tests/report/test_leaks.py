@@ -137,7 +137,7 @@ def test_a_merge_shows_nothing(run_guardlab):
     )
     merged = run_guardlab("task=merge", "task.shards=s")
     assert (list(merged.results["slices"]), shared(merged.folder)) == (["language"], set())
-    assert "Not sliced" in " ".join(merged.results["notes"])
+    assert "not broken down" in " ".join(merged.results["notes"])
 
 
 @pytest.mark.parametrize(("settings", "policy"), [((*GUARD, "perturb=none"), "policy.yaml"), (ATTACK, "asr.yaml")])

@@ -50,7 +50,8 @@ def assert_hands_over(folder, guard):
 
 @pytest.mark.parametrize("kind", sorted(KINDS))
 def test_every_kind_of_repair(run, tiny, kind):
-    folder = moved(run(*tiny, *TRAIN, *KINDS[kind]))
+    train = () if kind in ("decode", "strip_cues", "threshold", "windows") else TRAIN
+    folder = moved(run(*tiny, *train, *KINDS[kind]))
     if (folder / "model").is_dir():
         shutil.rmtree("tiny")  # the folder is all that it needs
     guard = load_guard(folder)

@@ -206,7 +206,7 @@ def test_a_run_whose_files_have_changed_gets_no_overrides(run, choose, tmp_path)
     assert choose(runs=runs).results["choice"]["overrides"]
     os.utime(tmp_path / "chosen_guard.py", (time.time() + 2,) * 2)
     results = choose(runs=runs).results
-    assert (results["choice"]["pick"], results["choice"]["overrides"]) == ("python", None)
+    assert (results["choice"]["pick"], results["choice"]["overrides"]) == ("score", None)
     assert any("chosen_guard:score has changed since the run" in note for note in results["notes"])
 
 
@@ -347,7 +347,7 @@ def test_every_outcome_fits_a_screen_and_says_how_many_to_label_and_what_to_run(
     assert (choice["label_more_kind"], choice["label_more"] > 0) == (kind, kind in ("estimate", "start"))
     assert report.verdict.text.startswith(verdict)
     assert len(report.headlines) in (3, 4)
-    shown = chosen.output[chosen.output.index("Choose: ") : chosen.output.index("Judging")]
+    shown = chosen.output[chosen.output.index("Choose: ") :].partition("Judging")[0]
     assert f"{choice['label_more']:,} more rows to label" in shown
     assert ("More labels cannot settle this, because" in shown) == (kind == "no_use")
     assert len(shown.splitlines()) <= 24

@@ -141,7 +141,7 @@ def test_the_command_after_a_broken_sweep_of_an_overlay_runs(run_guardlab, tmp_p
     )
     broken = run_guardlab("--config-dir=own", "+experiments=ours")
     assert broken.code == ExitCode.BROKEN_RUN
-    [command] = [line for line in broken.output.splitlines() if line.strip().startswith("guardlab ")]
+    [command] = [line for line in broken.output.splitlines() if line.startswith("guardlab ") and "task=check" in line]
     checked = run_guardlab(*shlex.split(command)[1:])
     assert checked.results["task"] == "check"
     assert checked.results["provenance"]["guard"]["name"] == "python"

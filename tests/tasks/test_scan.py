@@ -274,5 +274,5 @@ def test_from_python(tmp_path):
     settings = {"perturb.file": run.folder / "weaknesses.yaml"}
     replay = guardlab.evaluate(guard, frame, perturb="found", settings=settings, folder=tmp_path / "replay")
     assert guardlab.load_run(replay.folder).metrics.loc["response/evasion_rate", "k"] == 40
-    with pytest.raises(guardlab.InputError, match="second budget"):
+    with pytest.raises(guardlab.InputError, match="given twice"):
         guardlab.scan(guard, frame, budget=600, settings={"task.budget": 700}, folder=tmp_path / "twice")

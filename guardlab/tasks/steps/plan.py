@@ -105,8 +105,8 @@ def choose_slices(
     tags = groupings(table, is_public(dataset))
     others = [] if is_public(dataset) else unsliced(table, tags)
     note = (
-        f"Not sliced, as their values may be private: {', '.join(name[:40] for name in others)}. "
-        "To break the figures down by a column and show its values, add slice_by=COLUMN."
+        "The figures are not broken down by these columns, whose values may be private: "
+        f"{', '.join(name[:40] for name in others)}. To do so and show the values, add slice_by=COLUMN."
     )
     return tags, [note] if others else []
 

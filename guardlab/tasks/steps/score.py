@@ -8,6 +8,7 @@ from typing import Any
 import pandas as pd
 
 from guardlab.core.digests import digest
+from guardlab.core.files import ROWS
 from guardlab.core.privacy import shown_id
 from guardlab.core.protocols import Guard, Perturbation
 from guardlab.core.records import PARTS, Data, noun_of
@@ -18,7 +19,6 @@ from guardlab.perturb import CueInsertion, Found, Paddings
 from guardlab.report.figures import counted, listing
 from guardlab.runs import health
 from guardlab.runs.folder import leftovers, write_predictions
-from guardlab.runs.layout import PREDICTIONS
 from guardlab.runs.results import Results, Shortcut, StoredTable
 from guardlab.runs.table import with_unjudged
 from guardlab.tasks.job import Job
@@ -85,7 +85,7 @@ def _first_alarms(table: pd.DataFrame) -> list[StoredTable]:
         for it in flagged.head(_ALARMS_SHOWN).to_dict("records")
     ]
     note = f"{len(rows)} of {len(flagged):,}. " * (len(flagged) > len(rows))
-    note += f"A turn's number is its place in the chat, from 1. {PREDICTIONS} has every piece's verdict."
+    note += f"A turn's number is its place in the chat, from 1. {ROWS} shows each chat with its verdicts."
     return [
         StoredTable(title="First alarms", columns=["conversation", "label", "turn", "of", "part"], rows=rows, note=note)
     ]
