@@ -305,3 +305,10 @@ def test_a_page_without_text_says_what_it_left_out(show):
     expect(page.locator("#extent")).to_contain_text("151 of 1,153 rows fit on this page: 8 of the 10 failures")
     expect(page.get_by_role("dialog").locator(".card")).to_contain_text("passed")
     expect(page.get_by_role("button", name=re.compile("Export|text"))).to_have_count(0)
+
+
+def test_padding_that_ends_as_the_text_does_is_marked_whole(show):
+    padded = row("1", "flipped", text="Go away.", weakness="thanks", altered="Thanks. Go away. Thanks.")
+    page = show(RowSet("", pd.DataFrame([padded])))
+    names(page).click()
+    assert page.locator(".beside mark.added").all_text_contents() == ["Thanks. ", " Thanks."]

@@ -182,10 +182,10 @@ def _headlines(results: Results, metrics: Metrics) -> list[Headline]:
     cleared = {part: rate for part in results.scan.rows if (rate := metrics.get(f"{part}/evasion_rate"))}
     parts, shown = sorted(cleared, key=lambda it: -cleared[it].value), []
     for part in parts[:1]:
-        label = f"of flagged {noun_of(part)}s were slipped past"
+        label = f"of flagged {noun_of(part)}s get past once altered"
         shown.append(Headline(cleared[part], label, "bad" if cleared[part].value else "plain"))
     for it in _alarms(results)[:1]:
-        shown.append(Headline(_rate(it), f"of passed {noun_of(it.part)}s were made false alarms", "bad"))
+        shown.append(Headline(_rate(it), f"of passed {noun_of(it.part)}s are flagged once altered", "bad"))
     shown += on_clean_rows(metrics, parts)
     if len(shown) < _FEWEST_HEADLINES:
         outcomes = [it.outcome for it in _worth_telling(results.scan.others)]

@@ -49,6 +49,12 @@ const MOST_PAIRS = 4e6; // past this, all between the first and the last differe
 
 // The spans that only `before` has, and those that only `after` has, by their longest common run of words.
 function changes(before, after) {
+  const at = before ? after.indexOf(before) : -1;
+  if (at >= 0) {
+    // Padding that ends as the text does would otherwise be matched with it.
+    const around = [[0, at], [at + before.length, after.length]];
+    return { removed: [], added: around.filter(([from, to]) => from < to) };
+  }
   const [a, b] = [before, after].map((text) => text.match(TOKEN) ?? []);
   let start = 0,
     endA = a.length,
