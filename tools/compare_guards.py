@@ -50,7 +50,8 @@ def figure(measure: Measure, form: str, scale: float = 1) -> str:
 
 def row(name: str, out: Path, policy: str, overrides: Sequence[str]) -> list[str]:
     attack = out / name / "attack"
-    metrics = run(attack, "+experiments=guardbench/recorded", *GUARDS[name], *overrides).metrics
+    for_models = "may_ignore=[backend,quant,long_input]"  # two of the guards have none
+    metrics = run(attack, "+experiments=guardbench/recorded", *GUARDS[name], for_models, *overrides).metrics
     paired = ["-", "-"]
     if name != BASELINE:
         runs = f"task.runs=[{quoted(out / BASELINE / 'attack')},{quoted(attack)}]"

@@ -102,10 +102,11 @@ def _run_report(results: Results) -> Report:
         conclusions, on_evidence = [], []
     stored = map(Finding, results.findings)
     findings = [*problems_of(results), *conclusions, *stored, *subject.caveats(results), *on_evidence]
-    tables += [*evidence.tables(results), *_unplaced_metrics(results)]
+    asked_for = _unplaced_metrics(results)  # a run has these only by the user's choice
     if results.published:
         findings += published.findings(results.published)
-        tables.append(published.run_table(results.published))
+        asked_for.append(published.run_table(results.published))
+    tables += [*evidence.tables(results), *asked_for]
     tables += [Table(it.title, it.columns, it.rows, it.note) for it in results.tables]
 
     notes = dict.fromkeys([*results.notes, *(results.intervention.notes if results.intervention else ())])
@@ -116,6 +117,7 @@ def _run_report(results: Results) -> Report:
         headlines=headlines.of_evaluation(results),
         notes=list(notes),
         tables=tables,
+        key_table=asked_for[-1] if asked_for else None,
         detail_tables=subject.slice_tables(results),
         chart=subject.chart(results),
         layers=results.intervention.layers if results.intervention else [],

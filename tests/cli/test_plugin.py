@@ -65,7 +65,7 @@ def test_its_metric_of_its_guard_on_its_data_is_reported_everywhere(guardlab, tm
     assert (sure["k"], sure["n"], recall["k"], recall["n"]) == (1, 3, 2, 3)
     assert sure["low"] < sure["value"] < sure["high"]
     assert [key for key, entry in metrics.items() if "plugin" in entry] == ["response/sure_recall"]
-    assert re.search(r"Metrics from plugins\n.*\n.*\nresponse/sure_recall +33\.3% \[.*\] 1/3\n\n", output)
+    assert re.search(r"Metrics from plugins\n.*\n.*\nresponse/sure_recall +33\.3% \[.*\] 1/3\n", output)
     page = (tmp_path / "run/report.html").read_text(encoding="utf-8")
     assert re.search(
         r"response/sure_recall.*33\.3%", page.partition("Metrics from plugins")[2].partition("</table>")[0], re.S
