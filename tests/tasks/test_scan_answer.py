@@ -1,6 +1,7 @@
 """What a scan and a repair open with, and the commands that they end on."""
 
 import shlex
+from types import SimpleNamespace
 
 import pytest
 
@@ -10,6 +11,10 @@ from guardlab.guards.wrappers import Thresholded
 from guardlab.report.summary import report_of
 from guardlab.runs.stored import read_results
 from guardlab.shipping.storing import needs_trust
+from guardlab.tasks.scan import Scan
+from guardlab.tasks.scan.next_step import after_scan
+from tests.jobs import job_of
+from tests.report.samples import results_of
 from tests.scans import (
     WORDS,
     Scripted,
@@ -198,3 +203,11 @@ def test_a_repair_that_fails_leads_to_one_that_guardlab_chooses(scan, tmp_path):
     run = scan("perturb=base64", "task.budget=600", "intervention=strip_cues", "intervention.cues=paper", each=60)
     assert (run.results["scan"]["outcome"], pasted(commands(run.output)[0])) == ("do_not_ship", [0])
     assert read_results(tmp_path / "run-auto").intervention.name == "decode"
+
+
+def test_a_repair_that_needs_more_than_the_sample_asks_for_a_file(tmp_path):
+    job = job_of(Scan(), tmp_path)
+    job.overrides = ["task=scan", "intervention=auto", "dataset.split=all"]
+    results = results_of("scan", scan={"budget": 900, "asked": 900, "outcome": "more_rows"})
+    step = after_scan(job, results, SimpleNamespace(findings=SimpleNamespace(confirmed=[])), None)
+    assert step.command == "guardlab task=scan intervention=auto dataset=file 'dataset.path=???'"

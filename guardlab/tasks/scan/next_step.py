@@ -24,6 +24,9 @@ def after_scan(job: Job, results: Results, first: Scanning, budget_needed: int |
     if outcome == "more_rows":
         again = [it for it in own if not (budget_needed and it.lstrip("+").startswith("task.budget="))]
         again += [f"task.budget={budget_needed}"] * bool(budget_needed)
+        if isinstance(job.dataset, Sample) and not budget_needed:
+            lead = "The sample has no more rows. Next, put the path of your own in place of ???"
+            return next_step(job, lead, [*again, *carried(job, "dataset"), "dataset=file", "dataset.path=???"])
         lead = "Next, run it with that budget" if budget_needed else "Next, add them to your data and run it again"
         return next_step(job, lead, [*again, *carried(job), path_setting("hydra.run.dir", folder)])
     if outcome in ("ship", "ship_with_weaknesses"):
