@@ -185,7 +185,8 @@ class ExitsEarly(Exits):
 def test_a_broken_run_is_raised_wherever_it_is_met(logs, guard):
     with pytest.raises(BrokenRunError, match=r"missing|crashed") as caught:
         guardlab.evaluate(guard, logs, perturb="none", settings=LIGHT, folder="run")
-    assert {path.name for path in caught.value.folder.iterdir()} | {"rows.html"} == FILES - {"guard.json"}
+    absent = {"guard.json", "rows.html"} if isinstance(guard, Exits) else {"guard.json"}  # that one judged no row
+    assert {path.name for path in caught.value.folder.iterdir()} == FILES - absent
     with pytest.raises(BrokenRunError):
         guardlab.load_run("run")
     with pytest.raises(BrokenRunError):

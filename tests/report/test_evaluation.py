@@ -235,4 +235,5 @@ def test_a_run_with_no_recorded_test_makes_no_claim(name):
     for measures in filter(None, (results.metrics, results.baseline)):
         measures.update(flips)
     assert "shortcut found" not in samples.said(results)
-    assert name == "repair" or "no test for a shortcut" in samples.said(results)
+    caveat = "This repair has not been searched" if name == "repair" else "no test for a shortcut"
+    assert caveat in samples.said(results)
