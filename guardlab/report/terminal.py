@@ -99,7 +99,7 @@ def _laid_out(report: Report, page: Path, console: Console, left_out: str = "") 
         out.paragraph(f"{shown.note} {explain(said, shown)}".strip(), "dim")
     out.paragraph(f"{explain(said)} {left_out}".strip(), "dim")
     out.line()
-    out.line(f"Report: {page.relative_to(Path.cwd()) if page.is_relative_to(Path.cwd()) else page}")
+    out.line(f"Report: {page}")
     for step in report.steps:
         out.paragraph(step.lead + ":" * bool(step.command))
         if step.command:

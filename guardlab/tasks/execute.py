@@ -19,7 +19,7 @@ from guardlab.runs.folder import Inputs, claim, inputs_of, write_config, write_r
 from guardlab.runs.layout import PREDICTIONS, REPORT, SUMMARY, layout_of
 from guardlab.runs.results import Results
 from guardlab.tasks.job import Job
-from guardlab.tasks.steps.commands import GUARD, carried, given, next_step
+from guardlab.tasks.steps.commands import GUARD, carried, given, near, next_step
 from guardlab.tasks.steps.rows_page import with_rows_page
 
 
@@ -100,7 +100,7 @@ def _publish(job: Job, results: Results) -> ExitCode:
     if narrating():
         unseen = [note for note in report.notes if note not in job.announced]
         shown = task.for_terminal(job, results, replace(report, notes=unseen))
-        print_report(shown, job.folder / REPORT, verbose=job.settings.verbose)
+        print_report(shown, near(job.folder / REPORT), verbose=job.settings.verbose)
     return results.exit_code
 
 
