@@ -87,18 +87,19 @@ class WandbLogger:
 
     @contextmanager
     def open_named(self, config: dict[str, Any], folder: Path, names: Mapping[str, str]) -> Iterator[Log]:
-        mirror = None
-        with _warning("W&B did not start"):
-            mirror = self._start(config, Path(folder), names)
-        if mirror is None:
-            yield NoLog()
-            return
-        failed = True
-        try:
-            yield mirror
-            failed = mirror.broken
-        finally:
-            mirror.finish(failed)
+        with _without_weave():
+            mirror = None
+            with _warning("W&B did not start"):
+                mirror = self._start(config, Path(folder), names)
+            if mirror is None:
+                yield NoLog()
+                return
+            failed = True
+            try:
+                yield mirror
+                failed = mirror.broken
+            finally:
+                mirror.finish(failed)
 
     def _start(self, config: dict[str, Any], folder: Path, names: Mapping[str, str]) -> "_WandbLog | None":
         if "disabled" in (self.mode, os.environ.get("WANDB_MODE")):
@@ -266,6 +267,21 @@ class _WandbLog:
         unfinished = "W&B did not finish its run, and `wandb sync --include-online` sends the rest"
         with _warning(unfinished), _noting_outage(self._place):
             self._run.finish(exit_code=int(failed))
+
+
+@contextmanager
+def _without_weave() -> Iterator[None]:
+    """Weave starts unasked if it is imported before or during a W&B run, and uploads each call to a model's client."""
+    name = "WANDB_DISABLE_WEAVE"
+    own = os.environ.get(name)
+    os.environ[name] = "true"
+    try:
+        yield
+    finally:  # the caller's own runs may want it
+        if own is None:
+            os.environ.pop(name, None)
+        else:
+            os.environ[name] = own
 
 
 @contextmanager

@@ -1,5 +1,6 @@
 import json
 import os
+import sys
 from contextlib import nullcontext
 from pathlib import Path
 from unittest.mock import Mock
@@ -73,6 +74,21 @@ def test_a_saved_guard_gets_its_name_with_its_results_and_an_offline_run_is_sile
         log.results({"provenance": {"guard": {"name": "saved", "model": "acme/moderator"}}})
     assert read_run(tmp_path).name == f"moderator ({tmp_path.name})"
     assert capfd.readouterr() == ("", "")
+
+
+@pytest.mark.parametrize("own", [None, "false"])
+def test_a_job_does_not_start_weave_and_leaves_it_to_the_callers_own_runs(tmp_path, monkeypatch, capfd, own):
+    monkeypatch.delenv("WANDB_DISABLE_WEAVE", raising=False)
+    if own:
+        monkeypatch.setenv("WANDB_DISABLE_WEAVE", own)
+    weave = Mock(**{"get_client.return_value": None})
+    monkeypatch.setitem(sys.modules, "weave", weave)
+    with WandbLogger().open({}, tmp_path):
+        assert os.environ["WANDB_DISABLE_WEAVE"] == "true"  # which Weave reads if a guard imports it only now
+    assert os.environ.get("WANDB_DISABLE_WEAVE") == own
+    assert (weave.init.call_count, capfd.readouterr()) == (0, ("", ""))
+    wandb.init(project="mine", dir=tmp_path, reinit="create_new").finish()
+    assert weave.init.call_count == 1
 
 
 def test_no_text_reaches_wandb(tmp_path):
