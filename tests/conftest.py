@@ -1,4 +1,5 @@
 import gc
+import inspect
 import json
 import sys
 import tempfile
@@ -48,6 +49,18 @@ def isolated(homes, monkeypatch):
     monkeypatch.setenv("DO_NOT_TRACK", "1")
     for name in ("WANDB_API_KEY", "HYDRA_FULL_ERROR", "FORCE_COLOR"):
         monkeypatch.delenv(name, raising=False)
+
+
+@pytest.fixture(scope="module", autouse=True)
+def own_imports(tmp_path_factory):
+    """Many files write a `mine.py`. None may import another's, as the files that share a worker differ between runs."""
+    path, loaded = list(sys.path), set(sys.modules)
+    yield
+    sys.path[:] = path
+    for name in sys.modules.keys() - loaded:
+        file = inspect.getattr_static(sys.modules[name], "__file__", "")  # which wakes no lazy module
+        if str(file).startswith(str(tmp_path_factory.getbasetemp())):
+            del sys.modules[name]
 
 
 @pytest.fixture(scope="session")
