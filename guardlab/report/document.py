@@ -64,13 +64,16 @@ class Table:
     note: str = ""
 
 
+def filled_table(title: str, columns: list[str], rows: list[list[Cell]], note: str = "") -> Table:
+    """A table without the columns whose cells are all None."""
+    kept = [index for index in range(len(columns)) if any(row[index] is not None for row in rows)]
+    return Table(title, [columns[index] for index in kept], [[row[index] for index in kept] for row in rows], note)
+
+
 def figure_table(title: str, columns: list[str], rows: list[list[Cell]], note: str = "") -> list[Table]:
     """A table without the rows and columns that hold no figure, or no table if nothing is left."""
     rows = [row for row in rows if any(isinstance(cell, FormattedMetric) for cell in row)]
-    if not rows:
-        return []
-    kept = [index for index in range(len(columns)) if any(row[index] is not None for row in rows)]
-    return [Table(title, [columns[index] for index in kept], [[row[index] for index in kept] for row in rows], note)]
+    return [filled_table(title, columns, rows, note)] if rows else []
 
 
 def slice_table(title: str, slices: Slices, tag: str, keys: dict[str, str], note: str = "") -> list[Table]:

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 
 from guardlab.core.records import PARTS, noun_of
-from guardlab.report.document import Cell, Finding, Headline, Table
+from guardlab.report.document import Cell, Finding, Headline, filled_table
 from guardlab.report.figures import counted, formatted, listing
 from guardlab.report.sections.proof import OUTCOME_TONES
 from guardlab.report.sweep.comparable import ComparableRuns, Section, System
@@ -28,9 +28,8 @@ def scans(group: ComparableRuns) -> Section:
     columns = ["run", "part", "catches cleared", "worst weakness", "it clears", "worst false alarm", "it flags"]
     columns += [*_CLEAN, "verdicts", "its repair"]
     rows = [list(_row(system, part)) for system, part in found]
-    kept = [at for at in range(len(columns)) if any(row[at] is not None for row in rows)]
     note = f"Catches cleared: held-out flagged rows that any confirmed weakness gets through. {_SEPARATE}"
-    table = Table(group.title, [columns[at] for at in kept], [[row[at] for at in kept] for row in rows], note)
+    table = filled_table(group.title, columns, rows, note)
     findings = [
         Finding(f'"{it.label}": {scan.verdict}', OUTCOME_TONES[scan.outcome])
         for it in group.systems

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from guardlab.core.files import EFFECTS_FILE, MASK_FILE
 from guardlab.metrics.overlap import DRAWS, overlap
 from guardlab.report import charts
-from guardlab.report.document import Cell, Finding, Table
+from guardlab.report.document import Cell, Finding, Table, filled_table
 from guardlab.report.figures import FormattedMetric, listing
 from guardlab.report.seeds import over_seeds
 from guardlab.report.sweep.comparable import ComparableRuns, Entry, Section, System, capped
@@ -64,9 +64,7 @@ def units(group: ComparableRuns) -> Section | None:
     for kind, title in _KINDS.items():
         columns = ["run", "rank", "layer", kind[:-1], "effect", "clean effect", "removed by", "of seeds"]
         if rows := [[entry.label, *row] for (entry, own), it in ranked.items() if own == kind for row in it]:
-            kept = [at for at in range(len(columns)) if any(row[at] is not None for row in rows)]
-            cells = [[row[at] for at in kept] for row in rows]
-            tables[f"units-{kind}"] = Table(f"{title}, ranked", [columns[at] for at in kept], cells, note)
+            tables[f"units-{kind}"] = filled_table(f"{title}, ranked", columns, rows, note)
         for number, entry in enumerate(measured[:_MOST_CHARTED], 1):
             if top := ranked.get((entry, kind), [])[:_TOP]:
                 figures[f"units-{kind}-{number}"] = _chart(f"{title} by effect: {entry.label}", kind, top)
