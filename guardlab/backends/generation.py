@@ -3,7 +3,7 @@
 import math
 import time
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 from itertools import compress
 from typing import Any
@@ -66,6 +66,9 @@ class GreedyDecoder:
         self._exact_length = exact_length(model) if use_tree else 0
         self._draft = NgramDraft()
         self._clear_cache()
+
+    def stream(self, requests: Iterable[Request], watch: Sequence[int]) -> Iterator[tuple[int, Completion]]:
+        yield from enumerate(self.complete(list(requests), watch))
 
     @torch.inference_mode()
     def complete(self, requests: Sequence[Request], watch: Sequence[int]) -> list[Completion]:

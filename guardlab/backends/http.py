@@ -3,7 +3,7 @@
 import json
 import logging
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
@@ -87,6 +87,9 @@ class HttpCompleter:
             )
         if probe.prompt_tokens is None and not self._served.dialect.takes_ids:
             self._adds_bos = len(self._tokenizer("")["input_ids"]) > 0  # as a server with this tokenizer would
+
+    def stream(self, requests: Iterable[Request], watch: Sequence[int]) -> Iterator[tuple[int, Completion]]:
+        yield from enumerate(self.complete(list(requests), watch))
 
     def complete(self, requests: Sequence[Request], watch: Sequence[int]) -> list[Completion]:
         context = self._served.context

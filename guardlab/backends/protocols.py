@@ -1,6 +1,6 @@
 """The interfaces of a back end, and the records that pass through them."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal, Protocol
@@ -52,8 +52,16 @@ class Completion:
 
 
 class Completer(Protocol):
+    def stream(self, requests: Iterable[Request], watch: Sequence[int]) -> Iterator[tuple[int, Completion]]:
+        """Each request's index and completion as it finishes, with log-probabilities for the token ids in `watch`.
+
+        It takes requests only as it has room for them. Closing the iterator drops those that are still at work.
+        """
+
     def complete(self, requests: Sequence[Request], watch: Sequence[int]) -> list[Completion]:
-        """One completion per request, in order, with log-probabilities for the token ids in `watch`."""
+        """One completion per request, in order."""
+        finished = dict(self.stream(requests, watch))
+        return [finished[index] for index in range(len(requests))]
 
 
 def release(engine: object) -> None:

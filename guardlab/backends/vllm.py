@@ -3,7 +3,7 @@
 import os
 import tempfile
 import weakref
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from importlib.util import find_spec
@@ -55,6 +55,9 @@ class Engine:
         self._no_room = Failure(
             Status.ERROR, f"the input is beyond the engine's {self._context} tokens; set guard.max_tokens to that"
         )
+
+    def stream(self, requests: Iterable[Request], watch: Sequence[int]) -> Iterator[tuple[int, Completion]]:
+        yield from enumerate(self.complete(list(requests), watch))
 
     def complete(self, requests: Sequence[Request], watch: Sequence[int]) -> list[Completion]:
         reported = {"logprobs": len(watch), "logprob_token_ids": list(watch)} if watch else {}
