@@ -45,6 +45,12 @@ class _OneDnnLinear(nn.Linear):
         return onednn_linear(input, self.weight, self.bias)
 
 
+def use_fastest_kernels(model: Any) -> None:
+    """Give the model's float32 CPU layers this processor's fastest kernel. The benchmark's peers get it too."""
+    if prefers_onednn():
+        use_onednn(model)
+
+
 def use_onednn(model: Any) -> None:
     """Switch the model's plain float32 CPU linear layers to oneDNN. Weights are neither copied nor changed."""
     for layer in model.modules():
