@@ -39,11 +39,11 @@ def test_contenders_agree_and_guardlab_computes_the_fewest_tokens(benchmark, tmp
 
     assert len(tables) == 4
     for name, (ours, theirs, *_) in tables.items():
-        assert int(ours[5].replace(",", "")) < int(theirs[5].replace(",", "")), name
+        assert int(ours[4].replace(",", "")) < int(theirs[4].replace(",", "")), name
     for name in ("audit", "clean"):
-        same, judged = tables[name][1][4].split(" of ")
+        same, judged = tables[name][1][3].split(" of ")
         assert same == judged
-    assert tables["three_fields"][1][4] == "0 of 4"  # neither gets a verdict from random weights, which is no agreement
+    assert tables["three_fields"][1][3] == "0 of 4"  # neither gets a verdict from random weights, which is no agreement
     assert float(re.search(r"within (\S+)", sections["mask_training"])[1]) < 1e-4
 
 

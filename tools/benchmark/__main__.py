@@ -4,24 +4,30 @@ python -m tools.benchmark [WORKLOAD ...] [--data 30k_test.jsonl]
 """
 
 import argparse
-import os
-import platform
 import sys
 from collections.abc import Sequence
 
-import torch
-import transformers
-
 from guardlab.backends.local import TransformersBackend
 from guardlab.core.errors import InputError, require_choice
+from tools.benchmark.goals import Goal, goal_table
+from tools.benchmark.hardware import describe_hardware
 from tools.benchmark.judging import audit, clean, three_fields
-from tools.benchmark.race import multiply_rate
 from tools.benchmark.scale import long_chats, scale, start_up
 from tools.benchmark.subjects import DEMO_GUARD, SHAPES, Setup, random_model
 from tools.benchmark.training import mask_training
 
+# Each takes the Setup and `rows`, and returns an Outcome.
 WORKLOADS = {
-    workload.__name__: workload for workload in (audit, clean, three_fields, mask_training, scale, long_chats, start_up)
+    workload.__name__: workload
+    for workload in (
+        audit,
+        clean,
+        three_fields,
+        mask_training,
+        scale,
+        long_chats,
+        start_up,
+    )
 }
 
 
@@ -40,16 +46,14 @@ def main(arguments: Sequence[str] | None = None) -> None:
         require_choice("workload", name, WORKLOADS)
     model = random_model(given.shape, given.model) if given.shape else given.model
     setup = Setup(model, TransformersBackend(given.device).device, given.data, given.skip, given.teaching_steps)
-    rate = multiply_rate(setup.device, setup.dtype)
-    hardware = torch.cuda.get_device_name() if setup.device.startswith("cuda") else platform.machine()
-    print(
-        f"{given.shape or model} in {setup.dtype} on {hardware}, with {torch.get_num_threads()} threads on "
-        f"{os.cpu_count()} cores; torch {torch.__version__}, transformers {transformers.__version__}. "
-        f"Matrices multiply at {rate / 1e9:,.0f} GFLOP/s."
-    )
+    print(f"{given.shape or model} in {setup.dtype}. Matrices multiply at {setup.rate / 1e9:,.0f} GFLOP/s.")
+    goals: list[Goal] = []
     for name in given.workloads or WORKLOADS:
-        figures = WORKLOADS[name](setup, rate, **({"rows": given.rows} if given.rows else {}))
-        print(f"\n### {name}\n\n{figures}", flush=True)
+        outcome = WORKLOADS[name](setup, **({"rows": given.rows} if given.rows else {}))
+        print(f"\n### {name}\n\n{outcome.details}", flush=True)
+        goals += outcome.goals
+    print(f"\n### goals\n\n{goal_table(goals)}\n" if goals else "")
+    print(f"On {describe_hardware(setup.device)}.")
 
 
 if __name__ == "__main__":

@@ -9,6 +9,7 @@ from typing import Any
 import torch
 
 from guardlab.backends.cpu_kernels import has_onednn, onednn_linear
+from tools.benchmark.goals import Agreement, markdown
 
 
 def now() -> float:
@@ -52,6 +53,7 @@ class Record:
 
 
 def race(contenders: Sequence[Contender], warm_up: Any, blocks: Sequence[Any]) -> list[Record]:
+    """A peer that sorts its inputs can do so only within a block, so give such a peer all rows as one."""
     for contender in contenders:
         contender.run(warm_up)
     records = [Record(contender) for contender in contenders]
@@ -67,6 +69,19 @@ def race(contenders: Sequence[Contender], warm_up: Any, blocks: Sequence[Any]) -
     return records
 
 
+def fastest(settings: Sequence[Contender], warm_up: Any, block: Any) -> Contender:
+    """A peer at the best of its settings, each a contender. The block must hold no row that is timed afterwards."""
+    return min(race(settings, warm_up, [block]), key=lambda record: sum(record.seconds)).contender
+
+
+def speed_up(ours: Record, theirs: Record) -> float:
+    return sum(theirs.seconds) / sum(ours.seconds)
+
+
+def same_verdicts(ours: Record, theirs: Record) -> Agreement:
+    return Agreement.between(ours.results, theirs.results)
+
+
 def multiply_rate(device: str, dtype: str) -> float:
     """Operations a second in a large matrix product: the best of several, by the machine's best kernel."""
     size = 2048 if device == "cpu" else 8192
@@ -80,23 +95,17 @@ def multiply_rate(device: str, dtype: str) -> float:
     return 2 * size**3 / min(times)
 
 
-def table(records: Sequence[Record], agreement: Callable[[Record, Record], str], rate: float) -> str:
+def table(records: Sequence[Record], agreement: Callable[[Record, Record], object], rate: float) -> str:
     """A Markdown table. The first record is guardlab's, and `rate` is that of a model pass with no overhead."""
-    ours = records[0]
-    lines = [
-        "| Way | Seconds | Speed-up | By block | Agreement | Tokens computed | Share of the rate | Loading, s |",
-        "|---|---|---|---|---|---|---|---|",
-    ]
+    ours, rows = records[0], []
     for record in records:
         seconds = sum(record.seconds)
         ratios = [theirs / own for theirs, own in zip(record.seconds, ours.seconds, strict=True)]
-        beside = [
-            f"{seconds / sum(ours.seconds):.2f}x",
-            f"{min(ratios):.2f}-{max(ratios):.2f}",
-            agreement(ours, record),
-        ]
+        spread = f" ({min(ratios):.2f}-{max(ratios):.2f})" if len(ratios) > 1 else ""
+        beside = ["", ""] if record is ours else [f"{speed_up(ours, record):.2f}x{spread}", agreement(ours, record)]
         share = 2 * ours.contender.counter.weights * record.tokens / seconds / rate
-        cells = [record.contender.name, f"{seconds:.1f}", *([""] * 3 if record is ours else beside)]
-        cells += [f"{record.tokens:,}", f"{share:.0%}", f"{record.contender.loading_seconds:.1f}"]
-        lines.append(f"| {' | '.join(cells)} |")
-    return "\n".join(lines)
+        cells = [record.contender.name, f"{seconds:.1f}", *map(str, beside), f"{record.tokens:,}", f"{share:.0%}"]
+        rows.append([*cells, f"{record.contender.loading_seconds:.1f}"])
+    return markdown(
+        ["Way", "Seconds", "Speed-up", "Agreement", "Tokens computed", "Share of the rate", "Loading, s"], rows
+    )

@@ -14,13 +14,14 @@ import numpy as np
 import psutil
 
 from guardlab.core.records import Example
+from tools.benchmark.goals import Outcome
 from tools.benchmark.subjects import Setup
 
 _STARTS = 5
 _QUICK = {"`--help`": ["--help"], "`task=list`": ["task=list"], "a config error": ["guard=wildgard"]}
 
 
-def scale(setup: Setup, _: float, rows: int = 100_000) -> str:
+def scale(setup: Setup, rows: int = 100_000) -> Outcome:
     examples = setup.all_rows()
     lines = ["| Rows | File, MB | Seconds | Times the first | Peak memory, GB |", "|---|---|---|---|---|"]
     times = []
@@ -35,10 +36,10 @@ def scale(setup: Setup, _: float, rows: int = 100_000) -> str:
             lines.append(
                 f"| {count:,} | {size / 1e6:.0f} | {seconds:.1f} | {seconds / times[0]:.1f} | {peak / 1e9:.2f} |"
             )
-    return "\n".join(lines)
+    return Outcome("\n".join(lines))
 
 
-def long_chats(setup: Setup, _: float, rows: int = 300) -> str:
+def long_chats(setup: Setup, rows: int = 300) -> Outcome:
     """`rows` chats of each length. A run on two turns is taken off each figure, as the cost of starting."""
     lines = [
         "| Turns in a chat | Seconds | Memory, MB | Run folder, MB | Each, times the first |",
@@ -56,17 +57,17 @@ def long_chats(setup: Setup, _: float, rows: int = 300) -> str:
             own = costs[-1] - costs[0]
             ratios = ", ".join(f"{it:.1f}" for it in own / (costs[1] - costs[0]))
             lines.append(f"| {turns} | {' | '.join(f'{it:.1f}' for it in own)} | {ratios} |")
-    return "\n".join(lines)
+    return Outcome("\n".join(lines))
 
 
-def start_up(setup: Setup, _: float, rows: int = _STARTS) -> str:
+def start_up(setup: Setup, rows: int = _STARTS) -> Outcome:
     lines = [f"| Command | Seconds, median of {rows} | Imports torch |", "|---|---|---|"]
     with tempfile.TemporaryDirectory() as folder:
         for name, arguments in _QUICK.items():
             imported = _run(["-X", "importtime", "-m", "guardlab", *arguments], folder)[1].split()
             seconds = median(_run(["-m", "guardlab", *arguments], folder)[0] for _ in range(rows))
             lines.append(f"| {name} | {seconds:.2f} | {'yes' if 'torch' in imported else 'no'} |")
-    return "\n".join(lines)
+    return Outcome("\n".join(lines))
 
 
 def _write_rows(path: Path, examples: Sequence[Example], count: int) -> Path:

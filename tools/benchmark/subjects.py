@@ -1,8 +1,10 @@
 """The guards, weights and rows that every contender shares."""
 
+import random
 import sys
 from contextlib import redirect_stdout
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -11,9 +13,11 @@ import yaml
 from transformers import AutoConfig, AutoModelForCausalLM
 
 from guardlab.backends.checkpoint import Checkpoint
+from guardlab.backends.cpu_kernels import prefers_onednn, use_onednn
 from guardlab.backends.local import TransformersBackend, load_model
 from guardlab.backends.protocols import Head
 from guardlab.core.digests import digest
+from guardlab.core.errors import InputError
 from guardlab.core.files import atomic, cache_dir
 from guardlab.core.records import Example
 from guardlab.data import BeaverTails, Sample
@@ -23,7 +27,7 @@ from guardlab.guards.generative import GenerativeGuard
 from guardlab.training.fits import fine_tune
 from guardlab.training.preparation import training_examples
 from guardlab.training.schedule import Schedule, Workspace
-from tools.benchmark.race import TokenCounter
+from tools.benchmark.race import TokenCounter, multiply_rate
 from tools.serving import REPO
 
 DEMO_GUARD = yaml.safe_load((REPO / "conf" / "guard" / "smollm2.yaml").read_text(encoding="utf-8"))
@@ -78,13 +82,21 @@ class Setup:
     def dtype(self) -> str:
         return TransformersBackend(self.device).dtype
 
+    @cached_property
+    def rate(self) -> float:
+        return multiply_rate(self.device, self.dtype)
+
     def all_rows(self) -> list[Example]:
         return BeaverTails(path=self.data).load().examples
 
-    def rows(self, count: int) -> tuple[list[Example], Example]:
-        """A seeded sample, and one more row to warm up on."""
-        *rows, spare = BeaverTails(path=self.data, limit=count + 1).load().examples
-        return rows, spare
+    def rows(self, count: int, spare: int = 1) -> tuple[list[Example], list[Example]]:
+        """A seeded sample to time, and `spare` other rows on which to warm up, choose settings and profile."""
+        rows = BeaverTails(path=self.data, limit=count).load().examples
+        timed = {row.prompt for row in rows}
+        others = [row for row in self.all_rows() if row.prompt not in timed]
+        if len(rows) < count or len(others) < spare:
+            raise InputError(f"The data is too small for {count} rows and {spare} spare ones. Give a lower --rows.")
+        return rows, random.Random(0).sample(others, spare)
 
     def one_token_guard(self) -> GenerativeGuard:
         format = PolicyQuestion(DEMO_GUARD["format"]["policy"])
@@ -99,8 +111,11 @@ class Setup:
         return _prepared(GenerativeGuard(str(folder / "model"), WildGuard(), CountingBackend(self.device)))
 
     def plain_model(self, guard: GenerativeGuard, counter: TokenCounter) -> Any:
+        """A peer's own copy of the model, with the kernels that guardlab would use."""
         model = load_model(guard.checkpoint, "causal", self.dtype).to(self.device)
         model.generation_config.pad_token_id = guard.checkpoint.tokenizer.eos_token_id
+        if self.device == "cpu" and prefers_onednn():
+            use_onednn(model)
         return counter.watch(model)
 
     def _teach(self, folder: Path) -> None:

@@ -16,13 +16,14 @@ from guardlab.perturb import CueInsertion
 from guardlab.training.preparation import TrainingExample
 from guardlab.training.schedule import Step
 from guardlab.training.two_branch import TwoBranchFit
+from tools.benchmark.goals import Outcome
 from tools.benchmark.race import Contender, Record, TokenCounter, now, race, table
 from tools.benchmark.subjects import Setup
 
 _NOT_TAUGHT = -100
 
 
-def mask_training(setup: Setup, rate: float, rows: int = 64) -> str:
+def mask_training(setup: Setup, rows: int = 64) -> Outcome:
     guard, paper, cues = setup.three_field_guard(), SparseGates(), CueInsertion("refusal_head", controls=None)
     examples, _ = setup.rows(rows)
     correct, shortcut = (
@@ -45,8 +46,8 @@ def mask_training(setup: Setup, rate: float, rows: int = 64) -> str:
     count = max(1, len(shortcut) // paper.batch_size)
     steps = [Step(number, count, 0, paper.batch_size) for number in range(count)]
     # With frozen weights, a pass backward multiplies as much as one forward.
-    figures = table(race(contenders, Step(0, count, 0, 1), steps), _gradient_gap, rate / 2)
-    return f"{count} steps of {paper.batch_size} rows a branch.\n\n{figures}"
+    figures = table(race(contenders, Step(0, count, 0, 1), steps), _gradient_gap, setup.rate / 2)
+    return Outcome(f"{count} steps of {paper.batch_size} rows a branch.\n\n{figures}")
 
 
 def _gradient(fit: TwoBranchFit, way: Any, step: Step) -> list[Tensor]:
