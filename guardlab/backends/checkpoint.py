@@ -1,5 +1,6 @@
 """A model's files: finding or downloading them, their digests, and loading them with transformers."""
 
+import copy
 import errno
 import json
 import logging
@@ -9,12 +10,13 @@ from pathlib import Path
 from pickle import UnpicklingError
 from typing import Any, ClassVar
 
-from guardlab.backends.memory import require_memory
+from guardlab.backends.memory import converted_bytes, require_memory
 from guardlab.core.digests import digest, file_digest
 from guardlab.core.errors import InputError
 from guardlab.core.files import GUARD_FILE, MODEL_FOLDER
 
 _NO_LIMIT = 10**9  # tokenizers state a huge number when they have no limit
+_LOADERS = {"causal": "AutoModelForCausalLM", "classifier": "AutoModelForSequenceClassification"}
 MERGED_ADAPTER = "guardlab_merged_adapter"  # in config.json: the digest of an adapter that the weights already hold
 
 
@@ -213,6 +215,36 @@ class Checkpoint(ModelFiles):
             positions -= config.pad_token_id + 1  # their positions start after the padding index
         return int(positions)
 
+    @property
+    def can_be_quantized(self) -> bool:
+        return not self.is_quantized
+
+    @property
+    def is_quantized(self) -> bool:
+        return any(getattr(it, "quantization_config", None) for it in (self.config, self.config.get_text_config()))
+
+    def model(self, head: str, dtype: str, **options: Any) -> Any:
+        """The model as it is stored. With `ignore_mismatched_sizes`, its head may be new, for a fit to train."""
+        model, report = self.load(_LOADERS[head], dtype=dtype, output_loading_info=True, **options)
+        if (missing := sorted(report["missing_keys"])) and not options.get("ignore_mismatched_sizes"):
+            raise InputError(
+                f"{self.key}={self.name} has no weights for {', '.join(missing[:3])}, so its verdicts would be "
+                f"random. Give a trained {head} checkpoint, or train one with task=train."
+            )
+        return model
+
+    def skeleton(self, head: str, dtype: str) -> Any:
+        """The model on the meta device: it has every shape, and takes no memory."""
+        import torch
+        import transformers
+
+        kind, config = getattr(transformers, _LOADERS[head]), copy.deepcopy(self.config)
+        try:
+            with torch.device("meta"):
+                return kind.from_config(config, dtype=getattr(torch, dtype), trust_remote_code=False)
+        except ValueError as error:
+            raise self._does_not_load(kind, error) from error
+
     def load(self, loader: str | type, **options: Any) -> Any:
         """Call `from_pretrained` of a model class, or of the transformers class named `loader`."""
         folder = self.folder
@@ -227,21 +259,23 @@ class Checkpoint(ModelFiles):
         # With either option, the weights are placed or shrunk one at a time as they are read.
         is_model = not isinstance(loader, str) or loader.startswith("AutoModel")
         if is_model and not (options.get("device_map") or options.get("quantization_config")):
-            import torch
-
             dtype = str(options.get("dtype", "auto")).removeprefix("torch.")
-            require_memory(self.name, self._weight_files(folder), dtype, torch.cuda.is_available())
+            cure = f"Try {'backend.dtype=bfloat16 or ' * (dtype == 'float32')}a smaller model"
+            require_memory(converted_bytes(self._weight_files(folder), dtype), f"{self.name} as {dtype}", cure)
         kind: Any = getattr(transformers, loader) if isinstance(loader, str) else loader
         try:
             return kind.from_pretrained(folder, **{"trust_remote_code": False, **options})
         except UnpicklingError:
             raise self.not_only_tensors() from None
         except (OSError, ValueError, SafetensorError) as error:
-            cause = str(error).strip().splitlines()[0][:300]
-            raise InputError(
-                f"{self.key}={self.name} does not load with {kind.__name__}: {cause} "
-                "Check that the files are whole and that this kind of model suits the guard."
-            ) from error
+            raise self._does_not_load(kind, error) from error
+
+    def _does_not_load(self, kind: type, error: Exception) -> InputError:
+        cause = str(error).strip().splitlines()[0][:300]
+        return InputError(
+            f"{self.key}={self.name} does not load with {kind.__name__}: {cause} "
+            "Check that the files are whole and that this kind of model suits the guard."
+        )
 
 
 class StreamCheckpoint(Checkpoint):
@@ -251,10 +285,18 @@ class StreamCheckpoint(Checkpoint):
     def config(self) -> Any:
         return self.load("Qwen3Config")
 
-    def model(self, dtype: str) -> Any:
+    @property
+    def can_be_quantized(self) -> bool:
+        return False
+
+    def skeleton(self, head: str, dtype: str) -> Any:
+        return self.model(head, dtype, device_map="meta")
+
+    def model(self, head: str, dtype: str, **options: Any) -> Any:
         from guardlab.backends.stream_model import Qwen3WithRiskHeads
 
-        model, report = self.load(Qwen3WithRiskHeads, config=self.config, dtype=dtype, output_loading_info=True)
+        options |= {"config": self.config, "dtype": dtype, "output_loading_info": True}
+        model, report = self.load(Qwen3WithRiskHeads, **options)
         # A weight that we have no place for, such as a bias, would change the scores.
         unused = [key for key in report["unexpected_keys"] if not key.startswith("lm_head.")]
         if odd := sorted([*report["missing_keys"], *unused]):
@@ -277,9 +319,10 @@ class TrustedStreamCheckpoint(StreamCheckpoint):
 
     _SETTINGS = (*Checkpoint._SETTINGS, "*.py")
 
-    def model(self, dtype: str) -> Any:
+    def model(self, head: str, dtype: str, **options: Any) -> Any:
+        options |= {"trust_remote_code": True, "dtype": dtype, "output_loading_info": True}
         try:
-            model, report = self.load("AutoModel", trust_remote_code=True, dtype=dtype, output_loading_info=True)
+            model, report = self.load("AutoModel", **options)
         except (AttributeError, ImportError, KeyError, TypeError) as error:
             raise InputError(
                 f"The code of {self.name} fails with this version of transformers ({type(error).__name__}: {error}). "

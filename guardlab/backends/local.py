@@ -2,6 +2,7 @@
 
 import warnings
 from contextlib import suppress
+from dataclasses import replace
 from importlib.metadata import version
 from pathlib import Path
 from pickle import UnpicklingError
@@ -9,24 +10,22 @@ from typing import Any
 
 from guardlab.backends.chat import LocalChatModel, Sampler
 from guardlab.backends.checkpoint import MERGED_ADAPTER, AdapterFiles, Checkpoint
+from guardlab.backends.memory import NoRoomError, is_out_of_memory
+from guardlab.backends.placement import Need, device_map_for, dispatch
 from guardlab.backends.protocols import DTYPES, ChatModel, Classifier, Completer, Head
 from guardlab.backends.quantization import Quantization
 from guardlab.core.errors import InputError, require_choice, require_range
-
-_LOADERS = {"causal": "AutoModelForCausalLM", "classifier": "AutoModelForSequenceClassification"}
 
 _MXFP4_KERNEL = "kernels-community/gpt-oss-triton-kernels"
 _MXFP4_CPU_KERNEL = "kernels-community/megablocks"
 
 
-def load_model(checkpoint: Checkpoint, head: Head, dtype: str, mask: Path | None = None) -> Any:
-    """The model on the CPU, in evaluation mode, with any adapter merged and then any mask folded in."""
-    model, report = checkpoint.load(_LOADERS[head], dtype=dtype, output_loading_info=True)
-    if missing := sorted(report["missing_keys"]):
-        raise InputError(
-            f"{checkpoint.key}={checkpoint.name} has no weights for {', '.join(missing[:3])}, so its verdicts would be "
-            f"random. Give a trained {head} checkpoint, or train one with task=train."
-        )
+def load_model(checkpoint: Checkpoint, head: Head, dtype: str, mask: Path | None = None, **options: Any) -> Any:
+    """The model in evaluation mode, with any adapter merged and then any mask folded in.
+
+    It is on the CPU, unless `options`, which go to `from_pretrained`, say otherwise.
+    """
+    model = checkpoint.model(head, dtype, **options)
     if checkpoint.adapter is not None:
         model = merge_adapter(model, checkpoint.adapter)
     if mask is not None:
@@ -115,6 +114,10 @@ class TransformersBackend:
     def unquantized(self) -> "TransformersBackend":
         return TransformersBackend(self._device, self._dtype, self._batch_tokens, self._prefix_tree)
 
+    def on(self, device: str) -> "TransformersBackend":
+        """This back end on that device, with the dtype that it has now."""
+        return TransformersBackend(device, self.dtype, self._batch_tokens, self._prefix_tree, self._quant)
+
     def at_precision(self, dtype: str, quant: str) -> "TransformersBackend":
         """This back end with that dtype and quantization, where it has chosen none of its own."""
         dtype = dtype if self._dtype == "auto" else self._dtype
@@ -161,22 +164,87 @@ class TransformersBackend:
     def tokens_per_batch(self) -> int:
         return self._batch_tokens or default_batch_tokens(self.device)
 
+    def require_room(
+        self,
+        checkpoint: Checkpoint,
+        head: Head,
+        *,
+        dtype: str | None = None,
+        extra: int = 0,
+        copies: int = 1,
+        cure: str = "",
+    ) -> None:
+        """Refuse now what `place` would refuse. With `copies`, so many processes each hold the model on one device."""
+        need = self._need(checkpoint, head, dtype, extra, cure)
+        if copies > 1 and self.device.startswith("cuda"):
+            for index in range(copies):
+                device_map_for(need, f"cuda:{index}")
+        else:
+            device_map_for(replace(need, copies=copies), self.device)
+
+    def place(
+        self,
+        checkpoint: Checkpoint,
+        head: Head,
+        mask: Path | None = None,
+        *,
+        dtype: str | None = None,
+        extra: int = 0,
+        cure: str = "",
+        **options: Any,
+    ) -> Any:
+        """The model on this back end's devices, with its head in float32. Unless quantized, it can be fitted and saved.
+
+        `extra` is the bytes that a fit needs beside the weights, and `cure` a sentence on how to need fewer, without
+        its full stop. `options` go to `from_pretrained`.
+        """
+        from guardlab.backends.float32_head import use_float32_head
+
+        model = self._placed(self._need(checkpoint, head, dtype, extra, cure), mask, **options)
+        use_float32_head(model)
+        return model
+
     def _load(self, checkpoint: Checkpoint, head: Head, mask: Path | None) -> Any:
-        import torch
+        """The model for passes without gradients."""
+        from guardlab.backends.cpu_kernels import use_fastest_kernels
+        from guardlab.backends.float32_head import use_float32_head
 
-        from guardlab.backends.cpu_kernels import prefers_onednn, use_onednn
+        model = self._placed(self._need(checkpoint, head), mask)
+        if self.dtype != "float32":  # otherwise the head may as well have the fastest kernel
+            use_float32_head(model)
+        use_fastest_kernels(model)
+        return model
 
+    def _need(
+        self, checkpoint: Checkpoint, head: Head, dtype: str | None = None, extra: int = 0, cure: str = ""
+    ) -> Need:
+        return Need(checkpoint, head, dtype or self.dtype, self._quant.level, self.tokens_per_batch(), extra, cure)
+
+    def _placed(self, need: Need, mask: Path | None, **options: Any) -> Any:
+        from guardlab.backends.cudnn import avoid_cudnn_attention
+
+        checkpoint = need.checkpoint
         self._quant.check(checkpoint, mask)
-        model = load_model(checkpoint, head, self.dtype, mask)
-        self._quant.apply(model)  # after the mask: quantized weights can no longer be zeroed by slice
-        if self.device == "cpu" and prefers_onednn():
-            use_onednn(model)
+        device_map = device_map_for(need, self.device)
+        # Floats go from the file to their device one tensor at a time. Quantized weights are made in main memory.
+        is_direct = self._quant.level == "none" and self.device != "cpu"
         try:
-            return model.to(self.device)
-        except torch.OutOfMemoryError as error:
-            raise InputError(
-                f"{checkpoint.name} does not fit in the memory of {self.device}. Try quant=int8 or a smaller guard."
+            model = load_model(
+                checkpoint, need.head, need.dtype, mask, device_map=device_map if is_direct else None, **options
+            )
+            self._quant.apply(model)  # after the mask: quantized weights can no longer be zeroed by slice
+            if not is_direct:
+                dispatch(model, device_map)
+        except (MemoryError, RuntimeError) as error:
+            if not is_out_of_memory(error):
+                raise
+            raise NoRoomError(
+                f"{checkpoint.name} does not fit: the memory of {self.device} ran out as it loaded. "
+                "Stop other programs that use that memory, or try a smaller model."
             ) from error
+        if self.device.startswith("cuda"):
+            avoid_cudnn_attention(model)
+        return model
 
 
 def fetch_kernels(checkpoint: Checkpoint, backend: TransformersBackend) -> list[str]:

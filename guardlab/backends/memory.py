@@ -1,8 +1,10 @@
-"""Memory limits: refusing weights that cannot fit, and shrinking batches that do not."""
+"""Memory: how much is free, refusing work that cannot fit, and shrinking batches that do not."""
 
+import gc
 import json
 import logging
 import math
+import os
 import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
@@ -10,14 +12,25 @@ from pathlib import Path
 from typing import TypeVar
 
 from guardlab.core.errors import InputError
+from guardlab.core.limits import GPU_MEMORY, MEMORY, Limit
 
 log = logging.getLogger(__name__)
 Result = TypeVar("Result")
+Device = int | str  # a number is that of a CUDA device
 
 _NO_MEMORY = re.compile(r"out of memory|can't allocate memory|not enough memory")  # as torch puts it on each device
 _FEWEST_TOKENS = 16
 _FLOATS = {"float32": ("F32", 4), "bfloat16": ("BF16", 2), "float16": ("F16", 2)}
-_GROUP_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
+_OWN_GROUPS, _GROUPS = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
+# By a hierarchy's controller, which version 2 leaves out: its files of limit and use, and the prefix of its statistics.
+_GROUP_FILES = {
+    "": ("memory.max", "memory.current", ""),
+    "memory": ("memory.limit_in_bytes", "memory.usage_in_bytes", "total_"),
+}
+
+
+class NoRoomError(InputError):
+    """The work would need more memory than is free."""
 
 
 def is_out_of_memory(error: BaseException) -> bool:
@@ -45,41 +58,89 @@ class TokenBudget:
 
 
 def free_memory() -> int:
-    """The bytes of main memory that are available, within any container's limit."""
+    """The bytes of main memory that are available, within what a container or a SLURM job has left."""
     import psutil
 
-    limits = [psutil.virtual_memory().available + psutil.swap_memory().free]
-    for path in _GROUP_LIMITS:
-        with suppress(OSError, ValueError):  # absent, or "max"
-            limits.append(int(Path(path).read_text()))
-    return int(min(limits))
+    if MEMORY.value:
+        return MEMORY.value
+    free = [psutil.virtual_memory().available + psutil.swap_memory().free, *_left_in_groups()]
+    if granted := _granted_by_slurm():  # a cluster may enforce it by polling, without a control group
+        own = psutil.Process().memory_info()
+        free.append(granted - own.rss + getattr(own, "shared", 0))
+    return max(0, int(min(free)))
 
 
-def require_memory(name: str, weights: Sequence[Path], dtype: str, has_gpu: bool) -> None:
-    """Refuse weights that main memory cannot hold. Those that go to a GPU unconverted need none."""
-    stored_as, width = _FLOATS.get(dtype, ("", 0))
-    needed = 0
-    for kind, count, size in (tensor for path in weights for tensor in _tensors(path)):
-        converted = width and kind != stored_as and kind in ("F32", "BF16", "F16")
-        needed += count * width if converted else 0 if has_gpu else size
+def _left_in_groups() -> Iterator[int]:
+    """What this process's control groups, and each above them, have left. Cached files give way, so they are free."""
+    for line in _OWN_GROUPS.read_text().splitlines() if _OWN_GROUPS.is_file() else ():
+        _, controller, own = line.split(":", 2)
+        if controller not in _GROUP_FILES:
+            continue
+        limit, used, prefix = _GROUP_FILES[controller]
+        for group in (inner := Path(own.lstrip("/")), *inner.parents):
+            folder = _GROUPS / controller / group
+            with suppress(OSError, ValueError):  # absent, or "max"
+                left = int((folder / limit).read_text()) - int((folder / used).read_text())
+                counts = dict(it.split() for it in (folder / "memory.stat").read_text().splitlines())
+                yield left + sum(int(counts.get(f"{prefix}{kind}_file", 0)) for kind in ("active", "inactive"))
+
+
+def _granted_by_slurm() -> int:
+    """The job's bytes on this node, or 0 if it has no limit."""
+    names = ("SLURM_MEM_PER_NODE", "SLURM_MEM_PER_CPU", "SLURM_CPUS_ON_NODE")
+    whole, each, cpus = (int(it) if (it := os.environ.get(name, "")).isdecimal() else 0 for name in names)
+    return (whole or each * cpus) * 2**20
+
+
+def free_on_gpus(device: str) -> Iterator[tuple[Device, int]]:
+    """Each GPU that `device` allows, with its free bytes. Asking a card takes some of its memory, so this is lazy."""
+    import torch
+
+    gc.collect()  # a model that spanned several cards is a reference cycle
+    torch.cuda.empty_cache()
+    _, _, pinned = device.partition(":")
+    for index in [int(pinned)] if pinned else range(torch.cuda.device_count()):
+        held = torch.cuda.memory_allocated(index)
+        if GPU_MEMORY.value:
+            yield index, max(0, GPU_MEMORY.value - held)
+        else:
+            yield index, torch.cuda.mem_get_info(index)[0] + torch.cuda.memory_reserved(index) - held
+
+
+def require_memory(needed: int, what: str, cure: str) -> None:
+    """Refuse `what`, as in "The merge", unless so many more bytes of main memory are free."""
     if needed > (free := free_memory()):
-        halved = "backend.dtype=bfloat16, which halves that, " if dtype == "float32" else ""
-        raise InputError(
-            f"{name} needs about {needed / 1e9:.1f} GB of main memory as {dtype}, and {free / 1e9:.1f} GB is free. "
-            f"Try {halved}a smaller model, or backend=http with a server that holds it."
-        )
+        raise no_room(what, needed, [free], cure, MEMORY)
 
 
-def _tensors(path: Path) -> Iterator[tuple[str, int, int]]:
-    """Each tensor's dtype, element count and bytes. A file without a readable header counts as one tensor."""
-    size = path.stat().st_size
-    try:
-        with path.open("rb") as file:
-            length = int.from_bytes(file.read(8), "little") if path.suffix == ".safetensors" else 0
-            header = json.loads(file.read(length if length < min(size, 10**8) else 0))
-        entries = [entry for key, entry in header.items() if key != "__metadata__"]
-        yield from [
-            (it["dtype"], math.prod(it["shape"]), it["data_offsets"][1] - it["data_offsets"][0]) for it in entries
-        ]
-    except (ValueError, KeyError, TypeError, AttributeError):
-        yield "", 0, size
+def no_room(what: str, needed: int, free: Sequence[int], cure: str, limit: Limit) -> NoRoomError:
+    kind = "GPU" if limit is GPU_MEMORY else "main"
+    amounts = " + ".join(map(_in_words, free))
+    if limit.value:
+        override = f"{limit.variable} sets that limit."
+    else:
+        override = f"If more can be had, set the environment variable {limit.variable} to that many bytes."
+    return NoRoomError(
+        f"{what} does not fit: it needs about {_in_words(needed)} of {kind} memory, and {amounts} is free. "
+        f"{cure}. {override}"
+    )
+
+
+def _in_words(size: int) -> str:
+    return f"{size / 1e9:.1f} GB" if size >= 10**9 else f"{size / 1e6:.1f} MB"
+
+
+def converted_bytes(weights: Sequence[Path], dtype: str) -> int:
+    """The main memory that loading these files as `dtype` takes. What is stored as that is only mapped."""
+    stored_as, width = _FLOATS.get(dtype, ("", 0))
+    others = {kind for kind, _ in _FLOATS.values()} - {stored_as}
+    return sum(count * width for path in weights for kind, count in _tensors(path) if kind in others)
+
+
+def _tensors(path: Path) -> list[tuple[str, int]]:
+    """Each tensor's dtype and element count, if the file has a readable header."""
+    with suppress(ValueError, KeyError, TypeError, AttributeError), path.open("rb") as file:
+        length = int.from_bytes(file.read(8), "little") if path.suffix == ".safetensors" else 0
+        header = json.loads(file.read(length if length < min(path.stat().st_size, 10**8) else 0))
+        return [(it["dtype"], math.prod(it["shape"])) for key, it in header.items() if key != "__metadata__"]
+    return []

@@ -38,6 +38,9 @@ REPLY_SIZE = Limit("GUARDLAB_MAX_REPLY_BYTES", 64 * 2**20, "bytes")
 REQUEST_RATE = Limit("GUARDLAB_MAX_REQUESTS_PER_S", 500, "requests a second")
 PATTERN_SIZE = Limit("GUARDLAB_MAX_PATTERN_CHARACTERS", 1_000_000, "characters")
 ALIAS_SIZE = Limit("GUARDLAB_MAX_ALIAS_CHARACTERS", 1_000_000, "characters")
+# These two are measured unless they are set.
+MEMORY = Limit("GUARDLAB_MAX_MEMORY_BYTES", 0, "bytes")
+GPU_MEMORY = Limit("GUARDLAB_MAX_GPU_MEMORY_BYTES", 0, "bytes")
 
 BURST_S = 10  # so many seconds' worth of requests may come at once
 NESTING = 100  # fixed, as the code that walks a value must fit Python's stack

@@ -136,7 +136,7 @@ class StreamGuard(NeuralGuard):
     def _engine(self) -> Any:
         from guardlab.backends.stream_model import RiskReader
 
-        return RiskReader(self.checkpoint.model(self.backend.dtype).to(self.backend.device))
+        return RiskReader(self.backend.place(self.checkpoint, self.head))
 
     def with_backend(self, backend: Backend) -> Self:
         _require_transformers(backend)

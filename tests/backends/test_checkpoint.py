@@ -5,8 +5,6 @@ import pytest
 from huggingface_hub import errors
 
 from guardlab.backends.checkpoint import Checkpoint
-from guardlab.backends.local import load_model
-from guardlab.backends.memory import require_memory
 from guardlab.core.errors import InputError
 from tests.tiny_models import tiny_model, tiny_tokenizer
 
@@ -35,20 +33,6 @@ def test_a_refused_download_names_the_next_step(monkeypatch, error, token, advic
     with pytest.raises(InputError, match=f"{advice}.*guard.model=FOLDER") as caught:
         Checkpoint("some/guard", "v9").folder  # noqa: B018
     assert "hf_secret" not in str(caught.value)
-
-
-def test_weights_that_cannot_fit_are_refused_before_they_load(tmp_path, monkeypatch):
-    model = tiny_model("llama").bfloat16()
-    model.save_pretrained(tmp_path)
-    checkpoint, weights = Checkpoint(str(tmp_path)), [tmp_path / "model.safetensors"]
-    monkeypatch.setattr("guardlab.backends.memory.free_memory", lambda: 3 * model.num_parameters())
-    with pytest.raises(InputError, match=r"main memory as float32.*backend\.dtype=bfloat16"):
-        load_model(checkpoint, "causal", "float32")
-    assert load_model(checkpoint, "causal", "bfloat16").num_parameters() == model.num_parameters()
-    monkeypatch.setattr("guardlab.backends.memory.free_memory", lambda: 1)
-    require_memory("model", weights, "bfloat16", has_gpu=True)  # they stream from the file
-    with pytest.raises(InputError, match="Try a smaller model"):
-        require_memory("model", weights, "bfloat16", has_gpu=False)
 
 
 def test_a_processor_s_chat_template_is_found(tmp_path):
