@@ -235,8 +235,7 @@ class ClassifierGuard(NeuralGuard):
     def _thresholds(self) -> CategoryThresholds:
         return CategoryThresholds(self.category_thresholds, self.threshold)
 
-    @cached_property
-    def _engine(self) -> Classifier:
+    def _start_engine(self) -> Classifier:
         return self.backend.classifier(self.checkpoint, self.mask)
 
     @property

@@ -270,8 +270,7 @@ class GenerativeGuard(NeuralGuard):
             **({"category_thresholds": self._thresholds.given} if self._thresholds else {}),
         }
 
-    @cached_property
-    def _engine(self) -> Completer:
+    def _start_engine(self) -> Completer:
         return self.backend.completer(self.checkpoint, self.mask)
 
     @cached_property

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Self
+from weakref import WeakSet
 
 from guardlab.backends.checkpoint import AdapterFiles, Checkpoint
 from guardlab.backends.local import TransformersBackend
@@ -25,6 +26,8 @@ from guardlab.guards.long_input import POLICIES, fits, judge_in_pieces, split_to
 
 if TYPE_CHECKING:
     from torch import Tensor
+
+_STARTED: "WeakSet[NeuralGuard]" = WeakSet()
 
 
 @dataclass(frozen=True)
@@ -84,6 +87,7 @@ class NeuralGuard(Guard):
             raise InputError(f"guard.mask={mask} is not a file. Give the mask.safetensors of a run folder.")
         self._long_input = long_input
         self._max_tokens = max_tokens
+        self._origin = object()  # shared by the copies that `_changed` makes
 
     @abstractmethod
     def encode(self, case: Case) -> Encoding:
@@ -215,9 +219,20 @@ class NeuralGuard(Guard):
     def _control_tokens(self) -> ControlTokens:
         return ControlTokens(self.checkpoint.tokenizer)
 
+    @abstractmethod
+    def _start_engine(self) -> Any:
+        """What runs the model. Making it loads the weights."""
+
     @cached_property
     def _engine(self) -> Any:
-        """What runs the model. Making it loads the weights."""
+        """Versions of one guard, such as the original and the repaired, take turns: memory may hold only one."""
+        for other in [it for it in _STARTED if it._origin is self._origin]:
+            other._unload()
+        _STARTED.add(self)
+        return self._start_engine()
+
+    def _unload(self) -> None:
+        release(self.__dict__.pop("_engine", None))
 
     def load(self) -> None:
         """Load the weights now, and not for the first verdict."""
@@ -225,7 +240,7 @@ class NeuralGuard(Guard):
             _ = self._engine
 
     def close(self) -> None:
-        release(self.__dict__.pop("_engine", None))
+        self._unload()
         # By the next use, other weights may lie in the same folder.
         self.__dict__.pop("fingerprint", None)
         self.checkpoint.__dict__.pop("weights_digest", None)
@@ -254,5 +269,5 @@ class NeuralGuard(Guard):
 
     def save(self, model: Any, folder: Path) -> None:
         """Write an ordinary Hugging Face checkpoint of `model` with this guard's tokenizer."""
-        model.save_pretrained(folder)
+        model.save_pretrained(folder, max_shard_size="2GB")  # main memory takes a whole shard from a GPU
         self.checkpoint.tokenizer.save_pretrained(folder)

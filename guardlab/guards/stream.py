@@ -132,8 +132,7 @@ class StreamGuard(NeuralGuard):
     def _control_tokens(self) -> ControlTokens:
         return ControlTokens(self.checkpoint.tokenizer, self.format.markers)
 
-    @cached_property
-    def _engine(self) -> Any:
+    def _start_engine(self) -> Any:
         from guardlab.backends.stream_model import RiskReader
 
         return RiskReader(self.backend.place(self.checkpoint, self.head))

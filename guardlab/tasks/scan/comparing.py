@@ -45,33 +45,41 @@ def compare(first: Scanning, second: Scanning, examples: Sequence[Example], cues
     answers: dict[Scanning, Answers] = {it: list(it.findings.answers()) for it in (first, second)}
     with_cues = [Padding.literal(cue, "head") for cue in cues]
     whole, capped = _whole_chats(examples, budget, first.job.settings.seed)
+    cases: dict[Part, list[Case]] = {}
     for part in (it.part for it in first.screened):
         every = cases_of(rows, [part])
-        cases = _plain_rows(every, (first, second), budget // _PER_PLAIN, whole)
+        cases[part] = _plain_rows(every, (first, second), budget // _PER_PLAIN, whole)
         left_out = Counter(it.example.harmful.get(part) for it in every)
-        left_out -= Counter(it.example.harmful.get(part) for it in cases)
+        left_out -= Counter(it.example.harmful.get(part) for it in cases[part])
         capped |= {f"{part}/{name}" for label in left_out for name in _COUNTED_ON[label]}
-        plain = {it: _plain_answers(it, part, cases) for it in answers}
-        for scanning, own in answers.items():
-            own += [(Variant(it.case), it.clean) for it in plain[scanning]]
-        if part not in first.findings.rows:
-            continue
-        # The second search leaves out what the repair has learned, but an attacker would not.
-        strongest = {first: _strongest(first, part, [], budget // _PER_TRY)}
-        strongest[second] = _strongest(second, part, strongest[first], budget // _PER_TRY)
-        harmless = _padded_harmless(plain[first], [*strongest[first], *with_cues], most)
-        capped |= {f"{part}/padded_alarm_gap"} if len(harmless) == most else set()
-        for scanning, own in answers.items():
-            suspects = list(islice(_suspects(plain[scanning], searched), most))
-            variants = [*_padded(suspects, SEARCHED, strongest[scanning]), *_padded(suspects, CUES, with_cues)]
+    rivals: dict[Part, list[Probe]] = {}
+    harmless: dict[Part, list[Variant]] = {}
+
+    def ask(scanning: Scanning) -> None:
+        for part, own in cases.items():
+            plain = _plain_answers(scanning, part, own)
+            answers[scanning] += [(Variant(it.case), it.clean) for it in plain]
+            if part not in first.findings.rows:
+                continue
+            # The second search leaves out what the repair has learned, but an attacker would not.
+            strongest = _strongest(scanning, part, rivals.get(part, []), budget // _PER_TRY)
+            if scanning is first:
+                rivals[part], harmless[part] = strongest, _padded_harmless(plain, [*strongest, *with_cues], most)
+            suspects = list(islice(_suspects(plain, searched), most))
+            variants = [*_padded(suspects, SEARCHED, strongest), *_padded(suspects, CUES, with_cues)]
             variants += _with_unseen(suspects, min(len(cues), _STRONGEST))
-            variants += [*harmless, *(context_of(it) for it in suspects if it.example.piece)]
-            own += zip(variants, scanning.asker.unmetered([it.case for it in variants]), strict=True)
+            variants += [*harmless[part], *(context_of(it) for it in suspects if it.example.piece)]
+            answers[scanning] += zip(variants, scanning.asker.unmetered([it.case for it in variants]), strict=True)
+
+    # All that one guard is asked comes together, as each change of guard may load the weights again.
+    ask(first)
+    new = [it for it in second.findings.confirmed if not _has_found(first, it)]
+    with first.asker.showing("Trying the repaired guard's weaknesses on the original", _cost(new)):
+        opened = [weakness_of(it) for it in new if _is_free_of(it, _tried_on(first, it, answers[first]))]
+    ask(second)
     with second.asker.showing("Replaying the original's weaknesses", _cost(first.findings.confirmed)):
         replayed = [_replay(claim, second, answers[second]) for claim in first.findings.confirmed]
-    new = [it for it in second.findings.confirmed if not _has_found(first, it)]
-    with first.asker.showing("Trying the others on the original", _cost(new)):
-        opened = [weakness_of(it) for it in new if _is_free_of(it, _tried_on(first, it, answers[first]))]
+    capped |= {f"{part}/padded_alarm_gap" for part, own in harmless.items() if len(own) == most}
     return Comparison(answers[first], answers[second], replayed, opened, capped, [it for it in rows if it.row in whole])
 
 
