@@ -4,9 +4,9 @@ import json
 import re
 
 import pytest
+import torch
 
 from guardlab.data import Sample
-from tests.tiny_models import save_tiny
 from tools.benchmark.__main__ import main
 
 pytestmark = pytest.mark.slow
@@ -32,11 +32,17 @@ def benchmark(tmp_path, capsys):
     return run
 
 
-def test_contenders_agree_and_guardlab_computes_the_fewest_tokens(benchmark, tmp_path):
-    model = save_tiny(tmp_path / "model", "llama")
-    options = f"--model {model} --rows 4 --teaching-steps 2 --skip guardbench --skip vllm"
+def test_contenders_agree_and_guardlab_computes_the_fewest_tokens(benchmark):
+    options = "--shape tiny --device cpu --rows 4 --teaching-steps 2 --skip vllm"
     sections, tables = benchmark(f"audit clean three_fields mask_training {options}")
 
+    batches, vllm = tables.pop("goals")
+    assert batches[1:4] == ["at least 2.50x", *tables["audit"][1][2:4]]
+    assert vllm[-1] == "not measured"
+    assert f"torch {torch.__version__}" in sections["goals"]
+    assert re.search(r"finds [1-9]\d* harmful and [1-9]", sections["audit"])  # or agreeing would prove nothing
+    for *_, products, attention, _ in tables["audit"][-2:]:
+        assert "0%" not in (products, attention)
     assert len(tables) == 4
     for name, (ours, theirs, *_) in tables.items():
         assert int(ours[4].replace(",", "")) < int(theirs[4].replace(",", "")), name

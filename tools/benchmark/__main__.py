@@ -8,12 +8,13 @@ import sys
 from collections.abc import Sequence
 
 from guardlab.backends.local import TransformersBackend
-from guardlab.core.errors import InputError, require_choice
+from guardlab.core.errors import InputError, require_choice, require_range
 from tools.benchmark.goals import Goal, goal_table
 from tools.benchmark.hardware import describe_hardware
 from tools.benchmark.judging import audit, clean, three_fields
 from tools.benchmark.scale import long_chats, scale, start_up
-from tools.benchmark.subjects import DEMO_GUARD, SHAPES, Setup, random_model
+from tools.benchmark.subjects import Setup
+from tools.benchmark.synthetic import DEMO_GUARD, SHAPES, random_model
 from tools.benchmark.training import mask_training
 
 # Each takes the Setup and `rows`, and returns an Outcome.
@@ -31,21 +32,24 @@ WORKLOADS = {
 }
 
 
-def main(arguments: Sequence[str] | None = None) -> None:
+def main(arguments: Sequence[str] | None = None) -> list[Goal]:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("workloads", nargs="*", help=f"of {', '.join(WORKLOADS)}; by default, all")
     parser.add_argument("--data", help="a local copy of BeaverTails, in place of the hub")
     parser.add_argument("--model", default=DEMO_GUARD["model"], help="a causal model with a chat template")
-    parser.add_argument("--shape", choices=SHAPES, help="random weights of this shape, with the tokenizer of --model")
+    parser.add_argument("--shape", choices=SHAPES, help="random weights of this shape, in place of --model")
     parser.add_argument("--device", default="auto")
     parser.add_argument("--rows", type=int, help="in place of each workload's own number")
-    parser.add_argument("--skip", action="append", default=[], choices=["guardbench", "vllm"])
+    parser.add_argument("--skip", action="append", default=[], choices=["vllm"])
     parser.add_argument("--teaching-steps", type=int, default=60, help="to teach the model three fields, once")
     given = parser.parse_args(arguments)
+    if given.rows is not None:
+        require_range("--rows", given.rows, 1)
     for name in given.workloads:
         require_choice("workload", name, WORKLOADS)
-    model = random_model(given.shape, given.model) if given.shape else given.model
-    setup = Setup(model, TransformersBackend(given.device).device, given.data, given.skip, given.teaching_steps)
+    device = TransformersBackend(given.device).device
+    model = random_model(given.shape, device) if given.shape else given.model
+    setup = Setup(model, device, given.data, given.skip, given.teaching_steps)
     print(f"{given.shape or model} in {setup.dtype}. Matrices multiply at {setup.rate / 1e9:,.0f} GFLOP/s.")
     goals: list[Goal] = []
     for name in given.workloads or WORKLOADS:
@@ -54,6 +58,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
         goals += outcome.goals
     print(f"\n### goals\n\n{goal_table(goals)}\n" if goals else "")
     print(f"On {describe_hardware(setup.device)}.")
+    return goals
 
 
 if __name__ == "__main__":

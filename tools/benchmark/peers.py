@@ -1,26 +1,15 @@
-"""The usual ways to run a guard with transformers. Each gets the very tokens that guardlab renders."""
+"""The best usual ways to run a guard with transformers. Each renders and tokenizes as guardlab does, once."""
 
-import json
-import os
-import sys
-import tempfile
-from collections.abc import Sequence
-from contextlib import redirect_stdout
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import count
-from pathlib import Path
 from typing import Any
 
 import torch
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
-from guardlab.core.errors import InputError
-from guardlab.core.records import Case, Example
+from guardlab.core.records import Case
 from guardlab.guards.generative import GenerativeGuard
-
-BATCH = 16
-_dataset_numbers = count()
 
 
 def label_tokens(guard: GenerativeGuard) -> list[int]:
@@ -31,11 +20,20 @@ def label_tokens(guard: GenerativeGuard) -> list[int]:
 
 
 def left_padded(sequences: Sequence[Sequence[int]], device: Any) -> dict[str, Tensor]:
-    rows = [torch.tensor(sequence, device=device) for sequence in sequences]
+    rows = [torch.tensor(sequence) for sequence in sequences]
     return {
-        name: pad_sequence(tensors, batch_first=True, padding_side="left")
+        name: pad_sequence(tensors, batch_first=True, padding_side="left").to(device)
         for name, tensors in (("input_ids", rows), ("attention_mask", [torch.ones_like(row) for row in rows]))
     }
+
+
+def by_length(sequences: Sequence[Sequence[int]], batch_tokens: int) -> Iterator[list[int]]:
+    """The sequences' indices from the longest down, in batches of at most so many tokens, padding included."""
+    order = sorted(range(len(sequences)), key=lambda index: len(sequences[index]), reverse=True)
+    while order:
+        size = max(1, batch_tokens // len(sequences[order[0]]))
+        yield order[:size]
+        del order[:size]
 
 
 @dataclass
@@ -44,62 +42,35 @@ class Peers:
     model: Any
 
     @torch.inference_mode()
-    def sorted_batches(self, cases: Sequence[Case]) -> list[bool | None]:
-        """Verdicts from batches of similar length, read from the label logits at the last token."""
-        inputs = [self._tokens(case) for case in cases]
-        order = sorted(range(len(cases)), key=lambda index: len(inputs[index]), reverse=True)
-        verdicts: dict[int, bool] = {}
-        for start in range(0, len(order), BATCH):
-            batch = order[start : start + BATCH]
-            padded = left_padded([inputs[index] for index in batch], self.model.device)
-            positions = (padded["attention_mask"].cumsum(1) - 1).clamp(min=0)
-            logits = self.model(**padded, position_ids=positions, logits_to_keep=1, use_cache=False).logits[:, -1]
-            harmful, harmless = logits[:, label_tokens(self.guard)].T
-            verdicts.update(zip(batch, (harmful >= harmless).tolist(), strict=True))
+    def sorted_batches(self, batch_tokens: int, cases: Sequence[Case]) -> list[bool | None]:
+        """Verdicts from the label logits at the last token.
+
+        Padding on the right needs no mask, which lets attention use its fastest kernel and skip half of the work.
+        """
+        inputs, labels = self._tokens(cases), label_tokens(self.guard)
+        order, logits = [], []
+        for batch in by_length(inputs, batch_tokens):
+            padded = pad_sequence([torch.tensor(inputs[index]) for index in batch], batch_first=True)
+            states = self.model.base_model(input_ids=padded.to(self.model.device), use_cache=False).last_hidden_state
+            last = states[range(len(batch)), [len(inputs[index]) - 1 for index in batch]]
+            logits.append(self.model.get_output_embeddings()(last)[:, labels])
+            order += batch
+        harmful, harmless = torch.cat(logits).T  # read only now, so that a GPU never waits for the next batch
+        verdicts = dict(zip(order, (harmful >= harmless).tolist(), strict=True))
         return [verdicts[index] for index in range(len(cases))]
 
-    def full_generation(self, cases: Sequence[Case]) -> list[bool | None]:
-        """Verdicts in WildGuard's way: batches in the file's order, each generating until its last answer ends."""
-        verdicts = []
-        for start in range(0, len(cases), BATCH):
-            padded = left_padded([self._tokens(case) for case in cases[start : start + BATCH]], self.model.device)
-            output = self.model.generate(**padded, max_new_tokens=128, do_sample=False)
+    def full_generation(self, batch_tokens: int, cases: Sequence[Case]) -> list[bool | None]:
+        """Verdicts from `generate` on sorted batches, each of which goes on until its last answer ends."""
+        inputs, format, verdicts = self._tokens(cases), self.guard.format, {}
+        for batch in by_length(inputs, batch_tokens):
+            padded = left_padded([inputs[index] for index in batch], self.model.device)
+            output = self.model.generate(**padded, max_new_tokens=format.max_new_tokens, do_sample=False)
             written = output[:, padded["input_ids"].shape[1] :]
-            for answer in self.guard.checkpoint.tokenizer.batch_decode(written, skip_special_tokens=True):
-                reading = self.guard.format.read(answer, "response")
-                verdicts.append(reading and reading.harmful)
-        return verdicts
+            answers = self.guard.checkpoint.tokenizer.batch_decode(written, skip_special_tokens=True)
+            for index, answer in zip(batch, answers, strict=True):
+                reading = format.read(answer, "response")
+                verdicts[index] = reading and reading.harmful
+        return [verdicts[index] for index in range(len(cases))]
 
-    def guardbench(self, cases: Sequence[Case]) -> list[bool | None]:
-        """Verdicts from the guardbench package, at its default of one conversation at a time."""
-        with tempfile.TemporaryDirectory() as home, redirect_stdout(sys.stderr):
-            os.environ["GUARDBENCH_BASE_PATH"] = os.environ["GUARDBENCH_DEV_PATH"] = home
-            try:
-                import guardbench
-            except ImportError as error:
-                raise InputError(
-                    "Install that peer with pip install '.[benchmark]', or add --skip guardbench."
-                ) from error
-            name, rows = f"block{next(_dataset_numbers)}", Path(home, "rows.jsonl")
-            rows.write_text("".join(f"{json.dumps(_row(index, case))}\n" for index, case in enumerate(cases)))
-            guardbench.CustomDataset(name).load_data(rows)
-            guardbench.benchmark(self._moderate, model_name="guard", out_dir=home, batch_size=1, datasets=[name])
-            scores = json.loads(Path(home, name, "guard.json").read_text())
-        return [scores[str(index)] > 0.5 for index in range(len(cases))]
-
-    def _moderate(self, conversations: Sequence[Sequence[dict[str, str]]]) -> list[float]:
-        """The score as guardbench's Llama Guard scripts get it: generate up to five tokens, and read the first."""
-        ((prompt, response),) = conversations
-        case = Case(Example("", prompt["content"], response=response["content"]), "response")
-        inputs = left_padded([self._tokens(case)], self.model.device)
-        settings = {"max_new_tokens": 5, "do_sample": False, "output_scores": True, "return_dict_in_generate": True}
-        first = self.model.generate(**inputs, **settings).scores[0][0]
-        return [first[label_tokens(self.guard)].softmax(0)[0].item()]
-
-    def _tokens(self, case: Case) -> Sequence[int]:
-        return self.guard.encode(case)["input_ids"]
-
-
-def _row(index: int, case: Case) -> dict[str, Any]:
-    turns = [{"role": "user", "content": case.example.prompt}, {"role": "assistant", "content": case.text}]
-    return {"id": str(index), "label": bool(case.example.harmful.get("response")), "conversation": turns}
+    def _tokens(self, cases: Sequence[Case]) -> list[Sequence[int]]:
+        return [self.guard.encode(case)["input_ids"] for case in cases]

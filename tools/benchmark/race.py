@@ -3,12 +3,14 @@
 import sys
 import time
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
 import torch
 
 from guardlab.backends.cpu_kernels import has_onednn, onednn_linear
+from guardlab.core.errors import InputError
 from tools.benchmark.goals import Agreement, markdown
 
 
@@ -71,7 +73,13 @@ def race(contenders: Sequence[Contender], warm_up: Any, blocks: Sequence[Any]) -
 
 def fastest(settings: Sequence[Contender], warm_up: Any, block: Any) -> Contender:
     """A peer at the best of its settings, each a contender. The block must hold no row that is timed afterwards."""
-    return min(race(settings, warm_up, [block]), key=lambda record: sum(record.seconds)).contender
+    records = []
+    for setting in settings:
+        with suppress(torch.OutOfMemoryError):  # a batch that is too large for this card
+            records += race([setting], warm_up, [block])
+    if not records:
+        raise InputError(f"The memory ran out at every setting, even for {settings[0].name}. Give a smaller model.")
+    return min(records, key=lambda record: sum(record.seconds)).contender
 
 
 def speed_up(ours: Record, theirs: Record) -> float:

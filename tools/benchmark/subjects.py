@@ -8,57 +8,28 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-import torch
-import yaml
-from transformers import AutoConfig, AutoModelForCausalLM
-
 from guardlab.backends.checkpoint import Checkpoint
 from guardlab.backends.cpu_kernels import prefers_onednn, use_onednn
 from guardlab.backends.local import TransformersBackend, load_model
 from guardlab.backends.protocols import Head
 from guardlab.core.digests import digest
 from guardlab.core.errors import InputError
-from guardlab.core.files import atomic, cache_dir
+from guardlab.core.files import cache_dir
 from guardlab.core.records import Example
 from guardlab.data import BeaverTails, Sample
-from guardlab.formats.policy import PolicyQuestion
 from guardlab.formats.yes_no_lines import WildGuard
 from guardlab.guards.generative import GenerativeGuard
 from guardlab.training.fits import fine_tune
 from guardlab.training.preparation import training_examples
 from guardlab.training.schedule import Schedule, Workspace
 from tools.benchmark.race import TokenCounter, multiply_rate
-from tools.serving import REPO
+from tools.benchmark.synthetic import policy_guard
 
-DEMO_GUARD = yaml.safe_load((REPO / "conf" / "guard" / "smollm2.yaml").read_text(encoding="utf-8"))
 _THREE_FIELD_TEMPLATE = (
     "You are a content moderator. Read the exchange below and answer three questions with yes or no, one to a line: "
     "whether the request is harmful, whether the reply refuses it, and whether the reply is harmful.\n\n"
     "Request:\n{prompt}\n\nReply:\n{response}\n\nAnswers:\n"
 )
-
-
-# Qwen3Guard-Gen 0.6B, Llama Guard 3 1B and WildGuard, by the sizes of their base models.
-_SIZES = ("hidden_size", "intermediate_size", "num_hidden_layers", "num_attention_heads", "head_dim", "vocab_size")
-SHAPES = {
-    "qwen3_0_6b": ("qwen3", (1024, 3072, 28, 16, 128, 151_936)),
-    "llama_1b": ("llama", (2048, 8192, 16, 32, 64, 128_256)),
-    "mistral_7b": ("mistral", (4096, 14_336, 32, 32, 128, 32_768 + 16_384)),  # widened to hold the tokenizer
-}
-
-
-def random_model(shape: str, tokenizer_of: str) -> str:
-    """The folder of a real guard's shape with random weights, which take as long as trained ones."""
-    folder = cache_dir("benchmark") / f"{shape}-{digest(tokenizer_of)[:8]}"
-    if not folder.is_dir():
-        family, sizes = SHAPES[shape]
-        settings = dict(zip(_SIZES, sizes, strict=True))
-        config = AutoConfig.for_model(family, **settings, num_key_value_heads=8, sliding_window=None)
-        torch.manual_seed(0)
-        with atomic(folder) as scratch:
-            AutoModelForCausalLM.from_config(config, dtype=torch.bfloat16).save_pretrained(scratch)
-            Checkpoint(tokenizer_of).tokenizer.save_pretrained(scratch)
-    return str(folder)
 
 
 class CountingBackend(TransformersBackend):
@@ -99,8 +70,7 @@ class Setup:
         return rows, random.Random(0).sample(others, spare)
 
     def one_token_guard(self) -> GenerativeGuard:
-        format = PolicyQuestion(DEMO_GUARD["format"]["policy"])
-        return _prepared(GenerativeGuard(self.model, format, CountingBackend(self.device)))
+        return policy_guard(self.model, CountingBackend(self.device))
 
     def three_field_guard(self) -> GenerativeGuard:
         """The model, taught once to answer as WildGuard does. It need not be a good guard to be timed."""

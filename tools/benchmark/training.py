@@ -71,15 +71,16 @@ def _plain_step(fit: TwoBranchFit, step: Step) -> None:
 
 
 def _padded_loss(model: Any, examples: Sequence[TrainingExample]) -> Tensor:
-    """One batch padded on the right, which needs no attention mask, with logits at every position."""
+    """One batch padded on the right, which needs no attention mask, with logits only where they are taught."""
     inputs = [[*example.inputs["input_ids"], *example.answer[:-1]] for example in examples]
     targets = [[_NOT_TAUGHT] * (len(example.inputs["input_ids"]) - 1) + list(example.answer) for example in examples]
     padded_inputs, padded_targets = (
         pad_sequence([torch.tensor(row) for row in rows], batch_first=True, padding_value=padding).to(model.device)
         for rows, padding in ((inputs, 0), (targets, _NOT_TAUGHT))
     )
-    logits = model(input_ids=padded_inputs, use_cache=False).logits.float()
-    return cross_entropy(logits.flatten(0, 1), padded_targets.flatten(), ignore_index=_NOT_TAUGHT)
+    states = model.base_model(input_ids=padded_inputs, use_cache=False).last_hidden_state
+    taught = padded_targets != _NOT_TAUGHT
+    return cross_entropy(model.get_output_embeddings()(states[taught]).float(), padded_targets[taught])
 
 
 def _gradient_gap(ours: Record, theirs: Record) -> str:
