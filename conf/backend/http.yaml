@@ -6,7 +6,7 @@ server: auto  # or vllm, llama.cpp, ollama, openai; name it if a proxy hides the
 key_env: null  # the environment variable that holds the key
 revision: null  # your name for the served version; allows caching where the server cannot be identified
 top_logprobs: null  # likeliest tokens to ask for; null is 20, or 5 on an OpenAI-style server
-concurrency: 8  # requests in flight
+concurrency: null  # requests in flight; null is 8, or on vLLM as many as it keeps up with, up to 256
 timeout_s: 300  # for one request, with its wait in the server's queue
 retries: 4  # after a 408, 429, 5xx or lost connection
 quant: ${quant}

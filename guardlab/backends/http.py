@@ -3,8 +3,11 @@
 import json
 import logging
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections import deque
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from contextlib import closing
 from functools import cached_property
+from itertools import count, pairwise
 from pathlib import Path
 from typing import Any, Literal
 
@@ -32,6 +35,8 @@ from guardlab.core.records import Status
 log = logging.getLogger(__name__)
 
 _CHAT_PATH = "chat/completions"
+_SAFE_CONCURRENCY = 8  # for a server that may answer one request at a time, or have a quota
+_GRID = 2**-7  # a 16-bit logit of a usual size is a multiple of this
 _UNSUPPORTED = re.compile(r"Unsupported (?:parameter|value): '(\w+)'")
 
 
@@ -42,20 +47,22 @@ class RawCompleter:
         self.served = served
         self._top = top_logprobs or served.dialect.top_logprobs
 
-    def complete_all(
-        self, prompts: Sequence[tuple[str | list[int], int]], watch: Sequence[int] = (), **extra: Any
-    ) -> Iterator[Output | Failure]:
+    def stream(
+        self, prompts: Iterable[tuple[str | list[int], int]], watch: Sequence[int] = (), **extra: Any
+    ) -> Generator[tuple[int, Output | Failure], None, None]:
         served = self.served
-        bodies = [served.dialect.request(served.model, *prompt, self._top, watch) | extra for prompt in prompts]
-        for reply in served.client.post_all(served.completion_path, bodies):
-            try:
-                yield reply.failure or served.dialect.read(reply.body)
-            except MALFORMED:
-                yield Failure(Status.ERROR, f"not a finished completion: {json.dumps(reply.body)[:300]}")
+        bodies = (served.dialect.request(served.model, *prompt, self._top, watch) | extra for prompt in prompts)
+        with closing(served.client.stream(served.completion_path, bodies)) as replies:
+            for index, reply in replies:
+                try:
+                    output = reply.failure or served.dialect.read(reply.body)
+                except MALFORMED:
+                    output = Failure(Status.ERROR, f"not a finished completion: {json.dumps(reply.body)[:300]}")
+                yield index, output
 
     def probe(self) -> Output:
         """The completion of a fixed prompt. A server that gives no log-probabilities is refused."""
-        (output,) = self.complete_all([(PROBE, PROBE_TOKENS)], **self.served.dialect.uncached())
+        ((_, output),) = self.stream([(PROBE, PROBE_TOKENS)], **self.served.dialect.uncached())
         if isinstance(output, Output) and any(step.top for step in output.steps):
             return output
         cause = output.message if isinstance(output, Failure) else "no log-probabilities"
@@ -69,7 +76,7 @@ class RawCompleter:
         return {**self.served.describe(lambda: self.probe().steps), "top_logprobs": self._top}
 
 
-class HttpCompleter:
+class HttpCompleter(Completer):
     """Greedy completions from a server, in the token ids of the guard's own tokenizer."""
 
     def __init__(self, raw: RawCompleter, checkpoint: Checkpoint) -> None:
@@ -87,20 +94,34 @@ class HttpCompleter:
             )
         if probe.prompt_tokens is None and not self._served.dialect.takes_ids:
             self._adds_bos = len(self._tokenizer("")["input_ids"]) > 0  # as a server with this tokenizer would
+        if _has_rounded_logits(probe):
+            log.warning(
+                "%s computes its logits in 16 bits, so many scores will tie, and close verdicts may flip. Start vLLM "
+                """with --hf-overrides '{"head_dtype": "float32"}', or see docs/backends.md.""",
+                self._served.client.url,
+            )
 
     def stream(self, requests: Iterable[Request], watch: Sequence[int]) -> Iterator[tuple[int, Completion]]:
-        yield from enumerate(self.complete(list(requests), watch))
-
-    def complete(self, requests: Sequence[Request], watch: Sequence[int]) -> list[Completion]:
-        context = self._served.context
-        fits = [context is None or len(each.tokens) + each.max_new_tokens <= context for each in requests]
-        sent = [(self._prompt(each), each.max_new_tokens) for each, fit in zip(requests, fits, strict=True) if fit]
-        outputs = self._raw.complete_all(sent, watch)
+        context, places = self._served.context, count()
         too_long = Failure(Status.TOO_LONG, f"beyond the server's context; set guard.max_tokens={context}")
-        return [
-            self._read(request, next(outputs) if fit else too_long, watch)
-            for request, fit in zip(requests, fits, strict=True)
-        ]
+        sent: dict[int, tuple[int, Request]] = {}  # by their place among the prompts
+        unsent: deque[int] = deque()
+
+        def prompts() -> Iterator[tuple[str | list[int], int]]:
+            for index, request in enumerate(requests):
+                if context is not None and len(request.tokens) + request.max_new_tokens > context:
+                    unsent.append(index)
+                else:
+                    sent[next(places)] = index, request
+                    yield self._prompt(request), request.max_new_tokens
+
+        with closing(self._raw.stream(prompts(), watch)) as outputs:
+            for place, output in outputs:
+                while unsent:
+                    yield unsent.popleft(), Completion(failure=too_long)
+                index, request = sent.pop(place)
+                yield index, self._read(request, output, watch)
+        yield from ((index, Completion(failure=too_long)) for index in unsent)
 
     def _prompt(self, request: Request) -> str | list[int]:
         tokens = list(request.tokens)
@@ -163,6 +184,12 @@ class HttpCompleter:
     def _decode(self, tokens: Sequence[int], skip_control: bool = True) -> str:
         options = {"skip_special_tokens": skip_control, "clean_up_tokenization_spaces": False}
         return str(self._tokenizer.decode(tokens, **options))
+
+
+def _has_rounded_logits(probe: Output) -> bool:
+    """Whether the gaps between the likeliest tokens lie on a coarse grid, as one in forty does by chance."""
+    gaps = [(high - low) / _GRID for step in probe.steps for low, high in pairwise(sorted(step.top.values()))]
+    return len(gaps) >= 8 and sum(abs(gap - round(gap)) < 0.0125 for gap in gaps) > 0.75 * len(gaps)
 
 
 def _letters(text: str) -> str:
@@ -284,7 +311,7 @@ class HttpBackend:
         key_env: str | None = None,
         revision: str | None = None,
         top_logprobs: int | None = None,
-        concurrency: int = 8,
+        concurrency: int | None = None,
         timeout_s: float = 300.0,
         retries: int = 4,
         quant: Quantization | None = None,
@@ -296,10 +323,11 @@ class HttpBackend:
             raise InputError(
                 f"quant={quant.level} cannot change a server's model. Serve a quantized one, and use quant=none."
             )
+        safe = _SAFE_CONCURRENCY if concurrency is None else concurrency
         self._client = WebClient(
-            url, setting="backend", key_env=key_env, concurrency=concurrency, timeout_s=timeout_s, retries=retries
+            url, setting="backend", key_env=key_env, concurrency=safe, timeout_s=timeout_s, retries=retries
         )
-        self.concurrency = concurrency
+        self._concurrency = concurrency
         self._model = model
         self._server = server
         self._revision = revision
@@ -311,7 +339,12 @@ class HttpBackend:
 
     def arguments(self) -> dict[str, Any]:
         served = {"model": self._model, "server": self._server, "revision": self._revision}
-        return {**self._access, **served, "top_logprobs": self._top_logprobs, "concurrency": self.concurrency}
+        return {**self._access, **served, "top_logprobs": self._top_logprobs, "concurrency": self._concurrency}
+
+    @property
+    def concurrency(self) -> int:
+        """The requests in flight. Unless it was set, it rises once the server is known to run many together."""
+        return self._client.concurrency
 
     @property
     def is_identified(self) -> bool:
@@ -345,4 +378,7 @@ class HttpBackend:
         return RawCompleter(self._find(self._model, "backend.model"), self._top_logprobs)
 
     def _find(self, model: str | None, key: str) -> ServedModel:
-        return find_model(self._client, self._server, model, self._revision, key)
+        served = find_model(self._client, self._server, model, self._revision, key)
+        if self._concurrency is None and served.dialect.batch:
+            self._client.widen(served.dialect.batch)
+        return served

@@ -45,6 +45,7 @@ class OpenAI:
     path: ClassVar = "{v1}/completions"
     takes_ids: ClassVar = False
     top_logprobs: ClassVar = 5  # the most that it allows
+    batch: ClassVar[int | None] = None  # requests that such a server usually runs together, if they are many
 
     def request(self, model: str, prompt: str | list[int], length: int, top: int, watch: Sequence[int]) -> Any:
         return {"model": model, "prompt": prompt, "max_tokens": length, "logprobs": top, **self.sampling(0.0, 0)}
@@ -75,6 +76,7 @@ class Vllm(OpenAI):
     name = "vllm"
     takes_ids = True
     top_logprobs = 20
+    batch = 256
 
     def request(self, model: str, prompt: str | list[int], length: int, top: int, watch: Sequence[int]) -> Any:
         # A version that lacks logprob_token_ids ignores it, and reports its likeliest tokens.

@@ -1,19 +1,22 @@
 """The vLLM back end: one engine per job, started by this process."""
 
 import os
+import re
 import tempfile
 import weakref
+from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from importlib.util import find_spec
+from itertools import count
 from pathlib import Path
 from typing import Any
 
 from guardlab.backends.chat import LocalChatModel, Sample, SampleRequest
 from guardlab.backends.checkpoint import Checkpoint
 from guardlab.backends.local import load_model
-from guardlab.backends.protocols import DTYPES, ChatModel, Classifier, Completion, Failure, Request
+from guardlab.backends.protocols import DTYPES, ChatModel, Classifier, Completer, Completion, Failure, Request
 from guardlab.backends.quantization import Quantization
 from guardlab.core.errors import InputError, require_choice, require_range
 from guardlab.core.files import cache_dir
@@ -24,32 +27,70 @@ _DEFAULTS = {
     "VLLM_LOGGING_LEVEL": "WARNING",
     "VLLM_WORKER_MULTIPROC_METHOD": "spawn",  # a fork may hang or lose the GPU after an earlier job used torch
 }
+_BATCHES_AHEAD = 4  # two are at work at any time, and one-token answers empty a batch in every step
+_TOKENS_AHEAD = 2**22  # more than any engine computes together; long chats would otherwise fill the memory
+_CPU_BLOCK = 32  # the smallest, as only whole blocks of a prefix are shared. On a GPU, the default is the smallest
+_QUANTIZED_HEAD = re.compile(r"\blm_head\.(?!(weight|bias)$)")  # such as its scales
 
 
 def import_vllm() -> Any:
     for name, value in _DEFAULTS.items():
         os.environ.setdefault(name, value)
     import vllm
+    import vllm.inputs
     import vllm.platforms
+    import vllm.sampling_params
 
     return vllm
 
 
-class Engine:
+@dataclass
+class _Job:
+    """A request that the engine is working on."""
+
+    index: int
+    request: Request
+    watch: Sequence[int]
+    finished: "deque[tuple[str, int, Completion]]"  # that of its stream, as a caller may have two open
+    checked: int = 0  # how many of its tokens are known not to be enough
+
+    def completion(self, output: Any) -> Completion | None:
+        """None while it needs more tokens."""
+        tokens, reason = output.token_ids, output.finish_reason
+        if reason not in (None, "stop", "length"):
+            return Completion(failure=Failure(Status.ERROR, f"vLLM ended the request: {reason}"))
+        if is_enough := self.request.is_enough:
+            for end in range(self.checked + 1, len(tokens) + 1):
+                if is_enough(list(tokens[:end])):
+                    return self._up_to(end, output, cut_off=False)
+            self.checked = len(tokens)
+        return self._up_to(len(tokens), output, cut_off=reason == "length") if reason else None
+
+    def _up_to(self, end: int, output: Any, cut_off: bool) -> Completion:
+        steps = (output.logprobs[at] for at in range(end if self.watch else 0))
+        logprobs = [{token: step[token].logprob for token in self.watch} for step in steps]
+        return Completion(list(output.token_ids[:end]), logprobs, cut_off)
+
+
+class Engine(Completer):
     """A running vLLM engine: token ids in, token ids and chosen log-probabilities out."""
 
     def __init__(self, name: str, scratch: ExitStack, **settings: Any) -> None:
         """Start the engine. It then owns `scratch`, which it closes on `close`."""
         self._vllm = import_vllm()
         try:
-            self._llm = self._vllm.LLM(**settings, trust_remote_code=False, max_logprobs=-1)
+            self.llm = self._vllm.LLM(**settings, trust_remote_code=False)
         except Exception as error:  # its own classes, pydantic's, and RuntimeError for whatever killed a worker
             raise InputError(
                 f"vLLM could not start {name}: {' '.join(str(error).split())[:400]} If memory ran out, lower "
                 "backend.context, raise backend.tensor_parallel, or use quant=fp8."
             ) from error
-        self._context = int(self._llm.llm_engine.model_config.max_model_len)
-        scratch.callback(self._llm.llm_engine.engine_core.shutdown)
+        self._engine = self.llm.llm_engine
+        self._context = int(self._engine.model_config.max_model_len)
+        self._most_jobs = _BATCHES_AHEAD * int(self._engine.vllm_config.scheduler_config.max_num_seqs)
+        self._jobs: dict[str, _Job] = {}
+        self._names = map(str, count())
+        scratch.callback(self._engine.engine_core.shutdown)
         self.close = weakref.finalize(self, scratch.pop_all().close)
         # Not TOO_LONG, which is cached: the context that fits depends on the memory that is free.
         self._no_room = Failure(
@@ -57,46 +98,91 @@ class Engine:
         )
 
     def stream(self, requests: Iterable[Request], watch: Sequence[int]) -> Iterator[tuple[int, Completion]]:
-        yield from enumerate(self.complete(list(requests), watch))
-
-    def complete(self, requests: Sequence[Request], watch: Sequence[int]) -> list[Completion]:
-        reported = {"logprobs": len(watch), "logprob_token_ids": list(watch)} if watch else {}
-        jobs = [(each.tokens, {"max_tokens": each.max_new_tokens, "temperature": 0.0, **reported}) for each in requests]
-        completions = []
-        for request, output in zip(requests, self._generate(jobs), strict=True):
-            if isinstance(output, Failure):
-                completions.append(Completion(failure=output))
-                continue
-            logprobs = [{token: step[token].logprob for token in watch} for step in output.logprobs or ()]
-            completion = Completion(list(output.token_ids), logprobs, output.finish_reason == "length")
-            completions.append(completion.ended_for(request))
-        return completions
+        # Without `logprobs`, vLLM ranks no vocabulary. Flat ones are arrays, and not an object for each token.
+        reported = {"logprob_token_ids": list(watch), "flat_logprobs": True} if watch else {}
+        return self._generate(((request, {"temperature": 0.0, **reported}) for request in requests), watch)
 
     def sample(self, requests: Sequence[SampleRequest], temperature: float) -> list[Sample]:
-        jobs = [
-            (request.tokens, {"max_tokens": request.max_new_tokens, "temperature": temperature, "seed": request.seed})
-            for request in requests
-        ]
-        samples = []
-        for output in self._generate(jobs):
-            if isinstance(output, Failure):
-                samples.append(Sample(failure=output))
-            else:
-                cut_off = output.finish_reason == "length"
-                samples.append(Sample(output.token_ids if cut_off else output.token_ids[:-1], cut_off))
-        return samples
+        asked = (
+            (Request(each.tokens, each.max_new_tokens), {"temperature": temperature, "seed": each.seed})
+            for each in requests
+        )
+        finished = dict(self._generate(asked, ()))
+        in_order = (finished[index] for index in range(len(requests)))
+        return [Sample(it.tokens if it.cut_off else it.tokens[:-1], it.cut_off, it.failure) for it in in_order]
 
-    def _generate(self, jobs: Sequence[tuple[Sequence[int], dict[str, Any]]]) -> list[Any]:
-        """vLLM's output or a Failure, for each job."""
-        fitting = [at for at, (tokens, asked) in enumerate(jobs) if len(tokens) + asked["max_tokens"] <= self._context]
-        outputs: list[Any] = [self._no_room] * len(jobs)
-        prompts = [{"prompt_token_ids": list(jobs[at][0])} for at in fitting]
-        settings = [self._vllm.SamplingParams(**jobs[at][1], detokenize=False) for at in fitting]
-        for at, done in zip(fitting, self._llm.generate(prompts, settings, use_tqdm=False), strict=True):
-            reason = done.outputs[0].finish_reason
-            finished = reason in ("stop", "length")
-            outputs[at] = done.outputs[0] if finished else Failure(Status.ERROR, f"vLLM ended the request: {reason}")
-        return outputs
+    def _generate(
+        self, asked: Iterable[tuple[Request, dict[str, Any]]], watch: Sequence[int]
+    ) -> Iterator[tuple[int, Completion]]:
+        """Keep the engine's queue full from `asked`, in its order, so that neighbours find their prefix cached."""
+        finished: deque[tuple[str, int, Completion]] = deque()
+        sizes: dict[str, int] = {}  # of this stream's requests, until they are handed over
+        tokens, unsent = 0, enumerate(asked)
+        try:
+            while True:
+                while len(sizes) < self._most_jobs and tokens < _TOKENS_AHEAD and (item := next(unsent, None)):
+                    index, (request, settings) = item
+                    if len(request.tokens) + request.max_new_tokens > self._context:
+                        yield index, Completion(failure=self._no_room)
+                        continue
+                    sizes[name := next(self._names)] = len(request.tokens)
+                    tokens += sizes[name]
+                    self._add(name, _Job(index, request, watch, finished), settings)
+                if not sizes:
+                    return
+                while not finished:
+                    self._step()
+                name, index, completion = finished.popleft()
+                tokens -= sizes.pop(name)
+                yield index, completion
+        finally:
+            if (dropped := [name for name in sizes if self._jobs.pop(name, None)]) and self.close.alive:
+                self._engine.abort_request(dropped)
+
+    def _add(self, name: str, job: _Job, settings: dict[str, Any]) -> None:
+        kinds = self._vllm.sampling_params.RequestOutputKind
+        sampling = self._vllm.SamplingParams(
+            **settings,
+            max_tokens=job.request.max_new_tokens,
+            output_kind=kinds.CUMULATIVE if job.request.is_enough else kinds.FINAL_ONLY,
+            detokenize=False,
+            skip_clone=True,
+        )
+        self._jobs[name] = job
+        self._engine.add_request(name, self._vllm.inputs.tokens_input(list(job.request.tokens)), sampling)
+
+    def _step(self) -> None:
+        """Wait for the engine's next step. It runs on in its own process, whether or not we ask."""
+        enough = []
+        for done in self._engine.step():
+            name, job = done.request_id, self._jobs.get(done.request_id)
+            if job and (completion := job.completion(done.outputs[0])):
+                del self._jobs[name]
+                job.finished.append((name, job.index, completion))
+                if not done.finished:
+                    enough.append(name)
+        if enough:
+            self._engine.abort_request(enough)
+
+
+def _float32_head(checkpoint: Checkpoint) -> dict[str, Any]:
+    """The changes to a checkpoint's config by which vLLM computes the logits in float32."""
+    if _has_quantized_head(checkpoint):  # vLLM would not start
+        return {}
+    wanted = {"head_dtype": "float32"}
+    # The language model within a multimodal one reads only its own config.
+    return {**wanted, "text_config": wanted} if hasattr(checkpoint.config, "text_config") else wanted
+
+
+def _has_quantized_head(checkpoint: Checkpoint) -> bool:
+    from safetensors import safe_open
+
+    for path in checkpoint.weight_files:
+        if path.suffix == ".safetensors":
+            with safe_open(path, "np") as file:
+                if any(_QUANTIZED_HEAD.search(name) for name in file.keys()):  # noqa: SIM118  # it is no dict
+                    return True
+    return False
 
 
 @dataclass(eq=False)
@@ -109,7 +195,7 @@ class VllmBackend:
     eager: bool = False
     quant: Quantization | None = None
 
-    concurrency = 32  # requests that the engine should get together, however long each takes
+    concurrency = 1024  # the most requests that vLLM runs together by default
 
     def __post_init__(self) -> None:
         require_choice("backend.dtype", self.dtype, DTYPES)
@@ -162,12 +248,15 @@ class VllmBackend:
                 model=str(weights),
                 tokenizer=str(checkpoint.folder),
                 dtype=self._chosen_dtype(),
-                quantization="fp8" if self._quant.level == "fp8" else None,  # None: as the checkpoint says
+                quantization="fp8_per_tensor" if self._quant.level == "fp8" else None,  # None: as the checkpoint says
                 tensor_parallel_size=self.tensor_parallel,
                 gpu_memory_utilization=self.gpu_memory,
                 max_model_len=min(self.context, checkpoint.positions) if self.context else -1,  # -1: what fits
                 enable_prefix_caching=self.prefix_caching,
                 enforce_eager=self.eager,
+                language_model_only=True,  # no memory goes to a vision tower
+                hf_overrides=_float32_head(checkpoint),
+                **({"block_size": _CPU_BLOCK} if self._device() == "cpu" else {}),
             )
 
     def classifier(self, checkpoint: Checkpoint, mask: Path | None) -> Classifier:

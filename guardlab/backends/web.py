@@ -2,18 +2,23 @@
 
 import asyncio
 import json
+import logging
+import os
 import random
 import threading
 import time
 import weakref
 import zlib
 from collections import deque
-from collections.abc import Callable, Collection, Sequence
-from contextlib import suppress
+from collections.abc import AsyncIterator, Callable, Collection, Generator, Iterable
+from concurrent.futures import Future
+from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
 from functools import cache, cached_property
+from itertools import islice
+from queue import SimpleQueue
 from typing import Any
 
 import httpx
@@ -24,6 +29,8 @@ from guardlab.backends.protocols import Failure
 from guardlab.core.errors import InputError, require_range
 from guardlab.core.limits import REPLY_SIZE, TOO_DEEP, too_deep
 from guardlab.core.records import Status
+
+log = logging.getLogger(__name__)
 
 FIRST_WAIT_S = 0.5  # doubles with every retry
 MAX_WAIT_S = 60.0
@@ -108,24 +115,43 @@ class WebClient:
         # Given a status and its body, as JSON or else as text: whether a seeming failure is an answer.
         self.is_answer: Callable[[int, Any], bool] = lambda status, body: False
         self._setting = setting
-        self._concurrency, self._timeout_s, self._retries = concurrency, timeout_s, retries
+        self.concurrency = self._safe_concurrency = concurrency
+        self._may_widen = True
+        self._timeout_s, self._retries = timeout_s, retries
         self._limiter = RateLimiter(requests_per_s, tokens_per_minute)
         self._max_reply_bytes = REPLY_SIZE.value
-        self._replies = 0
+        self._replies = self._successes = 0
         self._lost_in_a_row = 0
 
     def get(self, path: str, *, tolerate: Collection[int] = ()) -> HttpReply:
-        return self._run("GET", path, [None], tolerate)[0]
+        return dict(self._stream("GET", path, [None], tolerate))[0]
 
     def post(self, path: str, body: Any, *, tolerate: Collection[int] = ()) -> HttpReply:
         return self.post_all(path, [body], tolerate=tolerate)[0]
 
-    def post_all(self, path: str, bodies: Sequence[Any], *, tolerate: Collection[int] = ()) -> list[HttpReply]:
-        """One reply per body, in order. A status in `tolerate`, such as a probe's 404, does not end the run.
+    def post_all(self, path: str, bodies: Iterable[Any], *, tolerate: Collection[int] = ()) -> list[HttpReply]:
+        """What `stream` gives, in the order of the bodies."""
+        replies = dict(self.stream(path, bodies, tolerate=tolerate))
+        return [replies[index] for index in range(len(replies))]
 
+    def stream(
+        self, path: str, bodies: Iterable[Any], *, tolerate: Collection[int] = ()
+    ) -> Generator[tuple[int, HttpReply], None, None]:
+        """Each body's index and reply, as it arrives. A status in `tolerate`, such as a probe's 404, ends nothing.
+
+        Bodies are taken only as there is room, and closing the iterator drops the requests in flight.
         `chat/completions` goes below the URL, `/props` starts from the server's root, and "" is the URL itself.
         """
-        return self._run("POST", path, [json.dumps(body).encode() for body in bodies], tolerate) if bodies else []
+        return self._stream("POST", path, (json.dumps(body).encode() for body in bodies), tolerate)
+
+    def widen(self, concurrency: int) -> None:
+        """Keep up to this many requests in flight for as long as the server keeps up, and then never again.
+
+        A request that fails in the crowd is sent again in a smaller one, down to the client's own `concurrency`.
+        """
+        if self._may_widen:
+            sockets = os.sysconf("SC_OPEN_MAX") // 2 if hasattr(os, "sysconf") else concurrency  # macOS allows 256
+            self.concurrency, self._may_widen = max(self.concurrency, min(concurrency, sockets)), False
 
     def close(self) -> None:
         """Drop the connections. They open again if the client is used again."""
@@ -135,7 +161,7 @@ class WebClient:
     @cached_property
     def _session(self) -> "_Session":
         headers = {"Accept": "application/json", "Accept-Encoding": "identity", **self.key.headers()}
-        return _Session(headers, direct=is_loopback(self._url.host), concurrency=self._concurrency)
+        return _Session(headers, direct=is_loopback(self._url.host))
 
     def _address(self, path: str) -> httpx.URL:
         path, _, query = path.partition("?")
@@ -144,38 +170,44 @@ class WebClient:
         url = self._url.copy_with(path=whole)
         return url.copy_merge_params(query) if query else url
 
-    def _run(
-        self, method: str, path: str, contents: Sequence[bytes | None], tolerate: Collection[int]
-    ) -> list[HttpReply]:
-        session, url = self._session, self._address(path)
-
-        async def everything() -> list[HttpReply]:
-            tasks = [asyncio.create_task(self._ask(session, method, url, content, tolerate)) for content in contents]
-            try:
-                return await asyncio.gather(*tasks)
-            finally:
-                for task in tasks:
-                    task.cancel()
-                await asyncio.gather(*tasks, return_exceptions=True)
-
-        future = asyncio.run_coroutine_threadsafe(everything(), session.loop)
+    def _stream(
+        self, method: str, path: str, contents: Iterable[bytes | None], tolerate: Collection[int]
+    ) -> Generator[tuple[int, HttpReply], None, None]:
+        url, unsent = self._address(path), enumerate(contents)
+        pending: dict[Future[HttpReply], int] = {}
+        finished: SimpleQueue[Future[HttpReply]] = SimpleQueue()
         try:
-            return future.result()
+            while True:
+                # As many wait as are in flight, so that the server has work while the caller is busy.
+                for index, content in islice(unsent, max(0, 2 * self.concurrency - len(pending))):
+                    session = self._session
+                    asking = self._ask(session, method, url, content, tolerate)
+                    pending[future := asyncio.run_coroutine_threadsafe(asking, session.loop)] = index
+                    future.add_done_callback(finished.put)
+                if not pending:
+                    return
+                future = finished.get()
+                yield pending.pop(future), future.result()
         finally:
-            future.cancel()  # after Ctrl-C, this drops the queue and the requests in flight
+            for future in reversed(pending):  # those that wait go first, or they would take the freed slots
+                future.cancel()
 
     async def _ask(
         self, session: "_Session", method: str, url: httpx.URL, content: bytes | None, tolerate: Collection[int]
     ) -> HttpReply:
-        async with session.slots:
-            replies_before = self._replies
-            retrying = AsyncRetrying(
-                stop=stop_after_attempt(1 + (self._retries if self._lost_in_a_row < _HOPELESS_AFTER else 0)),
-                retry=retry_if_result(lambda attempt: attempt.worth_retrying),
-                wait=self._wait_s,
-                retry_error_callback=_last_attempt,
-            )
-            attempt: _Attempt = await retrying(self._attempt, session.http, method, url, content, [])
+        while True:
+            async with session.connection(lambda: self.concurrency) as http:
+                crowd, replies_before, successes_before = self.concurrency, self._replies, self._successes
+                retrying = AsyncRetrying(
+                    stop=stop_after_attempt(1 + (self._retries if self._lost_in_a_row < _HOPELESS_AFTER else 0)),
+                    retry=retry_if_result(lambda attempt: attempt.worth_retrying),
+                    wait=self._wait_s,
+                    retry_error_callback=_last_attempt,
+                )
+                attempt: _Attempt = await retrying(self._attempt, http, method, url, content, [])
+                self._successes += attempt.reply.failure is None
+                if not (self._narrow(attempt, self._successes - successes_before) and self.concurrency < crowd):
+                    break
         self._lost_in_a_row = self._lost_in_a_row + 1 if attempt.worth_retrying else 0
         reply = attempt.reply
         if reply.failure and attempt.unreachable and self._replies == replies_before:
@@ -184,6 +216,24 @@ class WebClient:
         if reply.failure and reply.status and reply.status not in tolerate and (cure := self._cure(reply)):
             raise InputError(f"{url} answered {reply.failure.message}. {cure}")
         return reply
+
+    def _narrow(self, attempt: _Attempt, successes_meanwhile: int) -> bool:
+        """Whether the other requests in flight may have caused this failure. If so, allow only as many as are safe."""
+        failure = attempt.reply.failure
+        if failure and failure.status is Status.TIMEOUT:
+            bearable = successes_meanwhile // 2  # a queue of that length takes half the timeout
+        elif attempt.worth_retrying and attempt.reply.status != 500:  # a 500 is usually about that one request
+            bearable = 0
+        else:
+            return False
+        if (fewer := max(bearable, self._safe_concurrency)) < self.concurrency:
+            if self.concurrency > 1.5 * fewer:
+                log.warning(
+                    "%s did not keep up with %d requests at once, so it now gets %d. To choose, set %s.concurrency.",
+                    *(self.url, self.concurrency, fewer, self._setting),
+                )
+            self.concurrency = fewer
+        return True
 
     def _cure(self, reply: HttpReply) -> str:
         """What to tell the user about a status that every other request would get too. Empty for any other."""
@@ -269,22 +319,55 @@ class _Session:
     headers, nor drop the requests in flight on Ctrl-C.
     """
 
-    def __init__(self, headers: dict[str, str], *, direct: bool, concurrency: int) -> None:
-        limits = httpx.Limits(max_connections=None, max_keepalive_connections=concurrency)
-        options: dict[str, Any] = {"limits": limits, "verify": _certificates()}
-        transport = httpx.AsyncHTTPTransport(**options) if direct else None  # given one, httpx uses no proxy
-        self.http = httpx.AsyncClient(headers=headers, transport=transport, follow_redirects=False, **options)
-        self.slots = asyncio.Semaphore(concurrency)
+    def __init__(self, headers: dict[str, str], *, direct: bool) -> None:
+        self._headers, self._direct = headers, direct
+        self._idle: list[httpx.AsyncClient] = []
+        self._free, self._slots = asyncio.Semaphore(0), 0
         self.loop = asyncio.new_event_loop()
-        threading.Thread(target=_serve, args=(self.loop, self.http), daemon=True).start()
+        threading.Thread(target=_serve, args=(self.loop, self._idle), daemon=True).start()
         self.close = weakref.finalize(self, self.loop.call_soon_threadsafe, self.loop.stop)
         self.close.atexit = False
 
+    @asynccontextmanager
+    async def connection(self, most: Callable[[], int]) -> AsyncIterator[httpx.AsyncClient]:
+        """A client for one request, once fewer than `most()` are in use.
 
-def _serve(loop: asyncio.AbstractEventLoop, http: httpx.AsyncClient) -> None:
-    with asyncio.Runner(loop_factory=lambda: loop) as runner:  # on leaving, it ends whatever still runs
+        Each holds one connection, as httpx's pool goes through all of its own at the start and end of each request.
+        """
+        while self._slots < most():
+            self._slots += 1
+            self._free.release()
+        await self._free.acquire()
+        while self._slots > most():  # this slot is given up for good
+            self._slots -= 1
+            await self._free.acquire()
+        try:
+            http = self._idle.pop() if self._idle else self._client()
+            try:
+                yield http
+            finally:
+                self._idle.append(http)
+        finally:
+            self._free.release()
+
+    def _client(self) -> httpx.AsyncClient:
+        # Given a transport, httpx uses no proxy.
+        transport = httpx.AsyncHTTPTransport(verify=_certificates()) if self._direct else None
+        options: dict[str, Any] = {"headers": self._headers, "verify": _certificates(), "follow_redirects": False}
+        return httpx.AsyncClient(transport=transport, **options)
+
+
+def _serve(loop: asyncio.AbstractEventLoop, idle: list[httpx.AsyncClient]) -> None:
+    async def end() -> None:
+        running = asyncio.all_tasks() - {asyncio.current_task()}
+        for task in running:
+            task.cancel()
+        await asyncio.gather(*running, return_exceptions=True)  # which makes their clients idle
+        await asyncio.gather(*(http.aclose() for http in idle))
+
+    with asyncio.Runner(loop_factory=lambda: loop) as runner:
         runner.get_loop().run_forever()
-        runner.run(http.aclose())
+        runner.run(end())
 
 
 def _unpacked(data: bytes, most: int) -> bytes:

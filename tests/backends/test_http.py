@@ -1,9 +1,11 @@
 import math
 import shutil
+import threading
 from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
+import torch
 
 from guardlab.backends.checkpoint import Checkpoint
 from guardlab.backends.http import HttpBackend
@@ -120,6 +122,38 @@ def test_an_input_beyond_the_servers_context_names_the_cure(model):
         (verdict,) = guard_on(server.v1, model).judge(CASES[:1])
     assert verdict.status is Status.TOO_LONG
     assert "guard.max_tokens=20" in verdict.raw
+
+
+def test_completions_keep_their_places_around_inputs_that_are_not_sent(model):
+    requests = [Request([5] * length, 1) for length in (30, 3, 30, 30, 4, 30)]
+    with serve("vllm", model, context=20) as server:
+        completer = HttpBackend(server.v1).completer(Checkpoint(model), None)
+        failures = {index: it.failure and it.failure.status for index, it in completer.stream(iter(requests), [5])}
+    assert failures == {**dict.fromkeys((0, 2, 3, 5), Status.TOO_LONG), 1: None, 4: None}
+
+
+def test_a_vllm_server_gets_enough_requests_to_fill_a_batch(model):
+    with serve("vllm", model) as server:
+        completer = HttpBackend(server.v1, retries=0).completer(Checkpoint(model), None)
+        together, honest = threading.Barrier(100, timeout=30), server.script
+        server.script = lambda request: (together.wait(), honest(request))[1]
+        assert {it.failure for it in completer.complete([Request([5, 6], 1)] * 100, [5])} == {None}
+
+
+@pytest.mark.parametrize(("kind", "given", "used"), [("vllm", 3, 3), *((kind, None, 8) for kind in KINDS[1:])])
+def test_other_servers_get_few_and_a_chosen_number_is_kept(kind, given, used, model):
+    with serve(kind, model) as server:
+        backend = HttpBackend(server.v1, concurrency=given)
+        backend.describe()
+    assert (backend.concurrency, backend.arguments()["concurrency"]) == (used, given)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+def test_a_server_that_rounds_its_logits_is_named(dtype, model, caplog):
+    with serve("vllm", model) as server:
+        server.script.model.lm_head.register_forward_hook(lambda layer, given, logits: logits.to(dtype).float())
+        guard_on(server.v1, model).judge(CASES)
+    assert ("head_dtype" in caplog.text) == (dtype is torch.bfloat16)
 
 
 def was_cached(url, model, **options):

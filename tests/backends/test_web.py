@@ -5,6 +5,7 @@ import threading
 import time
 from datetime import UTC, datetime, timedelta
 from email.utils import format_datetime
+from itertools import count, islice
 from types import SimpleNamespace
 
 import pytest
@@ -59,6 +60,53 @@ def test_replies_keep_their_order_and_concurrency_is_bounded(server):
     assert [reply.body for reply in replies] == list(range(12))
     assert max(peaks) == 3
     assert all(reply.status == 200 and reply.latency_ms > 0 for reply in replies)
+
+
+def test_a_slow_request_holds_up_no_other(server):
+    server.script = lambda request: server.closing.wait() if request.body == 0 else request.body
+    taken = count()
+    stream = client(server.url, concurrency=2).stream("", taken)
+    assert [(index, reply.body) for index, reply in islice(stream, 30)] == [(it, it) for it in range(1, 31)]
+    assert next(taken) <= 34
+
+
+def test_closing_a_stream_drops_its_requests(server):
+    server.script = lambda request: server.closing.wait() if request.body in range(1, 99) else request.body
+    caller = client(server.url, concurrency=1)
+    stream = caller.stream("", range(99))
+    next(stream)
+    stream.close()
+    assert caller.post("", "next").body == "next"
+    assert {request.body for request in server.requests} <= {0, 1, "next"}
+
+
+def test_connections_are_kept_and_each_has_its_own_pool(server):
+    together, threads = threading.Barrier(4, timeout=30), set()
+    server.script = lambda request: threads.add(threading.current_thread()) or together.wait()
+    caller = client(server.url, concurrency=4)
+    caller.post_all("", range(20))
+    assert len(threads) == len(caller._session._idle) == 4  # the server gives a connection a thread
+
+
+@pytest.mark.parametrize("status", [429, 503, None])
+def test_a_crowd_that_the_server_cannot_bear_costs_no_reply(server, status, caplog):
+    caller = client(server.url, concurrency=2, retries=0, timeout_s=60 if status else 1)
+    caller.widen(32)
+    refusal = Response(status=status) if status else Response(drip=True)
+    server.script = lambda request: refusal if caller.concurrency > 2 else request.body
+    assert [reply.body for reply in caller.post_all("", range(40))] == list(range(40))
+    assert caplog.text.count("set guard.concurrency") == 1
+    caller.widen(32)
+    assert caller.concurrency == 2
+
+
+@pytest.mark.parametrize(("status", "attempts", "concurrency"), [(500, 1, 32), (400, 1, 32), (503, 2, 2)])
+def test_a_request_that_fails_in_any_crowd_is_given_up(server, status, attempts, concurrency):
+    server.script = in_turn(Response(status=status))
+    caller = client(server.url, concurrency=2, retries=0)
+    caller.widen(32)
+    assert caller.post("", 1).status == status
+    assert (len(server.requests), caller.concurrency) == (attempts, concurrency)
 
 
 def test_paths_and_odd_text(server):
