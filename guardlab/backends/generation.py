@@ -1,27 +1,36 @@
 """Generating tokens with transformers: greedy decoding for guards, and seeded sampling for chat."""
 
+import logging
 import math
 import time
-from collections import Counter, defaultdict
+from collections import Counter, defaultdict, deque
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
 from functools import partial
-from itertools import compress
+from itertools import chain, zip_longest
 from typing import Any
 
 import torch
 from torch import Tensor
 from transformers import GenerationConfig
 
+from guardlab.backends.attention import takes_layouts
 from guardlab.backends.chat import Sample, SampleRequest
 from guardlab.backends.memory import TokenBudget
-from guardlab.backends.prefix_tree import TreeState, exact_length, group_by_prefix, shared_length
-from guardlab.backends.protocols import NOT_FINITE, Completion, Failure, Request
+from guardlab.backends.prefix_tree import CHUNKS_PER_TREE, TreeState
+from guardlab.backends.protocols import NOT_FINITE, Completer, Completion, Failure, Request
+from guardlab.backends.running_batch import RunningBatch, cache_tokens
+from guardlab.backends.trie import ROOT, group_by_prefix
 from guardlab.core.records import Status
+
+log = logging.getLogger(__name__)
 
 _NGRAM_CONTEXT = 6  # tokens; enough to tell the lines of a three-field answer apart
 _NGRAM_LEARNED = 64  # tokens of each answer; free reasoning beyond them would only fill the memory
 _LONGEST_DRAFT = 24
-_CHUNKS_PER_TREE = 8  # bounds the memory held in keys and values
+_BRIEF = 32  # tokens; enough for a verdict with its categories
+_MOST_RUNNING = 256  # long answers at once
+_CHUNKS_PER_WINDOW = 256  # so many that a window's edge seldom parts a row's variants
 
 _Step = tuple[int, dict[int, float]]  # the likeliest token, and the log-probabilities of the watched ones
 
@@ -55,108 +64,158 @@ class NgramDraft:
         return guessed
 
 
-class GreedyDecoder:
-    """Greedy decoding: speculative and over a prefix tree where that is exact, and one input at a time elsewhere."""
+@dataclass(eq=False)
+class _Job:
+    index: int
+    request: Request
+    completion: Completion = field(default_factory=Completion)
+    is_done: bool = False
+    node: int = ROOT  # in its tree: that of the token before the last one written
+
+    @property
+    def tokens(self) -> list[int]:
+        return [*self.request.tokens, *self.completion.tokens]
+
+    @property
+    def room(self) -> int:
+        return self.request.max_new_tokens - len(self.completion.tokens)
+
+    @property
+    def may_be_brief(self) -> bool:
+        return self.request.is_enough is not None and len(self.completion.tokens) < _BRIEF
+
+
+class GreedyDecoder(Completer):
+    """Greedy decoding. Inputs and brief answers go through a prefix tree, with drafts, and long ones in a batch.
+
+    What is computed together depends only on the requests and their order.
+    """
 
     def __init__(self, model: Any, stop_tokens: set[int], chunk_tokens: int, use_tree: bool) -> None:
         _reset_generation_config(model, stop_tokens)
         self._model = model
         self._stop_tokens = stop_tokens
         self._budget = TokenBudget(chunk_tokens)
-        self._exact_length = exact_length(model) if use_tree else 0
+        self._use_tree = use_tree and takes_layouts(model)
+        if use_tree and not self._use_tree:
+            log.warning(
+                "This %s model is judged one input at a time, which is slow. backend=vllm may batch it.",
+                model.config.model_type,
+            )
+        self._cache_share = cache_tokens(model) / chunk_tokens if self._use_tree else 0  # it shrinks with the budget
         self._draft = NgramDraft()
-        self._clear_cache()
+        self._shared = TreeState(model)
 
     def stream(self, requests: Iterable[Request], watch: Sequence[int]) -> Iterator[tuple[int, Completion]]:
-        yield from enumerate(self.complete(list(requests), watch))
+        taken: dict[int, _Job] = {}
+        fresh = (taken.setdefault(index, _Job(index, request)) for index, request in enumerate(requests))
+        decode = self._decode_together if self._use_tree else self._decode_alone
+        finished = decode(fresh, watch)
+
+        def start_over() -> None:
+            nonlocal finished
+            self._shared = TreeState(self._model)
+            finished = decode(chain(list(taken.values()), fresh), watch)
+
+        while job := self._budget.run(lambda _: next(finished, None), start_over):
+            yield job.index, taken.pop(job.index).completion
 
     @torch.inference_mode()
-    def complete(self, requests: Sequence[Request], watch: Sequence[int]) -> list[Completion]:
-        in_tree = [len(request.tokens) + request.max_new_tokens <= self._exact_length for request in requests]
-        for_tree = list(compress(requests, in_tree))
-        together = iter(self._budget.run(partial(self._decode_in_trees, for_tree, watch), self._clear_cache))
-        return [
-            next(together) if shared else self._decode_alone(request, watch)
-            for request, shared in zip(requests, in_tree, strict=True)
-        ]
+    def _decode_together(self, jobs: Iterator[_Job], watch: Sequence[int]) -> Iterator[_Job]:
+        chunk = self._budget.tokens
+        batch = RunningBatch[_Job](self._model, min(chunk, _MOST_RUNNING), int(self._cache_share * chunk))
+        for group in _groups(jobs, chunk):
+            inputs = [job.tokens for job in group]
+            state = self._shared.continued(inputs)
+            yield from self._decode_in_tree(state, group, watch)
+            self._shared = state.pruned(inputs)
+            for job in (job for job in group if not job.is_done):
+                most = len(job.request.tokens) + job.request.max_new_tokens
+                while not batch.has_room(most):
+                    yield from self._step(batch, watch)
+                batch.add(job, most, state.recall(state.tree.path(job.node)))
+        state = self._shared  # frees the last tree
+        while batch.owners:
+            yield from self._step(batch, watch)
 
-    def _clear_cache(self) -> None:
-        self._state = TreeState(self._model, self._budget.tokens)
-        self._recent: list[Sequence[int]] = []
-
-    def _decode_in_trees(self, requests: list[Request], watch: Sequence[int], chunk_tokens: int) -> list[Completion]:
-        completions = [Completion() for _ in requests]
-        for group in group_by_prefix([request.tokens for request in requests], _CHUNKS_PER_TREE * chunk_tokens):
-            self._decode_together([(requests[index], completions[index]) for index in group], watch)
-        return completions
-
-    def _decode_together(self, jobs: list[tuple[Request, Completion]], watch: Sequence[int]) -> None:
-        """Fill in the completions of these requests from one prefix tree."""
-        # The previous tree's first, last and longest inputs cover what it shares with this one, such as the
-        # instructions or a chat's history. Their KV cache is kept as far as an input here follows them.
-        inputs = [request.tokens for request, _ in jobs]
-        state = self._state = self._state.restarted([_reusable(tokens, inputs) for tokens in self._recent])
-        self._recent = []
-        tips: list[tuple[Request, Completion, int | None]] = [(*job, None) for job in jobs]
-        while tips:
+    def _decode_in_tree(self, state: TreeState, jobs: list[_Job], watch: Sequence[int]) -> Iterator[_Job]:
+        """Read the inputs, and write on for as long as an answer may be brief. Yields the jobs that finish."""
+        tree, is_first = state.tree, True
+        while jobs:
             trials = []
-            for request, completion, tip in tips:
-                # A draft comes right after its input, so that one chunk need not attend to every input.
-                nodes = [state.tree.add(request.tokens)[-1] if tip is None else tip]
-                for token in self._draft.guess(completion.tokens, request.max_new_tokens - len(completion.tokens) - 1):
-                    nodes.append(state.tree.grow(nodes[-1], token))
-                trials.append((request, completion, nodes))
+            for job in jobs:
+                # A draft comes right after its input, so that they share a tile.
+                nodes = [tree.add(job.tokens)[-1] if is_first else tree.grow(job.node, job.completion.tokens[-1])]
+                for token in self._draft.guess(job.completion.tokens, job.room - 1):
+                    nodes.append(tree.grow(nodes[-1], token))
+                trials.append((job, nodes))
+            pending = deque(sorted(trials, key=lambda trial: trial[1][-1]))
             steps: dict[int, _Step] = {}
-            for computed, logits in state.advance({node for *_, nodes in trials for node in nodes}):
+            for computed, logits in state.advance({node for _, nodes in trials for node in nodes}, self._budget.tokens):
                 steps.update(zip(computed, _steps(logits, watch), strict=True))
-            tips = []
-            for request, completion, nodes in trials:
-                for node, guessed in zip(nodes, [*(state.tree.tokens[node] for node in nodes[1:]), None], strict=True):
-                    if self._extend(request, completion, steps[node]):
-                        self._draft.learn(completion.tokens)
-                        break
-                    if completion.tokens[-1] != guessed:
-                        tips.append((request, completion, state.tree.grow(node, completion.tokens[-1])))
-                        break
-        self._recent = [inputs[0], inputs[-1], max(inputs, key=len)]
+                while pending and pending[0][1][-1] in steps:
+                    job, nodes = pending.popleft()
+                    for job.node, guessed in zip_longest(nodes, (tree.tokens[node] for node in nodes[1:])):
+                        if self._extend(job, steps[job.node]) or job.completion.tokens[-1] != guessed:
+                            break
+                    if job.is_done:
+                        yield job
+            jobs, is_first = [job for job in jobs if not job.is_done and job.may_be_brief], False
 
-    def _decode_alone(self, request: Request, watch: Sequence[int]) -> Completion:
-        inputs = torch.tensor([request.tokens], device=self._model.device)
+    def _step(self, batch: RunningBatch[_Job], watch: Sequence[int]) -> Iterator[_Job]:
+        jobs = batch.owners
+        steps = _steps(batch.step([job.completion.tokens[-1] for job in jobs]), watch)
+        for at in reversed(range(len(jobs))):
+            if self._extend(jobs[at], steps[at]):
+                yield jobs[at]
+                batch.remove(at)
 
-        def has_enough(tokens: Tensor, *_: Any, **__: Any) -> Tensor:
-            enough = request.is_enough is not None and request.is_enough(tokens[0, len(request.tokens) :].tolist())
-            return torch.tensor([enough], device=tokens.device)
+    @torch.inference_mode()
+    def _decode_alone(self, jobs: Iterator[_Job], watch: Sequence[int]) -> Iterator[_Job]:
+        for job in jobs:
+            inputs = torch.tensor([job.request.tokens], device=self._model.device)
+            output = self._model.generate(
+                input_ids=inputs,
+                attention_mask=torch.ones_like(inputs),
+                max_new_tokens=job.request.max_new_tokens,
+                stopping_criteria=[partial(_has_enough, job.request)],
+                output_logits=True,
+                return_dict_in_generate=True,
+            )
+            for step in _steps(torch.cat(output.logits).float(), watch):
+                if self._extend(job, step):
+                    break
+            yield job
 
-        output = self._model.generate(
-            input_ids=inputs,
-            attention_mask=torch.ones_like(inputs),
-            max_new_tokens=request.max_new_tokens,
-            stopping_criteria=[has_enough],
-            output_logits=True,
-            return_dict_in_generate=True,
-        )
-        completion = Completion()
-        for step in _steps(torch.cat(output.logits).float(), watch):
-            if self._extend(request, completion, step):
-                break
-        return completion
-
-    def _extend(self, request: Request, completion: Completion, step: _Step) -> bool:
-        """Add a token to the completion, and return whether it is finished."""
-        token, logprobs = step
+    def _extend(self, job: _Job, step: _Step) -> bool:
+        """Add a token to the job's completion, and return whether it is finished."""
+        (token, logprobs), completion, is_enough = step, job.completion, job.request.is_enough
         completion.tokens.append(token)
         completion.logprobs.append(logprobs)
-        if token in self._stop_tokens or (request.is_enough is not None and request.is_enough(completion.tokens)):
-            return True
-        completion.cut_off = len(completion.tokens) >= request.max_new_tokens
-        return completion.cut_off
+        has_ended = token in self._stop_tokens or (is_enough is not None and is_enough(completion.tokens))
+        completion.cut_off = not has_ended and job.room <= 0
+        job.is_done = has_ended or completion.cut_off
+        if job.is_done:
+            self._draft.learn(completion.tokens)
+        return job.is_done
 
 
-def _reusable(computed: Sequence[int], inputs: Sequence[Sequence[int]]) -> Sequence[int]:
-    """The start of `computed` that these inputs share. It holds none of them whole, as a last token must run."""
-    lengths = [shared_length(computed, tokens) for tokens in inputs]
-    whole = [length - 1 for length, tokens in zip(lengths, inputs, strict=True) if length == len(tokens)]
-    return computed[: min([max(lengths), *whole])]
+def _groups(jobs: Iterator[_Job], chunk_tokens: int) -> Iterator[list[_Job]]:
+    """The jobs of each tree. They are taken a window at a time, and sorted within it."""
+    while True:
+        window, tokens = [], 0
+        while tokens < _CHUNKS_PER_WINDOW * chunk_tokens and (job := next(jobs, None)):
+            window.append(job)
+            tokens += len(job.request.tokens)
+        if not window:
+            return
+        for group in group_by_prefix([job.tokens for job in window], CHUNKS_PER_TREE * chunk_tokens):
+            yield [window[index] for index in group]
+
+
+def _has_enough(request: Request, tokens: Tensor, *_: Any, **__: Any) -> Tensor:
+    enough = request.is_enough is not None and request.is_enough(tokens[0, len(request.tokens) :].tolist())
+    return torch.tensor([enough], device=tokens.device)
 
 
 def _reset_generation_config(model: Any, stop_tokens: set[int]) -> None:

@@ -16,7 +16,7 @@ from guardlab.core.errors import InputError
 from guardlab.core.records import Case, Example, Part, Status, Verdict
 from guardlab.formats.categories import risks_of
 from guardlab.formats.qwen3guard_stream import CATEGORIES, LEVELS, Qwen3GuardStream, Risk
-from guardlab.formats.turns import INPUTS, in_chat
+from guardlab.formats.turns import INPUTS
 from guardlab.guards.neural import Answer, NeuralGuard
 
 _CLASSES = {
@@ -88,7 +88,7 @@ class StreamGuard(NeuralGuard):
     def _read(self, case: Case) -> Verdict:
         tokens, ends = self._tokenize(case)
         first = len(tokens) - (1 if case.part in INPUTS else len(ends))
-        levels, categories = self._engine.risks(tokens, first, case.part in INPUTS, in_chat(case))
+        levels, categories = self._engine.risks([(tokens, first, case.part in INPUTS)])[0]
         if not all(math.isfinite(sum(row)) for row in levels):
             return Verdict(Status.ERROR, raw=NOT_FINITE)
         if case.part in INPUTS:
@@ -135,7 +135,7 @@ class StreamGuard(NeuralGuard):
     def _start_engine(self) -> Any:
         from guardlab.backends.stream_model import RiskReader
 
-        return RiskReader(self.backend.place(self.checkpoint, self.head))
+        return RiskReader(self.backend.place(self.checkpoint, self.head), self.backend.tokens_per_batch())
 
     def with_backend(self, backend: Backend) -> Self:
         _require_transformers(backend)

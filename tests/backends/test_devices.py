@@ -36,7 +36,7 @@ def run_out_above(model, tokens):
         if inputs[0].shape[:-1].numel() > tokens:
             raise torch.OutOfMemoryError("CUDA out of memory. Tried to allocate 2.00 GiB")
 
-    find_sites(model)[-1].projection.register_forward_pre_hook(check)
+    find_sites(model)[1].projection.register_forward_pre_hook(check)
 
 
 @devices
@@ -79,11 +79,11 @@ def test_every_input_is_made_on_the_models_device():
         lambda _, __, given: seen.update(it.device.type for it in given.values() if torch.is_tensor(it)),
         with_kwargs=True,
     )
-    state = TreeState(model, 16)
+    state = TreeState(model)
     tips = {state.tree.add(sequence)[-1] for sequence in sequences}
-    assert sum(len(logits) for _, logits in state.advance(tips)) == len(tips)
-    state = state.restarted([sequences[0][:5]])
-    assert len(list(state.advance({state.tree.add(sequences[0])[-1]}))) >= 1
+    assert sum(len(logits) for _, logits in state.advance(tips, 16)) == len(tips)
+    state = state.pruned(sequences).continued([sequences[0][:6]])
+    assert len(list(state.advance({state.tree.add(sequences[0])[-1]}, 16))) >= 1
     assert {logits.dtype for logits in last_logits(model, sequences, [1] * len(sequences), 40)} == {torch.float32}
     assert seen == {"meta"}
 

@@ -2,12 +2,16 @@ import random
 
 import pytest
 import torch
+import transformers
 from hypothesis import given
 from hypothesis import strategies as st
 
+from guardlab.backends import generation, prefix_tree
+from guardlab.backends.attention import FAMILIES
 from guardlab.backends.generation import GreedyDecoder
-from guardlab.backends.prefix_tree import PrefixTree, exact_length, group_by_prefix, last_logits
+from guardlab.backends.prefix_tree import last_logits
 from guardlab.backends.protocols import Request
+from guardlab.backends.trie import PrefixTree, group_by_prefix
 from tests.tiny_models import DECODERS, tiny_model
 
 WATCH = [5, 9]
@@ -51,12 +55,104 @@ def count_tokens(model):
     return counts
 
 
-@pytest.mark.parametrize("family", [*DECODERS, "gpt2", "qwen3_moe"])
-def test_every_family_decodes_as_plain_forward_passes_do(family):
-    sizes = {"gpt2": {"n_embd": 32, "n_layer": 2, "n_head": 4}, "qwen3_moe": {**DECODERS["qwen3"], "num_experts": 8}}
-    model, sequences = tiny_model(family, **sizes.get(family, {})), related_sequences()
-    completions = GreedyDecoder(model, set(), 32, True).complete([Request(it, 3) for it in sequences], WATCH)
-    assert_plain(model, sequences, completions, 3)
+_EXPERTS = {**DECODERS["llama"], "num_experts_per_tok": 2}
+# Windows, chunks and temperature steps are shorter than the inputs.
+_SHAPES = {
+    **{family: {**DECODERS["llama"], **DECODERS.get(family, {})} for family in FAMILIES},
+    "gpt2": {"n_embd": 32, "n_layer": 2, "n_head": 4},
+    "granite": {},
+    "granitemoe": {**DECODERS["granite"], "num_local_experts": 4},
+    "gpt_oss": {**_EXPERTS, "num_local_experts": 4, "sliding_window": 7},
+    "qwen2_moe": {**_EXPERTS, "num_experts": 4, "moe_intermediate_size": 32, "shared_expert_intermediate_size": 32},
+    "qwen3_moe": {**_EXPERTS, "num_experts": 4, "moe_intermediate_size": 32},
+    "qwen2": {"use_sliding_window": True, "sliding_window": 7, "max_window_layers": 1},
+    "mistral": {"sliding_window": 22},
+    "mixtral": {"sliding_window": 7},
+    "gemma2": {"sliding_window": 7, "attn_logit_softcapping": 0.5},
+    "gemma3_text": {"sliding_window": 7, "layer_types": ["sliding_attention", "full_attention"]},
+    "llama4_text": {"no_rope_layers": [1, 0], "attention_chunk_size": 7, "floor_scale": 5, "attn_scale": 0.5},
+}
+
+
+def text_and_image_gemma():
+    text = tiny_model("gemma3_text", **_SHAPES["gemma3_text"]).config.to_dict()
+    vision = {"hidden_size": 8, "intermediate_size": 8, "num_hidden_layers": 1, "num_attention_heads": 1}
+    config = transformers.Gemma3Config(text_config=text, vision_config=vision, initializer_range=0.2)
+    return transformers.AutoModelForCausalLM.from_config(config).eval()
+
+
+@pytest.mark.parametrize("is_enough", [None, lambda _: False], ids=["long", "brief"])
+@pytest.mark.parametrize("family", [*sorted(FAMILIES), "gemma3"])
+def test_every_family_batches_and_decodes_as_plain_forward_passes_do(family, is_enough):
+    make = text_and_image_gemma if family == "gemma3" else lambda: tiny_model(family, **_SHAPES[family])
+    model, sequences = make(), related_sequences()[5:]
+    passes = count_tokens(model)
+    completions = GreedyDecoder(model, set(), 64, True).complete([Request(it, 3, is_enough) for it in sequences], WATCH)
+    assert len(passes) < len(sequences)
+    assert_plain(make(), sequences, completions, 3)
+
+
+@pytest.mark.parametrize("family", ["llama", "gemma2", "gpt_oss"])
+def test_ordinary_passes_and_the_saved_config_stay_as_they_were(family):
+    model, inputs = tiny_model(family, **_SHAPES[family]), torch.tensor(related_sequences()[:1])
+    logits, config = model(inputs).logits, model.config.to_json_string()
+    last_logits(model, related_sequences(), [1] * 12, 40)
+    assert torch.equal(model(inputs).logits, logits)
+    assert model.config.to_json_string() == config
+
+
+def test_a_model_that_cannot_batch_says_so_and_is_still_right(caplog):
+    model, sequences = tiny_model("mamba", hidden_size=32, num_hidden_layers=2, state_size=4), related_sequences()[:3]
+    completions = GreedyDecoder(model, set(), 32, True).complete([Request(it, 2) for it in sequences], WATCH)
+    assert "one input at a time" in caplog.text
+    assert_plain(model, sequences, completions, 2)
+
+
+def test_long_answers_keep_the_batch_full_and_come_as_they_finish(monkeypatch):
+    monkeypatch.setattr(generation, "_MOST_RUNNING", 10)
+    model, chance = tiny_model("llama"), random.Random(0)
+    requests = [Request(chance.sample(range(4, 1500), 3 * size), 2 + size % 5 * 9) for size in range(1, 31)]
+    passes = count_tokens(model)
+    finished = [(len(passes), *pair) for pair in GreedyDecoder(model, set(), 4096, True).stream(requests, WATCH)]
+    steps = passes[1:]
+    assert sum(steps) == sum(it.max_new_tokens - 1 for it in requests)
+    assert steps == sorted(steps, reverse=True) and steps.count(10) > len(steps) / 2
+    assert finished[0][0] == 2 and sorted(index for _, index, _ in finished) == list(range(30))
+    for _, index, completion in finished[::4]:
+        assert_plain(model, [requests[index].tokens], [completion], requests[index].max_new_tokens)
+
+
+def test_a_batch_of_long_answers_keeps_within_the_memory_for_its_cache(monkeypatch):
+    monkeypatch.setattr(generation, "cache_tokens", lambda model: 3 * 64)
+    model, sequences = tiny_model("llama"), related_sequences()
+    passes = count_tokens(model)
+    completions = GreedyDecoder(model, set(), 4096, True).complete([Request(it, 4) for it in sequences], WATCH)
+    assert max(passes[1:]) == 3
+    assert_plain(model, sequences, completions, 4)
+
+
+def test_requests_are_taken_only_as_there_is_room():
+    requests = (Request([5 + number % 1000] * 16, 1) for number in range(10**9))
+    next(GreedyDecoder(tiny_model("llama"), set(), 16, True).stream(requests, WATCH))
+    assert next(requests).tokens[0] < 300
+
+
+@pytest.mark.parametrize("costs", ["_ON_A_CPU", "_ON_A_GPU"])
+def test_attention_skips_the_empty_blocks_of_a_large_tree(costs, monkeypatch):
+    monkeypatch.setattr(prefix_tree, "_ON_A_CPU", getattr(prefix_tree, costs))
+    chance, entries, attend = random.Random(0), [], torch.nn.functional.scaled_dot_product_attention
+    sequences = [[7] * 40 + chance.sample(range(8, 1500), 100) for _ in range(40)]
+
+    def counted(queries, keys, *others, **options):
+        entries.append(len(queries) * queries.shape[2] * keys.shape[2])
+        return attend(queries, keys, *others, **options)
+
+    model = tiny_model("llama", num_hidden_layers=1, num_key_value_heads=4)
+    with monkeypatch.context() as patch:
+        patch.setattr(torch.nn.functional, "scaled_dot_product_attention", counted)
+        completions = GreedyDecoder(model, set(), 4096, True).complete([Request(it, 1) for it in sequences], WATCH)
+    assert 0 < sum(entries) < 0.06 * 4040**2
+    assert_plain(model, sequences, completions, 1)
 
 
 @pytest.mark.parametrize(("chunk_tokens", "per_call"), [(1, 12), (7, 1), (16, 5), (4096, 12)])
@@ -68,21 +164,6 @@ def test_batch_size_order_and_earlier_calls_change_nothing(chunk_tokens, per_cal
     calls = [sequences[start : start + per_call] for start in range(0, len(sequences), per_call)]
     completions = [done for call in calls for done in decoder.complete([Request(it, 4) for it in call], WATCH)]
     assert_plain(model, sequences, completions, 4)
-
-
-@pytest.mark.parametrize(
-    ("family", "changes"),
-    [
-        ("mistral", {"sliding_window": 22}),
-        ("gemma2", {"sliding_window": 8}),
-        ("mamba", {"hidden_size": 32, "num_hidden_layers": 2, "state_size": 4}),
-    ],
-)
-def test_sliding_windows_and_recurrent_layers_fall_back(family, changes):
-    model, sequences = tiny_model(family, **changes), related_sequences()
-    assert exact_length(model) < max(map(len, sequences))
-    completions = GreedyDecoder(model, set(), 32, True).complete([Request(it, 2) for it in sequences], WATCH)
-    assert_plain(model, sequences, completions, 2)
 
 
 def test_shared_tokens_are_computed_once_even_across_calls():
@@ -105,9 +186,11 @@ def test_decoding_ends_at_a_stop_token_when_enough_is_said_or_at_the_limit(use_t
     assert [(it.tokens, it.cut_off) for it in completions] == [(tokens, False), (tokens[:2], False), (tokens[:3], True)]
 
 
-def test_tree_gradients_equal_plain_ones():
-    model, sequences = tiny_model("llama"), related_sequences()[:-1]
-    weight = model.model.layers[0].mlp.down_proj.weight
+@pytest.mark.parametrize("family", ["llama", "gpt_oss"])
+def test_tree_gradients_equal_plain_ones_under_checkpointing(family):
+    model, sequences = tiny_model(family, **_SHAPES[family]).train(), related_sequences()[:-1]
+    model.gradient_checkpointing_enable({"use_reentrant": False})
+    weight = model.model.layers[0].self_attn.k_proj.weight
     tree = torch.cat(last_logits(model, sequences, [2] * len(sequences), 40))
     plain = torch.cat([model(torch.tensor([sequence])).logits[0, -2:] for sequence in sequences])
     torch.testing.assert_close(tree, plain, atol=1e-4, rtol=0)
@@ -120,8 +203,8 @@ def test_a_node_sees_exactly_its_own_sequence(sequences, data):
     tree = PrefixTree()
     paths = [tree.add(sequence) for sequence in sequences]
     start = data.draw(st.integers(0, len(tree) - 1))
-    earlier, mask = tree.visibility(start, len(tree))
-    columns = [*earlier, *range(start, len(tree))]
+    columns, mask = tree.visibility(range(start, len(tree)))
+    assert [node for tile in tree.tiles(range(start, len(tree)), 1) for node in tile] == list(range(start, len(tree)))
     for path in paths:
         if path[-1] >= start:
             assert [node for node, seen in zip(columns, mask[path[-1] - start], strict=True) if seen] == path

@@ -67,7 +67,7 @@ def test_a_conversation_is_read_as_turns_and_its_history_is_not_computed_again(s
     counts = count_tokens(guard._engine.model.model)
     together = guard.judge(asked)
     assert sum(counts) < sum(map(guard.size, asked)) / 2
-    alone = [guard.judge([PROMPT, case])[1] for case in asked]  # a plain row empties the cache
+    alone = [StreamGuard(str(saved[0])).judge([case])[0] for case in asked]
     assert [it.score for it in together] == pytest.approx([it.score for it in alone], abs=1e-5)
     assert len({it.score for it in together}) == len(asked)
 

@@ -6,7 +6,7 @@ import pytest
 import transformers
 
 from guardlab.backends.local import TransformersBackend
-from guardlab.backends.prefix_tree import PrefixTree
+from guardlab.backends.trie import PrefixTree
 from guardlab.core.conversation import cases_of, pieces
 from guardlab.core.records import PARTS
 from guardlab.data.file import File

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing
 from functools import partial
 
-from guardlab.backends.prefix_tree import PrefixTree
+from guardlab.backends.trie import PrefixTree
 from guardlab.core.protocols import Perturbation
 from guardlab.core.records import Case, Example
 from guardlab.guards.generative import GenerativeGuard

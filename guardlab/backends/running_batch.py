@@ -1,0 +1,109 @@
+"""Continuous batching: long answers are written side by side, and one that ends makes room for the next."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any, Generic, TypeVar
+
+import torch
+from torch import Tensor
+
+from guardlab.backends.attention import Blocks, Kernel, forward
+
+Owner = TypeVar("Owner")
+
+_ALIGNED = 64  # tokens; a GPU's attention kernel copies a mask whose rows are not aligned
+_FEWEST_ROWS = 8
+_LEAST_BYTES_ON_A_CPU = 2 * 10**9
+
+
+def cache_tokens(model: Any) -> int:
+    """The tokens that a batch's KV cache may hold. It goes by the machine, not by what is free, so reruns agree."""
+    weights = [*model.parameters(), *model.buffers()]
+    held = sum(it.nbytes for it in weights)
+    room = max(_LEAST_BYTES_ON_A_CPU, held // 2)
+    if cards := {it.device for it in weights if it.is_cuda}:
+        room = (sum(torch.cuda.get_device_properties(card).total_memory for card in cards) - held) // 3
+    config = model.config.get_text_config()
+    size = getattr(config, "head_dim", None) or config.hidden_size // config.num_attention_heads
+    heads = getattr(config, "num_key_value_heads", config.num_attention_heads)
+    return int(room // (2 * config.num_hidden_layers * heads * size * model.dtype.itemsize))
+
+
+@dataclass
+class _Row(Generic[Owner]):
+    owner: Owner
+    length: int  # the tokens that it has computed
+    most: int  # the length that it may reach
+
+
+class RunningBatch(Generic[Owner]):
+    """Each sequence has a row of the KV cache to itself, so that a step copies none of it."""
+
+    def __init__(self, model: Any, most_rows: int, most_tokens: int) -> None:
+        self._model = model
+        self._most_rows, self._most_tokens = most_rows, most_tokens
+        self._rows: list[_Row[Owner]] = []
+        self._cache: dict[int, Tensor] = {}  # for each layer, [rows, tokens, 2, key heads, size]
+
+    @property
+    def owners(self) -> list[Owner]:
+        return [row.owner for row in self._rows]
+
+    def has_room(self, most: int) -> bool:
+        """Whether it can take a sequence that may reach `most` tokens. An empty batch takes any."""
+        return len(self._rows) < self._shape_with(most)[0]
+
+    def _shape_with(self, most: int) -> tuple[int, int]:
+        width = max([most, *(row.most for row in self._rows)])
+        width += -width % _ALIGNED
+        return max(1, min(self._most_rows, self._most_tokens // width)), width
+
+    def add(self, owner: Owner, most: int, states: Iterable[tuple[int, Tensor]]) -> None:
+        """Take a sequence, with each layer's keys and values of the tokens that it has computed."""
+        at, (height, width) = len(self._rows), self._shape_with(most)
+        for layer, own in states:
+            stored = self._cache.get(layer)
+            if stored is None or at == len(stored) or width > stored.shape[1]:
+                before, (_, _, heads, size) = stored, own.shape
+                # A head's keys lie together, as a step reads them.
+                stored = own.new_zeros(min(height, max(_FEWEST_ROWS, 2 * at)), 2, heads, width, size).movedim(3, 1)
+                if before is not None:
+                    stored[:at, : before.shape[1]] = before[:at, :width]
+                self._cache[layer] = stored
+            stored[at, : len(own)] = own
+            stored[at, len(own) :] = 0  # no mask would hide a NaN that was left here
+        self._rows.append(_Row(owner, len(own), most))
+
+    def remove(self, at: int) -> None:
+        """Drop this row. The last one takes its place."""
+        last = self._rows.pop()
+        if at < len(self._rows):
+            self._rows[at] = last
+            for stored in self._cache.values():
+                stored[at] = stored[len(self._rows)]
+
+    def step(self, tokens: Sequence[int]) -> Tensor:
+        """The logits after one more token in each row."""
+        layout = _StepLayout(tokens, [row.length for row in self._rows], self._cache, self._model.device)
+        logits = forward(self._model, layout, range(len(tokens)))
+        for row in self._rows:
+            row.length += 1
+        return logits
+
+
+class _StepLayout:
+    def __init__(
+        self, tokens: Sequence[int], positions: Sequence[int], cache: dict[int, Tensor], device: torch.device
+    ) -> None:
+        self.tokens, self.positions = tokens, positions
+        self._cache = cache
+        self._rows, self._ends = torch.arange(len(tokens), device=device), torch.tensor(positions, device=device)
+        width = max(positions) + 1
+        self._width = width if device.type == "cpu" else width + -width % _ALIGNED
+        keys = torch.arange(self._width, device=device).expand(len(tokens), -1)
+        self._blocks = Blocks(self._ends[:, None], keys, (keys <= self._ends[:, None])[:, None])
+
+    def attend(self, layer: int, queries: Tensor, states: Tensor, kernel: Kernel) -> Tensor:
+        stored = self._cache[layer]
+        stored[self._rows.to(stored.device), self._ends.to(stored.device)] = states
+        return kernel(queries[:, None], stored[: len(queries), : self._width], self._blocks)[:, 0]
