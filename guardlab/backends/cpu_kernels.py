@@ -1,9 +1,6 @@
-"""Faster matrix products on a CPU: oneDNN on AMD processors, where MKL is half as fast, and bfloat16 in fits."""
+"""Faster matrix products on a CPU: oneDNN on AMD processors with AVX-512, and bfloat16 in fits."""
 
-import platform
 from collections.abc import Callable
-from functools import cache
-from pathlib import Path
 from typing import Any
 
 import torch
@@ -12,12 +9,15 @@ from torch import Tensor, nn
 _NARROWEST = 128  # a narrower layer gains nothing from bfloat16, and the output head should not be rounded
 
 
-@cache
 def prefers_onednn() -> bool:
-    """Whether to use oneDNN. It goes by the vendor and not by a timing, so a machine always rounds the same way."""
-    listing = Path("/proc/cpuinfo")
-    maker = listing.read_text(encoding="utf-8", errors="replace") if listing.is_file() else platform.processor()
-    return "AuthenticAMD" in maker and has_onednn()
+    """Whether oneDNN is faster than torch's default, MKL. No timing decides, so a machine always rounds the same way.
+
+    On an AMD processor with AVX-512, MKL is half as fast. With AVX2 alone both come near the processor's peak, and
+    oneDNN then loses by the rows that it is padded with.
+    """
+    features = torch.cpu.get_capabilities()
+    is_amd = features.get("sse4a")  # Intel's have no SSE4a, and a virtual machine may hide the maker's name
+    return bool(is_amd and features.get("avx512_f")) and has_onednn()
 
 
 def has_onednn() -> bool:

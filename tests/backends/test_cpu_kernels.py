@@ -1,7 +1,6 @@
 import pytest
 import torch
 
-from guardlab.backends import cpu_kernels
 from guardlab.backends.checkpoint import Checkpoint
 from guardlab.backends.cpu_kernels import has_onednn, onednn_linear, use_bfloat16, use_onednn
 from guardlab.backends.local import TransformersBackend
@@ -46,18 +45,23 @@ def test_a_model_keeps_its_logits_and_its_gradients(family, row_counts):
 
 
 @pytest.mark.parametrize(
-    ("is_amd", "dtype", "quant", "products"),
+    ("features", "dtype", "quant", "products"),
     [
-        (True, "float32", "none", "all"),
-        (True, "float32", "int8", "the head"),
-        (True, "bfloat16", "none", "none"),
-        (False, "float32", "none", "none"),
+        ("sse4a avx2 avx512_f", "float32", "none", "all"),
+        ("sse4a avx2 avx512_f", "float32", "int8", "the head"),
+        ("sse4a avx2 avx512_f", "bfloat16", "none", "none"),
+        ("sse4a avx2", "float32", "none", "none"),
+        ("avx2 avx512_f", "float32", "none", "none"),
     ],
 )
-def test_only_plain_float32_layers_on_amd_are_rerouted(
-    is_amd, dtype, quant, products, row_counts, monkeypatch, tmp_path
+def test_only_plain_float32_layers_on_amd_with_avx512_are_rerouted(
+    features, dtype, quant, products, row_counts, monkeypatch, tmp_path
 ):
-    monkeypatch.setattr(cpu_kernels, "prefers_onednn", lambda: is_amd)
+    real = torch.cpu.get_capabilities()
+    if real["architecture"] != "x86_64":
+        pytest.skip("only an x86 processor lists these features")
+    capabilities = {**real, **{name: name in features.split() for name in real if name.startswith(("sse4a", "avx"))}}
+    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: capabilities)
     backend = TransformersBackend("cpu", dtype, quant=Quantization(quant))
     backend.classifier(Checkpoint(str(save_tiny(tmp_path, "bert"))), None).classify([{"input_ids": [4, 5, 6]}])
     layers = sum(isinstance(layer, torch.nn.Linear) for layer in tiny_model("bert").modules())
