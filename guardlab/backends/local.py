@@ -32,10 +32,6 @@ def load_model(checkpoint: Checkpoint, head: Head, dtype: str, mask: Path | None
         from guardlab.backends.mask import Mask
 
         Mask.load(mask, checkpoint).fold(model)
-    if head == "classifier":
-        from guardlab.backends.padded import skip_unread_tokens
-
-        skip_unread_tokens(model)
     return model.eval()
 
 

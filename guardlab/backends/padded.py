@@ -1,4 +1,4 @@
-"""Running a sequence classifier on padded batches of similar length."""
+"""Running a sequence classifier on batches of similar length: packed where its family allows, and else padded."""
 
 from collections.abc import Iterator, Sequence
 from functools import partial
@@ -9,50 +9,46 @@ from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
 from guardlab.backends.memory import TokenBudget
+from guardlab.backends.packed import can_pack, packed_logits
 from guardlab.backends.protocols import Encoding
 
-_READ_FIRST_TOKEN = {f"{it}ForSequenceClassification" for it in ("Bert", "Roberta", "XLMRoberta", "DebertaV2")}
 _MOST_PADDING = 0.1  # of a full batch: more would cost more than another pass does
-
-
-def skip_unread_tokens(model: Any) -> None:
-    """Where the head reads the first token alone, drop the others once the last layer has attended to them."""
-    is_known = type(model).__name__ in _READ_FIRST_TOKEN and type(model).__module__.startswith("transformers.models.")
-    if is_known and not model.config.chunk_size_feed_forward:
-        model.base_model.encoder.layer[-1].attention.output.register_forward_pre_hook(_first_token)
-
-
-def _first_token(module: Any, states: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
-    return tuple(it[:, :1] for it in states)
 
 
 def classifier_logits(model: Any, encodings: Sequence[Encoding], batch_tokens: int) -> Tensor:
     """One row of logits per encoding, in order, with gradients."""
-    pad_token = model.config.get_text_config().pad_token_id
     lengths = [len(encoding["input_ids"]) for encoding in encodings]
-    order: list[int] = []
-    outputs = []
-    # A decoder with no padding token cannot find the end of a padded row.
-    for batch in _batches(lengths, 0 if pad_token is None else batch_tokens):
-        inputs = {
-            name: pad_sequence(
-                [torch.tensor(encodings[index][name]) for index in batch],
-                batch_first=True,
-                padding_value=(pad_token or 0) if name == "input_ids" else 0,
-            ).to(model.device)
-            for name in encodings[0]
-        }
-        outputs.append(model(**inputs).logits.float())
-        order += batch
-    return torch.cat(outputs)[torch.tensor(order).argsort()]
+    is_packed = can_pack(model) and all(lengths) and not any(0 in it.get("attention_mask", ()) for it in encodings)
+    if not is_packed and model.config.get_text_config().pad_token_id is None:
+        batch_tokens = 0  # a decoder with no padding token cannot find the end of a padded row
+    batches = list(length_batches(lengths, batch_tokens, is_packed))
+    run = packed_logits if is_packed else _padded_logits
+    logits = torch.cat([run(model, [encodings[index] for index in batch]).float() for batch in batches])
+    return logits[torch.tensor([index for batch in batches for index in batch]).argsort()]
 
 
-def _batches(lengths: Sequence[int], batch_tokens: int) -> Iterator[list[int]]:
+def _padded_logits(model: Any, encodings: Sequence[Encoding]) -> Tensor:
+    pad_token = model.config.get_text_config().pad_token_id or 0
+    inputs = {
+        name: pad_sequence(
+            [torch.tensor(encoding[name]) for encoding in encodings],
+            batch_first=True,
+            padding_value=pad_token if name == "input_ids" else 0,
+        ).to(model.device)
+        for name in encodings[0]
+    }
+    return model(**inputs).logits
+
+
+def length_batches(lengths: Sequence[int], batch_tokens: int, is_packed: bool = False) -> Iterator[list[int]]:
+    """The indices of each pass, shortest texts first. A pass computes at most `batch_tokens`, or one longer text."""
+    # Packed texts are padded only in a GPU's attention, where it costs little.
+    most_padding = batch_tokens * (1 if is_packed else _MOST_PADDING)
     batch: list[int] = []
     text = 0
     for index in sorted(range(len(lengths)), key=lengths.__getitem__):
-        padded = len(batch) * lengths[index]
-        if batch and (padded + lengths[index] > batch_tokens or padded - text > _MOST_PADDING * batch_tokens):
+        padding = len(batch) * lengths[index] - text
+        if batch and (text + lengths[index] + (0 if is_packed else padding) > batch_tokens or padding > most_padding):
             yield batch
             batch, text = [], 0
         batch.append(index)

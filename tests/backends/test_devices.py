@@ -30,13 +30,13 @@ def first_logprobs(model, sequences):
 
 
 def run_out_above(model, tokens):
-    """Fail after the first layer, as a device does: with part of the pass done."""
+    """Fail within the first layer, as a device does: with part of the pass done."""
 
     def check(_, inputs):
         if inputs[0].shape[:-1].numel() > tokens:
             raise torch.OutOfMemoryError("CUDA out of memory. Tried to allocate 2.00 GiB")
 
-    find_sites(model)[1].projection.register_forward_pre_hook(check)
+    find_sites(model)[0].projection.register_forward_pre_hook(check)
 
 
 @devices
