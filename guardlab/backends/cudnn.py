@@ -33,7 +33,7 @@ class _Switch:
                 torch.backends.cuda.enable_cudnn_sdp(self._was_enabled)
 
 
-_CUDNN_OFF = _Switch()
+CUDNN_OFF = _Switch()
 
 
 class _Forward:
@@ -52,7 +52,7 @@ class _Forward:
         return inspect.signature(self._inner())
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        with _CUDNN_OFF:
+        with CUDNN_OFF:
             return self._inner()(*args, **kwargs)
 
     def __reduce__(self) -> tuple[Any, ...]:

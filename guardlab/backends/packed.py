@@ -11,6 +11,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from guardlab.backends.cudnn import CUDNN_OFF
 from guardlab.backends.protocols import Encoding
 
 _FAMILIES = ("Bert", "Roberta", "XLMRoberta", "Camembert", "Electra", "DebertaV2", "DistilBert")
@@ -82,7 +83,9 @@ class _Packing:
             texts = zip(asked, keys.split(self.lengths, 1), values.split(self.lengths, 1), strict=True)
             return torch.cat([attend(*text) for text in texts], 1)
         queries = queries.transpose(0, 1) if are_firsts else self.to_grid(queries)
-        grid = attend(queries, self.to_grid(keys), self.to_grid(values), self.is_real.to(keys.device)[:, None, None])
+        mask = self.is_real.to(keys.device)[:, None, None]
+        with CUDNN_OFF:
+            grid = attend(queries, self.to_grid(keys), self.to_grid(values), mask)
         return grid.transpose(0, 1) if are_firsts else self.from_grid(grid)
 
 

@@ -144,14 +144,17 @@ def test_attention_drops_out_only_in_training():
 
 
 @pytest.mark.parametrize("name", ["roberta", "deberta-v3"])
-def test_on_a_gpu_a_layer_attends_in_one_call_and_nothing_is_read_back(name, monkeypatch):
+def test_on_a_gpu_a_layer_attends_in_one_call_without_cudnn_and_nothing_is_read_back(name, monkeypatch):
     """The meta device holds no values, and refuses to mix with the CPU as a GPU does."""
-    calls, attend = [], torch.nn.functional.scaled_dot_product_attention
-    monkeypatch.setattr(
-        torch.nn.functional, "scaled_dot_product_attention", lambda *it, **more: calls.append(1) or attend(*it, **more)
-    )
+    with_cudnn, attend = [], torch.nn.functional.scaled_dot_product_attention
+
+    def watched(*arguments, **options):
+        with_cudnn.append(torch.backends.cuda.cudnn_sdp_enabled())
+        return attend(*arguments, **options)
+
+    monkeypatch.setattr(torch.nn.functional, "scaled_dot_product_attention", watched)
     logits = classifier_logits(encoder(name).to("meta", torch.bfloat16), rows_of(*LENGTHS), 384)
-    assert (logits.shape, logits.dtype, len(calls)) == ((len(LENGTHS), 2), torch.float32, 2)
+    assert (logits.shape, logits.dtype, with_cudnn) == ((len(LENGTHS), 2), torch.float32, [False, False])
 
 
 def test_packed_passes_are_filled_with_text_unless_a_gpus_grid_would_be_mostly_padding():
