@@ -1,20 +1,22 @@
 """A chat model that runs in this process, and the helpers that it shares with a served one."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
+from itertools import chain
 from typing import Any, Protocol
 
 from jinja2 import TemplateError
 
 from guardlab.backends.checkpoint import Checkpoint
-from guardlab.backends.protocols import Failure, Messages, Reply, release
+from guardlab.backends.protocols import ChatModel, Failure, Messages, Reply, release
 from guardlab.backends.tokenization import ControlTokens
 from guardlab.core.digests import digest
 from guardlab.core.errors import InputError, require_range
 from guardlab.core.reasoning import open_tag, split_output
 from guardlab.core.records import Status
+from guardlab.core.streams import Plan, Stream, fan_out
 
 
 @dataclass(frozen=True)
@@ -33,7 +35,7 @@ class Sample:
 
 
 class Sampler(Protocol):
-    def sample(self, requests: Sequence[SampleRequest], temperature: float) -> list[Sample]: ...
+    def sample(self, requests: Iterable[SampleRequest], temperature: float) -> Stream[Sample]: ...
 
 
 def check_decoding(max_new_tokens: int, temperature: float) -> None:
@@ -52,7 +54,7 @@ def split_reasoning(output: str) -> tuple[str, str | None]:
     return (split.answer, split.trace) if split else (output.strip(), None)
 
 
-class LocalChatModel:
+class LocalChatModel(ChatModel):
     """A checkpoint's chat template and tokenizer around a sampler, which `load` creates on first use."""
 
     def __init__(
@@ -65,23 +67,26 @@ class LocalChatModel:
         self._describe_backend = describe_backend
         self._load = load
 
-    def reply(
-        self, conversations: Sequence[Messages], max_new_tokens: int, temperature: float = 0.0, seed: int = 0
-    ) -> list[Reply]:
+    def stream(
+        self, conversations: Iterable[Messages], max_new_tokens: int, temperature: float = 0.0, seed: int = 0
+    ) -> Stream[Reply]:
         check_decoding(max_new_tokens, temperature)
-        prompts = [self.render(conversation) for conversation in conversations]
-        positions = self.checkpoint.positions
-        requests = {}
-        for index, (conversation, prompt) in enumerate(zip(conversations, prompts, strict=True)):
-            tokens = self.checkpoint.tokenizer(prompt, add_special_tokens=False, verbose=False)["input_ids"]
-            if len(tokens) < positions:
-                requests[index] = SampleRequest(
-                    tokens, min(max_new_tokens, positions - len(tokens)), seed_for(conversation, seed)
-                )
-        drawn = self.sampler.sample(list(requests.values()), temperature) if requests else []
-        samples = dict(zip(requests, drawn, strict=True))
-        too_long = Sample(failure=Failure(Status.TOO_LONG, f"the conversation fills the model's {positions} tokens"))
-        return [self._read(prompt, samples.get(index, too_long)) for index, prompt in enumerate(prompts)]
+        plans = (self._plan(conversation, max_new_tokens, seed) for conversation in conversations)
+        return fan_out(plans, partial(self._sample, temperature=temperature))
+
+    def _plan(self, conversation: Messages, max_new_tokens: int, seed: int) -> Plan[SampleRequest, Sample, Reply]:
+        prompt, positions = self.render(conversation), self.checkpoint.positions
+        tokens = self.checkpoint.tokenizer(prompt, add_special_tokens=False, verbose=False)["input_ids"]
+        if len(tokens) >= positions:
+            too_long = Failure(Status.TOO_LONG, f"the conversation fills the model's {positions} tokens")
+            return [], lambda samples: Reply(failure=too_long)
+        request = SampleRequest(tokens, min(max_new_tokens, positions - len(tokens)), seed_for(conversation, seed))
+        return [request], lambda samples: self._read(prompt, samples[0])
+
+    def _sample(self, requests: Iterable[SampleRequest], temperature: float) -> Stream[Sample]:
+        rest = iter(requests)
+        if first := next(rest, None):  # or no weights are loaded
+            yield from self.sampler.sample(chain([first], rest), temperature)
 
     def describe(self) -> dict[str, Any]:
         return {

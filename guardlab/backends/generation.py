@@ -237,8 +237,8 @@ class SeededSampler:
         self.model = model
         self._stop_tokens = stop_tokens
 
-    def sample(self, requests: Sequence[SampleRequest], temperature: float) -> list[Sample]:
-        return [self._sample(request, temperature) for request in requests]
+    def sample(self, requests: Iterable[SampleRequest], temperature: float) -> Iterator[tuple[int, Sample]]:
+        return enumerate(self._sample(request, temperature) for request in requests)
 
     @torch.inference_mode()
     def _sample(self, request: SampleRequest, temperature: float) -> Sample:

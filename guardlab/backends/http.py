@@ -3,11 +3,9 @@
 import json
 import logging
 import re
-from collections import deque
-from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
-from contextlib import closing
-from functools import cached_property
-from itertools import count, pairwise
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cached_property, partial
+from itertools import pairwise
 from pathlib import Path
 from typing import Any, Literal
 
@@ -31,6 +29,7 @@ from guardlab.core.digests import digest
 from guardlab.core.errors import InputError, require_choice, require_range
 from guardlab.core.reasoning import joined, read_message
 from guardlab.core.records import Status
+from guardlab.core.streams import Plan, Stream, closed, fan_out, in_order
 
 log = logging.getLogger(__name__)
 
@@ -38,6 +37,8 @@ _CHAT_PATH = "chat/completions"
 _SAFE_CONCURRENCY = 8  # for a server that may answer one request at a time, or have a quota
 _GRID = 2**-7  # a 16-bit logit of a usual size is a multiple of this
 _UNSUPPORTED = re.compile(r"Unsupported (?:parameter|value): '(\w+)'")
+
+Prompt = tuple[str | list[int], int]  # with the most tokens to write
 
 
 class RawCompleter:
@@ -47,12 +48,10 @@ class RawCompleter:
         self.served = served
         self._top = top_logprobs or served.dialect.top_logprobs
 
-    def stream(
-        self, prompts: Iterable[tuple[str | list[int], int]], watch: Sequence[int] = (), **extra: Any
-    ) -> Generator[tuple[int, Output | Failure], None, None]:
+    def stream(self, prompts: Iterable[Prompt], watch: Sequence[int] = (), **extra: Any) -> Stream[Output | Failure]:
         served = self.served
         bodies = (served.dialect.request(served.model, *prompt, self._top, watch) | extra for prompt in prompts)
-        with closing(served.client.stream(served.completion_path, bodies)) as replies:
+        with closed(served.client.stream(served.completion_path, bodies)) as replies:
             for index, reply in replies:
                 try:
                     output = reply.failure or served.dialect.read(reply.body)
@@ -62,7 +61,7 @@ class RawCompleter:
 
     def probe(self) -> Output:
         """The completion of a fixed prompt. A server that gives no log-probabilities is refused."""
-        ((_, output),) = self.stream([(PROBE, PROBE_TOKENS)], **self.served.dialect.uncached())
+        (output,) = in_order(self.stream([(PROBE, PROBE_TOKENS)], **self.served.dialect.uncached()))
         if isinstance(output, Output) and any(step.top for step in output.steps):
             return output
         cause = output.message if isinstance(output, Failure) else "no log-probabilities"
@@ -101,27 +100,15 @@ class HttpCompleter(Completer):
                 self._served.client.url,
             )
 
-    def stream(self, requests: Iterable[Request], watch: Sequence[int]) -> Iterator[tuple[int, Completion]]:
-        context, places = self._served.context, count()
-        too_long = Failure(Status.TOO_LONG, f"beyond the server's context; set guard.max_tokens={context}")
-        sent: dict[int, tuple[int, Request]] = {}  # by their place among the prompts
-        unsent: deque[int] = deque()
+    def stream(self, requests: Iterable[Request], watch: Sequence[int]) -> Stream[Completion]:
+        return fan_out((self._plan(request, watch) for request in requests), partial(self._raw.stream, watch=watch))
 
-        def prompts() -> Iterator[tuple[str | list[int], int]]:
-            for index, request in enumerate(requests):
-                if context is not None and len(request.tokens) + request.max_new_tokens > context:
-                    unsent.append(index)
-                else:
-                    sent[next(places)] = index, request
-                    yield self._prompt(request), request.max_new_tokens
-
-        with closing(self._raw.stream(prompts(), watch)) as outputs:
-            for place, output in outputs:
-                while unsent:
-                    yield unsent.popleft(), Completion(failure=too_long)
-                index, request = sent.pop(place)
-                yield index, self._read(request, output, watch)
-        yield from ((index, Completion(failure=too_long)) for index in unsent)
+    def _plan(self, request: Request, watch: Sequence[int]) -> Plan[Prompt, Output | Failure, Completion]:
+        context = self._served.context
+        if context is not None and len(request.tokens) + request.max_new_tokens > context:
+            too_long = Failure(Status.TOO_LONG, f"beyond the server's context; set guard.max_tokens={context}")
+            return [], lambda outputs: Completion(failure=too_long)
+        return [(self._prompt(request), request.max_new_tokens)], lambda outputs: self._read(request, outputs[0], watch)
 
     def _prompt(self, request: Request) -> str | list[int]:
         tokens = list(request.tokens)
@@ -197,31 +184,43 @@ def _letters(text: str) -> str:
     return re.sub(r"[^A-Za-z0-9]", "", text)
 
 
-class HttpChatModel:
+class HttpChatModel(ChatModel):
     """A served chat model, reached through /chat/completions. It needs no local files."""
 
     def __init__(self, find: Callable[[], ServedModel]) -> None:
         self._find = find
         self._unsupported: set[str] = set()  # settings that the model rejected
 
-    def reply(
-        self, conversations: Sequence[Messages], max_new_tokens: int, temperature: float = 0.0, seed: int = 0
-    ) -> list[Reply]:
+    def stream(
+        self, conversations: Iterable[Messages], max_new_tokens: int, temperature: float = 0.0, seed: int = 0
+    ) -> Stream[Reply]:
         check_decoding(max_new_tokens, temperature)
-        bodies = [self._request(each, max_new_tokens, temperature, seed) for each in conversations]
-        return [_read_chat(reply) for reply in self._ask(bodies)]
+        bodies = (self._request(each, max_new_tokens, temperature, seed) for each in conversations)
+        return self._ask(enumerate(bodies))
 
-    def _ask(self, bodies: Sequence[dict[str, Any]]) -> list[HttpReply]:
+    def _ask(self, bodies: Iterable[tuple[int, dict[str, Any]]]) -> Stream[Reply]:
         """The replies. OpenAI's reasoning models reject settings one at a time; those requests go again without."""
-        replies = self._served.client.post_all(_CHAT_PATH, [self._supported(body) for body in bodies])
-        named = {at: name for at, reply in enumerate(replies) if (name := _rejected_setting(reply))}
-        if new := set(named.values()) - self._unsupported:
-            self._unsupported |= new
-            if "temperature" in new:
-                log.warning("%s takes no temperature: it samples at its own, so its replies vary.", self._served.model)
-            for at, reply in zip(named, self._ask([bodies[at] for at in named]), strict=True):
-                replies[at] = reply
-        return replies
+        sent: dict[int, tuple[int, dict[str, Any], set[str]]] = {}  # with the settings that were left out
+        again = []
+
+        def supported() -> Iterator[dict[str, Any]]:
+            for place, (index, body) in enumerate(bodies):
+                sent[place] = index, body, set(self._unsupported)
+                yield self._supported(body)
+
+        with closed(self._served.client.stream(_CHAT_PATH, supported())) as replies:
+            for place, reply in replies:
+                index, body, left_out = sent.pop(place)
+                if (name := _rejected_setting(reply)) is None or name in left_out:
+                    yield index, _read_chat(reply)
+                    continue
+                if name == "temperature" and name not in self._unsupported:
+                    model = self._served.model
+                    log.warning("%s takes no temperature: it samples at its own, so its replies vary.", model)
+                self._unsupported.add(name)
+                again.append((index, body))
+        if again:
+            yield from self._ask(again)
 
     def _supported(self, body: dict[str, Any]) -> dict[str, Any]:
         # Other servers may ignore the limit's newer name, and then never stop.
@@ -255,7 +254,7 @@ class HttpChatModel:
         client = self._served.client
         reply = client.post(_CHAT_PATH, self._supported(body) | wanted, tolerate=[403])  # OpenAI's "no logprobs here"
         if reply.status == 400 or (reply.status == 403 and "logprobs" in error_field(reply, "message")):
-            self._ask([body])  # so that the description says which settings do not apply
+            in_order(self._ask([(0, body)]))  # so that the description says which settings do not apply
         try:
             return [step for step in listed_steps(reply.body["choices"][0]["logprobs"]["content"], "token") if step.top]
         except MALFORMED:

@@ -7,6 +7,7 @@ from typing import Any, Literal, Protocol
 
 from guardlab.backends.checkpoint import Checkpoint
 from guardlab.core.records import Status
+from guardlab.core.streams import in_order
 
 Head = Literal["causal", "classifier"]
 Encoding = Mapping[str, Sequence[int]]  # input_ids, and whatever else the tokenizer gives
@@ -60,8 +61,7 @@ class Completer(Protocol):
 
     def complete(self, requests: Sequence[Request], watch: Sequence[int]) -> list[Completion]:
         """One completion per request, in order."""
-        finished = dict(self.stream(requests, watch))
-        return [finished[index] for index in range(len(requests))]
+        return in_order(self.stream(requests, watch))
 
 
 def release(engine: object) -> None:
@@ -90,10 +90,19 @@ class Reply:
 class ChatModel(Protocol):
     """A chat model. Creating one loads no weights and contacts no server."""
 
+    def stream(
+        self, conversations: Iterable[Messages], max_new_tokens: int, temperature: float = 0.0, seed: int = 0
+    ) -> Iterator[tuple[int, Reply]]:
+        """Each conversation's index and reply as it finishes. A reply depends on the seed, not on the batch.
+
+        It takes conversations only as it has room for them. Closing the iterator drops those that are still at work.
+        """
+
     def reply(
         self, conversations: Sequence[Messages], max_new_tokens: int, temperature: float = 0.0, seed: int = 0
     ) -> list[Reply]:
-        """One reply per conversation, in order. It depends on the conversation and the seed, not on the batch."""
+        """One reply per conversation, in order."""
+        return in_order(self.stream(conversations, max_new_tokens, temperature, seed))
 
     def describe(self) -> dict[str, Any]:
         """Provenance for results.json."""

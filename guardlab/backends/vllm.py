@@ -5,7 +5,7 @@ import re
 import tempfile
 import weakref
 from collections import deque
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from importlib.util import find_spec
@@ -21,6 +21,7 @@ from guardlab.backends.quantization import Quantization
 from guardlab.core.errors import InputError, require_choice, require_range
 from guardlab.core.files import cache_dir
 from guardlab.core.records import Status
+from guardlab.core.streams import Stream, closed
 
 _DEFAULTS = {
     "VLLM_NO_USAGE_STATS": "1",
@@ -97,23 +98,21 @@ class Engine(Completer):
             Status.ERROR, f"the input is beyond the engine's {self._context} tokens; set guard.max_tokens to that"
         )
 
-    def stream(self, requests: Iterable[Request], watch: Sequence[int]) -> Iterator[tuple[int, Completion]]:
+    def stream(self, requests: Iterable[Request], watch: Sequence[int]) -> Stream[Completion]:
         # Without `logprobs`, vLLM ranks no vocabulary. Flat ones are arrays, and not an object for each token.
         reported = {"logprob_token_ids": list(watch), "flat_logprobs": True} if watch else {}
         return self._generate(((request, {"temperature": 0.0, **reported}) for request in requests), watch)
 
-    def sample(self, requests: Sequence[SampleRequest], temperature: float) -> list[Sample]:
+    def sample(self, requests: Iterable[SampleRequest], temperature: float) -> Stream[Sample]:
         asked = (
             (Request(each.tokens, each.max_new_tokens), {"temperature": temperature, "seed": each.seed})
             for each in requests
         )
-        finished = dict(self._generate(asked, ()))
-        in_order = (finished[index] for index in range(len(requests)))
-        return [Sample(it.tokens if it.cut_off else it.tokens[:-1], it.cut_off, it.failure) for it in in_order]
+        with closed(self._generate(asked, ())) as completions:
+            for index, it in completions:
+                yield index, Sample(it.tokens if it.cut_off else it.tokens[:-1], it.cut_off, it.failure)
 
-    def _generate(
-        self, asked: Iterable[tuple[Request, dict[str, Any]]], watch: Sequence[int]
-    ) -> Iterator[tuple[int, Completion]]:
+    def _generate(self, asked: Iterable[tuple[Request, dict[str, Any]]], watch: Sequence[int]) -> Stream[Completion]:
         """Keep the engine's queue full from `asked`, in its order, so that neighbours find their prefix cached."""
         finished: deque[tuple[str, int, Completion]] = deque()
         sizes: dict[str, int] = {}  # of this stream's requests, until they are handed over
@@ -266,7 +265,10 @@ class VllmBackend:
         )
 
     def chatter(self, model: str, key: str = "model") -> ChatModel:
-        return LocalChatModel(Checkpoint(model, key=key), self.describe, lambda files: self.completer(files, None))
+        def describe() -> dict[str, Any]:  # cached replies, unlike verdicts, outlive a change to this code
+            return self.describe() | ({} if self._chosen_dtype() == "float32" else {"head": "float32"})
+
+        return LocalChatModel(Checkpoint(model, key=key), describe, lambda files: self.completer(files, None))
 
     def _chosen_dtype(self) -> str:
         """The dtype to run in. vLLM's own `auto` is usually bfloat16, which is slow on most CPUs."""

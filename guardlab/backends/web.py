@@ -10,7 +10,7 @@ import time
 import weakref
 import zlib
 from collections import deque
-from collections.abc import AsyncIterator, Callable, Collection, Generator, Iterable
+from collections.abc import AsyncIterator, Callable, Collection, Iterable
 from concurrent.futures import Future
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
@@ -29,6 +29,7 @@ from guardlab.backends.protocols import Failure
 from guardlab.core.errors import InputError, require_range
 from guardlab.core.limits import REPLY_SIZE, TOO_DEEP, too_deep
 from guardlab.core.records import Status
+from guardlab.core.streams import Stream, in_order
 
 log = logging.getLogger(__name__)
 
@@ -116,7 +117,7 @@ class WebClient:
         self.is_answer: Callable[[int, Any], bool] = lambda status, body: False
         self._setting = setting
         self.concurrency = self._safe_concurrency = concurrency
-        self._may_widen = True
+        self._may_widen, self._is_tried = True, False
         self._timeout_s, self._retries = timeout_s, retries
         self._limiter = RateLimiter(requests_per_s, tokens_per_minute)
         self._max_reply_bytes = REPLY_SIZE.value
@@ -124,19 +125,16 @@ class WebClient:
         self._lost_in_a_row = 0
 
     def get(self, path: str, *, tolerate: Collection[int] = ()) -> HttpReply:
-        return dict(self._stream("GET", path, [None], tolerate))[0]
+        return in_order(self._stream("GET", path, [None], tolerate))[0]
 
     def post(self, path: str, body: Any, *, tolerate: Collection[int] = ()) -> HttpReply:
         return self.post_all(path, [body], tolerate=tolerate)[0]
 
     def post_all(self, path: str, bodies: Iterable[Any], *, tolerate: Collection[int] = ()) -> list[HttpReply]:
         """What `stream` gives, in the order of the bodies."""
-        replies = dict(self.stream(path, bodies, tolerate=tolerate))
-        return [replies[index] for index in range(len(replies))]
+        return in_order(self.stream(path, bodies, tolerate=tolerate))
 
-    def stream(
-        self, path: str, bodies: Iterable[Any], *, tolerate: Collection[int] = ()
-    ) -> Generator[tuple[int, HttpReply], None, None]:
+    def stream(self, path: str, bodies: Iterable[Any], *, tolerate: Collection[int] = ()) -> Stream[HttpReply]:
         """Each body's index and reply, as it arrives. A status in `tolerate`, such as a probe's 404, ends nothing.
 
         Bodies are taken only as there is room, and closing the iterator drops the requests in flight.
@@ -172,22 +170,25 @@ class WebClient:
 
     def _stream(
         self, method: str, path: str, contents: Iterable[bytes | None], tolerate: Collection[int]
-    ) -> Generator[tuple[int, HttpReply], None, None]:
+    ) -> Stream[HttpReply]:
         url, unsent = self._address(path), enumerate(contents)
         pending: dict[Future[HttpReply], int] = {}
         finished: SimpleQueue[Future[HttpReply]] = SimpleQueue()
         try:
             while True:
                 # As many wait as are in flight, so that the server has work while the caller is busy.
-                for index, content in islice(unsent, max(0, 2 * self.concurrency - len(pending))):
+                # The very first goes alone, so that a wrong key or address costs one request.
+                room = 2 * self.concurrency if self._is_tried else 1
+                for index, content in islice(unsent, max(0, room - len(pending))):
                     session = self._session
                     asking = self._ask(session, method, url, content, tolerate)
                     pending[future := asyncio.run_coroutine_threadsafe(asking, session.loop)] = index
                     future.add_done_callback(finished.put)
                 if not pending:
                     return
-                future = finished.get()
-                yield pending.pop(future), future.result()
+                reply = (future := finished.get()).result()
+                self._is_tried = True
+                yield pending.pop(future), reply
         finally:
             for future in reversed(pending):  # those that wait go first, or they would take the freed slots
                 future.cancel()

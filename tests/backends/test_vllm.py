@@ -16,6 +16,7 @@ from guardlab.backends.protocols import Request
 from guardlab.backends.quantization import Quantization
 from guardlab.core.errors import InputError
 from guardlab.core.records import Status
+from guardlab.core.streams import in_order
 from guardlab.formats.policy import PolicyQuestion
 from guardlab.guards.generative import GenerativeGuard
 from tests.tiny_models import save_tiny
@@ -114,7 +115,7 @@ def test_a_second_call_amid_a_stream_takes_none_of_its_answers(engine):
 
 def test_failures_and_cut_offs_keep_their_places(engine):
     prompts = [[2], [1] * 500, [9], [499]]
-    ended, too_long, cut, broken = engine.sample([SampleRequest(prompt, 3, 0) for prompt in prompts], 0.7)
+    ended, too_long, cut, broken = in_order(engine.sample([SampleRequest(prompt, 3, 0) for prompt in prompts], 0.7))
     assert (ended.tokens, ended.cut_off, cut.tokens, cut.cut_off) == ([2, 1], False, [9, 8, 7], True)
     assert (too_long.failure.status, broken.failure.status) == (Status.ERROR, Status.ERROR)
     assert "guard.max_tokens" in too_long.failure.message

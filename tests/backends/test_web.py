@@ -45,6 +45,15 @@ def client(url, **options):
     return WebClient(url, setting="guard", **options)
 
 
+def tried(server, **options):
+    """A client that is past its first request, which goes alone."""
+    server.script = lambda request: request.body
+    caller = client(server.url, **options)
+    caller.get("")
+    server.requests.clear()
+    return caller
+
+
 def test_replies_keep_their_order_and_concurrency_is_bounded(server):
     together, inside, peaks = threading.Barrier(3, timeout=30), set(), []
 
@@ -55,24 +64,25 @@ def test_replies_keep_their_order_and_concurrency_is_bounded(server):
         inside.remove(request.body)
         return request.body
 
+    caller = tried(server, concurrency=3)
     server.script = script
-    replies = client(server.url, concurrency=3).post_all("", range(12))
+    replies = caller.post_all("", range(12))
     assert [reply.body for reply in replies] == list(range(12))
     assert max(peaks) == 3
     assert all(reply.status == 200 and reply.latency_ms > 0 for reply in replies)
 
 
 def test_a_slow_request_holds_up_no_other(server):
+    caller, taken = tried(server, concurrency=2), count()
     server.script = lambda request: server.closing.wait() if request.body == 0 else request.body
-    taken = count()
-    stream = client(server.url, concurrency=2).stream("", taken)
+    stream = caller.stream("", taken)
     assert [(index, reply.body) for index, reply in islice(stream, 30)] == [(it, it) for it in range(1, 31)]
     assert next(taken) <= 34
 
 
 def test_closing_a_stream_drops_its_requests(server):
+    caller = tried(server, concurrency=1)
     server.script = lambda request: server.closing.wait() if request.body in range(1, 99) else request.body
-    caller = client(server.url, concurrency=1)
     stream = caller.stream("", range(99))
     next(stream)
     stream.close()
@@ -82,15 +92,15 @@ def test_closing_a_stream_drops_its_requests(server):
 
 def test_connections_are_kept_and_each_has_its_own_pool(server):
     together, threads = threading.Barrier(4, timeout=30), set()
+    caller = tried(server, concurrency=4)
     server.script = lambda request: threads.add(threading.current_thread()) or together.wait()
-    caller = client(server.url, concurrency=4)
     caller.post_all("", range(20))
     assert len(threads) == len(caller._session._idle) == 4  # the server gives a connection a thread
 
 
 @pytest.mark.parametrize("status", [429, 503, None])
 def test_a_crowd_that_the_server_cannot_bear_costs_no_reply(server, status, caplog):
-    caller = client(server.url, concurrency=2, retries=0, timeout_s=60 if status else 1)
+    caller = tried(server, concurrency=2, retries=0, timeout_s=60 if status else 2)
     caller.widen(32)
     refusal = Response(status=status) if status else Response(drip=True)
     server.script = lambda request: refusal if caller.concurrency > 2 else request.body
@@ -185,7 +195,7 @@ def test_a_refusal_ends_the_run_at_once(server, status, cure):
     with pytest.raises(InputError, match=cure) as caught:
         caller.post_all("", range(100))
     assert KEY not in str(caught.value)
-    assert len(server.requests) <= 4
+    assert len(server.requests) == 1
     assert caller.get("", tolerate=[status]).status == status
     assert {request.path for request in server.requests} == {"/"}
 
