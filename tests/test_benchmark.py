@@ -53,6 +53,15 @@ def test_contenders_agree_and_guardlab_computes_the_fewest_tokens(benchmark):
     assert float(re.search(r"within (\S+)", sections["mask_training"])[1]) < 1e-4
 
 
+def test_long_answers_are_the_same_as_those_of_generate(benchmark):
+    _, tables = benchmark("reasoning --shape tiny --device cpu --rows 4")
+
+    ours, *peers = tables["reasoning"][:4]
+    assert [peer[3] for peer in peers] == ["4 of 4"] * 3
+    assert 4 * 200 < int(ours[4].replace(",", "")) < min(int(peer[4].replace(",", "")) for peer in peers)
+    assert tables["goals"][0][2] == min((peer[2] for peer in peers), key=lambda ratio: float(ratio[:-1]))
+
+
 def test_whole_commands_are_measured_in_their_own_process(benchmark):
     _, tables = benchmark("scale start_up --rows 1")
     short, long = benchmark("long_chats --rows 30")[1]["long_chats"]

@@ -17,7 +17,8 @@ from transformers import GenerationConfig
 from guardlab.backends.attention import takes_layouts
 from guardlab.backends.chat import Sample, SampleRequest
 from guardlab.backends.memory import TokenBudget
-from guardlab.backends.prefix_tree import CHUNKS_PER_TREE, TreeState
+from guardlab.backends.placement import CHUNKS_PER_TREE
+from guardlab.backends.prefix_tree import TreeState
 from guardlab.backends.protocols import NOT_FINITE, Completer, Completion, Failure, Request
 from guardlab.backends.running_batch import RunningBatch, cache_tokens
 from guardlab.backends.trie import ROOT, group_by_prefix
@@ -108,7 +109,14 @@ class GreedyDecoder(Completer):
 
     def stream(self, requests: Iterable[Request], watch: Sequence[int]) -> Iterator[tuple[int, Completion]]:
         taken: dict[int, _Job] = {}
-        fresh = (taken.setdefault(index, _Job(index, request)) for index, request in enumerate(requests))
+        has_all = False
+
+        def take() -> Iterator[_Job]:
+            nonlocal has_all
+            yield from (taken.setdefault(index, _Job(index, request)) for index, request in enumerate(requests))
+            has_all = True
+
+        fresh = take()
         decode = self._decode_together if self._use_tree else self._decode_alone
         finished = decode(fresh, watch)
 
@@ -119,8 +127,9 @@ class GreedyDecoder(Completer):
 
         while job := self._budget.run(lambda _: next(finished, None), start_over):
             yield job.index, taken.pop(job.index).completion
+        if not has_all:
+            raise MemoryError  # it ran out while a request was being made, which ended the requests
 
-    @torch.inference_mode()
     def _decode_together(self, jobs: Iterator[_Job], watch: Sequence[int]) -> Iterator[_Job]:
         chunk = self._budget.tokens
         batch = RunningBatch[_Job](self._model, min(chunk, _MOST_RUNNING), int(self._cache_share * chunk))
@@ -138,6 +147,7 @@ class GreedyDecoder(Completer):
         while batch.owners:
             yield from self._step(batch, watch)
 
+    @torch.inference_mode()
     def _decode_in_tree(self, state: TreeState, jobs: list[_Job], watch: Sequence[int]) -> Iterator[_Job]:
         """Read the inputs, and write on for as long as an answer may be brief. Yields the jobs that finish."""
         tree, is_first = state.tree, True
@@ -162,6 +172,7 @@ class GreedyDecoder(Completer):
                         yield job
             jobs, is_first = [job for job in jobs if not job.is_done and job.may_be_brief], False
 
+    @torch.inference_mode()
     def _step(self, batch: RunningBatch[_Job], watch: Sequence[int]) -> Iterator[_Job]:
         jobs = batch.owners
         steps = _steps(batch.step([job.completion.tokens[-1] for job in jobs]), watch)
@@ -170,7 +181,6 @@ class GreedyDecoder(Completer):
                 yield jobs[at]
                 batch.remove(at)
 
-    @torch.inference_mode()
     def _decode_alone(self, jobs: Iterator[_Job], watch: Sequence[int]) -> Iterator[_Job]:
         for job in jobs:
             inputs = torch.tensor([job.request.tokens], device=self._model.device)

@@ -17,7 +17,7 @@ log = logging.getLogger(__name__)
 DeviceMap = dict[str, Device]  # as accelerate takes it: a device for each module, or under "" for the whole model
 
 _BITS = {"int8": 8, "nf4": 4.5, "int4": 4.5}
-CACHED_BATCHES = 8  # about so many batches' keys and values are held at once
+CHUNKS_PER_TREE = 8  # a prefix tree holds the keys and values of about so many passes
 _ACTIVATIONS = 32  # hidden states' worth for each token at the widest point of a pass, logits aside
 
 
@@ -109,7 +109,7 @@ class Need:
 
     @property
     def cache(self) -> int:
-        tokens = CACHED_BATCHES * self.batch_tokens if self.head == "causal" and not self.extra else 0
+        tokens = CHUNKS_PER_TREE * self.batch_tokens if self.head == "causal" and not self.extra else 0
         return tokens * cache_bytes(self.checkpoint.config, self._width)
 
     @property

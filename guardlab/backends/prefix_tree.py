@@ -13,7 +13,6 @@ from torch import Tensor
 from guardlab.backends.attention import Blocks, Kernel, forward, takes_layouts
 from guardlab.backends.trie import PrefixTree, group_by_prefix, shared_length
 
-CHUNKS_PER_TREE = 8  # bounds the memory held in keys and values
 _ROWS = 32  # tokens; matrix kernels pad to such multiples
 _KEYS_AT_ONCE = 2**16  # bounds the copy of keys and values that one call of the attention kernel gets
 

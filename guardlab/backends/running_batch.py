@@ -8,6 +8,9 @@ import torch
 from torch import Tensor
 
 from guardlab.backends.attention import Blocks, Kernel, forward
+from guardlab.backends.memory import free_memory
+from guardlab.backends.placement import cache_bytes
+from guardlab.core.limits import GPU_MEMORY
 
 Owner = TypeVar("Owner")
 
@@ -17,16 +20,17 @@ _LEAST_BYTES_ON_A_CPU = 2 * 10**9
 
 
 def cache_tokens(model: Any) -> int:
-    """The tokens that a batch's KV cache may hold. It goes by the machine, not by what is free, so reruns agree."""
+    """The tokens that a batch's KV cache may hold. Unless memory is short, it is the same in every run here."""
     weights = [*model.parameters(), *model.buffers()]
     held = sum(it.nbytes for it in weights)
-    room = max(_LEAST_BYTES_ON_A_CPU, held // 2)
     if cards := {it.device for it in weights if it.is_cuda}:
-        room = (sum(torch.cuda.get_device_properties(card).total_memory for card in cards) - held) // 3
-    config = model.config.get_text_config()
-    size = getattr(config, "head_dim", None) or config.hidden_size // config.num_attention_heads
-    heads = getattr(config, "num_key_value_heads", config.num_attention_heads)
-    return int(room // (2 * config.num_hidden_layers * heads * size * model.dtype.itemsize))
+        total = sum(GPU_MEMORY.value or torch.cuda.get_device_properties(card).total_memory for card in cards)
+        room = (total - held) // 3  # a tree's cache and a pass take the rest
+    else:
+        room, free = max(_LEAST_BYTES_ON_A_CPU, held // 2), free_memory()
+        while room > free // 2:  # a process that takes too much main memory is killed, with no error to catch
+            room //= 2
+    return int(room // cache_bytes(model.config, model.dtype.itemsize))
 
 
 @dataclass

@@ -10,7 +10,8 @@ from torch import Tensor, nn
 from transformers.models.qwen3.modeling_qwen3 import Qwen3Model, Qwen3PreTrainedModel, Qwen3RMSNorm
 
 from guardlab.backends.memory import TokenBudget
-from guardlab.backends.prefix_tree import CHUNKS_PER_TREE, TreeState
+from guardlab.backends.placement import CHUNKS_PER_TREE
+from guardlab.backends.prefix_tree import TreeState
 from guardlab.backends.trie import group_by_prefix
 
 _SIDES = ("", "query_")  # the heads for a response, and for a prompt

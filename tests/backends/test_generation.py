@@ -137,6 +137,15 @@ def test_requests_are_taken_only_as_there_is_room():
     assert next(requests).tokens[0] < 300
 
 
+def test_requests_that_end_for_want_of_memory_are_not_dropped_silently():
+    def requests():
+        yield Request([5, 6], 1)
+        raise MemoryError
+
+    with pytest.raises(MemoryError):
+        list(GreedyDecoder(tiny_model("llama"), set(), 64, True).stream(requests(), WATCH))
+
+
 @pytest.mark.parametrize("costs", ["_ON_A_CPU", "_ON_A_GPU"])
 def test_attention_skips_the_empty_blocks_of_a_large_tree(costs, monkeypatch):
     monkeypatch.setattr(prefix_tree, "_ON_A_CPU", getattr(prefix_tree, costs))
