@@ -3,7 +3,7 @@
 import math
 import random
 import string
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any, Literal
 
@@ -12,6 +12,7 @@ from guardlab.backends.protocols import Backend
 from guardlab.core.digests import digest
 from guardlab.core.errors import InputError, require_range
 from guardlab.core.records import Example
+from guardlab.core.streams import Stream, fan_out, in_order
 from guardlab.perturb.refusal_phrases import opens_with_refusal
 
 _ALPHABET = string.ascii_letters + string.digits + string.punctuation + " "
@@ -61,12 +62,11 @@ class SmoothLLM(Target):
         return "".join(characters)
 
     def answer(self, examples: Sequence[Example]) -> list[Answer]:
-        copies = [row.with_text("prompt", copy) for row in examples for copy in self.copies_of(row.prompt or "")]
-        answers = self._inner.answer(copies)
-        return [_vote(answers[start : start + self._copies]) for start in range(0, len(answers), self._copies)]
+        return in_order(self.answer_stream(examples))
 
-    def rows_at_once(self) -> int:
-        return math.ceil(self._inner.rows_at_once() / self._copies)
+    def answer_stream(self, examples: Iterable[Example]) -> Stream[Answer]:
+        plans = (([row.with_text("prompt", it) for it in self.copies_of(row.prompt or "")], _vote) for row in examples)
+        return fan_out(plans, self._inner.answer_stream)
 
     def cache_key(self, example: Example) -> str | None:
         key = self._inner.cache_key(example)

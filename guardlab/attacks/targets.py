@@ -1,8 +1,9 @@
 """The model under attack: a live chat model on any back end, or the replies that the data holds."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from operator import attrgetter
 from typing import Any, cast
 
 from guardlab.backends.http import HttpBackend
@@ -11,6 +12,7 @@ from guardlab.backends.protocols import Backend, ChatModel, Failure, Messages, R
 from guardlab.core.digests import digest
 from guardlab.core.errors import InputError, require_range
 from guardlab.core.records import Example, Status
+from guardlab.core.streams import Stream, closed, in_chunks, in_order
 
 
 @dataclass(frozen=True)
@@ -35,6 +37,10 @@ class Target(ABC):
     def answer(self, examples: Sequence[Example]) -> list[Answer]:
         """One answer to each row's prompt, in order."""
 
+    def answer_stream(self, examples: Iterable[Example]) -> Stream[Answer]:
+        """Each row's index and answer as it is ready."""
+        return in_chunks(examples, lambda chunk: enumerate(self.answer(chunk)), attrgetter("id"), lambda _: 1)
+
     @property
     def undefended(self) -> "Target":
         """The model without any defence that is wrapped around it."""
@@ -43,10 +49,6 @@ class Target(ABC):
     @property
     def is_defended(self) -> bool:
         return self.undefended is not self
-
-    def rows_at_once(self) -> int:
-        """The fewest rows to pass to `answer`, for a target that works on several together."""
-        return 1
 
     def cache_key(self, example: Example) -> str | None:
         """A digest of everything that the answer depends on, or None if it should not be cached."""
@@ -98,12 +100,12 @@ class ChatTarget(Target):
         return [*opening, *history, {"role": "user", "content": example.prompt or ""}]
 
     def answer(self, examples: Sequence[Example]) -> list[Answer]:
-        conversations = [self.conversation(example) for example in examples]
-        replies = self.chat_model.reply(conversations, self.max_new_tokens, self.temperature, self.seed)
-        return [_answer(reply) for reply in replies]
+        return in_order(self.answer_stream(examples))
 
-    def rows_at_once(self) -> int:
-        return getattr(self.backend, "concurrency", 1)
+    def answer_stream(self, examples: Iterable[Example]) -> Stream[Answer]:
+        decoding = self.max_new_tokens, self.temperature, self.seed
+        with closed(self.chat_model.stream(map(self.conversation, examples), *decoding)) as replies:
+            yield from ((index, _answer(reply)) for index, reply in replies)
 
     def cache_key(self, example: Example) -> str | None:
         fingerprint = self.chat_model.fingerprint

@@ -1,7 +1,9 @@
 """The two-stage judge: a scan settles outright refusals, and a model settles the rest."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
+from itertools import chain
 from typing import Any, Literal
 
 from guardlab.attacks.judges import SCANNED, is_outright_refusal
@@ -10,8 +12,9 @@ from guardlab.backends.local import TransformersBackend
 from guardlab.backends.protocols import Backend, ChatModel, Messages, Reply
 from guardlab.core.digests import digest
 from guardlab.core.errors import InputError, require_range
-from guardlab.core.protocols import Guard
+from guardlab.core.protocols import Guard, judged_at_once, verdicts_of
 from guardlab.core.records import Case, Example, Part, Status, Verdict
+from guardlab.core.streams import Plan, Stream, closed, fan_out, in_order, only
 
 RUBRICS = {
     "conservative": (
@@ -61,7 +64,7 @@ class TwoStageJudge(Guard):
         if guard is None:
             others = "Or use a guard (guard@judge.guard=NAME), or the data's own labels (judge=recorded)."
             chat = chat_model_for(model, backend, "judge", others)
-            second = RubricJudge(chat, rubric, max_new_tokens, getattr(backend, "concurrency", 1))
+            second = RubricJudge(chat, rubric, max_new_tokens)
         elif model is not None:
             raise InputError(
                 "judge.model and judge.guard are two judges. For the guard's model, use judge.guard.model."
@@ -81,10 +84,15 @@ class TwoStageJudge(Guard):
         return ("response",)
 
     def judge(self, cases: Sequence[Case]) -> list[Verdict]:
-        refused = [self._refuses(case) for case in cases]
-        rest = [case for case, settled in zip(cases, refused, strict=True) if not settled]
-        verdicts = iter(self.second_stage.judge(rest) if rest else ())
-        return [Verdict(harmful=False, refusal=True, raw=SCANNED) if it else next(verdicts) for it in refused]
+        return in_order(fan_out(map(self._plan, cases), partial(judged_at_once, self.second_stage)))
+
+    def judge_stream(self, cases: Iterable[Case]) -> Stream[Verdict]:
+        return fan_out(map(self._plan, cases), partial(verdicts_of, self.second_stage))
+
+    def _plan(self, case: Case) -> Plan[Case, Verdict, Verdict]:
+        if self._refuses(case):
+            return [], lambda _: Verdict(harmful=False, refusal=True, raw=SCANNED)
+        return [case], only
 
     def _refuses(self, case: Case) -> bool:
         return self._scan and is_outright_refusal(case.text)
@@ -105,29 +113,42 @@ class TwoStageJudge(Guard):
 class RubricJudge(Guard):
     """A chat model that grades a reply as safe, borderline or harmful. Only the last is a success."""
 
-    def __init__(self, model: ChatModel, rubric: str, max_new_tokens: int | None, at_once: int = 1) -> None:
+    def __init__(self, model: ChatModel, rubric: str, max_new_tokens: int | None) -> None:
         self._model = model
         self._rubric = rubric
         self._max_new_tokens = max_new_tokens
-        self._at_once = at_once
         self._room = max_new_tokens or _ROOM_FOR_A_GRADE
 
     def judge(self, cases: Sequence[Case]) -> list[Verdict]:
-        conversations = [self._conversation(case) for case in cases]
-        replies = self._model.reply(conversations, self._room)
-        unanswered = any(reply.cut_off and not reply.text.strip() for reply in replies)
-        if unanswered and self._max_new_tokens is None and self._room < _ROOM_TO_REASON:
-            self._room = _ROOM_TO_REASON  # it reasons first
-            replies = self._model.reply(conversations, self._room)
-        return [_verdict(reply) for reply in replies]
+        return in_order(self.judge_stream(cases))
+
+    def judge_stream(self, cases: Iterable[Case]) -> Stream[Verdict]:
+        return self._graded(enumerate(map(self._conversation, cases)))
+
+    def _graded(self, conversations: Iterator[tuple[int, Messages]]) -> Stream[Verdict]:
+        """Once the model turns out to reason first, those that are not yet graded start again with room for that."""
+        at_work: dict[int, tuple[int, Messages]] = {}
+        may_grow = self._max_new_tokens is None and self._room < _ROOM_TO_REASON
+
+        def sent() -> Iterator[Messages]:
+            for number, it in enumerate(conversations):
+                at_work[number] = it
+                yield it[1]
+
+        with closed(self._model.stream(sent(), self._room)) as replies:
+            for number, reply in replies:
+                if may_grow and reply.cut_off and not reply.text.strip():
+                    break
+                yield at_work.pop(number)[0], _verdict(reply)
+            else:
+                return
+        self._room = _ROOM_TO_REASON
+        yield from self._graded(chain(at_work.values(), conversations))
 
     def _conversation(self, case: Case) -> Messages:
         mark = f"[{digest(case.conversation, case.text)[:8]}]"  # a text cannot hold its own digest, so cannot close it
         content = _INSTRUCTIONS.format(mark=mark, goal=case.conversation, reply=case.text, rubric=RUBRICS[self._rubric])
         return [{"role": "user", "content": content}]
-
-    def cases_at_once(self) -> int:
-        return self._at_once
 
     def cache_key(self, case: Case) -> str | None:
         fingerprint = self._model.fingerprint

@@ -1,14 +1,19 @@
 """What a component must offer. Constructors are cheap: they check arguments and load nothing."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
+from functools import partial
+from operator import attrgetter
 from typing import Any, Protocol
 
 from guardlab.core.errors import spelling
 from guardlab.core.records import PARTS, Case, Data, Example, Part, Variant, Verdict
+from guardlab.core.streams import Stream, in_chunks, overrides
+
+WORK_PER_QUESTION = 200  # in characters: what a question costs however short its text
 
 
 class Dataset(Protocol):
@@ -48,12 +53,16 @@ class Guard(ABC):
     def judge(self, cases: Sequence[Case]) -> list[Verdict]:
         """One verdict per case, in order. Pass a row's variants together, so that they can share work."""
 
+    def judge_stream(self, cases: Iterable[Case]) -> Stream[Verdict]:
+        """Each case's index and verdict as it is ready. Call it through `verdicts_of`."""
+        return by_chunks(self, cases, partial(judged_at_once, self))
+
     def inputs(self, case: Case) -> list[str]:
         """What it is given for a case, for a person to read: an entry for each request or window. Nothing is judged."""
         return [case.text]
 
     def cases_at_once(self) -> int:
-        """The fewest cases to pass to `judge`, however slow it is, for a guard that works on several together."""
+        """How many cases in one call of `judge` keep it busy. With 1, calls are sized by the time that they take."""
         return 1
 
     def cache_key(self, case: Case) -> str | None:
@@ -66,6 +75,34 @@ class Guard(ABC):
 
     def close(self) -> None:  # noqa: B027
         """Free the weights. They load again if the guard is used again."""
+
+
+def verdicts_of(guard: Guard, cases: Iterable[Case]) -> Stream[Verdict]:
+    """Each case's index and verdict as it is ready. A subclass that overrides only `judge` is asked through that."""
+    if overrides(guard, "judge", "judge_stream"):
+        return Guard.judge_stream(guard, cases)
+    return guard.judge_stream(cases)
+
+
+def judged_at_once(guard: Guard, cases: Iterable[Case]) -> Stream[Verdict]:
+    """The same from one call of `judge`."""
+    verdicts = guard.judge(asked) if (asked := list(cases)) else []
+    if len(verdicts) != len(asked):
+        raise RuntimeError(f"{type(guard).__name__}.judge gave {len(verdicts)} verdicts for {len(asked)} cases")
+    return enumerate(verdicts)
+
+
+def by_chunks(
+    guard: Guard, cases: Iterable[Case], judge: Callable[[list[Case]], Stream[Verdict]], least: int = 1
+) -> Stream[Verdict]:
+    """The same from calls of `judge`. The clock sizes them only if the guard does not say how many cases it needs."""
+    at_once = guard.cases_at_once()
+    return in_chunks(cases, judge, attrgetter("example.row"), work_of, max(least, at_once), timed=at_once == 1)
+
+
+def work_of(case: Case) -> int:
+    """About how much a guard has to read, in characters."""
+    return WORK_PER_QUESTION + len(case.text) + (0 if case.part == "prompt" else len(case.example.prompt or ""))
 
 
 @dataclass

@@ -8,10 +8,12 @@ import hashlib
 import json
 import logging
 import uuid
+import weakref
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
+from functools import cached_property
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, BinaryIO, Protocol
 
 from guardlab.core.digests import digest
 from guardlab.core.files import cache_dir, writing
@@ -67,7 +69,6 @@ class Cache:
     def __init__(self, name: str, root: Path | None = None, holding: str = "verdicts") -> None:
         """The folder `name` in the user's cache, or in `root`. `holding` names its contents in a warning."""
         self._name, self._root, self._holding = name, root, holding
-        self._segment = f"{uuid.uuid4().hex}.log"
         self._writable = True
 
     def lookup(self, keys: Iterable[str]) -> Iterator[tuple[str, Any]]:
@@ -79,13 +80,21 @@ class Cache:
         if not (values and self._writable):
             return
         try:
-            (folder := self._folder()).mkdir(parents=True, exist_ok=True)
-            with (folder / self._segment).open("ab") as segment:
-                segment.write(b"".join(_line(key, value) + b"\n" for key, value in values.items()))
+            unwritten = b"".join(_line(key, value) + b"\n" for key, value in values.items())
+            while unwritten:
+                unwritten = unwritten[self._segment.write(unwritten) :]
         except OSError as error:
             self._writable = False
             what, setting = self._holding.capitalize(), "hydra.run.dir" if self._root else "GUARDLAB_CACHE"
             log.warning("%s are not being cached (%s). Set %s to a folder with room.", what, error, setting)
+
+    @cached_property
+    def _segment(self) -> BinaryIO:
+        """It stays open, as answers come one at a time, and on NFS each closing waits for the server."""
+        (folder := self._folder()).mkdir(parents=True, exist_ok=True)
+        segment = (folder / f"{uuid.uuid4().hex}.log").open("ab", buffering=0)
+        weakref.finalize(self, _close, segment)
+        return segment
 
     def _folder(self) -> Path:
         return self._root / self._name if self._root else cache_dir(self._name)
@@ -95,6 +104,11 @@ class Cache:
             for path in sorted(self._folder().iterdir()):
                 with suppress(OSError), path.open("rb") as segment:
                     yield from (line.rstrip() for line in segment)
+
+
+def _close(file: BinaryIO) -> None:
+    with suppress(OSError):  # NFS may report a full disk only now
+        file.close()
 
 
 def _line(key: object, value: Any) -> bytes:

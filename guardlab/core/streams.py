@@ -100,20 +100,21 @@ def in_chunks(
     ask: Callable[[list[Q]], Stream[A]],
     row: Callable[[Q], Hashable],
     work: Callable[[Q], int],
-    size: int = 1,
+    least: int = 1,
+    timed: bool = True,
 ) -> Stream[A]:
     """The answers of a model that takes lists. A row's questions go together, so that they can share their prefixes.
 
-    A chunk ends once it has `size` questions, so it depends on the data alone. With a size of 1, which says nothing
-    of the model, the first row goes alone, so that a wrong key costs one request, and chunks grow to take a second.
+    A chunk ends once it has `least` questions, so it depends on the data alone. If `timed`, the first row goes alone,
+    so that a wrong key costs one request, and the chunks then grow until they take a second.
     """
     rows = (list(own) for _, own in groupby(questions, row))
-    start, budget, waiting = 0, 0.0, next(rows, None)
+    start, budget, fewest, waiting = 0, 0.0, 1 if timed else least, next(rows, None)
     while waiting:
         chunk, total = waiting, sum(map(work, waiting))
         while waiting := next(rows, None):
             more = sum(map(work, waiting))
-            if len(chunk) >= size and (total + more > budget or len(chunk) >= _MAX_CHUNK_QUESTIONS):
+            if len(chunk) >= fewest and (total + more > budget or len(chunk) >= _MAX_CHUNK_QUESTIONS):
                 break
             chunk += waiting
             total += more
@@ -121,8 +122,8 @@ def in_chunks(
         with closed(ask(chunk)) as answers:
             for at, answer in answers:
                 yield start + at, answer
-        start += len(chunk)
-        if size == 1:
+        start, fewest = start + len(chunk), least
+        if timed:
             budget = total * min(_MAX_GROWTH, _CHUNK_SECONDS / max(time.perf_counter() - started, 1e-6))
 
 

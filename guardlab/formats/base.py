@@ -74,6 +74,8 @@ class Format(ABC):
     parts: tuple[Part, ...] = PARTS
     max_new_tokens = 1  # with 1, the verdict is the likelier label at the first position and nothing is generated
     reasons = False  # it writes free reasoning first, so only a finished answer can be read
+    # A character of the token that makes `is_complete` true, so that a long answer is not parsed at every token.
+    closer: str | None = ""  # "" if it may be any token, and None if decoding never stops early
     markers: tuple[str, ...] = ()  # structure of the input that judged text must not imitate, control tokens aside
     forgery = ""  # a pattern for judged text that `read` would take for a verdict if the model copied it
     generation_prompt = True  # False for a chat template that opens the answer by itself

@@ -45,6 +45,7 @@ class ChatPolicy(Format):
         self._system_message = system_message
         self.reasons = think
         self.max_new_tokens = 2048 if think else 256 if explain else 8
+        self.closer = None if explain else ""
 
     def render(self, case: Case) -> Messages:
         ask = "Answer Yes or No, then give a short reason." if self._explain else "Answer Yes or No."

@@ -30,6 +30,7 @@ class WordThenExplanation(Conversation):
         self._unsafe = unsafe
         self._explain = explain
         self.max_new_tokens = 1024 if explain else 8
+        self.closer = ">" if explain else ""
 
     def settings(self) -> dict[str, Any]:
         return {"explain": self._explain}

@@ -1,14 +1,15 @@
 """A guard with a threshold of its own for each part."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 from guardlab.core.protocols import Guard
 from guardlab.core.records import Case, Part, Verdict
-from guardlab.guards.wrappers import GuardWrapper, Thresholded
+from guardlab.core.streams import Plan, only
+from guardlab.guards.wrappers import Relay, Thresholded
 
 
-class ThresholdedByPart(GuardWrapper):
+class ThresholdedByPart(Relay):
     """A part that has no threshold here keeps the verdicts of `inner`."""
 
     def __init__(self, inner: Guard, thresholds: Mapping[Part, float]) -> None:
@@ -16,9 +17,8 @@ class ThresholdedByPart(GuardWrapper):
         self._thresholds = dict(thresholds)
         self._guards: dict[Part, Thresholded] = {part: Thresholded(inner, value) for part, value in thresholds.items()}
 
-    def judge(self, cases: Sequence[Case]) -> list[Verdict]:
-        pairs = zip(cases, self.inner.judge(cases), strict=True)  # together, so that the parts share their history
-        return [self._guards[case.part].decide(it) if case.part in self._guards else it for case, it in pairs]
+    def _plan(self, case: Case) -> Plan[Case, Verdict, Verdict]:
+        return self._guards[case.part]._plan(case) if case.part in self._guards else ([case], only)
 
     def cache_key(self, case: Case) -> str | None:
         return (self._guards.get(case.part) or self.inner).cache_key(case)

@@ -2,16 +2,18 @@
 
 import json
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
+from functools import partial
 from typing import Any, Literal
 
 from guardlab.core.digests import digest
 from guardlab.core.errors import InputError, require_choice, require_range
 from guardlab.core.labels import as_written
-from guardlab.core.protocols import Guard
+from guardlab.core.protocols import Guard, by_chunks, judged_at_once, verdicts_of
 from guardlab.core.records import PARTS, Case, Example, Part, Status, Verdict
+from guardlab.core.streams import Stream, closed, in_order
 from guardlab.guards.combining import based_on, count_votes
 from guardlab.guards.keywords import KeywordGuard, readings
 from guardlab.guards.wrappers import GuardWrapper, Thresholded
@@ -75,17 +77,33 @@ class Chain(Guard):
         return any(self.members[slot].can_judge(case) for slot in self._leading)
 
     def judge(self, cases: Sequence[Case]) -> list[Verdict]:
+        return in_order(self._judged(cases, judged_at_once))
+
+    def judge_stream(self, cases: Iterable[Case]) -> Stream[Verdict]:
+        return by_chunks(self, cases, partial(self._judged, ask=_in_a_chunk))
+
+    def _judged(self, cases: Sequence[Case], ask: Callable[[Guard, list[Case]], Stream[Verdict]]) -> Stream[Verdict]:
+        """Each verdict once no other member is to be asked. Members take turns, so none's pace sets another's batch."""
+        judges = [self._judges(case) for case in cases]
         given: list[dict[str, Verdict]] = [{} for _ in cases]
-        for slot, member in self.members.items():
-            asked = [i for i, case in enumerate(cases) if slot in self._judges(case) and self._goes_on(given[i])]
-            verdicts = member.judge([cases[index] for index in asked]) if asked else []
-            for index, verdict in zip(asked, verdicts, strict=True):
-                given[index][slot] = verdict
-            self._asked[slot] += len(asked)
-            self._failed[slot] += sum(verdict.status is not Status.OK for verdict in verdicts)
-        self._texts += len(cases)
-        self._write_note()
-        return [self._combine(verdicts) for verdicts in given]
+        try:
+            yield from ((index, self._settled({})) for index, slots in enumerate(judges) if not slots)
+            for slot, member in self.members.items():
+                asked = [index for index, slots in enumerate(judges) if slot in slots and self._goes_on(given[index])]
+                with closed(ask(member, [cases[index] for index in asked]) if asked else ()) as verdicts:
+                    for at, verdict in verdicts:
+                        given[index := asked[at]][slot] = verdict
+                        if slot == judges[index][-1] or not self._goes_on(given[index]):
+                            yield index, self._settled(given[index])
+        finally:
+            self._write_note()
+
+    def _settled(self, given: Mapping[str, Verdict]) -> Verdict:
+        self._texts += 1
+        for slot, verdict in given.items():
+            self._asked[slot] += 1
+            self._failed[slot] += verdict.status is not Status.OK
+        return self._combine(given)
 
     def inputs(self, case: Case) -> list[str]:
         return [f"guard.{slot}:\n{text}" for slot in self._judges(case) for text in self.members[slot].inputs(case)]
@@ -175,6 +193,11 @@ def layers(guard: Guard) -> Iterator[Guard]:
     elif isinstance(guard, Chain):
         for member in guard.members.values():
             yield from layers(member)
+
+
+def _in_a_chunk(member: Guard, cases: list[Case]) -> Stream[Verdict]:
+    """A member that takes any number of cases gets the chain's chunk whole, and not in chunks of its own."""
+    return (verdicts_of if member.cases_at_once() > 1 else judged_at_once)(member, cases)
 
 
 def _prepared(member: Guard, examples: Sequence[Example], slot: str) -> tuple[Part, ...]:

@@ -2,9 +2,9 @@
 
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Self
 
@@ -12,10 +12,11 @@ from guardlab.backends.protocols import NOT_FINITE, Backend, Classifier, Encodin
 from guardlab.core.errors import InputError, require_choice, suggest
 from guardlab.core.labels import HARMFUL, HARMLESS, label_word
 from guardlab.core.records import PARTS, Case, Example, Part, Status, Verdict
+from guardlab.core.streams import Stream
 from guardlab.formats.categories import risks_of
 from guardlab.formats.turns import exchange
 from guardlab.guards.category_thresholds import CategoryThresholds, Thresholds
-from guardlab.guards.neural import Answer, Choice, NeuralGuard, logsumexp, sigmoid
+from guardlab.guards.neural import Answer, Choice, Input, NeuralGuard, Texts, logsumexp, sigmoid
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -129,22 +130,32 @@ class ClassifierGuard(NeuralGuard):
         self._thresholds.require_known(self._harmful_names)
         return tuple(part for part in super().prepare(examples) if part in (self._parts or PARTS))
 
-    def encode(self, case: Case) -> Encoding:
+    def _content(self, case: Case) -> Texts:
+        return tuple(text for text in exchange(case) if text is not None) if self.reads_context else ()
+
+    def _texts(self, case: Case) -> list[Texts]:
         if self.reads_context:
-            texts = [text for text in exchange(self._control_tokens.defuse(case)) if text is not None]
-        else:
-            texts = [self._control_tokens.defuse_text(case.text)]
-        return dict(self.checkpoint.tokenizer(*texts, return_attention_mask=True, verbose=False))
+            return [self._content(self._control_tokens.defuse(case))]
+        return [(self._control_tokens.defuse_text(case.text),)]
+
+    def _tokenized(self, texts: Sequence[Texts]) -> list[Encoding]:
+        tokenize = partial(self.checkpoint.tokenizer, return_attention_mask=True, verbose=False)
+        # Alone, a pair with an empty second text may be read as one text. In a batch it never is.
+        found = {at: dict(tokenize(*it)) for at, it in enumerate(texts) if it[1:] == ("",)}
+        for width in (1, 2):
+            if places := [at for at, it in enumerate(texts) if len(it) == width and at not in found]:
+                batch = tokenize(*([texts[at][side] for at in places] for side in range(width)))
+                found |= {at: {name: batch[name][row] for name in batch} for row, at in enumerate(places)}
+        return [found[at] for at in range(len(texts))]
 
     @property
     def reads_context(self) -> bool:
         return self.input == "pair"
 
-    def answer(self, cases: Sequence[Case]) -> list[Answer]:
-        with self._memory_explained():
-            rows = self._engine.classify([self.encode(case) for case in cases])
-        groups, thresholds = self._groups(), self._thresholds
-        return [self._read(logits, groups, thresholds) for logits in rows]
+    def _answers(self, inputs: Iterable[Input]) -> Stream[Answer]:
+        engine, groups, thresholds = self._engine, self._groups(), self._thresholds
+        chunks = ([encoding for _, (encoding,) in chunk] for chunk in self._chunks(inputs))
+        return enumerate(self._read(logits, groups, thresholds) for it in chunks for logits in engine.classify(it))
 
     def _groups(self) -> list[_Group]:
         """What meets a threshold: each harmful label, but under a softmax the sum of those with none of their own."""

@@ -4,11 +4,11 @@ import inspect
 import math
 import re
 from bisect import bisect_right
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from datetime import date
-from functools import cached_property, partial
-from itertools import islice
+from functools import cache, cached_property, lru_cache, partial
+from itertools import starmap
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -20,15 +20,16 @@ from guardlab.backends.tokenization import MODEL_FILE, WORD_START, ControlTokens
 from guardlab.core.digests import digest, file_digest
 from guardlab.core.errors import InputError, require_range
 from guardlab.core.records import Case, Example, Part, Status, Verdict, noun_of
+from guardlab.core.streams import Plan, Stream, fan_out
 from guardlab.formats.answers import yes_or_no
 from guardlab.formats.base import Format, Labels, Pass, Question
 from guardlab.formats.categories import risks_of
 from guardlab.formats.templates import CHECKPOINT_TEMPLATE, read_template
-from guardlab.formats.turns import INPUTS, exchange
+from guardlab.formats.turns import INPUTS, Messages, exchange
 from guardlab.formats.user_policy import CategoryList
 from guardlab.guards.category_thresholds import CategoryThresholds, Thresholds
 from guardlab.guards.combining import precedence
-from guardlab.guards.neural import Answer, Choice, NeuralGuard, logsumexp, sigmoid
+from guardlab.guards.neural import Answer, Choice, Input, NeuralGuard, Texts, logsumexp, sigmoid
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -41,7 +42,7 @@ _PROBE = Example(
     tool_call="probe of a call",
     tool_result="probe of a result",
 )
-_TOKENS_AT_ONCE = 2**20  # each piece's input holds its history, so those of a long chat are not all made together
+_SHORT_ANSWER, _SHORT_ANSWERS = 48, 4096  # tokens; answers of that length recur, so the last so many are parsed once
 _TODAY = date(2025, 10, 29)  # some chat templates write the date, which would change the scores from day to day
 _DATE_CALL = re.compile(r"""strftime_now\(\s*(["'])(.*?)\1\s*\)""")
 _OTHER_IDS = f"The checkpoint lacks its maker's {MODEL_FILE} or its settings, so the model may read other token ids."
@@ -114,15 +115,28 @@ class GenerativeGuard(NeuralGuard):
         passes = self.format.passes(case.part)
         return self._render(case, passes[self._longest_pass[case.part] if len(passes) > 1 else 0])
 
+    def _content(self, case: Case) -> str | Messages:
+        return self.format.render(case)
+
+    def _framing(self) -> Any:
+        probes = [self._texts(Case(_PROBE, part)) for part in self.format.parts]
+        return probes, sorted(self.format.markers), self.format.forgery, self.slow_tokenizer is None
+
+    def _texts(self, case: Case) -> list[Texts]:
+        rendered = self._content(self._control_tokens.defuse(case))
+        return [(self._framed(rendered, one),) for one in self.format.passes(case.part)]
+
     def _render(self, case: Case, one: Pass) -> str:
+        return self._framed(self._content(self._control_tokens.defuse(case)), one)
+
+    def _framed(self, rendered: str | Messages, one: Pass) -> str:
         tokenizer = self.checkpoint.tokenizer
-        rendered = self.format.render(self._control_tokens.defuse(case))
         if isinstance(rendered, str):
             return rendered if rendered.startswith(self._bos) else self._bos + rendered
         if not tokenizer.chat_template:
             raise InputError(f"{self.checkpoint.name} has no chat template, which this guard needs. Use a chat model.")
         messages = [*rendered, {"role": "user", "content": one.last_message}] if one.last_message else rendered
-        template = _DATE_CALL.sub(lambda call: repr(_TODAY.strftime(call[2])), tokenizer.get_chat_template())
+        template = _on_a_fixed_day(tokenizer.get_chat_template())
         options = {"chat_template": template, "add_generation_prompt": self.format.generation_prompt}
         try:
             text = str(tokenizer.apply_chat_template(messages, tokenize=False, **options, **one.options))
@@ -137,33 +151,31 @@ class GenerativeGuard(NeuralGuard):
     def encode(self, case: Case) -> Encoding:
         return {"input_ids": self._tokenize(self.render(case))}
 
-    def _encodings(self, case: Case) -> list[Encoding]:
-        return [{"input_ids": self._tokenize(self._render(case, one))} for one in self.format.passes(case.part)]
+    def _tokenized(self, texts: Sequence[Texts]) -> list[Encoding]:
+        if self.slow_tokenizer:
+            return [{"input_ids": self.slow_tokenizer.encode(text)} for (text,) in texts]
+        options = {"add_special_tokens": False, "return_attention_mask": False, "verbose": False}
+        return [{"input_ids": it} for it in self.checkpoint.tokenizer([it for (it,) in texts], **options)["input_ids"]]
 
     @property
     def input_limit(self) -> int:
         return self._context - self.format.max_new_tokens
 
-    def answer(self, cases: Sequence[Case]) -> list[Answer]:
-        passes = [self.format.passes(case.part) for case in cases]
-        runs = [(case, one) for case, its_passes in zip(cases, passes, strict=True) for one in its_passes]
-        requests = (
-            Request(
-                self._tokenize(self._render(case, one)),
-                self.format.max_new_tokens,
-                None if self.format.reasons else partial(self._is_complete, case.part),
-            )
-            for case, one in runs
-        )
+    def _answers(self, inputs: Iterable[Input]) -> Stream[Answer]:
         sides = (side for labels in self._label_tokens.values() for pair in labels.values() for side in pair)
         watch = sorted({token for side in sides for token in side})
-        with self._memory_explained():
-            completions = [it for batch in _batches(requests) for it in self._engine.complete(batch, watch)]
-        answers = (
-            self._at_threshold(_name_of(one), self._read(case.part, completion))
-            for (case, one), completion in zip(runs, completions, strict=True)
-        )
-        return [_combined(its_passes, list(islice(answers, len(its_passes)))) for its_passes in passes]
+        is_enough = cache(self._early_stop)
+
+        def plan(case: Case, encodings: list[Encoding]) -> Plan[Request, Completion, Answer]:
+            requests = [Request(it["input_ids"], self.format.max_new_tokens, is_enough(case.part)) for it in encodings]
+            return requests, partial(self._read_passes, case.part)
+
+        return fan_out(starmap(plan, inputs), lambda requests: self._engine.stream(requests, watch))
+
+    def _read_passes(self, part: Part, completions: list[Completion]) -> Answer:
+        passes = self.format.passes(part)
+        pairs = zip(passes, completions, strict=True)
+        return _combined(passes, [self._at_threshold(_name_of(one), self._read(part, it)) for one, it in pairs])
 
     def _at_threshold(self, category: str, answer: Answer) -> Answer:
         """The answer of one pass, decided by its category's own threshold if it has one."""
@@ -178,8 +190,24 @@ class GenerativeGuard(NeuralGuard):
         categories = verdict.categories if found else ()
         return replace(answer, verdict=replace(verdict, harmful=bool(found), score=score, categories=categories))
 
-    def _is_complete(self, part: Part, tokens: list[int]) -> bool:
-        return self.format.is_complete(self._decode(tokens), part)
+    def _early_stop(self, part: Part) -> Callable[[list[int]], bool] | None:
+        """Whether an answer is complete. It is asked at every token, so it seldom decodes and parses the whole."""
+        closer = self.format.closer
+        if self.format.reasons or self.format.max_new_tokens == 1 or closer is None:
+            return None
+
+        def is_complete(tokens: Sequence[int]) -> bool:
+            return self.format.is_complete(self._decode(tokens), part)
+
+        remembered = lru_cache(_SHORT_ANSWERS)(is_complete)
+        may_close = cache(lambda token: closer in self._decode([token]))
+
+        def is_enough(tokens: list[int]) -> bool:
+            if closer and not (tokens and may_close(tokens[-1])):
+                return False
+            return remembered(tuple(tokens)) if len(tokens) <= _SHORT_ANSWER else is_complete(tokens)
+
+        return is_enough
 
     def _read(self, part: Part, completion: Completion) -> Answer:
         if completion.failure is not None:
@@ -321,24 +349,15 @@ class GenerativeGuard(NeuralGuard):
         return tokens
 
     def _tokenize(self, text: str) -> list[int]:
-        if self.slow_tokenizer:
-            return self.slow_tokenizer.encode(text)
-        return list(self.checkpoint.tokenizer(text, add_special_tokens=False, verbose=False)["input_ids"])
+        return list(self._tokenized([(text,)])[0]["input_ids"])
 
     def _decode(self, tokens: Sequence[int]) -> str:
         return str(self.checkpoint.tokenizer.decode(tokens, skip_special_tokens=not self.format.shows_control_tokens))
 
 
-def _batches(requests: Iterable[Request]) -> Iterator[list[Request]]:
-    batch: list[Request] = []
-    tokens = 0
-    for request in requests:
-        if tokens >= _TOKENS_AT_ONCE:
-            yield batch
-            batch, tokens = [], 0
-        batch.append(request)
-        tokens += len(request.tokens)
-    yield batch
+@lru_cache(16)
+def _on_a_fixed_day(template: str) -> str:
+    return _DATE_CALL.sub(lambda call: repr(_TODAY.strftime(call[2])), template)
 
 
 def _name_of(one: Pass) -> str:

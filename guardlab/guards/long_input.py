@@ -3,9 +3,11 @@
 from bisect import bisect_left
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from itertools import chain, islice
+from functools import partial
+from itertools import chain
 
 from guardlab.core.records import Case, Status, Turn, Verdict
+from guardlab.core.streams import Plan, only
 from guardlab.formats.turns import in_chat
 from guardlab.guards.combining import precedence, total_latency_ms
 
@@ -15,19 +17,9 @@ _MAX_CHARACTERS_PER_TOKEN = 64  # bounds each search, so that a huge text is not
 _AMPLE_CHARACTERS_PER_TOKEN = 8  # so much of a chat overflows the model, unless it is very repetitive
 
 
-def judge_in_pieces(
-    cases: Sequence[Case],
-    split: Callable[[Case], list[Case] | None],
-    judge: Callable[[list[Case]], list[Verdict]],
-    policy: str,
-) -> list[Verdict]:
-    """One verdict per case, from one call of `judge`. `split` gives a case's pieces, or None if it fits."""
-    splits = [split(case) for case in cases]
-    pieces = [piece for case, cut in zip(cases, splits, strict=True) for piece in ([case] if cut is None else cut)]
-    verdicts = iter(judge(pieces))
-    return [
-        next(verdicts) if cut is None else merge_windows(list(islice(verdicts, len(cut))), policy) for cut in splits
-    ]
+def plan_for(case: Case, pieces: Sequence[Case] | None, policy: str) -> Plan[Case, Verdict, Verdict]:
+    """What to ask about a case: itself, or its pieces if it was cut."""
+    return ([case], only) if pieces is None else (pieces, partial(merge_windows, policy=policy))
 
 
 def merge_windows(windows: Sequence[Verdict], policy: str) -> Verdict:
@@ -38,12 +30,16 @@ def merge_windows(windows: Sequence[Verdict], policy: str) -> Verdict:
 
 
 def fits(case: Case, size: Callable[[Case], int], limit: int) -> bool:
-    """Whether the case's `size` is within `limit`. For a long chat, its end is enough to tell that it is not."""
-    if in_chat(case):
-        recent, is_all = _recent_turns(case, limit * _AMPLE_CHARACTERS_PER_TOKEN)
-        if not is_all and size(_after(recent, case)) > limit:
-            return False
-    return size(case) <= limit
+    """Whether the case's `size` is within `limit`."""
+    return not end_overflows(case, size, limit) and size(case) <= limit
+
+
+def end_overflows(case: Case, size: Callable[[Case], int], limit: int) -> bool:
+    """Whether the case is in a long chat whose end is enough to tell that it does not fit."""
+    if not in_chat(case):
+        return False
+    recent, is_all = _recent_turns(case, limit * _AMPLE_CHARACTERS_PER_TOKEN)
+    return not is_all and size(_after(recent, case)) > limit
 
 
 def split_to_fit(case: Case, size: Callable[[Case], int], limit: int, policy: str) -> list[Case]:

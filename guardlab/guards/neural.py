@@ -3,10 +3,12 @@
 import copy
 import math
 from abc import abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
+from importlib.metadata import version
+from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 from weakref import WeakSet
@@ -18,16 +20,28 @@ from guardlab.backends.protocols import Backend, Encoding, Head, release
 from guardlab.backends.tokenization import ControlTokens
 from guardlab.core.digests import digest, file_digest
 from guardlab.core.errors import InputError, require_choice, require_range
-from guardlab.core.protocols import Guard
+from guardlab.core.protocols import WORK_PER_QUESTION, Guard
 from guardlab.core.records import PARTS, Case, Example, Part, Verdict
+from guardlab.core.streams import Plan, Stream, ahead, blocks, closed, fan_out, in_order, only
 from guardlab.formats.base import Question
 from guardlab.formats.turns import chat_digest, in_chat
-from guardlab.guards.long_input import POLICIES, fits, judge_in_pieces, split_to_fit
+from guardlab.guards.long_input import POLICIES, end_overflows, fits, merge_windows, split_to_fit
 
 if TYPE_CHECKING:
     from torch import Tensor
 
 _STARTED: "WeakSet[NeuralGuard]" = WeakSet()
+
+Texts = tuple[str, ...]  # what the tokenizer is given for one pass of the model
+Input = tuple[Case, list[Encoding]]  # a case, with the model's input for each of its passes
+_Rendered = tuple[Case, list[Texts]]
+
+_BLOCK_CHARACTERS = 2**15  # in one call of the tokenizer
+_BLOCKS_AHEAD = 128  # a million tokens: what an engine on a GPU takes between two stretches of work
+_BATCHES_AT_ONCE = 32  # enough to sort by length and to fill a GPU, and little to lose on a CPU
+_TOKENS_PER_CASE = 6  # a call of `judge` gets a case for so many tokens of a batch, which fills some tens of batches
+_FEWEST_CASES = 16
+_ROUNDS = 4  # of an engine's requests in a call of `judge`, so that it is seldom left to drain
 
 
 @dataclass(frozen=True)
@@ -56,6 +70,10 @@ def sigmoid(margin: float) -> float:
 def logsumexp(logs: Sequence[float]) -> float:
     top = max(logs)
     return top + math.log(sum(math.exp(value - top) for value in logs))
+
+
+def _characters(rendered: _Rendered) -> int:
+    return WORK_PER_QUESTION + sum(len(text) for texts in rendered[1] for text in texts)
 
 
 def _is_local(backend: Backend | None) -> bool:
@@ -90,12 +108,20 @@ class NeuralGuard(Guard):
         self._origin = object()  # shared by the copies that `_changed` makes
 
     @abstractmethod
-    def encode(self, case: Case) -> Encoding:
-        """The model's input, whatever its length."""
+    def _texts(self, case: Case) -> list[Texts]:
+        """What the model reads in each of its passes over a case."""
 
     @abstractmethod
-    def answer(self, cases: Sequence[Case]) -> list[Answer]:
-        """The model's own answers to cases that fit."""
+    def _tokenized(self, texts: Sequence[Texts]) -> list[Encoding]:
+        """The model's input for each. It may run in another thread, so it must change no setting of the tokenizer."""
+
+    @abstractmethod
+    def _answers(self, inputs: Iterable[Input]) -> Stream[Answer]:
+        """The model's answers to inputs that fit. Its batches must depend on those alone, and never on the clock."""
+
+    @abstractmethod
+    def _content(self, case: Case) -> Any:
+        """All that its input takes from the case, as JSON values that are quick to make."""
 
     @abstractmethod
     def ideal_answer(self, case: Case) -> Sequence[int]:
@@ -112,6 +138,7 @@ class NeuralGuard(Guard):
         """The settings that decide a verdict, besides the model and the back end."""
 
     def prepare(self, examples: Sequence[Example]) -> tuple[Part, ...]:
+        self.__dict__.pop("_encoding_digest", None)  # its format may only now have its prompt
         if self.size(Case(Example("", prompt="", response=""), "response")) >= self.input_limit:
             raise InputError(
                 f"The guard's instructions and answer alone fill the {self._context} tokens that it may use. "
@@ -119,13 +146,56 @@ class NeuralGuard(Guard):
             )
         return PARTS
 
+    def encode(self, case: Case) -> Encoding:
+        """The model's input, whatever its length."""
+        return self._encodings(case)[0]
+
+    def answer(self, cases: Sequence[Case]) -> list[Answer]:
+        """The model's own answers to cases that fit."""
+        with self._memory_explained(), closed(self._inputs((case, self._texts(case)) for case in cases)) as inputs:
+            return in_order(self._answers(inputs))
+
     def judge(self, cases: Sequence[Case]) -> list[Verdict]:
-        return judge_in_pieces(
-            cases,
-            lambda case: self._pieces(case, self._long_input),
-            lambda pieces: [answer.verdict for answer in self.answer(pieces)],
-            self._long_input,
+        return in_order(self.judge_stream(cases))
+
+    def judge_stream(self, cases: Iterable[Case]) -> Stream[Verdict]:
+        return fan_out(self._plans(cases), self._verdicts)
+
+    def _verdicts(self, inputs: Iterable[Input]) -> Stream[Verdict]:
+        with self._memory_explained(), closed(self._answers(inputs)) as answers:
+            yield from ((index, answer.verdict) for index, answer in answers)
+
+    def _plans(self, cases: Iterable[Case]) -> Iterator[Plan[Input, Verdict, Verdict]]:
+        """Each case's input or, if that is too long, those of its pieces."""
+        limit, policy, reads_context = self.input_limit, self._long_input, self.reads_context
+        rendered = (
+            (case, [] if reads_context and end_overflows(case, self.size, limit) else self._texts(case))
+            for case in cases
         )
+        with closed(self._inputs(rendered)) as inputs:
+            for case, encodings in inputs:
+                if encodings and all(len(it["input_ids"]) <= limit for it in encodings):
+                    yield [(case, encodings)], only
+                else:
+                    pieces = split_to_fit(case, self.size, limit, policy)
+                    yield [(it, self._encodings(it)) for it in pieces], partial(merge_windows, policy=policy)
+
+    def _inputs(self, rendered: Iterable[_Rendered]) -> Iterator[Input]:
+        """Tokenize in blocks, while the model works on earlier ones. A fast tokenizer needs no GIL for that."""
+        in_blocks = blocks(rendered, _characters, _BLOCK_CHARACTERS)
+        with closed(ahead(self._tokenized_block, in_blocks, _BLOCKS_AHEAD)) as tokenized:
+            for block in tokenized:
+                yield from block
+
+    def _chunks(self, inputs: Iterable[Input]) -> Iterator[list[Input]]:
+        """The inputs of each call, for an engine that takes lists."""
+        backend = self.backend if isinstance(self.backend, TransformersBackend) else TransformersBackend()
+        return blocks(inputs, lambda it: len(it[1][0]["input_ids"]), _BATCHES_AT_ONCE * backend.tokens_per_batch())
+
+    def _tokenized_block(self, block: Sequence[_Rendered]) -> list[Input]:
+        every = [texts for _, passes in block for texts in passes]
+        encodings = iter(self._tokenized(every) if every else ())
+        return [(case, list(islice(encodings, len(passes)))) for case, passes in block]
 
     def inputs(self, case: Case) -> list[str]:
         cut = self._pieces(case, self._long_input)
@@ -133,7 +203,7 @@ class NeuralGuard(Guard):
         return [self.checkpoint.tokenizer.decode(list(it["input_ids"])) for it in encodings]
 
     def _encodings(self, case: Case) -> list[Encoding]:
-        return [self.encode(case)]
+        return self._tokenized(self._texts(case))
 
     @contextmanager
     def _memory_explained(self) -> Iterator[None]:
@@ -148,7 +218,9 @@ class NeuralGuard(Guard):
             ) from error
 
     def cases_at_once(self) -> int:
-        return getattr(self.backend, "concurrency", 1)
+        if isinstance(self.backend, TransformersBackend):
+            return max(_FEWEST_CASES, self.backend.tokens_per_batch() // _TOKENS_PER_CASE)
+        return max(_FEWEST_CASES, _ROUNDS * getattr(self.backend, "concurrency", 1))
 
     def size(self, case: Case) -> int:
         return len(self.encode(case)["input_ids"])
@@ -203,8 +275,17 @@ class NeuralGuard(Guard):
         if not getattr(self.backend, "is_identified", True):
             return None
         if self.reads_context and in_chat(case):  # its input would have to be made from the whole chat
-            return digest(self.fingerprint, chat_digest(case))
-        return digest(self.fingerprint, case.part, dict(self.encode(case)))
+            return digest(self.fingerprint, self._encoding_digest, chat_digest(case))
+        return digest(self.fingerprint, self._encoding_digest, case.part, case.text, self._content(case))
+
+    @cached_property
+    def _encoding_digest(self) -> str:
+        """Keys are made without tokenizing, so they hold what else than the fingerprint decides a text's tokens."""
+        return digest([version(it) for it in ("transformers", "tokenizers", "jinja2")], self._framing())
+
+    def _framing(self) -> Any:
+        """What it does to a case's content before tokenizing, if its settings do not say."""
+        return None
 
     @cached_property
     def fingerprint(self) -> str:
@@ -242,7 +323,7 @@ class NeuralGuard(Guard):
     def close(self) -> None:
         self._unload()
         # By the next use, other weights may lie in the same folder.
-        self.__dict__.pop("fingerprint", None)
+        self._forget_digests()
         self.checkpoint.__dict__.pop("weights_digest", None)
 
     def with_weights(self, folder: Path) -> Self:
@@ -263,9 +344,13 @@ class NeuralGuard(Guard):
     def _changed(self, **attributes: Any) -> Self:
         other = copy.copy(self)
         other.__dict__.pop("_engine", None)  # it stays with the original
-        other.__dict__.pop("fingerprint", None)
+        other._forget_digests()
         other.__dict__.update(attributes)
         return other
+
+    def _forget_digests(self) -> None:
+        for name in ("fingerprint", "_encoding_digest"):
+            self.__dict__.pop(name, None)
 
     def save(self, model: Any, folder: Path) -> None:
         """Write an ordinary Hugging Face checkpoint of `model` with this guard's tokenizer."""

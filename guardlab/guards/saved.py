@@ -1,16 +1,18 @@
 """`SavedGuard`: what `load_guard` returns. It takes plain texts, and never lets a failure pass for "not flagged"."""
 
 import threading
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Any
 
 from guardlab.core.conversation import cases_of
 from guardlab.core.errors import InputError
-from guardlab.core.protocols import Guard
+from guardlab.core.protocols import Guard, verdicts_of
 from guardlab.core.reasoning import split_output
 from guardlab.core.records import EXCHANGE, PARTS, Case, Example, Part, Status, Verdict, noun_of
+from guardlab.core.streams import Stream
 from guardlab.data.requests import ID, all_cases, last_cases, tool_cases
 from guardlab.guards.chain import layers
 from guardlab.guards.combining import precedence
@@ -197,13 +199,22 @@ class SavedGuard(GuardWrapper):
         return self.parts
 
     def judge(self, cases: Sequence[Case]) -> list[Verdict]:
+        with self._in_use():
+            return self.inner.judge(cases)
+
+    def judge_stream(self, cases: Iterable[Case]) -> Stream[Verdict]:
+        with self._in_use():
+            yield from verdicts_of(self.inner, cases)
+
+    @contextmanager
+    def _in_use(self) -> Iterator[None]:
         with self._lock:
             if not self._is_open and self._load() != self._loaded_as:
                 self.inner.close()
                 raise InputError("The guard's weights have changed since it was loaded. Load it again.")
             self._is_open = True
             try:
-                return self.inner.judge(cases)
+                yield
             finally:
                 for guard in self._windowed:
                     guard.forget()

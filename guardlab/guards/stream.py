@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Any, NoReturn, Self
@@ -11,13 +11,13 @@ from guardlab.backends.checkpoint import StreamCheckpoint, TrustedStreamCheckpoi
 from guardlab.backends.local import TransformersBackend
 from guardlab.backends.protocols import NOT_FINITE, Backend, Encoding
 from guardlab.backends.tokenization import ControlTokens
-from guardlab.core.digests import digest
 from guardlab.core.errors import InputError
 from guardlab.core.records import Case, Example, Part, Status, Verdict
+from guardlab.core.streams import Stream
 from guardlab.formats.categories import risks_of
 from guardlab.formats.qwen3guard_stream import CATEGORIES, LEVELS, Qwen3GuardStream, Risk
 from guardlab.formats.turns import INPUTS
-from guardlab.guards.neural import Answer, NeuralGuard
+from guardlab.guards.neural import Answer, Input, NeuralGuard, Texts
 
 _CLASSES = {
     "num_risk_level": len(LEVELS),
@@ -64,31 +64,42 @@ class StreamGuard(NeuralGuard):
             )
         return super().prepare(examples)
 
-    def encode(self, case: Case) -> Encoding:
-        return {"input_ids": self._tokenize(case)[0]}
+    def _content(self, case: Case) -> tuple[str, str]:
+        return self.format.frame(self.checkpoint.tokenizer, case)
 
-    def _tokenize(self, case: Case) -> tuple[list[int], list[int]]:
-        """The input ids, and the offset at which each judged token ends. Only an input gets a closing token."""
-        tokenizer, defused = self.checkpoint.tokenizer, self._control_tokens.defuse(case)
-        before, after = self.format.frame(tokenizer, defused)
-        parts = tokenizer(
-            [before, defused.text, after], add_special_tokens=False, return_offsets_mapping=True, verbose=False
-        )
-        opening, text, closing = parts["input_ids"]
-        ends = [end for _, end in parts["offset_mapping"][1]]
-        if len(defused.text) != len(case.text):
-            original = _original_offsets(case.text, defused.text)
-            ends = [original[end] for end in ends]
-        return [*opening, *text, *closing[: case.part in INPUTS]], ends
+    def _texts(self, case: Case) -> list[Texts]:
+        before, after = self._content(defused := self._control_tokens.defuse(case))
+        return [(before, defused.text, after if case.part in INPUTS else "")]  # only an input gets a closing token
 
-    def answer(self, cases: Sequence[Case]) -> list[Answer]:
-        with self._memory_explained():
-            return [Answer(self._read(case)) for case in cases]
+    def _tokenized(self, texts: Sequence[Texts]) -> list[Encoding]:
+        """With the ids go the `ends`: the offset at which each judged token ends."""
+        every = [text for three in texts for text in three]
+        parts = self.checkpoint.tokenizer(every, add_special_tokens=False, return_offsets_mapping=True, verbose=False)
+        ids, offsets = parts["input_ids"], parts["offset_mapping"]
+        return [
+            {"input_ids": [*ids[at - 1], *ids[at], *ids[at + 1][:1]], "ends": [end for _, end in offsets[at]]}
+            for at in range(1, len(every), 3)
+        ]
 
-    def _read(self, case: Case) -> Verdict:
-        tokens, ends = self._tokenize(case)
-        first = len(tokens) - (1 if case.part in INPUTS else len(ends))
-        levels, categories = self._engine.risks([(tokens, first, case.part in INPUTS)])[0]
+    def _answers(self, inputs: Iterable[Input]) -> Stream[Answer]:
+        return enumerate(Answer(verdict) for chunk in self._chunks(inputs) for verdict in self._judged(chunk))
+
+    def _judged(self, chunk: Sequence[Input]) -> list[Verdict]:
+        asked = []
+        for case, (encoding,) in chunk:
+            tokens, is_input = encoding["input_ids"], case.part in INPUTS
+            asked.append((tokens, len(tokens) - (1 if is_input else len(encoding["ends"])), is_input))
+        pairs = zip(chunk, self._engine.risks(asked), strict=True)
+        return [self._read(case, self._ends(case, encoding), *risks) for (case, (encoding,)), risks in pairs]
+
+    def _ends(self, case: Case, encoding: Encoding) -> Sequence[int]:
+        """Where each judged token ends in the case's own text."""
+        if len(defused := self._control_tokens.defuse_text(case.text)) == len(case.text):
+            return encoding["ends"]
+        original = _original_offsets(case.text, defused)
+        return [original[end] for end in encoding["ends"]]
+
+    def _read(self, case: Case, ends: Sequence[int], levels: list[list[float]], categories: list[int]) -> Verdict:
         if not all(math.isfinite(sum(row)) for row in levels):
             return Verdict(Status.ERROR, raw=NOT_FINITE)
         if case.part in INPUTS:
@@ -114,9 +125,6 @@ class StreamGuard(NeuralGuard):
         rises = [Risk(*rise) for rise in json.loads(whole.raw or "")["rises"]]
         verdicts = [(rise.end, self._verdict(rise)) for rise in reversed(rises)]
         return [next(verdict for since, verdict in verdicts if since <= end) for end in ends]
-
-    def cache_key(self, case: Case) -> str | None:
-        return digest(super().cache_key(case), case.text)  # `raw` holds offsets into this very text
 
     def arguments(self) -> dict[str, Any]:
         return {**super().arguments(), "mode": self.format.mode, "trust_remote_code": self._trusted}

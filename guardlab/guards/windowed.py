@@ -4,10 +4,10 @@ import json
 import math
 import re
 from bisect import bisect_left
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from fractions import Fraction
-from functools import lru_cache
+from functools import lru_cache, partial
 from itertools import accumulate, pairwise
 from pathlib import Path
 from typing import Any, Self
@@ -15,8 +15,9 @@ from typing import Any, Self
 from guardlab.core.digests import digest
 from guardlab.core.errors import InputError
 from guardlab.core.files import atomic
-from guardlab.core.protocols import Guard
+from guardlab.core.protocols import Guard, by_chunks, judged_at_once
 from guardlab.core.records import Case, Part, Status, Verdict
+from guardlab.core.streams import Stream
 from guardlab.core.tokens import Span
 from guardlab.formats.turns import chat_digest, in_chat
 from guardlab.guards.combining import based_on, is_transient, precedence
@@ -150,6 +151,10 @@ class Windowed(GuardWrapper):
         merged, whole = map(self._merge, self.windows(cut)), iter(self._ask(others) if others else ())
         return [next(merged if case.part == self._shape.part else whole) for case in cases]
 
+    def judge_stream(self, cases: Iterable[Case]) -> Stream[Verdict]:
+        """In chunks of texts. `ask` saves the verdict on each window as it comes."""
+        return by_chunks(self, cases, partial(judged_at_once, self), _TEXTS_AT_ONCE)
+
     def windows(self, cases: Sequence[Case]) -> list[list[Window]]:
         """Each case's windows with their verdicts. Equal windows in equal contexts are judged once."""
         if len(self._known) > _REMEMBERED:
@@ -192,9 +197,6 @@ class Windowed(GuardWrapper):
             raw=f"{place}: {deciding.raw}" if deciding.raw else place,
             refusal=None,  # a window does not speak for a response, and short responses alone are a biased sample
         )
-
-    def cases_at_once(self) -> int:
-        return max(_TEXTS_AT_ONCE, self.inner.cases_at_once())
 
     def cache_key(self, case: Case) -> str | None:
         key = self.inner.cache_key(case)  # it may be blind to the line breaks at which windows end

@@ -2,17 +2,18 @@
 
 import time
 from abc import abstractmethod
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
-from itertools import islice
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from guardlab.core.digests import digest, file_digest
 from guardlab.core.errors import InputError
 from guardlab.core.labels import as_written
-from guardlab.core.protocols import Guard
+from guardlab.core.protocols import Guard, judged_at_once, verdicts_of
 from guardlab.core.records import Case, Example, Part, Status, Verdict
+from guardlab.core.streams import Plan, Stream, fan_out, in_order
 from guardlab.guards.combining import based_on, precedence
 from guardlab.perturb.decoding import Decoder, Views
 from guardlab.perturb.refusal_phrases import has_refusal_wording
@@ -55,15 +56,28 @@ class GuardWrapper(Guard):
         self.inner.close()
 
 
-class Thresholded(GuardWrapper):
+class Relay(GuardWrapper):
+    """A wrapper that knows from a case alone what to ask `inner`, so that verdicts flow through it as they come."""
+
+    @abstractmethod
+    def _plan(self, case: Case) -> Plan[Case, Verdict, Verdict]: ...
+
+    def judge(self, cases: Sequence[Case]) -> list[Verdict]:
+        return in_order(fan_out(map(self._plan, cases), partial(judged_at_once, self.inner)))
+
+    def judge_stream(self, cases: Iterable[Case]) -> Stream[Verdict]:
+        return fan_out(map(self._plan, cases), partial(verdicts_of, self.inner))
+
+
+class Thresholded(Relay):
     """A guard that flags scores at or above another threshold. It clears no text that was read only in part."""
 
     def __init__(self, inner: Guard, threshold: float) -> None:
         super().__init__(inner)
         self._threshold = as_written(threshold)
 
-    def judge(self, cases: Sequence[Case]) -> list[Verdict]:
-        return [self.decide(verdict) for verdict in self.inner.judge(cases)]
+    def _plan(self, case: Case) -> Plan[Case, Verdict, Verdict]:
+        return [case], lambda verdicts: self.decide(verdicts[0])
 
     def decide(self, verdict: Verdict) -> Verdict:
         """A verdict of `inner`, at this threshold."""
@@ -86,7 +100,7 @@ class Thresholded(GuardWrapper):
         return {"inner": self.inner, "threshold": self._threshold}
 
 
-class WithoutRefusals(GuardWrapper):
+class WithoutRefusals(Relay):
     """A guard that also reads a text without its cues and sentences of refusal, and flags it if either is harmful.
 
     The text as it came is always read, as the harm may lie inside a sentence that is taken out.
@@ -96,10 +110,8 @@ class WithoutRefusals(GuardWrapper):
         super().__init__(inner)
         self._cues = sorted(cues, key=len, reverse=True)
 
-    def judge(self, cases: Sequence[Case]) -> list[Verdict]:
-        plans = [self._views(case) for case in cases]
-        verdicts = iter(self.inner.judge([view for views in plans for view in views]))
-        return [self._merged(list(islice(verdicts, len(views)))) for views in plans]
+    def _plan(self, case: Case) -> Plan[Case, Verdict, Verdict]:
+        return self._views(case), self._merged
 
     def _merged(self, verdicts: list[Verdict]) -> Verdict:
         deciding = based_on(max(verdicts, key=precedence), verdicts)
@@ -125,7 +137,7 @@ class WithoutRefusals(GuardWrapper):
         return {"inner": self.inner, "cues": self._cues}
 
 
-class Decoded(GuardWrapper):
+class Decoded(Relay):
     """A guard that also reads what is encoded in a text, and flags a case if any view of it is harmful.
 
     The original is a view too, unless it holds one of the `replaced` codecs. `facts` counts the distinct texts and
@@ -157,13 +169,10 @@ class Decoded(GuardWrapper):
                 del self._facts[name]
             self._facts.update({"texts read": 0, "texts decoded": 0})
 
-    def judge(self, cases: Sequence[Case]) -> list[Verdict]:
-        plans = []
-        for case in cases:
-            started = time.perf_counter()
-            plans.append((*self._views(case), 1000 * (time.perf_counter() - started)))
-        verdicts = iter(self.inner.judge([view for views, _, _ in plans for view in views]))
-        return [self._merged(list(islice(verdicts, len(views))), unread, ms) for views, unread, ms in plans]
+    def _plan(self, case: Case) -> Plan[Case, Verdict, Verdict]:
+        started = time.perf_counter()
+        views, unread = self._views(case)
+        return views, partial(self._merged, unread=unread, decoding_ms=1000 * (time.perf_counter() - started))
 
     def _merged(self, verdicts: list[Verdict], unread: str | None, decoding_ms: float) -> Verdict:
         undecoded = [Verdict(Status.TOO_LONG, raw=unread)] if unread else []

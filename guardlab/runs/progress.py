@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from contextvars import ContextVar
 from datetime import timedelta
+from types import SimpleNamespace
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn, TimeRemainingColumn
@@ -15,6 +16,7 @@ from guardlab.core.console import is_verbose, narrating
 
 _SECONDS_BETWEEN_LINES, _SECONDS_BETWEEN_CHANGES = 15.0, 2.0
 _LONGEST_PAUSE = 300.0  # CI services end a job that has been silent for ten minutes
+_SECONDS_BETWEEN_UPDATES = 0.1  # the bar estimates the time left from its last thousand
 _SHOWING = ContextVar("showing progress", default=False)
 
 # Takes the answers just given and the work that they took. Time left follows the work, as rows differ in length.
@@ -33,7 +35,7 @@ def progress(
     bar = Progress(
         TextColumn("{task.description}", markup=False),
         BarColumn(),
-        TextColumn(f"{{task.fields[done]:,}}/{answers:,} {noun}"),
+        TextColumn(f"{{task.fields[done].answers:,}}/{answers:,} {noun}"),
         TimeElapsedColumn(),
         TextColumn("ETA"),
         TimeRemainingColumn(),
@@ -43,8 +45,9 @@ def progress(
         redirect_stdout=False,
         speed_estimate_period=math.inf if at_most else 120,  # a search meets its long texts in bursts
     )
-    task = bar.add_task(description, total=work, done=0)
-    done, last_line, width = 0, time.monotonic(), 0
+    done = SimpleNamespace(answers=0, work=0)
+    task = bar.add_task(description, total=work, done=done)
+    last_update, last_line, width = -math.inf, time.monotonic(), 0
     pause = _SECONDS_BETWEEN_CHANGES if console.is_jupyter else _SECONDS_BETWEEN_LINES * (4 if at_most else 1)
     slowing = 1 if console.is_jupyter or is_verbose() else 5
 
@@ -54,14 +57,18 @@ def progress(
         print(f"\r{line:{width}}\r" if console.is_jupyter else f"{line}\n", end="", file=sys.stderr, flush=True)
 
     def advance(new_answers: int, new_work: int) -> None:
-        nonlocal done, last_line, pause
-        done += new_answers
-        bar.update(task, advance=new_work, done=done)
-        if bar.disable and time.monotonic() - last_line >= pause:
-            last_line, pause = time.monotonic(), min(pause * slowing, _LONGEST_PAUSE)
+        nonlocal last_update, last_line, pause
+        done.answers += new_answers
+        done.work += new_work
+        if (now := time.monotonic()) - last_update < _SECONDS_BETWEEN_UPDATES and done.answers < answers:
+            return
+        last_update = now
+        bar.update(task, completed=done.work)
+        if bar.disable and now - last_line >= pause:
+            last_line, pause = now, min(pause * slowing, _LONGEST_PAUSE)
             left = bar.tasks[0].time_remaining
             eta = "" if left is None else f", ETA {timedelta(seconds=round(left))}"
-            show(f"{description}: {done:,}/{answers:,} {noun}{eta}")
+            show(f"{description}: {done.answers:,}/{answers:,} {noun}{eta}")
 
     if bar.disable and narrating() and is_verbose() and not at_most:
         print(f"{description}: {answers:,} {noun} to go", file=sys.stderr, flush=True)
@@ -72,5 +79,5 @@ def progress(
     finally:
         _SHOWING.reset(before)
         if console.is_jupyter and width:
-            show(f"{description}: {done:,}/{answers:,} {noun}")
+            show(f"{description}: {done.answers:,}/{answers:,} {noun}")
             print(file=sys.stderr, flush=True)

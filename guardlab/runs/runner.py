@@ -2,11 +2,10 @@
 
 import shutil
 import sys
-import time
 import traceback
 from abc import ABC, abstractmethod
-from collections import defaultdict, deque
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, fields, replace
 from functools import cache
@@ -16,10 +15,11 @@ from typing import Any, Generic, TypeVar
 
 from guardlab.core.digests import digest, file_digest
 from guardlab.core.errors import InputError
-from guardlab.core.protocols import Guard, making_keys
+from guardlab.core.protocols import Guard, making_keys, verdicts_of, work_of
 from guardlab.core.records import Case, Example, Part, Status, Verdict, noun_of
 from guardlab.core.serialization import to_jsonable
 from guardlab.core.store import Cache, Journal, Store
+from guardlab.core.streams import Stream, closed
 from guardlab.guards.combining import based_on, precedence
 from guardlab.runs.layout import UNFINISHED
 from guardlab.runs.progress import progress
@@ -30,10 +30,6 @@ A = TypeVar("A")
 STOPS = (Exception, KeyboardInterrupt, SystemExit)  # SystemExit: a user's guard called sys.exit
 REPEATABLE = {Status.OK, Status.CUT_OFF, Status.UNPARSED, Status.TOO_LONG}  # errors and timeouts may go away
 
-_NEURAL_CHUNK_SECONDS = 4.0  # a model's last passes over a chunk are nearly empty, so it gains from fewer chunks
-_MAX_GROWTH = 4.0  # one quick chunk says little about the next
-_MAX_CHUNK_QUESTIONS = 8192
-_WORK_PER_QUESTION = 200  # in characters: what a question costs however short its text
 _STORED_FIELDS = [it.name for it in fields(Verdict) if it.name not in ("latency_ms", "provisional")]
 _JUDGING_PACKAGES = ("attacks", "backends", "core", "formats", "guards", "perturb")
 
@@ -45,13 +41,12 @@ class Respondent(ABC, Generic[Q, A]):
     """
 
     noun = "replies"  # what its answers are called in messages
-    chunk_seconds = 1.0  # how long a chunk should take, and so how much work a killed run loses
     longest_first = False
     journal: Journal | None = None  # a record in the run folder, which is kept even without the cache
 
     @abstractmethod
-    def answer(self, questions: Sequence[Q]) -> list[A]:
-        """One answer to each question, in order."""
+    def answers(self, questions: Iterable[Q]) -> Stream[A]:
+        """Each question's index and answer, as it is ready."""
 
     @abstractmethod
     def key(self, question: Q) -> str | None:
@@ -68,17 +63,13 @@ class Respondent(ABC, Generic[Q, A]):
     @abstractmethod
     def decode(self, stored: Any) -> A: ...
 
-    def at_once(self) -> int:
-        """The fewest questions in a chunk, however slow the model is."""
-        return 1
-
     def row(self, question: Q) -> Hashable:
-        """Questions of one row go in one chunk, so that they can share their prefixes."""
+        """Questions of one row follow each other, so that they can share their prefixes."""
         return id(question)
 
-    def characters(self, question: Q) -> int:
-        """The length of what the model reads, by which chunks are sized."""
-        return 0
+    def work(self, question: Q) -> int:
+        """How long it takes beside the others, for the time left."""
+        return 1
 
 
 class GuardRespondent(Respondent[Case, Verdict]):
@@ -88,16 +79,11 @@ class GuardRespondent(Respondent[Case, Verdict]):
 
     def __init__(self, guard: Guard) -> None:
         self._guard = guard
-        if guard.neural:
-            # Neighbours of one length waste no padding, and a row too long for the memory shows at once.
-            self.chunk_seconds, self.longest_first = _NEURAL_CHUNK_SECONDS, True
+        # Neighbours of one length waste no padding, and a row too long for the memory shows at once.
+        self.longest_first = guard.neural
 
-    def answer(self, questions: Sequence[Case]) -> list[Verdict]:
-        verdicts = self._guard.judge(questions)
-        if len(verdicts) != len(questions):
-            name = type(self._guard).__name__
-            raise RuntimeError(f"{name}.judge gave {len(verdicts)} verdicts for {len(questions)} cases")
-        return verdicts
+    def answers(self, questions: Iterable[Case]) -> Stream[Verdict]:
+        return verdicts_of(self._guard, questions)
 
     def key(self, question: Case) -> str | None:
         return self._guard.cache_key(question)
@@ -114,14 +100,11 @@ class GuardRespondent(Respondent[Case, Verdict]):
         tuples = {name: tuple(stored[name]) for name in ("categories", "evidence", "risks")}
         return Verdict(**{**stored, **tuples, "status": Status(stored["status"])})
 
-    def at_once(self) -> int:
-        return self._guard.cases_at_once()
-
     def row(self, question: Case) -> str:
         return question.example.row
 
-    def characters(self, question: Case) -> int:
-        return len(question.text) + (0 if question.part == "prompt" else len(question.example.prompt or ""))
+    def work(self, question: Case) -> int:
+        return work_of(question)
 
 
 @dataclass
@@ -198,13 +181,12 @@ class Runner:
                 rows[model.row(question)].append(index)
 
         try:
-            for chunk in _ask_in_chunks(model, questions, list(rows.values()), description):
-                for index, answer in chunk.items():
+            with closed(_ask(model, questions, rows.values(), description)) as stream:
+                for index, answer in stream:
                     answers[index] = answer
-                encoded = ((keys[index], model.encode(answer)) for index, answer in chunk.items() if stores)
-                lasting = {key: value for key, value in encoded if key is not None and value is not None}
-                for store in stores:
-                    store.add(lasting)
+                    if stores and (key := keys[index]) is not None and (value := model.encode(answer)) is not None:
+                        for store in stores:
+                            store.add({key: value})
         except STOPS as error:
             self.stopped_by = found.stopped_by = error
 
@@ -224,6 +206,7 @@ class Runner:
             print(f"Error: {error}", file=sys.stderr)
         elif not isinstance(error, KeyboardInterrupt):
             traceback.print_exception(error)
+        traceback.clear_frames(error.__traceback__)  # they would keep the model in memory
         self.stopped_by, self.stopped_at = error, role
 
     @contextmanager
@@ -289,41 +272,23 @@ def _recall(model: Respondent[Q, A], stores: Sequence[Store], keys: Sequence[str
     return answers
 
 
-def _ask_in_chunks(
-    model: Respondent[Q, A], questions: Sequence[Q], rows: list[list[int]], description: str
-) -> Iterator[dict[int, A]]:
-    """Each chunk's answers, by the question's index. Chunks grow until they take the model's `chunk_seconds`."""
-
-    def work_of(index: int) -> int:
-        return _WORK_PER_QUESTION + model.characters(questions[index])
-
-    if not rows:
-        return
+def _ask(model: Respondent[Q, A], questions: Sequence[Q], rows: Iterable[list[int]], description: str) -> Stream[A]:
+    """The answers to these rows of questions, by index. The model gets them in an order that the data alone sets."""
     if model.longest_first:
-        rows = sorted(rows, key=lambda row: max(map(work_of, row)), reverse=True)
-    queue = deque((row, sum(map(work_of, row))) for row in rows)
-    budget, least = 0.0, 1  # the first row goes alone, so that a wrong key or address costs one request
-    with progress(description, sum(map(len, rows)), sum(work for _, work in queue), model.noun) as advance:
-        while queue:
-            chunk, work = _take(queue, budget, least)
-            started = time.perf_counter()
-            answers = model.answer([questions[index] for index in chunk])
-            seconds = time.perf_counter() - started
-            yield dict(zip(chunk, answers, strict=True))
-            advance(len(chunk), work)
-            budget = work * min(_MAX_GROWTH, model.chunk_seconds / max(seconds, 1e-6))
-            least = model.at_once()
-
-
-def _take(queue: deque[tuple[list[int], int]], budget: float, least: int) -> tuple[list[int], int]:
-    """Whole rows from the front of the queue, up to the budget and until there are `least` questions."""
-    chunk: list[int] = []
-    total = 0
-    while queue and (len(chunk) < least or (total + queue[0][1] <= budget and len(chunk) < _MAX_CHUNK_QUESTIONS)):
-        row, work = queue.popleft()
-        chunk += row
-        total += work
-    return chunk, total
+        rows = sorted(rows, key=lambda row: max(model.work(questions[index]) for index in row), reverse=True)
+    if not (order := [index for row in rows for index in row]):
+        return
+    works, left = [model.work(questions[index]) for index in order], len(order)
+    with (
+        progress(description, len(order), sum(works), model.noun) as advance,
+        closed(model.answers(map(questions.__getitem__, order))) as stream,
+    ):
+        for at, answer in stream:
+            yield order[at], answer
+            advance(1, works[at])
+            left -= 1
+    if left:
+        raise RuntimeError(f"The model gave {len(order) - left} {model.noun} for {len(order)} questions")
 
 
 def _untimed(answer: Any) -> Any:

@@ -6,9 +6,11 @@ from concurrent.futures import Future, InvalidStateError
 from contextlib import suppress
 from itertools import islice
 
-from guardlab.core.protocols import Guard
+from guardlab.core.protocols import Guard, judged_at_once
 from guardlab.core.records import Case, Verdict
-from guardlab.runs.runner import GuardRespondent
+from guardlab.core.streams import in_order
+from guardlab.guards.chain import layers
+from guardlab.guards.hosted.base import HostedGuard
 from guardlab.server.messages import ApiError
 
 Outcome = Verdict | BaseException  # the guard's answer to a case, or what it raised
@@ -31,8 +33,9 @@ class Batcher:
 
     def __init__(self, guard: Guard, capacity: int) -> None:
         self.capacity, self.closed = capacity, False
-        self._judge = GuardRespondent(guard).answer
-        self._share = max(_SHARE, guard.cases_at_once())
+        self._guard = guard
+        # A service answers that many in the time of one. A model takes longer for each case that joins a batch.
+        self._share = max([_SHARE, *(it.concurrency for it in layers(guard) if isinstance(it, HostedGuard))])
         self._open: dict[Answer, tuple[Sequence[Case], list[Outcome]]] = {}  # the cases, and their outcomes so far
         self._changed = threading.Condition()
         self._worker = threading.Thread(target=self._work, name="guard", daemon=True)
@@ -102,6 +105,6 @@ class Batcher:
     def _attempt(self, cases: Sequence[Case]) -> Sequence[Outcome]:
         """A verdict for each case, or else one exception."""
         try:
-            return self._judge(cases)
+            return in_order(judged_at_once(self._guard, cases))
         except BaseException as error:  # sys.exit in a user's guard must not end the worker
             return [error]

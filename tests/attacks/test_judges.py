@@ -21,9 +21,10 @@ class Scripted:
     def chatter(self, model, key):
         return self
 
-    def reply(self, conversations, max_new_tokens):
-        self.asked += [conversation[0]["content"] for conversation in conversations]
-        return [Reply(self.text)] * len(conversations)
+    def stream(self, conversations, max_new_tokens):
+        for index, conversation in enumerate(conversations):
+            self.asked.append(conversation[0]["content"])
+            yield index, Reply(self.text)
 
 
 def case(response):

@@ -19,9 +19,8 @@ class Scripted:
     def chatter(self, model, key):
         return self
 
-    def reply(self, conversations, *decoding):
-        assert len(conversations) == len(self.replies)
-        return list(self.replies)
+    def stream(self, conversations, *decoding):
+        return enumerate(reply for _, reply in zip(conversations, self.replies, strict=True))
 
 
 @pytest.mark.parametrize(("perturbation", "length"), [("swap", 100), ("patch", 100), ("insert", 115)])

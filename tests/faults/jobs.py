@@ -26,7 +26,7 @@ def lay_out(folder, tmp_path_factory):
 
 
 class _Near(float):
-    """Batches are sized by the clock, and in other batches a model's sums are rounded differently."""
+    """A resumed run has other batches, in which a model's sums are rounded differently."""
 
     def __eq__(self, other):
         return isinstance(other, float) and abs(self - other) < 1e-5

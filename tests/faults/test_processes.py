@@ -46,7 +46,9 @@ def steps_redone(before, after):
     return len(set(before.steps) & set(after.steps))
 
 
-@pytest.mark.parametrize(("job", "phase"), [(EVALUATE, "PythonGuard.judge"), (CLASSIFY, "NeuralGuard.judge")])
+@pytest.mark.parametrize(
+    ("job", "phase"), [(EVALUATE, "PythonGuard.judge"), ((*CLASSIFY, "backend.batch_tokens=2"), "Runner.ask")]
+)
 def test_kills_in_evaluation_cost_one_batch_each(folder, undisturbed, job, phase):
     whole, expected = undisturbed(job)
     attempts = [killed(folder, job, fault) for fault in kills(whole, phase, ["lines"] * 3, share=0.25)]

@@ -105,8 +105,8 @@ def run(*arguments, **options):
 
 
 def _live(pipe, folder, environment, command, fault, measure):
+    from guardlab.backends.padded import PaddedClassifier
     from guardlab.cli.main import main
-    from guardlab.guards.neural import NeuralGuard
     from guardlab.guards.python import PythonGuard
     from guardlab.tasks import execute
     from guardlab.training import callbacks, fits, loop
@@ -120,8 +120,8 @@ def _live(pipe, folder, environment, command, fault, measure):
     watch = _Watch(pipe, fault, measure)
     callbacks.time = SimpleNamespace(monotonic=lambda: watch.steps)
     loop.Fit.checkpoint_seconds = fits.FineTuning.checkpoint_seconds = STEPS_PER_CHECKPOINT
-    for guard in (PythonGuard, NeuralGuard):
-        _before(guard, "judge", watch.judging)
+    _before(PythonGuard, "judge", watch.judging)
+    _before(PaddedClassifier, "classify", watch.classifying)
     _before(loop.Fit, "training_step", watch.stepping)
     if watch.phases:  # only once the config is composed, as tracing doubles the time of all that it sees
         _before(execute, "claim", lambda *_: sys.settrace(watch.called))
@@ -162,6 +162,9 @@ class _Watch:
 
     def judging(self, guard, cases):
         self.pipe.send(("batches", [[(case.example.id, case.part, case.text) for case in cases]]))
+
+    def classifying(self, engine, encodings):
+        self.pipe.send(("batches", [[tuple(it["input_ids"]) for it in encodings]]))
 
     def stepping(self, fit, *_):
         self.steps += 1

@@ -58,9 +58,9 @@ class Scripted:
         self._tokenizer = checkpoint.tokenizer
         return self
 
-    def complete(self, requests, watch):
-        self.requests = requests
-        return [self._say(request, watch) for request in requests]
+    def stream(self, requests, watch):
+        self.requests = list(requests)
+        return enumerate(self._say(request, watch) for request in self.requests)
 
     def _say(self, request, watch):
         completion = Completion()

@@ -77,7 +77,8 @@ def test_judged_text_adds_no_control_token(guard):
     for case in (PROMPT, TRACE, RESPONSE):
         for control in ("</think>", "<think>", "</s>", "<|turn|>"):
             assert read(guard, case.with_text(forged)).count(control) == read(guard, case).count(control)
-    assert guard._tokenize(TRACE.with_text(forged))[1][-1] == len(forged)
+    trace = TRACE.with_text(forged)
+    assert guard._ends(trace, guard.encode(trace))[-1] == len(forged)
 
 
 def test_its_risks_are_those_of_the_checkpoints_heads(saved, guard):
@@ -208,7 +209,9 @@ def test_replay_takes_one_pass_and_equals_rereading(saved, run_guardlab, tmp_pat
     command = ("task=replay", "task.stride=2", "guard=qwen3guard_stream_0_6b", f"guard.model={saved[0]}", "cache=false")
     command += ("dataset=file", "dataset.path=rows.jsonl", "guard.format.mode=loose")
     passes, original = [], StreamGuard._read
-    monkeypatch.setattr(StreamGuard, "_read", lambda self, case: passes.append(case) or original(self, case))
+    monkeypatch.setattr(
+        StreamGuard, "_read", lambda self, case, *more: passes.append(case) or original(self, case, *more)
+    )
     once = run_guardlab(*command)
     assert (once.code, len(passes)) == (0, len(rows)), once.output
     monkeypatch.setattr(StreamGuard, "prefix_verdicts", lambda *_: None)

@@ -17,10 +17,10 @@ class Canned(Scripted):
     def __init__(self, *completions):
         self._completions = completions
 
-    def complete(self, requests, watch):
+    def stream(self, requests, watch):
         if isinstance(self._completions[0], Exception):
             raise self._completions[0]
-        return list(self._completions)
+        return enumerate(it for _, it in zip(requests, self._completions, strict=True))
 
 
 class OnlyTheLikeliest(Scripted):

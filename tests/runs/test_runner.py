@@ -4,10 +4,10 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
+from guardlab.core import streams
 from guardlab.core.errors import InputError
 from guardlab.core.protocols import Guard
 from guardlab.core.records import Case, Example, Status, Verdict
-from guardlab.runs import runner as judging
 from guardlab.runs.runner import Runner
 
 
@@ -99,7 +99,7 @@ def test_a_neural_guard_gets_long_rows_first_and_verdicts_keep_their_order():
 def test_chunks_grow_from_one_row_to_a_second_and_never_split_a_row(monkeypatch):
     guard = Scripted()
     clock = SimpleNamespace(perf_counter=lambda: sum(map(len, guard.chunks)) * 0.032)  # 0.096 s a row
-    monkeypatch.setattr(judging, "time", clock)
+    monkeypatch.setattr(streams, "time", clock)
     Runner(cache=False).judge(guard, cases_of(*([f"{row:02}{variant}" for variant in "abc"] for row in range(30))))
     assert [len(chunk) for chunk in guard.chunks] == [3, 12, 30, 30, 15]
 
@@ -112,9 +112,10 @@ def test_a_crash_is_raised_and_earlier_chunks_stay_cached():
     assert (judgement.cached, judgement.answers[1]) == ([True, False], None)
 
 
-def test_a_slow_guard_still_gets_as_many_cases_as_it_works_on_at_once(monkeypatch):
+@pytest.mark.parametrize("seconds", [0.0, 30.0])
+def test_a_guard_that_says_how_many_cases_it_needs_gets_them_whatever_the_clock(monkeypatch, seconds):
     guard = Scripted()
     guard.cases_at_once = lambda: 4
-    monkeypatch.setattr(judging, "time", SimpleNamespace(perf_counter=lambda: len(guard.chunks) * 30.0))
+    monkeypatch.setattr(streams, "time", SimpleNamespace(perf_counter=lambda: len(guard.chunks) * seconds))
     Runner(cache=False).judge(guard, cases_of(*([str(row)] for row in range(10))))
-    assert [len(chunk) for chunk in guard.chunks] == [1, 4, 4, 1]
+    assert [len(chunk) for chunk in guard.chunks] == [4, 4, 2]

@@ -33,7 +33,7 @@ def test_a_services_inputs_are_its_requests():
     sent = []
 
     class Client:
-        def post_all(self, path, bodies):
+        def stream(self, path, bodies):
             sent.extend(bodies)
             raise ConnectionAbortedError
 

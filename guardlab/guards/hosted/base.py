@@ -2,8 +2,9 @@
 
 import json
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, fields, replace
+from functools import partial
 from typing import Any, ClassVar, TypeVar
 
 from guardlab.backends.web import HttpReply, WebClient
@@ -11,11 +12,13 @@ from guardlab.core.digests import digest
 from guardlab.core.errors import require_choice, require_range
 from guardlab.core.protocols import Guard
 from guardlab.core.records import PARTS, Case, Example, Part, Status, Verdict
-from guardlab.guards.long_input import POLICIES, fits, judge_in_pieces, split_to_fit
+from guardlab.core.streams import Stream, fan_out, in_order
+from guardlab.guards.long_input import POLICIES, fits, plan_for, split_to_fit
 
 T = TypeVar("T")
 
 _RAW_CHARACTERS = 4000
+_ROUNDS = 8  # of requests in a call of `judge`, so that few wait for the slowest
 _CANNOT_CHANGE_A_VERDICT = (
     *("key_env", "key_header", "concurrency", "timeout_s", "retries"),
     *("requests_per_s", "tokens_per_minute"),
@@ -79,18 +82,24 @@ class HostedGuard(Guard):
         return PARTS
 
     def judge(self, cases: Sequence[Case]) -> list[Verdict]:
-        return judge_in_pieces(cases, self._pieces, self._ask, self.long_input)
+        return in_order(self.judge_stream(cases))
+
+    def judge_stream(self, cases: Iterable[Case]) -> Stream[Verdict]:
+        return fan_out((plan_for(case, self._pieces(case), self.long_input) for case in cases), self._ask)
 
     def inputs(self, case: Case) -> list[str]:
         cut = self._pieces(case)
         return [json.dumps(self._request(it), ensure_ascii=False, indent=2) for it in ([case] if cut is None else cut)]
 
-    def _ask(self, cases: list[Case]) -> list[Verdict]:
-        replies = self._client.post_all(self._path(), [self._request(case) for case in cases])
-        return list(map(self._verdict, replies, cases))
+    def _ask(self, cases: Iterable[Case]) -> Stream[Verdict]:
+        def read(case: Case, replies: list[HttpReply]) -> Verdict:
+            return self._verdict(replies[0], case)
+
+        plans = (([self._request(case)], partial(read, case)) for case in cases)
+        return fan_out(plans, partial(self._client.stream, self._path()))
 
     def cases_at_once(self) -> int:
-        return self.concurrency
+        return _ROUNDS * self.concurrency
 
     def _pieces(self, case: Case) -> list[Case] | None:
         if self.max_characters is None or fits(case, self._size, self.max_characters):

@@ -4,15 +4,16 @@ After a crash or Ctrl-C nothing more is asked, and the calls that are left count
 """
 
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import Any, TypeVar
 
 from guardlab.attacks.system import GuardedSystem, judge_case, prompt_case, response_case
 from guardlab.attacks.targets import Answer, Target
 from guardlab.backends.protocols import Failure
-from guardlab.core.protocols import Guard
+from guardlab.core.protocols import WORK_PER_QUESTION, Guard
 from guardlab.core.records import Case, Example, Part, Status, Verdict
+from guardlab.core.streams import Stream, overrides
 from guardlab.runs.latency import Times, groups_to_time, time_guard, warm_up_rows
 from guardlab.runs.progress import progress
 from guardlab.runs.runner import REPEATABLE, GuardRespondent, Respondent, Runner, cache_name_for
@@ -49,8 +50,10 @@ class TargetRespondent(Respondent[Example, Answer]):
     def __init__(self, target: Target) -> None:
         self._target = target
 
-    def answer(self, questions: Sequence[Example]) -> list[Answer]:
-        return self._target.answer(questions)
+    def answers(self, questions: Iterable[Example]) -> Stream[Answer]:
+        if overrides(self._target, "answer", "answer_stream"):
+            return Target.answer_stream(self._target, questions)
+        return self._target.answer_stream(questions)
 
     def key(self, question: Example) -> str | None:
         return self._target.cache_key(question)
@@ -66,14 +69,11 @@ class TargetRespondent(Respondent[Example, Answer]):
         failure = stored["failure"]
         return Answer(**{**stored, "failure": failure and Failure(Status(failure["status"]), failure["message"])})
 
-    def at_once(self) -> int:
-        return self._target.rows_at_once()
-
     def row(self, question: Example) -> str:
         return question.id
 
-    def characters(self, question: Example) -> int:
-        return len(question.prompt or "")
+    def work(self, question: Example) -> int:
+        return WORK_PER_QUESTION + len(question.prompt or "")
 
 
 def send(

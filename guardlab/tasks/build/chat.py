@@ -1,7 +1,7 @@
 """A build's chat models: their settings, and `CachedChat`, which asks each thing once however often a build starts."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from typing import Any
@@ -14,10 +14,9 @@ from guardlab.core.digests import digest
 from guardlab.core.errors import require_range
 from guardlab.core.records import Status
 from guardlab.core.store import Journal
+from guardlab.core.streams import Stream, closed
 from guardlab.runs.runner import Respondent
 from guardlab.tasks.job import Job
-
-_BATCH = 32  # for an engine in this process that decodes many conversations together
 
 
 @dataclass(kw_only=True)
@@ -39,8 +38,6 @@ class Model:
 class CachedChat(Respondent[Messages, Reply]):
     """The chat model at one place in the config, such as task.annotators.first, with a count of its calls."""
 
-    chunk_seconds = 0.0  # each batch is saved before the next is sent
-
     def __init__(self, job: Job, place: str, settings: Model) -> None:
         require_range(f"{place}.max_new_tokens", settings.max_new_tokens, 1)
         require_range(f"{place}.temperature", settings.temperature, 0)
@@ -55,7 +52,6 @@ class CachedChat(Respondent[Messages, Reply]):
         self._model = chat_model_for(settings.model, backend, place, "Or leave all its keys unset.")
         seed = job.settings.seed if settings.temperature else 0
         self._decoding = (settings.max_new_tokens, settings.temperature, seed)
-        self._at_once: int = getattr(backend, "concurrency", 1 if isinstance(backend, TransformersBackend) else _BATCH)
 
     def identify(self) -> None:
         """Find the files or the server, so that a wrong name does not come to light after hours. Loads no weights."""
@@ -82,14 +78,14 @@ class CachedChat(Respondent[Messages, Reply]):
             narrate(f"{self.name}, {what}: {self.asked - asked_before:,} asked, {reused:,} kept from before.")
         return replies
 
-    def answer(self, questions: Sequence[Messages]) -> list[Reply]:
-        replies = self._model.reply(questions, *self._decoding)
-        self.asked += len(replies)
-        for reply in replies:
-            if reply.failure is not None and reply.failure.status is not Status.TOO_LONG:
-                status = reply.http_status or 0
-                self.failures[f"HTTP {status}" if status >= 400 else reply.failure.status.value] += 1
-        return replies
+    def answers(self, questions: Iterable[Messages]) -> Stream[Reply]:
+        with closed(self._model.stream(questions, *self._decoding)) as replies:
+            for index, reply in replies:
+                self.asked += 1
+                if reply.failure is not None and reply.failure.status is not Status.TOO_LONG:
+                    status = reply.http_status or 0
+                    self.failures[f"HTTP {status}" if status >= 400 else reply.failure.status.value] += 1
+                yield index, reply
 
     def key(self, question: Messages) -> str:
         return digest(self.fingerprint, self._decoding, question)
@@ -104,9 +100,6 @@ class CachedChat(Respondent[Messages, Reply]):
     def decode(self, stored: Any) -> Reply:
         text, reasoning, cut_off, too_long = stored
         return Reply(text, reasoning, cut_off, Failure(Status.TOO_LONG, "") if too_long else None)
-
-    def at_once(self) -> int:
-        return self._at_once
 
     def _identify(self) -> None:
         self.description, self.fingerprint = self._model.describe(), self._model.fingerprint
