@@ -39,6 +39,9 @@ class ControlTokens:
 
     def defuse(self, case: Case) -> Case:
         example = case.example
+        is_plain = case.text and not (example.history or example.steps)
+        if is_plain and all(self.defuse_text(it) == it for it in (example.prompt or "", case.text)):
+            return case  # as most are, and copying a row takes longer than this check
         history, steps = (
             tuple(replace(turn, content=self.defuse_text(turn.content)) for turn in turns)
             for turns in (example.history, example.steps)

@@ -366,6 +366,8 @@ def _name_of(one: Pass) -> str:
 
 def _combined(passes: Sequence[Pass], answers: Sequence[Answer]) -> Answer:
     """The deciding pass's answer, with the categories of every pass that found harm, the strongest first."""
+    if len(passes) == 1 and not (passes[0].category or answers[0].verdict.categories):
+        return answers[0]
     ranked = sorted(zip(passes, answers, strict=True), key=lambda pair: precedence(pair[1].verdict), reverse=True)
     answer = ranked[0][1]
     found = [one.category for one, its in ranked if one.category and its.verdict.harmful]
