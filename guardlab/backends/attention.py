@@ -14,7 +14,7 @@ from transformers import AttentionInterface, AttentionMaskInterface
 
 # Families in which tokens meet only through attention, in the ways that `_attention` knows. Each has a test.
 FAMILIES = frozenset(
-    {"llama", "llama4_text", "mistral", "mixtral", "qwen2", "qwen2_moe", "qwen3", "qwen3_moe", "gemma", "gemma2"}
+    {"llama", "llama4_text", "mistral", "mixtral", "qwen2", "qwen3", "qwen3_moe", "gemma", "gemma2"}
     | {"gemma3_text", "granite", "granitemoe", "gpt_oss", "gpt2", "phi3", "olmo2", "smollm3"}
 )
 _LENGTH_DEPENDENT_ROPE = ("dynamic", "longrope")

@@ -56,6 +56,7 @@ def count_tokens(model):
 
 
 _EXPERTS = {**DECODERS["llama"], "num_experts_per_tok": 2}
+_WINDOWED = {"use_sliding_window": True, "sliding_window": 7, "max_window_layers": 1}
 # Windows, chunks and temperature steps are shorter than the inputs.
 _SHAPES = {
     **{family: {**DECODERS["llama"], **DECODERS.get(family, {})} for family in FAMILIES},
@@ -63,9 +64,11 @@ _SHAPES = {
     "granite": {},
     "granitemoe": {**DECODERS["granite"], "num_local_experts": 4},
     "gpt_oss": {**_EXPERTS, "num_local_experts": 4, "sliding_window": 7},
-    "qwen2_moe": {**_EXPERTS, "num_experts": 4, "moe_intermediate_size": 32, "shared_expert_intermediate_size": 32},
-    "qwen3_moe": {**_EXPERTS, "num_experts": 4, "moe_intermediate_size": 32},
-    "qwen2": {"use_sliding_window": True, "sliding_window": 7, "max_window_layers": 1},
+    "qwen3_moe": {**_EXPERTS, **_WINDOWED, "num_experts": 4, "moe_intermediate_size": 32},
+    "qwen2": _WINDOWED,
+    "qwen3": _WINDOWED,
+    "smollm3": {**DECODERS["llama"], **_WINDOWED, "layer_types": ["sliding_attention", "full_attention"]},
+    "phi3": {**DECODERS["llama"], "sliding_window": 7},
     "mistral": {"sliding_window": 22},
     "mixtral": {"sliding_window": 7},
     "gemma2": {"sliding_window": 7, "attn_logit_softcapping": 0.5},
