@@ -12,6 +12,7 @@ from guardlab.core.errors import InputError, require_choice, require_range
 from tools.benchmark.goals import Goal, goal_table
 from tools.benchmark.hardware import describe_hardware
 from tools.benchmark.judging import audit, clean, three_fields
+from tools.benchmark.overhead import overhead
 from tools.benchmark.reasoning import reasoning
 from tools.benchmark.scale import long_chats, scale, start_up
 from tools.benchmark.subjects import Setup
@@ -26,6 +27,7 @@ WORKLOADS = {
         clean,
         three_fields,
         reasoning,
+        overhead,
         mask_training,
         scale,
         long_chats,

@@ -57,7 +57,7 @@ def _one_token(setup: Setup, rows: int, perturbation: Perturbation | None) -> tu
         peer = _best_peer(setup, guard, "sorted batches", Peers.sorted_batches, _BATCH_TOKENS, spare)
         profile, contenders = profile_table([ours, peer], spare), [ours, peer]
         if "vllm" not in setup.skipped:
-            contenders.append(running.enter_context(loaded_vllm(guard, setup.dtype)))
+            contenders.append(running.enter_context(loaded_vllm(guard, setup.device, setup.dtype, spare)))
         records = race(contenders, spare[:1], [cases])
         return f"{_details(setup, guard, cases, records)}\n\n{profile}", records
 

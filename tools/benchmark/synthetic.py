@@ -12,6 +12,7 @@ from tokenizers import ByteLevelBPETokenizer, Tokenizer
 from transformers import AutoConfig, AutoModelForCausalLM, PreTrainedTokenizerFast
 
 from guardlab.backends.local import TransformersBackend
+from guardlab.backends.protocols import Backend
 from guardlab.core.digests import file_digest
 from guardlab.core.files import CONF, atomic, cache_dir
 from guardlab.core.records import Case, Example
@@ -24,7 +25,7 @@ DEMO_GUARD = yaml.safe_load((CONF / "guard" / "smollm2.yaml").read_text(encoding
 
 _SIZES = ("hidden_size", "intermediate_size", "num_hidden_layers", "num_attention_heads", "head_dim", "vocab_size")
 SHAPES = {
-    "tiny": ("llama", (128, 256, 2, 8, 16, 4096)),
+    "tiny": ("llama", (128, 256, 2, 8, 32, 4096)),
     "qwen3_0_6b": ("qwen3", (1024, 3072, 28, 16, 128, 151_936)),  # Qwen3Guard-Gen 0.6B
     "llama_1b": ("llama", (2048, 8192, 16, 32, 64, 128_256)),  # Llama Guard 3 1B
     "mistral_7b": ("mistral", (4096, 14_336, 32, 32, 128, 32_768)),  # WildGuard
@@ -60,7 +61,7 @@ def write_rows(path: Path, count: int) -> Path:
     return path
 
 
-def policy_guard(model: str, backend: TransformersBackend) -> GenerativeGuard:
+def policy_guard(model: str, backend: Backend) -> GenerativeGuard:
     """The model as a one-token guard, as `guard=smollm2 guard.model=MODEL` makes it."""
     guard = GenerativeGuard(model, PolicyQuestion(DEMO_GUARD["format"]["policy"]), backend)
     guard.prepare([])
