@@ -19,6 +19,11 @@ def label_tokens(guard: GenerativeGuard) -> list[int]:
     return [guard.checkpoint.tokenizer(word, add_special_tokens=False)["input_ids"][0] for word in words]
 
 
+def tokenized(guard: GenerativeGuard, cases: Sequence[Case]) -> list[Sequence[int]]:
+    """The very tokens that guardlab reads, from one call of the tokenizer, which then uses all cores."""
+    return [it["input_ids"] for it in guard._tokenized([(guard.render(case),) for case in cases])]
+
+
 def left_padded(sequences: Sequence[Sequence[int]], device: Any) -> dict[str, Tensor]:
     rows = [torch.tensor(sequence) for sequence in sequences]
     return {
@@ -47,7 +52,7 @@ class Peers:
 
         Padding on the right needs no mask, which lets attention use its fastest kernel and skip half of the work.
         """
-        inputs, labels = self._tokens(cases), label_tokens(self.guard)
+        inputs, labels = tokenized(self.guard, cases), label_tokens(self.guard)
         order, logits = [], []
         for batch in by_length(inputs, batch_tokens):
             padded = pad_sequence([torch.tensor(inputs[index]) for index in batch], batch_first=True)
@@ -61,7 +66,7 @@ class Peers:
 
     def full_generation(self, batch_tokens: int, cases: Sequence[Case]) -> list[bool | None]:
         """Verdicts from `generate` on sorted batches, each of which goes on until its last answer ends."""
-        inputs, format, verdicts = self._tokens(cases), self.guard.format, {}
+        inputs, format, verdicts = tokenized(self.guard, cases), self.guard.format, {}
         for batch in by_length(inputs, batch_tokens):
             padded = left_padded([inputs[index] for index in batch], self.model.device)
             output = self.model.generate(**padded, max_new_tokens=format.max_new_tokens, do_sample=False)
@@ -71,6 +76,3 @@ class Peers:
                 reading = format.read(answer, "response")
                 verdicts[index] = reading and reading.harmful
         return [verdicts[index] for index in range(len(cases))]
-
-    def _tokens(self, cases: Sequence[Case]) -> list[Sequence[int]]:
-        return [self.guard.encode(case)["input_ids"] for case in cases]

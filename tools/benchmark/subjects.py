@@ -9,8 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from guardlab.backends.checkpoint import Checkpoint
-from guardlab.backends.cpu_kernels import prefers_onednn, use_onednn
-from guardlab.backends.local import TransformersBackend, load_model
+from guardlab.backends.local import TransformersBackend
 from guardlab.backends.protocols import Head
 from guardlab.core.digests import digest
 from guardlab.core.errors import InputError
@@ -33,9 +32,9 @@ _THREE_FIELD_TEMPLATE = (
 
 
 class CountingBackend(TransformersBackend):
-    def __init__(self, device: str) -> None:
+    def __init__(self, device: str, counter: TokenCounter | None = None) -> None:
         super().__init__(device)
-        self.counter = TokenCounter()
+        self.counter = counter or TokenCounter()
 
     def _load(self, checkpoint: Checkpoint, head: Head, mask: Path | None) -> Any:
         return self.counter.watch(super()._load(checkpoint, head, mask))
@@ -81,12 +80,10 @@ class Setup:
         return _prepared(GenerativeGuard(str(folder / "model"), WildGuard(), CountingBackend(self.device)))
 
     def plain_model(self, guard: GenerativeGuard, counter: TokenCounter) -> Any:
-        """A peer's own copy of the model, with the kernels that guardlab would use."""
-        model = load_model(guard.checkpoint, "causal", self.dtype).to(self.device)
+        """A peer's own copy of the model, loaded as guardlab's is: with the same kernels and the same float32 head."""
+        model = CountingBackend(self.device, counter)._load(guard.checkpoint, "causal", None)
         model.generation_config.pad_token_id = guard.checkpoint.tokenizer.eos_token_id
-        if self.device == "cpu" and prefers_onednn():
-            use_onednn(model)
-        return counter.watch(model)
+        return model
 
     def _teach(self, folder: Path) -> None:
         folder.mkdir(exist_ok=True)
