@@ -10,7 +10,7 @@ quietly = output=$$($(1) 2>&1) || { printf '%s\n' "$$output" >&2; exit 1; }
 # Otherwise each process that a test starts compiles its imports again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-slow test-servers test-vllm lint install
+.PHONY: demo test test-slow test-servers test-vllm test-gpu lint install
 
 demo: $(INSTALLED)
 	@$(BIN)/python -m guardlab task=scan task.budget=900 parts=response logger=none hydra.run.dir=outputs/demo $(ARGS)
@@ -30,6 +30,10 @@ test-servers: $(INSTALLED)
 test-vllm: $(INSTALLED)
 	$(BIN)/python -c 'from tools.vllm_server import python; python()'
 	OMP_NUM_THREADS=1 "$${GUARDLAB_SERVERS:-.servers}/vllm/bin/python" -m pytest -m vllm tests/servers/test_vllm.py $(ARGS)
+
+# It needs a GPU, and fails without one. Choose steps with `make test-gpu ARGS="precision lora"`.
+test-gpu: $(INSTALLED)
+	$(BIN)/python -m tools.gpu_check $(ARGS)
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .
