@@ -7,6 +7,8 @@ import pytest
 import torch
 
 from guardlab.data import Sample
+from tests.tiny_models import save_tiny
+from tools.benchmark import encoders
 from tools.benchmark.__main__ import main
 
 pytestmark = pytest.mark.slow
@@ -60,6 +62,22 @@ def test_long_answers_are_the_same_as_those_of_generate(benchmark):
     assert [peer[3] for peer in peers] == ["4 of 4"] * 3
     assert 4 * 200 < int(ours[4].replace(",", "")) < min(int(peer[4].replace(",", "")) for peer in peers)
     assert tables["goals"][0][2] == min((peer[2] for peer in peers), key=lambda ratio: float(ratio[:-1]))
+
+
+def test_an_encoder_agrees_with_the_pipeline_and_computes_no_padding(benchmark, tmp_path, monkeypatch):
+    monkeypatch.setattr(encoders, "MODEL", save_tiny(tmp_path / "bert", "bert", id2label={0: "toxic"}, seed=2))
+    monkeypatch.setattr(encoders, "REVISION", None)
+    (posts := tmp_path / "posts.csv").write_text("prompt\n" + "".join(f"Post{' and' * it}\n" for it in range(9)))
+    sections, tables = benchmark(f"encoder --device cpu --rows 12 --posts {posts}")
+
+    ours, theirs, int8, *_ = tables["encoder"]
+    tokens, flagged = re.search(
+        r"12 rows have (\S+) tokens, and the pipeline flags (\d+)", sections["encoder"]
+    ).groups()
+    assert 0 < int(flagged) < 12  # or agreeing would prove nothing
+    assert ours[4] == int8[4] == tokens != theirs[4]
+    assert tables["goals"][0][1:4] == ["at least 1.20x", theirs[2], "12 of 12"]
+    assert "On short posts: 7 rows" in sections["encoder"]
 
 
 def test_whole_commands_are_measured_in_their_own_process(benchmark):

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 
 from guardlab.backends.local import TransformersBackend
 from guardlab.core.errors import InputError, require_choice, require_range
+from tools.benchmark.encoders import encoder
 from tools.benchmark.goals import Goal, goal_table
 from tools.benchmark.hardware import describe_hardware
 from tools.benchmark.judging import audit, clean, three_fields
@@ -24,6 +25,7 @@ WORKLOADS = {
     workload.__name__: workload
     for workload in (
         audit,
+        encoder,
         clean,
         three_fields,
         reasoning,
@@ -40,6 +42,7 @@ def main(arguments: Sequence[str] | None = None) -> list[Goal]:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("workloads", nargs="*", help=f"of {', '.join(WORKLOADS)}; by default, all")
     parser.add_argument("--data", help="a local copy of BeaverTails, in place of the hub")
+    parser.add_argument("--posts", help="the file of tools.short_posts, half of it toxic, for `encoder` to judge too")
     parser.add_argument("--model", default=DEMO_GUARD["model"], help="a causal model with a chat template")
     parser.add_argument("--shape", choices=SHAPES, help="random weights of this shape, in place of --model")
     parser.add_argument("--device", default="auto")
@@ -53,7 +56,7 @@ def main(arguments: Sequence[str] | None = None) -> list[Goal]:
         require_choice("workload", name, WORKLOADS)
     device = TransformersBackend(given.device).device
     model = random_model(given.shape, device) if given.shape else given.model
-    setup = Setup(model, device, given.data, given.skip, given.teaching_steps)
+    setup = Setup(model, device, given.data, given.skip, given.teaching_steps, given.posts)
     print(f"{given.shape or model} in {setup.dtype}. Matrices multiply at {setup.rate / 1e9:,.0f} GFLOP/s.")
     goals: list[Goal] = []
     for name in given.workloads or WORKLOADS:

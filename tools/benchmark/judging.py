@@ -11,6 +11,7 @@ from guardlab.backends.trie import PrefixTree
 from guardlab.core.protocols import Perturbation
 from guardlab.core.records import Case, Example
 from guardlab.guards.generative import GenerativeGuard
+from guardlab.guards.neural import NeuralGuard
 from guardlab.perturb import CueInsertion
 from guardlab.perturb.insertion import POSITIONS
 from guardlab.runs.runner import Runner
@@ -66,7 +67,7 @@ def _cases(guard: GenerativeGuard, examples: Sequence[Example], perturbation: Pe
     return [variant.case for variant in plan_variants(guard, examples, ["response"], perturbation)]
 
 
-def guardlab_contender(guard: GenerativeGuard, warm_up: Sequence[Case]) -> Contender:
+def guardlab_contender(guard: NeuralGuard, warm_up: Sequence[Case]) -> Contender:
     def run(cases: Sequence[Case]) -> list[bool | None]:
         return [verdict.harmful for verdict in Runner(cache=False).judge(guard, cases)]
 

@@ -11,6 +11,7 @@ from typing import Any
 from guardlab.backends.checkpoint import Checkpoint
 from guardlab.backends.local import TransformersBackend
 from guardlab.backends.protocols import Head
+from guardlab.backends.quantization import Quantization
 from guardlab.core.digests import digest
 from guardlab.core.errors import InputError
 from guardlab.core.files import cache_dir
@@ -32,8 +33,8 @@ _THREE_FIELD_TEMPLATE = (
 
 
 class CountingBackend(TransformersBackend):
-    def __init__(self, device: str, counter: TokenCounter | None = None) -> None:
-        super().__init__(device)
+    def __init__(self, device: str, counter: TokenCounter | None = None, quant: Quantization | None = None) -> None:
+        super().__init__(device, quant=quant)
         self.counter = counter or TokenCounter()
 
     def _load(self, checkpoint: Checkpoint, head: Head, mask: Path | None) -> Any:
@@ -47,6 +48,7 @@ class Setup:
     data: str | None
     skipped: list[str]
     teaching_steps: int
+    posts: str | None = None
 
     @property
     def dtype(self) -> str:
