@@ -47,6 +47,13 @@ def test_a_short_request_does_not_wait_for_all_of_a_long_one(held, monkeypatch):
     assert guard.calls[1:] == [["a", "bad b", "e"], ["bad c", "d"]]
 
 
+def test_a_guard_that_wants_large_chunks_in_a_run_is_still_served_in_small_shares():
+    (guard := ByWord()).cases_at_once = lambda: 1024
+    with closing(batcher := Batcher(guard, capacity=100)):
+        assert labels(batcher.submit(cases(*map(str, range(70))))) == [False] * 70
+    assert list(map(len, guard.calls)) == [32, 32, 6]
+
+
 @pytest.mark.parametrize(("word", "raised"), [("crash", ValueError), ("exit", SystemExit)])
 def test_a_crash_costs_only_its_own_text(held, word, raised):
     batcher, guard, _ = held
