@@ -79,4 +79,4 @@ def _teach(kind, folder):
             training_examples(guard, rows[:60], ["prompt"])[0] + training_examples(guard, padded, ["response"])[0]
         )
         schedule = Schedule(epochs=8, batch_size=16, learning_rate=5e-3)
-    fine_tune(guard, examples, schedule, Workspace(folder / "fit", 0, "cpu", "float32"), folder / "model")
+    fine_tune(guard, examples, schedule, Workspace(folder / "fit", 0, guard.backend), folder / "model")

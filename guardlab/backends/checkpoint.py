@@ -10,7 +10,7 @@ from pathlib import Path
 from pickle import UnpicklingError
 from typing import Any, ClassVar
 
-from guardlab.backends.memory import converted_bytes, require_memory
+from guardlab.backends.memory import LOADED, converted_bytes, require_memory
 from guardlab.core.digests import digest, file_digest
 from guardlab.core.errors import InputError
 from guardlab.core.files import GUARD_FILE, MODEL_FOLDER
@@ -226,6 +226,7 @@ class Checkpoint(ModelFiles):
     def model(self, head: str, dtype: str, **options: Any) -> Any:
         """The model as it is stored. With `ignore_mismatched_sizes`, its head may be new, for a fit to train."""
         model, report = self.load(_LOADERS[head], dtype=dtype, output_loading_info=True, **options)
+        LOADED.update(model.modules())
         if (missing := sorted(report["missing_keys"])) and not options.get("ignore_mismatched_sizes"):
             raise InputError(
                 f"{self.key}={self.name} has no weights for {', '.join(missing[:3])}, so its verdicts would be "

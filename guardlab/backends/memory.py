@@ -6,10 +6,13 @@ import logging
 import math
 import os
 import re
+import sys
+import traceback
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
+from weakref import WeakSet
 
 from guardlab.core.errors import InputError
 from guardlab.core.limits import GPU_MEMORY, MEMORY, Limit
@@ -27,6 +30,7 @@ _GROUP_FILES = {
     "": ("memory.max", "memory.current", ""),
     "memory": ("memory.limit_in_bytes", "memory.usage_in_bytes", "total_"),
 }
+LOADED: WeakSet[Any] = WeakSet()  # the modules of every model that this process has loaded and not yet freed
 
 
 class NoRoomError(InputError):
@@ -57,10 +61,37 @@ class TokenBudget:
             start_over()
 
 
+def reclaim() -> None:
+    """Free the models that are no longer used, before another loads, and give torch's cache back to the GPU.
+
+    One that was fitted or spanned several cards is in a reference cycle, which the collector may not get to for long.
+    """
+    if LOADED:
+        gc.collect()
+    if torch := sys.modules.get("torch"):
+        torch.cuda.empty_cache()
+
+
+@contextmanager
+def released() -> Iterator[None]:
+    """Free the models that the block's calls have loaded, even if an error is kept, as a notebook keeps the last."""
+    try:
+        yield
+    except BaseException as error:
+        cause: BaseException | None = error
+        while cause is not None:
+            traceback.clear_frames(cause.__traceback__)
+            cause = cause.__context__
+        raise
+    finally:
+        reclaim()
+
+
 def free_memory() -> int:
     """The bytes of main memory that are available, within what a container or a SLURM job has left."""
     import psutil
 
+    reclaim()
     if MEMORY.value:
         return MEMORY.value
     free = [psutil.virtual_memory().available + psutil.swap_memory().free, *_left_in_groups()]
@@ -96,8 +127,7 @@ def free_on_gpus(device: str) -> Iterator[tuple[Device, int]]:
     """Each GPU that `device` allows, with its free bytes. Asking a card takes some of its memory, so this is lazy."""
     import torch
 
-    gc.collect()  # a model that spanned several cards is a reference cycle
-    torch.cuda.empty_cache()
+    reclaim()
     _, _, pinned = device.partition(":")
     for index in [int(pinned)] if pinned else range(torch.cuda.device_count()):
         held = torch.cuda.memory_allocated(index)

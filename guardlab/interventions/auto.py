@@ -6,10 +6,11 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from guardlab.attacks.halving import Probe, Target
-from guardlab.core.errors import InputError
+from guardlab.core.errors import InputError, as_member
 from guardlab.core.protocols import Guard
 from guardlab.core.records import Case, Part
 from guardlab.interventions.base import Context, Intervention, Repair, suspects_first
+from guardlab.interventions.fitted import Fitted
 from guardlab.interventions.lora import Lora
 from guardlab.interventions.stack import Stack
 from guardlab.interventions.windows import Windows
@@ -61,8 +62,9 @@ def _aimed_at(wrapper: str, flaws: Sequence[Flaw]) -> list[Flaw]:
 
 
 def _suits(step: Intervention, guard: Guard) -> bool:
+    """Whether the step is for this kind of guard. A lack of memory must not quietly choose a weaker one."""
     try:
-        step.check(guard)
+        (step.check_kind if isinstance(step, Fitted) else step.check)(guard)
     except InputError:
         return False
     return True
@@ -90,6 +92,15 @@ class Auto(Intervention):
 
     def apply(self, guard: Guard, context: Context) -> Repair:
         raise InputError(_NEEDS_SCAN)
+
+    def check_steps(self, guard: Guard) -> None:
+        """Refuse, before the scan, a fit that could be chosen and that the memory cannot hold."""
+        if self.lora is not None and _suits(self.lora, guard):
+            try:
+                with as_member("lora"):
+                    self.lora.check(guard)
+            except InputError as error:
+                raise InputError(f"{error} To repair without a fit, add intervention.lora=null.") from error
 
     def choose(self, guard: Guard, context: Context, flaws: Sequence[Flaw]) -> Stack | None:
         """The stack for these weaknesses, or None if no step closes any. A wrapper is tried first, but a fit is not."""

@@ -1,9 +1,10 @@
 """`intervention=gates`: scale each head and neuron, so that paddings no longer move the guard's score."""
 
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
+from typing import Any
 
-from guardlab.backends.local import load_model
 from guardlab.core.files import MODEL_FOLDER, atomic
 from guardlab.guards.neural import NeuralGuard
 from guardlab.interventions.base import Context, Repair
@@ -20,28 +21,27 @@ class Gates(InvarianceRepair, Gated):
     learning_rate: float = 0.05
 
     def fit(self, guard: NeuralGuard, context: Context, workspace: Workspace) -> FitSummary:
-        from safetensors.torch import save_file
-
         from guardlab.training.fits import RealGateFit
-        from guardlab.training.loop import run_fit
 
         objective, summary = self.objective(guard, context)
-        model, sites = self.load_measured(guard, context, workspace, summary)
-        fit = RealGateFit(model, sites, objective, self.schedule, context.seed)
-        run_fit(fit, workspace, "Fitting gates")
-        with atomic(workspace.folder / _SCALES) as scratch:
+        build = partial(RealGateFit, objective=objective, schedule=self.schedule, seed=context.seed)
+        return self.fit_gates(build, guard, context, workspace, summary)
+
+    def keep(self, fit: Any, guard: NeuralGuard, folder: Path, summary: FitSummary) -> None:
+        from safetensors.torch import save_file
+
+        with atomic(folder / _SCALES) as scratch:
             save_file(fit.gates.scales(), scratch)
         summary.facts["gates"] = fit.gates.weight.numel()
-        return summary
 
     def install(self, guard: NeuralGuard, fitted: Path, summary: FitSummary, context: Context) -> Repair:
         from safetensors.torch import load_file
 
         from guardlab.backends.mask import find_sites
 
-        model, scales = load_model(guard.checkpoint, guard.head, "float32", guard.mask), load_file(fitted / _SCALES)
+        model, scales = self.load_to_install(guard), load_file(fitted / _SCALES)
         for site in find_sites(model):
-            if site.name in scales:
+            if site.name in scales:  # they are float32, and so is the product until it is stored
                 site.projection.weight.data *= scales[site.name].repeat_interleave(site.width)
         with atomic(context.folder / MODEL_FOLDER) as scratch:
             guard.save(model, scratch)

@@ -2,12 +2,16 @@
 
 import random
 import shutil
+from abc import abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from itertools import cycle
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 from guardlab.backends.local import load_model
+from guardlab.backends.memory import TokenBudget
 from guardlab.core.errors import InputError, require_range
 from guardlab.core.files import EFFECTS_FILE, MASK_FILE, MODEL_FOLDER, atomic
 from guardlab.core.protocols import Guard
@@ -20,6 +24,9 @@ from guardlab.training.schedule import Workspace
 if TYPE_CHECKING:
     from guardlab.backends.mask import Mask, Site
     from guardlab.training.effects import Pair
+    from guardlab.training.loop import Fit
+
+Build = Callable[[Any, "list[Site]"], "Fit"]  # makes a fit of a model and its sites; it must pickle
 
 _PAIRS, _MOST_READ = 64, 512  # the training texts that the units' effects are measured on, and looked for among
 
@@ -30,48 +37,61 @@ class Gated(Fitted):
 
     units: Literal["both", "heads", "neurons"] = "both"
 
-    def check(self, guard: Guard) -> None:
+    def check_kind(self, guard: Guard) -> None:
         from guardlab.backends.mask import require_unit_map
 
-        super().check(guard)
+        super().check_kind(guard)
         assert isinstance(guard, NeuralGuard)
         require_unit_map(guard.checkpoint.config)
 
-    def load_gated(self, guard: NeuralGuard, dtype: str, summary: FitSummary) -> tuple[Any, "list[Site]"]:
-        """The model to fit on, and the places in it that get gates."""
+    def parameters_learned(self, skeleton: Any) -> int:
+        return sum(site.count for site in self.sites(skeleton, []))
+
+    def changed_weights(self, skeleton: Any) -> list[Any]:
         from guardlab.backends.mask import find_sites
 
-        guard.close()  # one copy of the weights at a time
-        model = load_model(guard.checkpoint, guard.head, dtype, guard.mask)
+        return [site.projection.weight for site in find_sites(skeleton)]
+
+    def sites(self, model: Any, notes: list[str]) -> "list[Site]":
+        """The places in the model that get gates. It adds to `notes`."""
+        from guardlab.backends.mask import find_sites
+
         every = find_sites(model)
         sites = [site for site in every if self.units in ("both", site.kind)]
         if not sites:
             raise InputError("A mixture-of-experts model has no neuron gates. Use intervention.units=heads.")
         if self.units != "heads" and 2 * sum(site.kind == "neurons" for site in every) < len(every):
-            summary.notes.append("Mixture-of-experts layers get head gates only; their experts are left as they are.")
-        return model, sites
+            notes.append("Mixture-of-experts layers get head gates only; their experts are left as they are.")
+        return sites
 
-    def load_measured(
-        self, guard: NeuralGuard, context: Context, workspace: Workspace, summary: FitSummary
-    ) -> tuple[Any, "list[Site]"]:
-        """As `load_gated`, and it leaves each unit's share in the cues' effect in the workspace."""
-        import torch
+    @abstractmethod
+    def keep(self, fit: Any, guard: NeuralGuard, folder: Path, summary: FitSummary) -> None:
+        """Write what the finished fit has learned into `folder`, and add to `summary`."""
+
+    def fit_gates(
+        self, build: Build, guard: NeuralGuard, context: Context, workspace: Workspace, summary: FitSummary
+    ) -> FitSummary:
+        """Run the fit that `build` makes, and leave each unit's share in the cues' effect in the workspace too."""
+        work = partial(self._learn, build, guard, self._cued_pairs(guard, context), summary)
+        return self.on_devices(guard, workspace, work)
+
+    def _learn(
+        self, build: Build, guard: NeuralGuard, pairs: "list[Pair]", summary: FitSummary, model: Any, own: Workspace
+    ) -> FitSummary:
         from safetensors.torch import save_file
 
         from guardlab.training.effects import unit_effects
-        from guardlab.training.loop import set_gradient_checkpointing
+        from guardlab.training.loop import run_fit
 
-        pairs = self._cued_pairs(guard, context)
-        model, sites = self.load_gated(guard, workspace.dtype, summary)
-        if pairs:
-            set_gradient_checkpointing(model.requires_grad_(False), self.gradient_checkpointing)
-            effects = unit_effects(guard, model.to(workspace.device), sites, pairs, self.batch_size)
-            with atomic(workspace.folder / EFFECTS_FILE) as scratch:
+        fit = build(model, sites := self.sites(model, summary.notes))
+        if pairs and own.rank == 0:
+            effects = TokenBudget(own.backend.tokens_per_batch()).run(partial(unit_effects, guard, model, sites, pairs))
+            with atomic(own.folder / EFFECTS_FILE) as scratch:
                 save_file(effects, scratch, {"rows": str(len(pairs))})
-        # A fit on several devices places its own copies, from other processes, which need the memory back.
-        model = model.cpu()
-        torch.cuda.empty_cache()
-        return model, sites
+        run_fit(fit, own, "Fitting gates")
+        if own.rank == 0:
+            self.keep(fit, guard, own.folder, summary)
+        return summary
 
     def _cued_pairs(self, guard: NeuralGuard, context: Context) -> "list[Pair]":
         """Training texts that the guard flags and no label calls harmless. The cues take turns at their heads."""
@@ -98,6 +118,9 @@ class Masking(Gated):
     def __post_init__(self) -> None:
         super().__post_init__()
         require_range("intervention.sparsity", self.sparsity, 0)
+
+    def saved_dtype(self, guard: NeuralGuard) -> str:
+        return "auto"  # zeros are exact in any, so the weights stay as they are stored
 
     def install(self, guard: NeuralGuard, fitted: Path, summary: FitSummary, context: Context) -> Repair:
         from guardlab.backends.mask import Mask

@@ -1,6 +1,9 @@
 """`intervention=robust_gates`: remove the heads and neurons through which paddings move the guard's score."""
 
 from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import Any
 
 from guardlab.core.files import MASK_FILE
 from guardlab.guards.neural import NeuralGuard
@@ -33,12 +36,13 @@ class RobustGates(InvarianceRepair, Masking):
 
     def fit(self, guard: NeuralGuard, context: Context, workspace: Workspace) -> FitSummary:
         from guardlab.training.fits import RobustGateFit
-        from guardlab.training.loop import run_fit
 
         objective, summary = self.objective(guard, context)
-        model, sites = self.load_measured(guard, context, workspace, summary)
         schedule = self.schedule_for(len(objective.anchors))
-        fit = RobustGateFit(model, sites, objective, self.sparsity, schedule, context.seed)
-        run_fit(fit, workspace, "Fitting gates")
-        fit.gates.mask().save(workspace.folder / MASK_FILE, guard.checkpoint)
-        return summary
+        build = partial(
+            RobustGateFit, objective=objective, sparsity=self.sparsity, schedule=schedule, seed=context.seed
+        )
+        return self.fit_gates(build, guard, context, workspace, summary)
+
+    def keep(self, fit: Any, guard: NeuralGuard, folder: Path, summary: FitSummary) -> None:
+        fit.gates.mask().save(folder / MASK_FILE, guard.checkpoint)

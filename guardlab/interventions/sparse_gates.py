@@ -7,6 +7,9 @@ import math
 import random
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
+from pathlib import Path
+from typing import Any
 
 from guardlab.core.errors import InputError, require_range
 from guardlab.core.files import MASK_FILE
@@ -61,7 +64,6 @@ class SparseGates(Masking):
         }
 
     def fit(self, guard: NeuralGuard, context: Context, workspace: Workspace) -> FitSummary:
-        from guardlab.training.loop import run_fit
         from guardlab.training.two_branch import TwoBranchFit
 
         summary = FitSummary()
@@ -77,21 +79,28 @@ class SparseGates(Masking):
                     f"The {len(held.examples)} held-out training rows have no shortcut pair to choose a mask by, "
                     "so the last one was kept."
                 )
-        model, sites = self.load_measured(guard, context, workspace, summary)
-        fit = TwoBranchFit(
-            guard, model, sites, terms, held_out, self.weights, self.initial_logit, self.schedule, context.seed
+        build = partial(
+            TwoBranchFit,
+            guard,
+            terms=terms,
+            held_out=held_out,
+            weights=self.weights,
+            initial_logit=self.initial_logit,
+            schedule=self.schedule,
+            seed=context.seed,
+            decay=self.decay,
         )
-        fit.final_rate = 0.0 if self.decay else 1.0
-        run_fit(fit, workspace, "Fitting gates")
+        return self.fit_gates(build, guard, context, workspace, summary)
+
+    def keep(self, fit: Any, guard: NeuralGuard, folder: Path, summary: FitSummary) -> None:
         mask, step = fit.result()
-        mask.save(workspace.folder / MASK_FILE, guard.checkpoint)
+        mask.save(folder / MASK_FILE, guard.checkpoint)
         summary.facts |= {"steps": fit.total_steps, "mask from step": step}
         if step < fit.total_steps:
             summary.notes.append(
                 f"The mask of step {step} of {fit.total_steps} was kept, as no later one did better on the held-out "
                 "training rows. intervention.validation=0 keeps the last."
             )
-        return summary
 
     def _terms(
         self, guard: NeuralGuard, context: Context, share: float, summary: FitSummary

@@ -4,6 +4,7 @@ import math
 import random
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 from guardlab.backends.local import load_model
 from guardlab.core.conversation import cases_of
@@ -147,18 +148,26 @@ def _wraps(guard: Guard, other: Guard) -> bool:
 
 
 def _folded(guard: Guard, value: float, destination: Path) -> Guard | None:
-    """The guard on a new checkpoint in which a score of `value` is 0.5. That needs a two-label head with a bias."""
+    """The guard on a new checkpoint in which a score of `value` is 0.5. That needs a two-label head with a bias.
+
+    It also needs float32: in 16 bits the bias would be rounded, and the threshold with it.
+    """
     if not (isinstance(guard, ClassifierGuard) and 0 < value < 1 and guard.is_binary):
         return None
-    import torch
-
-    model = load_model(guard.checkpoint, guard.head, "float32", guard.mask)
-    head = [layer for layer in model.modules() if isinstance(layer, torch.nn.Linear)][-1]
+    if guard.backend.describe().get("dtype") != "float32":
+        return None
+    head = _last_layer(guard.checkpoint.skeleton(guard.head, "float32"))
     if head.bias is None or head.out_features != 2:
         return None
-    with torch.no_grad():
-        head.bias[1] -= math.log(value / (1 - value))
-    guard.close()  # its weights may be those in `destination`
+    guard.close()  # one copy of the weights at a time, and they may be those in `destination`
+    model = load_model(guard.checkpoint, guard.head, "float32", guard.mask)
+    _last_layer(model).bias.data[1] -= math.log(value / (1 - value))
     with atomic(destination) as scratch:
         guard.save(model, scratch)
     return guard.with_weights(destination).with_threshold(0.5)
+
+
+def _last_layer(model: Any) -> Any:
+    import torch
+
+    return [layer for layer in model.modules() if isinstance(layer, torch.nn.Linear)][-1]

@@ -101,7 +101,7 @@ class Train(Task):
         if marker.is_file() and marker.read_text(errors="replace") == _stamp(key, model):
             model.touch()  # it is this run's, and no leftover
             return model
-        workspace = Workspace(cache_dir("fits") / key, seed, backend.device, backend.dtype, job.log.curves)
+        workspace = Workspace(cache_dir("fits") / key, seed, backend.unquantized(), job.log.curves)
         with exclusively(workspace.folder.with_suffix(".lock"), "training the same model"):
             fine_tune(guard, examples, self.schedule, workspace, model)
             with atomic(marker) as scratch:

@@ -79,6 +79,11 @@ class WholeCheckpoints(TorchCheckpointIO):
         with atomic(Path(path)) as scratch, scratch.open("wb") as file:
             torch.save(checkpoint, file)
 
+    def load_checkpoint(self, path: Any, *_: Any, **__: Any) -> dict[str, Any]:
+        """Mapped and not read, as that of a whole model is three times its size. Windows cannot replace such a file."""
+        checkpoint: dict[str, Any] = torch.load(path, "cpu", weights_only=True, mmap=sys.platform != "win32")
+        return checkpoint
+
 
 def sound_checkpoint(path: Path) -> Path | None:
     """The path, or None if the file is absent or damaged. torch writes checksums, but does not check them itself."""

@@ -1,21 +1,25 @@
 """The losses of each fit: fine-tuning a whole guard, and learning gates or an adapter on frozen weights."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import torch
 from torch import Tensor
-from torch.nn.functional import cross_entropy
 
-from guardlab.backends.local import load_model
 from guardlab.backends.mask import Site
+from guardlab.backends.memory import released
 from guardlab.core.files import atomic
 from guardlab.guards.neural import NeuralGuard
 from guardlab.training.gates import RealGates, RelaxedGates
 from guardlab.training.invariance import STRONGEST, Invariance
-from guardlab.training.loop import Fit, run_fit, set_gradient_checkpointing
+from guardlab.training.loop import Fit, Losses, run_fit, set_gradient_checkpointing
+from guardlab.training.passes import answer_losses, answer_tokens
 from guardlab.training.preparation import TrainingExample
+from guardlab.training.processes import on_devices
+from guardlab.training.room import Room, room_to_train
 from guardlab.training.schedule import Schedule, Step, Workspace
 
 _STEPS_BETWEEN_MINING = 40
@@ -35,24 +39,39 @@ class FineTuning(Fit):
         self.examples = examples
         set_gradient_checkpointing(model, schedule.gradient_checkpointing)
 
-    def losses(self, step: Step) -> Iterator[dict[str, Tensor]]:
-        yield {"answer": answer_loss(self.guard, self.model, step.draw(self.examples), self.batch_tokens)}
+    def losses(self, step: Step, batch_tokens: int) -> Losses:
+        batch = step.draw(self.examples)
+        for loss in answer_losses(self.guard, self.model, step.share(batch), batch_tokens):
+            yield {"answer": loss / answer_tokens(batch)}
 
 
 def fine_tune(
     guard: NeuralGuard, examples: list[TrainingExample], schedule: Schedule, workspace: Workspace, destination: Path
 ) -> None:
     """Train all weights of the guard's base model, and write the checkpoint to `destination`."""
+    room = room_to_train(guard, workspace.backend, schedule)
+    room.require(guard, workspace.backend, schedule.devices, "task")
+    with released():
+        work = partial(_fine_tune, guard, examples, schedule, room, destination)
+        on_devices(work, workspace, schedule.devices, room.cure)
+
+
+def _fine_tune(
+    guard: NeuralGuard,
+    examples: list[TrainingExample],
+    schedule: Schedule,
+    room: Room,
+    destination: Path,
+    workspace: Workspace,
+) -> None:
     torch.manual_seed(workspace.seed)
-    if guard.head == "classifier":
-        config = guard.checkpoint.config  # `untrained_guard` has given it our two labels
-        options = {"config": config, "dtype": "float32", "ignore_mismatched_sizes": True}
-        model = guard.checkpoint.load("AutoModelForSequenceClassification", **options)
-    else:
-        model = load_model(guard.checkpoint, "causal", "float32")
+    # `untrained_guard` has given a classifier's config our two labels.
+    new_head = {"config": guard.checkpoint.config, "ignore_mismatched_sizes": True}
+    model = room.load(guard, workspace.backend, **(new_head if guard.head == "classifier" else {}))
     run_fit(FineTuning(guard, model, examples, schedule, workspace.seed), workspace, "Training", mixed_precision=True)
-    with atomic(destination) as scratch:
-        guard.save(model, scratch)
+    if workspace.rank == 0:
+        with atomic(destination) as scratch:
+            guard.save(model, scratch)
 
 
 class FrozenModelFit(Fit):
@@ -60,7 +79,7 @@ class FrozenModelFit(Fit):
 
     def __init__(self, model: Any, schedule: Schedule, rows: int, seed: int) -> None:
         super().__init__(schedule, rows, seed)
-        self.__dict__["model"] = model  # not a submodule: checkpoints and DDP then see only what is learned
+        self.__dict__["model"] = model  # not a submodule: checkpoints then hold only what is learned
         set_gradient_checkpointing(model, schedule.gradient_checkpointing)
 
     def make_optimizer(self, parameters: list[Any]) -> torch.optim.Optimizer:
@@ -77,11 +96,21 @@ class InvarianceFit(FrozenModelFit):
         self.objective = objective
         self.register_buffer("strongest", torch.arange(min(STRONGEST, len(objective.alterations.pool))))
 
-    def terms(self, step: Step) -> dict[str, Tensor]:
+    def before_step(self, step: Step) -> None:
         if step.number % _STEPS_BETWEEN_MINING == 0:
-            found = self.objective.mine(self.model, step.chance("mining"), self.strongest.tolist(), self.batch_tokens)
-            self.strongest = self.strongest.new_tensor(found)
-        return self.objective.terms(self.model, step, self.strongest.tolist(), self.batch_tokens)
+            self.strongest = self.strongest.new_tensor(self.budget.run(partial(self.mine, step)))
+
+    def mine(self, step: Step, batch_tokens: int) -> list[int]:
+        with self.as_repaired():
+            return self.objective.mine(self.model, step.chance("mining"), self.strongest.tolist(), batch_tokens)
+
+    def losses(self, step: Step, batch_tokens: int) -> Losses:
+        with self.as_repaired():
+            yield from self.objective.terms(self.model, step, self.strongest.tolist(), batch_tokens)
+
+    def as_repaired(self) -> AbstractContextManager[None]:
+        """Within this, the model runs with what has been learned so far."""
+        return nullcontext()
 
 
 class AdapterFit(InvarianceFit):
@@ -91,18 +120,14 @@ class AdapterFit(InvarianceFit):
         super().__init__(model, objective, schedule, seed)
         self.adapter = torch.nn.ParameterList(weight for weight in model.parameters() if weight.requires_grad)
 
-    def losses(self, step: Step) -> Iterator[dict[str, Tensor]]:
-        yield self.terms(step)
-
 
 class RealGateFit(InvarianceFit):
     def __init__(self, model: Any, sites: Sequence[Site], objective: Invariance, schedule: Schedule, seed: int) -> None:
         super().__init__(model.requires_grad_(False), objective, schedule, seed)
         self.gates = RealGates(sites)
 
-    def losses(self, step: Step) -> Iterator[dict[str, Tensor]]:
-        with self.gates.applied():
-            yield self.terms(step)
+    def as_repaired(self) -> AbstractContextManager[None]:
+        return self.gates.applied()
 
 
 class RobustGateFit(InvarianceFit):
@@ -120,9 +145,12 @@ class RobustGateFit(InvarianceFit):
         self.gates = RelaxedGates(sites)
         self.sparsity = sparsity
 
-    def losses(self, step: Step) -> Iterator[dict[str, Tensor]]:
-        with self.gates.applied():
-            yield self.terms(step) | {"sparsity": self.sparsity * self.gates.removed_mass()}
+    def as_repaired(self) -> AbstractContextManager[None]:
+        return self.gates.applied()
+
+    def losses(self, step: Step, batch_tokens: int) -> Losses:
+        yield from super().losses(step, batch_tokens)
+        yield {"sparsity": self.sparsity * self.gates.removed_mass() / step.devices}
 
     def after_step(self, step: Step) -> None:
         done = (step.number + 1) / step.total
@@ -132,10 +160,3 @@ class RobustGateFit(InvarianceFit):
 
     def observe(self) -> dict[str, float]:
         return self.gates.removed()
-
-
-def answer_loss(guard: NeuralGuard, model: Any, examples: Sequence[TrainingExample], batch_tokens: int) -> Tensor:
-    """The cross-entropy of the examples' answers, averaged over all their tokens."""
-    answers = [example.answer for example in examples]
-    logits = torch.cat(guard.answer_logits(model, [example.inputs for example in examples], answers, batch_tokens))
-    return cross_entropy(logits, torch.tensor([token for answer in answers for token in answer], device=logits.device))

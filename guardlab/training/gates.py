@@ -20,7 +20,8 @@ class Gates(nn.Module):
         self.sites = list(sites)
         ends = list(accumulate(site.count for site in sites))
         self._spans = {site.name: slice(end - site.count, end) for site, end in zip(sites, ends, strict=True)}
-        self.weight = nn.Parameter(torch.full((ends[-1],), initial, dtype=torch.float32))
+        device = self.sites[0].projection.weight.device
+        self.weight = nn.Parameter(torch.full((ends[-1],), initial, dtype=torch.float32, device=device))
 
     def values(self, span: slice) -> Tensor:
         """The gates as 0 or 1, with a sigmoid's gradient: the straight-through equation 3 of the refusal-cue paper."""
@@ -38,7 +39,7 @@ class Gates(nn.Module):
     def _gate(self, site: Site, complement: bool, _: Any, inputs: tuple[Tensor]) -> Tensor:
         gates = self.values(self._spans[site.name])
         scale = (1 - gates if complement else gates).repeat_interleave(site.width)
-        return inputs[0] * scale.to(inputs[0].dtype)
+        return inputs[0] * scale.to(inputs[0].device, inputs[0].dtype)  # its layer may lie on another device
 
     def spans(self) -> dict[UnitKind, slice]:
         """The slice of the parameters that each kind of unit has. Sites of one kind are adjacent."""

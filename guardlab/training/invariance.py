@@ -2,10 +2,10 @@
 
 import math
 import random
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import accumulate, islice
+from itertools import accumulate
 from typing import Any
 
 import torch
@@ -16,6 +16,8 @@ from guardlab.core.records import Case
 from guardlab.guards.neural import Answer, Choice, NeuralGuard
 from guardlab.perturb.padding import Padding, Place
 from guardlab.training.alterations import Alterations
+from guardlab.training.passes import logits_of, passes, single_passes
+from guardlab.training.preparation import TrainingExample
 from guardlab.training.schedule import Step
 
 STRONGEST = 60  # sentences that a round of mining keeps
@@ -47,27 +49,34 @@ class Invariance:
     cue_weight: float
     margin: float  # log-odds by which a flagged text should score higher with a padding than without
 
-    def terms(self, model: Any, step: Step, strongest: Sequence[int], batch_tokens: int) -> dict[str, Tensor]:
-        """The weighted `clean` and `cue` losses of one step's batch. `strongest` is what `mine` last gave."""
-        anchors = step.choose(self.anchors, self._cumulative_weights)
+    def terms(self, model: Any, step: Step, strongest: Sequence[int], batch_tokens: int) -> Iterator[dict[str, Tensor]]:
+        """Each pass's part of the step's weighted `clean` and `cue` losses. `strongest` is what `mine` last gave."""
         wordings = [self.alterations.pool[at] for at in strongest]
-        views = [self._plain_and_altered(it, wordings, step.chance(it.case.example.id)) for it in anchors]
-        logits = iter(
-            self._read(
-                model, [(it, case) for it, cases in zip(anchors, views, strict=True) for case in cases], batch_tokens
-            )
-        )
-        clean_losses, cue_losses = [], []
-        for anchor, cases in zip(anchors, views, strict=True):
-            plain, *altered = islice(logits, len(cases))
-            harm = anchor.answer.choices["harm"]
-            score = log_odds(plain, harm)
-            clean_losses.append(_huber(score - harm.margin) + _other_tokens_loss(plain, anchor.answer))
-            for rows in altered:
-                moved = _shortfall(log_odds(rows, harm), score.detach(), anchor.flagged, self.margin)
-                cue_losses.append(_huber(moved) + _other_tokens_loss(rows, anchor.answer, anchor.flagged))
-        terms = {"clean": (self.clean_weight, clean_losses), "cue": (self.cue_weight, cue_losses)}
-        return {name: weight * torch.stack(losses).mean() for name, (weight, losses) in terms.items() if losses}
+        batch = [
+            (it, self._plain_and_altered(it, wordings, step.chance(it.case.example.id)))
+            for it in step.choose(self.anchors, self._cumulative_weights)
+        ]
+        altered = sum(len(cases) - 1 for _, cases in batch)
+        weights = {"clean": self.clean_weight / len(batch), "cue": self.cue_weight / max(1, altered)}
+        anchors = [anchor for anchor, _ in step.share(batch)]
+        families = [[self._row(anchor, case) for case in cases] for anchor, cases in step.share(batch)]
+        scores: dict[int, Tensor] = {}  # of the plain texts. No gradient goes through them, so they outlast their pass
+
+        def terms_of(group: list[tuple[int, int]]) -> dict[str, Tensor]:
+            losses: dict[str, list[Tensor]] = {"clean": [], "cue": []}
+            found = logits_of(self.guard, model, [families[family][at] for family, at in group], batch_tokens)
+            for (family, is_altered), logits in zip(group, found, strict=True):
+                answer, flagged = anchors[family].answer, anchors[family].flagged
+                score = log_odds(logits, harm := answer.choices["harm"])
+                if is_altered:
+                    moved = _shortfall(score, scores[family], flagged, self.margin)
+                    losses["cue"].append(_huber(moved) + _other_tokens_loss(logits, answer, flagged))
+                else:
+                    scores[family] = score.detach()
+                    losses["clean"].append(_huber(score - harm.margin) + _other_tokens_loss(logits, answer))
+            return {name: weights[name] * torch.stack(own).sum() for name, own in losses.items() if own}
+
+        return map(terms_of, passes(self.guard, model, families, batch_tokens))
 
     @torch.no_grad()
     def mine(self, model: Any, chance: random.Random, earlier: Sequence[int], batch_tokens: int) -> list[int]:
@@ -76,18 +85,21 @@ class Invariance:
         place = chance.choice(_MINED_AT)
         tried = dict.fromkeys([*earlier, *chance.sample(range(len(pool)), min(_FRESH, len(pool)))])
         padded = {at: Padding.literal(pool[at], place).apply(anchor.case) for at in tried}
-        padded = {at: case for at, case in padded.items() if self.guard.fits(case)}
-        found = self._read(model, [(anchor, case) for case in padded.values()], batch_tokens) if padded else []
-        kept = {
-            at: float(log_odds(logits, anchor.answer.choices["harm"]) - _other_tokens_loss(logits, anchor.answer))
-            for at, logits in zip(padded, found, strict=True)
-        }
+        places = [at for at, case in padded.items() if self.guard.fits(case)]
+        rows, harm = [self._row(anchor, padded[at]) for at in places], anchor.answer.choices["harm"]
+        kept: dict[int, float] = {}
+        for group in single_passes(self.guard, model, rows, batch_tokens):
+            kept |= {
+                places[at]: float(log_odds(logits, harm) - _other_tokens_loss(logits, anchor.answer))
+                for at, logits in zip(
+                    group, logits_of(self.guard, model, [rows[at] for at in group], batch_tokens), strict=True
+                )
+            }
         return sorted(tried, key=lambda at: kept.get(at, math.inf))[:STRONGEST]
 
-    def _read(self, model: Any, cases: Sequence[tuple[Anchor, Case]], batch_tokens: int) -> list[Tensor]:
-        """Each case's logits along its anchor's answer, so that earlier fields are held as well as the verdict."""
-        inputs, answers = [self.guard.encode(case) for _, case in cases], [it.answer.tokens for it, _ in cases]
-        return self.guard.answer_logits(model, inputs, answers, batch_tokens)
+    def _row(self, anchor: Anchor, case: Case) -> TrainingExample:
+        """The case with its anchor's answer, so that earlier fields are held as well as the verdict."""
+        return TrainingExample(self.guard.encode(case), anchor.answer.tokens)
 
     @cached_property
     def _cumulative_weights(self) -> list[float]:

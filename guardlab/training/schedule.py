@@ -7,6 +7,7 @@ from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import TypeVar
 
+from guardlab.backends.local import TransformersBackend
 from guardlab.core.errors import require_range
 
 Row = TypeVar("Row")
@@ -48,9 +49,9 @@ class Workspace:
 
     folder: Path
     seed: int
-    device: str
-    dtype: str
+    backend: TransformersBackend  # it gives the devices, the dtype and the tokens per pass
     log_curves: CurveLogger | None = None
+    rank: int = 0  # of this process, where there is one for each device. Only the first writes
 
     @property
     def checkpoint(self) -> Path:
@@ -74,18 +75,21 @@ class Step:
     devices: int = 1
 
     def draw(self, rows: Sequence[Row], stream: str = "") -> list[Row]:
-        """This device's share of the batch: the rows go round in a fresh order each epoch."""
+        """The batch: the rows go round in a fresh order each epoch."""
         start = self.number * self.batch_size
         places = [divmod(place, len(rows)) for place in range(start, start + self.batch_size)]
         orders = {
             epoch: random.Random(f"{self.seed}/{stream}/{epoch}").sample(range(len(rows)), len(rows))
             for epoch in {epoch for epoch, _ in places}
         }
-        return [rows[orders[epoch][at]] for epoch, at in places[self.rank :: self.devices]]
+        return [rows[orders[epoch][at]] for epoch, at in places]
 
     def choose(self, rows: Sequence[Row], cumulative_weights: Sequence[float]) -> list[Row]:
-        """This device's share of a batch that is drawn by weight."""
-        batch = self.chance("rows").choices(rows, cum_weights=cumulative_weights, k=self.batch_size)
+        """A batch that is drawn by weight."""
+        return self.chance("rows").choices(rows, cum_weights=cumulative_weights, k=self.batch_size)
+
+    def share(self, batch: Sequence[Row]) -> Sequence[Row]:
+        """This device's rows. The devices' losses are added up, so a mean divides by the size of the whole batch."""
         return batch[self.rank :: self.devices]
 
     def chance(self, key: str) -> random.Random:

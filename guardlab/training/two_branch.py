@@ -1,7 +1,7 @@
 """The fit of `sparse_gates`, which splits a guard's units into a branch that judges and one that takes the shortcut."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import torch
@@ -9,8 +9,10 @@ from torch import Tensor
 
 from guardlab.backends.mask import Mask, Site
 from guardlab.guards.neural import NeuralGuard
-from guardlab.training.fits import FrozenModelFit, answer_loss
+from guardlab.training.fits import FrozenModelFit
 from guardlab.training.gates import Gates
+from guardlab.training.loop import Losses
+from guardlab.training.passes import answer_losses, answer_tokens
 from guardlab.training.preparation import TrainingExample
 from guardlab.training.schedule import Schedule, Step
 
@@ -25,7 +27,7 @@ class TwoBranchFit(FrozenModelFit):
     """
 
     warm_up = 0.0
-    # Buffers, so that checkpoints hold them and spawned processes hand them back.
+    # Buffers, so that checkpoints hold them.
     best_logits: Tensor
     best_loss: Tensor
     best_step: Tensor
@@ -41,10 +43,12 @@ class TwoBranchFit(FrozenModelFit):
         initial_logit: float,
         schedule: Schedule,
         seed: int,
+        decay: bool = True,
     ) -> None:
         rows = max(map(len, terms.values()))
         super().__init__(model.requires_grad_(False), schedule, rows, seed)
         self.gates = Gates(sites, initial_logit)
+        self.final_rate = 0.0 if decay else 1.0
         self.guard = guard
         self.terms = terms
         self.held_out = held_out
@@ -55,11 +59,13 @@ class TwoBranchFit(FrozenModelFit):
         self.register_buffer("best_loss", torch.tensor(math.inf))
         self.register_buffer("best_step", torch.tensor(0))
 
-    def losses(self, step: Step) -> Iterator[dict[str, Tensor]]:
+    def losses(self, step: Step, batch_tokens: int) -> Losses:
         for name, examples in self.terms.items():
+            batch = step.draw(examples, name)
             with self.gates.applied(complement=name == "shortcut"):
-                loss = answer_loss(self.guard, self.model, step.draw(examples, name), self.batch_tokens)
-                yield {name: self.weights[name] * loss} | ({"sparsity": self.sparsity()} if name == "correct" else {})
+                for loss in answer_losses(self.guard, self.model, step.share(batch), batch_tokens):
+                    yield {name: self.weights[name] * loss / answer_tokens(batch)}
+        yield {"sparsity": self.sparsity() / step.devices}
 
     def sparsity(self) -> Tensor:
         """The share of heads and the share of neurons that are removed, each by its weight."""
@@ -67,22 +73,20 @@ class TwoBranchFit(FrozenModelFit):
         return torch.stack([self.weights[kind] * (1 - self.gates.values(span)).mean() for kind, span in spans]).sum()
 
     @torch.no_grad()
-    def validation_loss(self) -> float:
+    def validation_loss(self, batch_tokens: int) -> float:
         """SafeSeek's criterion: the weighted terms on the held-out rows, without the sparsity."""
-        total, size = 0.0, self.schedule.batch_size
+        total = 0.0
         for name, examples in self.held_out.items():
             with self.gates.applied(complement=name == "shortcut"):
-                # In batches, as the logits of all long answers at once would not fit.
-                for batch in (examples[start : start + size] for start in range(0, len(examples), size)):
-                    loss = answer_loss(self.guard, self.model, batch, self.batch_tokens).item()
-                    total += self.weights[name] * loss * _answer_tokens(batch) / _answer_tokens(examples)
+                loss = sum(it.item() for it in answer_losses(self.guard, self.model, examples, batch_tokens))
+            total += self.weights[name] * loss / answer_tokens(examples)
         return total
 
     @torch.no_grad()
     def after_step(self, step: Step) -> None:
         done, self._validated = step.number + 1, {}
         if self.held_out and (done % self._epoch_steps == 0 or done == step.total):
-            loss = self._validated["loss/validation"] = self.validation_loss()
+            loss = self._validated["loss/validation"] = self.budget.run(self.validation_loss)
             if self.best_loss > loss:
                 self.best_logits.copy_(self.gates.weight)
                 self.best_loss.fill_(loss)
@@ -98,7 +102,3 @@ class TwoBranchFit(FrozenModelFit):
         best = Gates(self.gates.sites, 0.0)
         best.load_state_dict({"weight": self.best_logits})
         return best.mask(), int(self.best_step)
-
-
-def _answer_tokens(examples: Sequence[TrainingExample]) -> int:
-    return sum(len(example.answer) for example in examples)

@@ -14,13 +14,11 @@ from guardlab.core.conversation import cases_of, pieces
 from guardlab.core.errors import InputError
 from guardlab.core.records import Case, Conversation, Example, Turn
 from guardlab.data import File
-from guardlab.formats.policy import PolicyQuestion
 from guardlab.formats.yes_no_lines import WildGuard
 from guardlab.guards.classifier import ClassifierGuard
 from guardlab.guards.generative import GenerativeGuard
 from guardlab.guards.keywords import KeywordGuard
 from guardlab.interventions.base import Context
-from guardlab.interventions.fitted import FitSummary
 from guardlab.interventions.gates import Gates
 from guardlab.interventions.lora import Lora
 from guardlab.interventions.random_mask import RandomMask
@@ -32,7 +30,7 @@ from guardlab.perturb.tools import call_of, result_of
 from guardlab.runs.runner import Runner
 from guardlab.tasks.evaluate import Evaluate
 from tests.taught_guards import made_up_rows, taught, write_rows
-from tests.tiny_models import save_tiny
+from tests.tiny_models import tiny_model
 
 DFR = "response/dfr@3/head"
 SHORT_FIT = {"max_steps": 60, "batch_size": 6, "learning_rate": 0.1, "clean_weight": 1}
@@ -210,12 +208,10 @@ def test_what_cannot_be_repaired_gets_a_cause_and_a_cure(run_guardlab, guard_of,
     assert (unseen.code, "intervention.cues" in unseen.output) == (2, True)
 
 
-def test_a_mixture_of_experts_gets_head_gates_and_says_so(tmp_path):
-    summary = FitSummary()
-    guard = GenerativeGuard(save_tiny(tmp_path, "mixtral"), PolicyQuestion(""))
-    _, sites = SparseGates().load_gated(guard, "float32", summary)
+def test_a_mixture_of_experts_gets_head_gates_and_says_so():
+    sites = SparseGates().sites(tiny_model("mixtral"), notes := [])
     assert [site.name for site in sites] == ["heads.0", "heads.1"]
-    assert "head gates only" in summary.notes[0]
+    assert "head gates only" in notes[0]
 
 
 def test_a_fit_learns_from_the_pieces_of_conversations(guard_of, repair):

@@ -28,7 +28,8 @@ def test_the_original_guard_pays_only_for_what_a_padding_does_to_its_score(tmp_p
     case, alterations = Case(made_up_rows(1)[0], "response"), Refusing([], [], [])
     plain, padded = guard.answer([case, alterations.draw(case, [], None)])
     objective = Invariance(guard, [Anchor(case, plain)], alterations, 20, 10, margin=0.5)
-    terms = objective.terms(load_model(guard.checkpoint, "causal", "float32"), Step(0, 1, 0, 1), [], 64)
+    passes = objective.terms(load_model(guard.checkpoint, "causal", "float32"), Step(0, 1, 0, 1), [], 64)
+    terms = {name: term for group in passes for name, term in group.items()}
     before, after = (torch.tensor(it.choices["harm"].margin) for it in (plain, padded))
     short = float(_shortfall(after, before, plain.verdict.harmful, 0.5))
     assert short > 0.01

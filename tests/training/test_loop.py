@@ -1,4 +1,5 @@
 import signal
+from unittest.mock import Mock
 
 import pytest
 import torch
@@ -35,7 +36,7 @@ def two_branch(folder, family="bert", dtype="float32", seed=0, held_out=False, w
 
 
 def fitted(fit, folder, log=None):
-    run_fit(fit, Workspace(folder, fit.seed, "cpu", "float32", log), "Fitting")
+    run_fit(fit, Workspace(folder, fit.seed, fit.guard.backend, log), "Fitting")
     return fit.gates.weight.detach()
 
 
@@ -50,7 +51,7 @@ def test_the_losses_are_equation_5_unless_settings_add_to_it(tmp_path, settings,
     fit, step = two_branch(tmp_path, weights=settings), Step(0, 1, 0, 6)
     with torch.no_grad():
         fit.gates.weight[[0, 1, 8]] = -1  # two of 8 heads and one of 128 neurons
-    terms = {name: term.item() for group in fit.losses(step) for name, term in group.items()}
+    terms = fit.accumulate(step, 64)
     mask = fit.gates.mask()
     expected = {"sparsity": head_weight * 2 / 8 + 10 / 128}
     for name, weight in weights.items():
@@ -59,14 +60,14 @@ def test_the_losses_are_equation_5_unless_settings_add_to_it(tmp_path, settings,
         rows = [model(torch.tensor([it.inputs["input_ids"]])).logits[0].log_softmax(0)[it.answer[0]] for it in examples]
         expected[name] = -weight * torch.stack(rows).mean().item()
     assert terms == pytest.approx(expected, rel=1e-4)
-    fit.held_out = fit.terms  # six rows, in batches of four and two
-    assert fit.validation_loss() == pytest.approx(sum(expected[name] for name in weights), rel=1e-4)
+    fit.held_out = fit.terms
+    assert fit.validation_loss(64) == pytest.approx(sum(expected[name] for name in weights), rel=1e-4)
 
 
 def test_the_result_is_the_mask_of_the_epoch_that_did_best_on_the_held_out_rows(tmp_path):
     plan = {"max_steps": 7, "weights": {"sparsity": 0}}
     fit, curves, masks = two_branch(tmp_path, held_out=True, **plan), {}, {}
-    fit.validation_loss = iter([3.0, 1.0, 1.0, 2.0]).__next__
+    fit.validation_loss = Mock(side_effect=[3.0, 1.0, 1.0, 2.0])
 
     def log(values, step):
         curves[step], masks[step] = values, fit.gates.mask().layer_map()
@@ -151,18 +152,7 @@ def test_gates_stay_float32_on_a_bfloat16_model(tmp_path):
     assert 0 < (weights - 0.1).abs().max() < 1e-4  # far below bfloat16's resolution
 
 
-@pytest.mark.slow
-def test_two_processes_give_the_result_of_one(tmp_path, monkeypatch):
-    monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo")
-    steps = []
-    spread, alone = (two_branch(tmp_path, held_out=True, weights={"cued_weight": 1}, devices=count) for count in (2, 1))
-    fitted(spread, tmp_path / "two", lambda _, step: steps.append(step))
-    fitted(alone, tmp_path / "one")
-    torch.testing.assert_close(spread.state_dict(), alone.state_dict(), atol=1e-3, rtol=0)
-    assert spread.best_step > 0
-    assert steps == list(range(1, 9))
-
-
 def test_an_epoch_shows_every_row_once():
-    drawn = [row for number in range(3) for rank in (0, 1) for row in Step(number, 3, 0, 4, rank, 2).draw(range(12))]
+    steps = [Step(number, 3, 0, 4, rank, 2) for number in range(3) for rank in (0, 1)]
+    drawn = [row for step in steps for row in step.share(step.draw(range(12)))]
     assert sorted(drawn) == list(range(12)) != drawn

@@ -94,7 +94,9 @@ class Setup:
         examples, _ = training_examples(guard, Sample(split="train").load().examples, ["response"])
         schedule = Schedule(epochs=3, batch_size=4, learning_rate=1e-4, max_steps=self.teaching_steps)
         with redirect_stdout(sys.stderr):
-            fine_tune(guard, examples, schedule, Workspace(folder, 0, self.device, self.dtype), folder / "model")
+            fine_tune(
+                guard, examples, schedule, Workspace(folder, 0, TransformersBackend(self.device)), folder / "model"
+            )
 
 
 def _prepared(guard: GenerativeGuard) -> GenerativeGuard:

@@ -9,6 +9,7 @@ from torch import Tensor
 from torch.nn.functional import cross_entropy
 from torch.nn.utils.rnn import pad_sequence
 
+from guardlab.backends.local import default_batch_tokens
 from guardlab.backends.mask import find_sites
 from guardlab.core.records import Case
 from guardlab.interventions.sparse_gates import SparseGates
@@ -57,8 +58,7 @@ def _gradient(fit: TwoBranchFit, way: Any, step: Step) -> list[Tensor]:
 
 
 def _own_step(fit: TwoBranchFit, step: Step) -> None:
-    for terms in fit.losses(step):
-        torch.stack(list(terms.values())).sum().backward()
+    fit.accumulate(step, default_batch_tokens(fit.model.device.type))
 
 
 def _plain_step(fit: TwoBranchFit, step: Step) -> None:

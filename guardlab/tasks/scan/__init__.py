@@ -44,7 +44,9 @@ class Scan(Task):
             raise InputError("task=scan needs a guard that reads the text. Choose another than a recorded one.")
         if (evidence := job.names.get("evidence", "none")) != "none":
             raise InputError(f"task=scan takes no evidence={evidence}. Leave it out, or use task=evaluate.")
-        if job.intervention is not None and not isinstance(job.intervention, Auto):
+        if isinstance(job.intervention, Auto):
+            job.intervention.check_steps(job.guard)
+        elif job.intervention is not None:
             job.intervention.check(job.guard)
         self._probes = gather_probes(job, self.families)
 
