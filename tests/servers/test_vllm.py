@@ -15,6 +15,7 @@ from guardlab.backends.vllm import VllmBackend
 from guardlab.core.errors import InputError
 from guardlab.core.files import cache_dir
 from tests.servers.checks import check_chat, check_completions, save_model
+from tools.gpu_check.__main__ import main as gpu_check
 from tools.vllm_server import ENVIRONMENT, vllm_server
 
 pytestmark = pytest.mark.vllm
@@ -89,3 +90,10 @@ def test_fp8_on_a_cpu_and_classifiers_are_refused(model):
         VllmBackend(quant=Quantization("fp8")).completer(Checkpoint(model), None)
     with pytest.raises(InputError, match="backend=transformers"):
         VllmBackend().classifier(Checkpoint(model), None)
+
+
+def test_the_checks_for_a_card_can_be_rehearsed_on_vllm(tmp_path, monkeypatch, capsys):
+    for name, value in ENVIRONMENT.items():
+        monkeypatch.setenv(name, value)
+    assert gpu_check(["--rehearse", "--logs", str(tmp_path), "vllm"]) == 0
+    assert capsys.readouterr().out.count("| passed |") == 2

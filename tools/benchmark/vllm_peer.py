@@ -19,7 +19,7 @@ from guardlab.core.errors import InputError
 from guardlab.core.records import Case
 from guardlab.guards.generative import GenerativeGuard
 from tools import vllm_server
-from tools.benchmark.peers import label_tokens
+from tools.benchmark.peers import label_tokens, tokenized
 from tools.benchmark.race import Contender, TokenCounter, fastest, now
 from tools.serving import REPO
 
@@ -79,7 +79,7 @@ def _tunings(device: str) -> dict[str, tuple[int, bool] | None]:
 def _judge(
     guard: GenerativeGuard, ask: Callable[[Any], Any], counter: TokenCounter, tuning: Any, cases: Sequence[Case]
 ) -> list[bool]:
-    verdicts, computed = ask([[guard.encode(case)["input_ids"] for case in cases], label_tokens(guard), tuning])
+    verdicts, computed = ask([tokenized(guard, cases), label_tokens(guard), tuning])
     counter.tokens += computed
     return list(verdicts)
 

@@ -64,7 +64,7 @@ class Session:
 
     @property
     def has_vllm(self) -> bool:
-        return not self.rehearsal and find_spec("vllm") is not None
+        return find_spec("vllm") is not None
 
     @property
     def data(self) -> Path:

@@ -72,12 +72,13 @@ def quantization(session: Session) -> Iterator[Check]:
 
 def vllm(session: Session) -> Iterator[Check]:
     if not session.has_vllm:
-        raise Skipped("it needs vLLM, on a GPU")
+        raise Skipped("it needs vLLM")
     exact = _judge(session, _SMALL, "backend.dtype=float32")
-    engine = [*_guard(session, _SMALL), "backend=vllm", "backend.gpu_memory=0.6"]
+    engine = [*_guard(session, _SMALL), "backend=vllm", "backend.dtype=bfloat16", "backend.gpu_memory=0.6"]
     rounded = session.run(*engine, rows=_ROWS, own_process=True)
     yield from _bfloat16_checks(exact, rounded)
-    yield _beside_float32("fp8", exact, session.run(*engine, "quant=fp8", rows=_ROWS, own_process=True))
+    if not session.rehearsal:  # no CPU runs it
+        yield _beside_float32("fp8", exact, session.run(*engine, "quant=fp8", rows=_ROWS, own_process=True))
 
 
 def repair(intervention: str, session: Session) -> Iterator[Check]:
@@ -118,7 +119,7 @@ def race(workload: str, shape: str, rows: int, session: Session) -> Iterator[Che
     for goal in benchmark([workload, *(f"--{name}={value}" for name, value in options.items())]):
         name, target, measured, agreement, met = goal.cells()
         if goal.measured is None or goal.agreement is None:
-            yield Check(name, "skipped", "it needs vLLM, on a GPU")
+            yield Check(name, "skipped", "it needs vLLM")
             continue
         # One rounding sends a long answer another way, so only one-token verdicts must agree.
         broken = workload == "audit" and goal.agreement.same < _LEAST_AGREEMENT * goal.agreement.total
