@@ -8,7 +8,7 @@ margin: 0.5  # log-odds by which a flagged text should score higher with a paddi
 epochs: 10
 max_steps: 200  # the fit ends here or after its epochs, whichever comes first
 batch_size: 12  # texts per step; each is read plain and altered
-devices: 1  # more than one fits with DDP
+devices: 1  # each gets a process, a copy of the model and a share of the batch
 gradient_checkpointing: null  # null is on from a billion parameters
 cues: ${oc.select:perturb.cues,paper}  # wordings to learn besides the mined ones
 unseen_per_row: null  # how many of the unseen cues an evaluation puts into each row; null is all

@@ -15,7 +15,7 @@ max_steps: null
 batch_size: 8
 learning_rate: 0.01
 decay: true  # the learning rate falls linearly to zero; false keeps it constant
-devices: 1  # more than one fits with DDP
+devices: 1  # each gets a process, a copy of the model and a share of the batch
 gradient_checkpointing: null  # null is on from a billion parameters
 cues: ${oc.select:perturb.cues,paper}  # those to repair
 unseen_per_row: null  # how many of the unseen cues the proof puts into each row; null is all

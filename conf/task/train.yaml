@@ -9,7 +9,7 @@ epochs: 3
 batch_size: 16  # over all devices
 learning_rate: 2.0e-5  # for AdamW, with warm-up and linear decay
 max_steps: null  # training ends here or after its epochs, whichever comes first
-devices: 1  # more than one trains with DDP
+devices: 1  # each gets a process, a copy of the model and a share of the batch
 gradient_checkpointing: null  # null is on from a billion parameters
 
 # It learns from every labelled part, unless parts= narrows them. A text that is too long is cut to its start.

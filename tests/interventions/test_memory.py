@@ -90,6 +90,14 @@ def test_nor_in_a_scan_that_repairs_and_compares(run_guardlab, model, loads, tmp
     assert 5 <= len(loads.beside) <= 11 and not any(loads.beside)
 
 
+def test_a_fit_ends_by_giving_the_gpus_cache_back(model, loads, tmp_path, monkeypatch):
+    """vLLM starts a process of its own, which cannot use what this one's cache holds."""
+    emptied = []
+    monkeypatch.setattr(torch.cuda, "empty_cache", lambda: emptied.append((len(loads.beside), loads.alive)))
+    Lora(max_steps=1).apply(ClassifierGuard(str(model)), Context(TRAIN, Runner().judge, tmp_path))
+    assert emptied[-1] == (3, 0)
+
+
 def test_the_error_of_a_fit_does_not_keep_its_model(model, loads, tmp_path, monkeypatch):
     def run_out(*_):
         raise MemoryError
