@@ -140,6 +140,7 @@ def fold(guard: NeuralGuard, mask: "Mask", summary: FitSummary, folder: Path) ->
     """The guard with the mask's units zeroed. The mask and that checkpoint are saved in `folder`."""
     from guardlab.backends.mask import Mask
 
+    guard.close()  # one copy of the weights at a time
     if guard.mask is not None:
         mask = mask & Mask.load(guard.mask, guard.checkpoint)
     mask.save(folder / MASK_FILE, guard.checkpoint)

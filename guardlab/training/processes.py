@@ -20,7 +20,7 @@ from guardlab.training.schedule import Workspace
 
 Result = TypeVar("Result")
 
-_RESULT, _REFUSAL = "result", "refusal"
+_RESULT, _REFUSAL, _STOPPED = "result", "refusal", "stopped"  # the files by which a process reports
 _PATIENCE = timedelta(days=1)  # the first process has work of its own, and if one dies the others are ended anyway
 
 
@@ -43,13 +43,13 @@ def on_devices(work: Callable[[Workspace], Result], workspace: Workspace, device
         except ProcessException:
             if refusals := sorted(post.glob(f"*.{_REFUSAL}")):
                 raise InputError(refusals[0].read_text(encoding="utf-8")) from None
+            if (post / _STOPPED).exists():  # a signal reached them, and not this one
+                raise KeyboardInterrupt from None
             raise
         finally:
             for process in group.processes:
                 process.kill()
                 process.join()
-        if not (post / _RESULT).is_file():  # a signal reached them, and not this one
-            raise KeyboardInterrupt
         result: Result = pickle.loads((post / _RESULT).read_bytes())
     if workspace.log_curves is not None:
         for step, values in read_curves(workspace.curves).items():
@@ -82,6 +82,9 @@ def _live(
     except InputError as error:
         (post / f"{rank}.{_REFUSAL}").write_text(str(error), encoding="utf-8")
         os._exit(1)  # at once: an orderly end would wait for the others, which wait for this one's gradients
+    except KeyboardInterrupt:  # torch would end the process as a success, and the others would go on waiting
+        (post / _STOPPED).touch()
+        os._exit(1)
     distributed.destroy_process_group()
     if rank == 0:
         (post / _RESULT).write_bytes(pickle.dumps(result))

@@ -10,7 +10,9 @@ import transformers
 from safetensors.torch import load_file
 
 import guardlab
+from guardlab.backends.checkpoint import Checkpoint
 from guardlab.backends.local import TransformersBackend
+from guardlab.backends.mask import Mask
 from guardlab.core.errors import InputError
 from guardlab.formats.policy import PolicyQuestion
 from guardlab.guards.classifier import ClassifierGuard
@@ -76,6 +78,13 @@ def test_no_model_loads_beside_another(run_guardlab, model, loads, name):
     run = run_guardlab(*job, *DATA, "perturb=none")
     assert run.code == 0, run.output
     assert len(loads.beside) >= 2 and not any(loads.beside)
+
+
+def test_nor_for_a_mask_that_is_drawn_like_another(run_guardlab, model, loads, tmp_path):
+    Mask({"heads.0": torch.tensor([True, False, True, True])}).save(tmp_path / "mask", Checkpoint(str(model)))
+    repair = "intervention=random_mask", "intervention.like=mask"
+    run = run_guardlab("guard=classifier", f"guard.model={model}", *repair, *DATA[:2], "perturb=none")
+    assert (run.code, loads.beside) == (0, [0, 0, 0]), run.output
 
 
 def test_nor_in_a_scan_that_repairs_and_compares(run_guardlab, model, loads, tmp_path):

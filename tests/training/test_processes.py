@@ -1,6 +1,7 @@
 """Fits on two devices, each with a real process."""
 
 import multiprocessing
+from functools import partial
 from multiprocessing.reduction import ForkingPickler
 
 import pytest
@@ -62,14 +63,21 @@ def test_two_processes_with_unequal_shares_give_the_result_of_one(tmp_path, tmp_
     assert gap < 0.01 * change
 
 
-def refuse_in_the_second(workspace):
+def fail_in_the_second(error, workspace):
     if workspace.rank == 1:
-        raise MemoryError
+        raise error
     add_up([], {})
 
 
-def test_a_process_that_runs_out_of_memory_ends_all_with_its_message(tmp_path):
-    others = multiprocessing.active_children()
-    with pytest.raises(InputError, match=r"^The fit ran out of memory.* Try less\.$"):
-        on_devices(refuse_in_the_second, Workspace(tmp_path, 0, TransformersBackend("cpu")), 2, "Try less")
+@pytest.mark.parametrize(
+    ("error", "passed_on", "message"),
+    [
+        (MemoryError, InputError, r"^The fit ran out of memory.* Try less\.$"),
+        (KeyboardInterrupt, KeyboardInterrupt, None),
+    ],
+)
+def test_what_ends_one_process_ends_all_and_is_passed_on(tmp_path, error, passed_on, message):
+    others, workspace = multiprocessing.active_children(), Workspace(tmp_path, 0, TransformersBackend("cpu"))
+    with pytest.raises(passed_on, match=message):
+        on_devices(partial(fail_in_the_second, error), workspace, 2, "Try less")
     assert set(multiprocessing.active_children()) <= set(others)
