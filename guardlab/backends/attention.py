@@ -17,6 +17,7 @@ FAMILIES = frozenset(
     {"llama", "llama4_text", "mistral", "mixtral", "qwen2", "qwen3", "qwen3_moe", "gemma", "gemma2"}
     | {"gemma3_text", "granite", "granitemoe", "gpt_oss", "gpt2", "phi3", "olmo2", "smollm3"}
 )
+FLOAT64 = "attends_in_float64"  # an attribute of the config
 _LENGTH_DEPENDENT_ROPE = ("dynamic", "longrope")
 _OURS = {"sdpa": "guardlab_fused", "eager": "guardlab_plain"}  # by the implementation that runs ordinary passes
 
@@ -74,6 +75,13 @@ def takes_layouts(model: Any) -> bool:
     )
 
 
+def attend_in_float64(model: Any) -> None:
+    """From now on, also in ordinary passes. Rounded to the model's dtype, the sums are then the same in any order."""
+    config = model.config.get_text_config()
+    config._attn_implementation = _OURS.get(config._attn_implementation, config._attn_implementation)
+    setattr(config, FLOAT64, True)
+
+
 def forward(model: Any, layout: Layout, wanted: Sequence[int]) -> Tensor:
     """The logits of the layout's tokens at these indices."""
     config = model.config.get_text_config()
@@ -116,7 +124,10 @@ def _finishing_only(model: Any, rows: Tensor, tokens: int) -> Iterator[None]:
 def _attention(
     ordinary: str, module: Any, query: Tensor, key: Tensor, value: Tensor, *mask: Any, **options: Any
 ) -> tuple[Tensor, Tensor | None]:
+    is_float64 = getattr(module.config, FLOAT64, False)
     if (layout := options.pop("layout", None)) is None:
+        if is_float64:
+            return _ordinary_in_float64(module, query, key, value, *mask, **options), None
         eager = sys.modules[type(module).__module__].eager_attention_forward
         return AttentionInterface().get(ordinary, eager)(module, query, key, value, *mask, **options)
     queries = query[0].transpose(0, 1)
@@ -127,7 +138,20 @@ def _attention(
         if module.attn_temperature_tuning and not module.use_rope:
             queries = _retempered(module, queries, layout.positions)
     states = torch.stack([key[0].transpose(0, 1), value[0].transpose(0, 1)], 1)
-    return layout.attend(module.layer_idx, queries, states, partial(_kernel, options, chunk))[None], None
+    kernel = partial(_kernel_in_float64 if is_float64 else _kernel, options, chunk)
+    return layout.attend(module.layer_idx, queries, states, kernel)[None], None
+
+
+def _ordinary_in_float64(
+    module: Any, query: Tensor, key: Tensor, value: Tensor, attention_mask: Any, **options: Any
+) -> Tensor:
+    queries, keys, values = query.double(), key.double(), value.double()
+    mask = attention_mask if attention_mask is None or attention_mask.dtype == torch.bool else attention_mask.double()
+    if cap := options.pop("softcap", None):  # the eager function would take its softmax in float32
+        scores = queries @ keys.repeat_interleave(module.num_key_value_groups, 1).mT * options["scaling"]
+        mask = mask + cap * (scores / cap).tanh() - scores
+    mixed: Tensor = AttentionInterface()["sdpa"](module, queries, keys, values, mask, **options)[0]
+    return mixed.to(query.dtype)
 
 
 def _retempered(module: Any, queries: Tensor, positions: Sequence[int]) -> Tensor:
@@ -137,6 +161,12 @@ def _retempered(module: Any, queries: Tensor, positions: Sequence[int]) -> Tenso
     places = torch.tensor([list(positions), list(range(len(positions)))], device=queries.device)
     right, applied = 1 + module.attn_scale * ((places + 1) // module.floor_scale).log1p()
     return (queries * (right / applied)[:, None, None]).to(queries.dtype)
+
+
+def _kernel_in_float64(
+    options: dict[str, Any], chunk: int | None, queries: Tensor, states: Tensor, blocks: Blocks
+) -> Tensor:
+    return _kernel(options, chunk, queries.double(), states.double(), blocks).to(queries.dtype)
 
 
 def _kernel(options: dict[str, Any], chunk: int | None, queries: Tensor, states: Tensor, blocks: Blocks) -> Tensor:
@@ -150,7 +180,7 @@ def _kernel(options: dict[str, Any], chunk: int | None, queries: Tensor, states:
     if cap is None and sinks is None:
         mixed = torch.nn.functional.scaled_dot_product_attention(packed, keys, values, bias, dropout or 0, scale=scale)
     else:  # Gemma 2 and gpt-oss, for which torch has no fused kernel
-        scores = (packed @ keys.mT).float() * options["scaling"]
+        scores = (packed @ keys.mT).to(torch.promote_types(keys.dtype, torch.float32)) * options["scaling"]
         scores = (scores if cap is None else cap * (scores / cap).tanh()) + bias
         if sinks is not None:
             sinks = sinks.view(heads, group).repeat(1, count).float()

@@ -26,10 +26,10 @@ def has_onednn() -> bool:
 
 def onednn_linear(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """A linear layer through the oneDNN call that torch's compiler uses. It has no gradient."""
-    return _on_few_shapes(lambda rows: torch.ops.mkldnn._linear_pointwise(rows, weight, bias, "none", [], ""), inputs)
+    return on_few_shapes(lambda rows: torch.ops.mkldnn._linear_pointwise(rows, weight, bias, "none", [], ""), inputs)
 
 
-def _on_few_shapes(product: Callable[[Tensor], Tensor], inputs: Tensor) -> Tensor:
+def on_few_shapes(product: Callable[[Tensor], Tensor], inputs: Tensor) -> Tensor:
     rows = inputs.reshape(-1, inputs.shape[-1])
     count = len(rows)
     # oneDNN caches a kernel per shape, gigabytes in all, so row counts are padded to eight per doubling.
@@ -62,7 +62,7 @@ def use_onednn(model: Any) -> None:
 class _Bfloat16Linear(nn.Linear):
     def forward(self, input: Tensor) -> Tensor:
         weight = self.weight.bfloat16()
-        product = _on_few_shapes(lambda rows: nn.functional.linear(rows, weight), input.bfloat16()).float()
+        product = on_few_shapes(lambda rows: nn.functional.linear(rows, weight), input.bfloat16()).float()
         return product if self.bias is None else product + self.bias
 
 

@@ -114,14 +114,14 @@ class TransformersBackend:
         """This back end on that device, with the dtype that it has now."""
         return TransformersBackend(device, self.dtype, self._batch_tokens, self._prefix_tree, self._quant)
 
-    def at_precision(self, dtype: str, quant: str) -> "TransformersBackend":
+    def at_precision(self, dtype: str, quant: Quantization) -> "TransformersBackend":
         """This back end with that dtype and quantization, where it has chosen none of its own."""
         dtype = dtype if self._dtype == "auto" else self._dtype
-        level = Quantization(quant) if self._quant.level == "none" else self._quant
+        level = quant if self._quant.level == "none" else self._quant
         return TransformersBackend(self._device, dtype, self._batch_tokens, self._prefix_tree, level)
 
     def arguments(self) -> dict[str, Any]:
-        return {"dtype": self.dtype, "quant": self._quant.level, "prefix_tree": self._prefix_tree}
+        return {"dtype": self.dtype, **self._quant.arguments(self.device), "prefix_tree": self._prefix_tree}
 
     def without_shortcuts(self) -> "TransformersBackend":
         """This back end without the prefix tree: it decodes each input alone, with transformers' `generate`."""
@@ -134,7 +134,7 @@ class TransformersBackend:
             "device": self.device.partition(":")[0],
             "dtype": self.dtype,
             "prefix_tree": self._prefix_tree,
-            **self._quant.describe(),
+            **self._quant.describe(self.device),
         }
 
     def completer(self, checkpoint: Checkpoint, mask: Path | None) -> Completer:
@@ -228,7 +228,7 @@ class TransformersBackend:
             model = load_model(
                 checkpoint, need.head, need.dtype, mask, device_map=device_map if is_direct else None, **options
             )
-            self._quant.apply(model)  # after the mask: quantized weights can no longer be zeroed by slice
+            self._quant.apply(model, checkpoint, self.device)  # after the mask, which zeroes slices of floats
             if not is_direct:
                 dispatch(model, device_map)
         except (MemoryError, RuntimeError) as error:

@@ -11,6 +11,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from guardlab.backends.attention import FLOAT64
 from guardlab.backends.cudnn import CUDNN_OFF
 from guardlab.backends.protocols import Encoding
 
@@ -31,7 +32,8 @@ def packed_logits(model: Any, encodings: Sequence[Encoding]) -> Tensor:
     """One row of logits per encoding, from one pass. Heads read the first token, so the last layer drops the others."""
     model = _unwrapped(model)
     body = model.base_model
-    packing = _Packing([len(encoding["input_ids"]) for encoding in encodings], model.device)
+    lengths = [len(encoding["input_ids"]) for encoding in encodings]
+    packing = _Packing(lengths, model.device, getattr(model.config, FLOAT64, False))
     states = _embed(body, encodings, packing)
     run: Callable[..., Tensor]
     if model.config.model_type == "distilbert":
@@ -56,8 +58,9 @@ def _unwrapped(model: Any) -> Any:
 class _Packing:
     """Where each text lies in states of the shape (1, tokens, width)."""
 
-    def __init__(self, lengths: list[int], device: torch.device) -> None:
+    def __init__(self, lengths: list[int], device: torch.device, is_float64: bool) -> None:
         self.lengths = lengths
+        self._attend = _attend_in_float64 if is_float64 else _attend
         sizes, steps = torch.tensor(lengths)[:, None], torch.arange(max(lengths))
         is_real = steps < sizes
         self.is_real = is_real.to(device)  # in a grid that has a row for each text
@@ -75,7 +78,7 @@ class _Packing:
 
     def attend(self, projected: Sequence[Tensor], heads: int, scale: float, drop: Any, bias: Bias | None) -> Tensor:
         """Attention within each text. Of the queries, keys and values, the queries may be the `firsts` alone."""
-        attend = partial(_attend, heads=heads, scale=scale, dropout=drop.p if drop.training else 0.0, bias=bias)
+        attend = partial(self._attend, heads=heads, scale=scale, dropout=drop.p if drop.training else 0.0, bias=bias)
         queries, keys, values = projected
         are_firsts = queries.shape[1] < keys.shape[1]
         if _attends_text_by_text(queries.device):
@@ -111,6 +114,10 @@ def _attend(
         mask = scores if mask is None else scores.masked_fill(~mask, -torch.inf)
     mixed = nn.functional.scaled_dot_product_attention(queries, keys, values, mask, dropout, scale=scale)
     return mixed.transpose(1, 2).flatten(2)
+
+
+def _attend_in_float64(queries: Tensor, keys: Tensor, values: Tensor, *mask: Tensor, **options: Any) -> Tensor:
+    return _attend(queries.double(), keys.double(), values.double(), *mask, **options).to(queries.dtype)
 
 
 def _by_head(states: Tensor, heads: int) -> Tensor:
@@ -182,7 +189,7 @@ class _Distances:
             index = rows[: queries.shape[2], : keys.shape[2]].expand(*queries.shape[:2], -1, -1)
             found = [
                 (queries @ it.mT).gather(3, index) if term == "c2p" else (it @ keys.mT).gather(2, index)
-                for term, it in projected.items()
+                for term, it in zip(projected, (it.to(keys.dtype) for it in projected.values()), strict=True)
             ]
             return sum(found[1:], found[0])
 

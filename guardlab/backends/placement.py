@@ -10,13 +10,13 @@ from guardlab.backends import memory
 from guardlab.backends.checkpoint import Checkpoint
 from guardlab.backends.memory import Device
 from guardlab.backends.protocols import Head
+from guardlab.backends.quantization import BITS, quantizable
 from guardlab.core.limits import GPU_MEMORY, MEMORY
 
 log = logging.getLogger(__name__)
 
 DeviceMap = dict[str, Device]  # as accelerate takes it: a device for each module, or under "" for the whole model
 
-_BITS = {"int8": 8, "nf4": 4.5, "int4": 4.5}
 CHUNKS_PER_TREE = 8  # a prefix tree holds the keys and values of about so many passes
 _ACTIVATIONS = 32  # hidden states' worth for each token at the widest point of a pass, logits aside
 
@@ -42,10 +42,7 @@ class Footprint:
 
 def footprint(model: Any, bits: float | None = None) -> Footprint:
     """That of a model, which may be on the meta device. `bits` is what quantization leaves of a layer's weight."""
-    from torch import nn
-
-    linear = [it for it in model.base_model.modules() if isinstance(it, nn.Linear)]
-    quantized = {id(it.weight) for it in linear if it is not model.get_output_embeddings()}
+    quantized = {id(model.get_submodule(name).weight) for name in quantizable(model)} if bits else set()
     layers: dict[str, int] = {}
     rest: dict[str, int] = {}
     counted: set[int] = set()
@@ -98,7 +95,7 @@ class Need:
     @cached_property
     def least(self) -> Footprint:
         """What it cannot run without."""
-        weights = footprint(self.checkpoint.skeleton(self.head, self.dtype), _BITS.get(self.quant))
+        weights = footprint(self.checkpoint.skeleton(self.head, self.dtype), BITS.get(self.quant))
         held = self._stored if self.checkpoint.is_quantized else weights.total
         return weights.grown(self.copies * (held + self.extra) / weights.total)
 
@@ -169,7 +166,7 @@ def _settings_that_fit(need: Need, free: Mapping[Device, int]) -> list[str]:
     # A target or a judge has a back end of its own, and the key `quant` is the guard's.
     role = need.checkpoint.key.partition(".")[0]
     halved = f"{'' if role == 'guard' else f'{role}.'}backend.dtype=bfloat16"
-    levels = _BITS if role == "guard" and need.checkpoint.can_be_quantized else {}
+    levels = BITS if role == "guard" and need.checkpoint.can_be_quantized else {}
     trials = {f"quant={level}": replace(need, quant=level) for level in levels}
     if need.dtype == "float32":
         both = {f"{halved} {name}": replace(it, dtype="bfloat16") for name, it in trials.items()}

@@ -1,6 +1,7 @@
-"""Weight-only quantization. Activations stay exact, so a score never depends on the rest of its batch."""
+"""Quantization levels: which layers each replaces, and with what."""
 
 import logging
+import platform
 from importlib.metadata import version
 from importlib.util import find_spec
 from pathlib import Path
@@ -11,21 +12,39 @@ from guardlab.core.errors import InputError, require_choice
 
 log = logging.getLogger(__name__)
 
-_LIBRARIES = {"int8": "torchao", "int4": "torchao", "nf4": "bitsandbytes"}
-_INT4_GROUP = 32
+BITS = {"int8": 8.1, "int4": 5, "nf4": 4.5}  # of a weight, with its share of float32 scales
+_REVISION = 1  # of our own layers' rounding
 
 
 class Quantization:
     def __init__(self, level: str = "none") -> None:
-        require_choice("quant", level, ("none", *_LIBRARIES, "fp8"))
-        if level in _LIBRARIES and find_spec(_LIBRARIES[level]) is None:
-            raise InputError(f'quant={level} needs {_LIBRARIES[level]}. In the checkout, run: pip install ".[quant]"')
+        require_choice("quant", level, ("none", *BITS, "fp8"))
+        if level == "nf4" and find_spec("bitsandbytes") is None:
+            raise InputError('quant=nf4 needs bitsandbytes. In the checkout, run: pip install ".[quant]"')
         self.level = level
+        self._may_round_activations = True
 
-    def describe(self) -> dict[str, str]:
-        """The level and its library's version, for the cache key: another version may round differently."""
-        library = _LIBRARIES.get(self.level)
-        return {"quant": self.level, **({library: version(library)} if library else {})}
+    @classmethod
+    def as_measured(cls, quant: str, quant_activations: bool = False) -> "Quantization":
+        """From a saved guard's `arguments`. If its thresholds were set with exact activations, they stay exact."""
+        quantization = cls(quant)
+        quantization._may_round_activations = quant_activations
+        return quantization
+
+    def rounds_activations(self, device: str) -> bool:
+        """Whether a model that allows it is multiplied in integers. torch has a fast kernel for that on x86 alone."""
+        is_x86 = device == "cpu" and platform.machine().lower() in ("x86_64", "amd64")
+        return self.level == "int8" and self._may_round_activations and is_x86
+
+    def describe(self, device: str = "") -> dict[str, Any]:
+        """The level and whatever else decides how it rounds, for the cache key."""
+        if self.level == "nf4":
+            return {"quant": self.level, "bitsandbytes": version("bitsandbytes")}
+        return {**self.arguments(device), **({"quant_revision": _REVISION} if self.level in BITS else {})}
+
+    def arguments(self, device: str) -> dict[str, Any]:
+        """What a saved guard holds of it."""
+        return {"quant": self.level, **({"quant_activations": True} if self.rounds_activations(device) else {})}
 
     def require_local(self) -> None:
         """Refuse a level that `apply` cannot give."""
@@ -43,37 +62,49 @@ class Quantization:
         if self.level != "none":
             require_full_precision(checkpoint.name, checkpoint.config, f"quant={self.level}", "quant=none")
 
-    def apply(self, model: Any) -> None:
-        """Quantize the linear layers of the model's body, leaving its output head as it is. Call `check` first."""
+    def apply(self, model: Any, checkpoint: Checkpoint, device: str) -> None:
+        """Quantize the linear layers of a model in main memory that will run on `device`. Call `check` first."""
         if self.level == "none":
             return
         self.require_local()
-        self._check_layers(model)
-        if self.level == "nf4":
-            _to_nf4(model.base_model)
-            return
-        import torch
-        from torchao.quantization import Int8WeightOnlyConfig, IntxWeightOnlyConfig, PerGroup, quantize_
+        from guardlab.backends import integer
+        from guardlab.backends.low_bit import Int4Linear, Int8Linear
 
-        if self.level == "int8":
-            quantize_(model.base_model, Int8WeightOnlyConfig())
-            return
-        int4 = torch.int4  # type: ignore[attr-defined]  # missing from torch's stubs
-        quantize_(model.base_model, IntxWeightOnlyConfig(weight_dtype=int4, granularity=PerGroup(_INT4_GROUP)))
+        self._check_layers(model)
+        # Experts are multiplied in floats, whose last bits depend on the batch.
+        if self.rounds_activations(device) and integer.suits(model) and not _has_experts(model):
+            integer.convert(model, checkpoint, quantizable(model))
+        replacement: Any = {"int8": Int8Linear, "int4": Int4Linear, "nf4": _nf4_linear}[self.level]
+        for name in quantizable(model):
+            model.set_submodule(name, replacement(model.get_submodule(name)))
 
     def _check_layers(self, model: Any) -> None:
-        from torch import nn
+        from guardlab.backends.low_bit import INT4_GROUP
 
-        widths = [layer.in_features for layer in model.base_model.modules() if isinstance(layer, nn.Linear)]
+        widths = [model.get_submodule(name).in_features for name in quantizable(model)]
         if not widths:
             raise InputError(
                 f"quant={self.level} would change nothing, as a {model.config.model_type} model has no ordinary "
                 "linear layers. Use quant=none."
             )
-        if self.level == "int4" and any(width % _INT4_GROUP for width in widths):
-            raise InputError(f"quant=int4 needs layer widths that divide by {_INT4_GROUP}. Use quant=int8.")
-        if any(".experts." in name and weight.ndim == 3 for name, weight in model.named_parameters()):
+        if self.level == "int4" and any(width % INT4_GROUP for width in widths):
+            raise InputError(f"quant=int4 needs layer widths that divide by {INT4_GROUP}. Use quant=int8.")
+        if _has_experts(model):
             log.warning("quant=%s leaves this model's experts, most of its weights, at full precision.", self.level)
+
+
+def quantizable(model: Any) -> list[str]:
+    """The names of the plain linear layers outside the head. Subclasses, such as routers, compute something else."""
+    from torch import nn
+
+    from guardlab.backends.float32_head import head_modules
+
+    body = set(model.base_model.modules()) - set(head_modules(model))
+    return [name for name, layer in model.named_modules() if type(layer) is nn.Linear and layer in body]
+
+
+def _has_experts(model: Any) -> bool:
+    return any(weight.ndim == 3 for name, weight in model.named_parameters() if "expert" in name or "_moe." in name)
 
 
 def require_full_precision(name: str, config: Any, change: str, without: str) -> None:
@@ -89,21 +120,17 @@ def require_full_precision(name: str, config: Any, change: str, without: str) ->
         )
 
 
-def _to_nf4(body: Any) -> None:
+def _nf4_linear(layer: Any) -> Any:
     # It warns of each optional kernel that it lacks.
     logging.getLogger("bitsandbytes").setLevel(logging.ERROR)
     from bitsandbytes.nn import Linear4bit, Params4bit
-    from torch import nn
 
-    # Not subclasses, such as routers: they compute something else.
-    for name in [name for name, layer in body.named_modules() if type(layer) is nn.Linear]:
-        layer = body.get_submodule(name)
-        packed = Linear4bit(
-            layer.in_features, layer.out_features, False, layer.weight.dtype, False, quant_type="nf4", device="meta"
-        )
-        # The first move packs the weights. Made here, it gives every device the same ones.
-        weight: Any = Params4bit(layer.weight.data, compress_statistics=False, quant_type="nf4", module=packed)
-        packed.weight, packed.bias = weight.to("cpu"), layer.bias
-        # That kernel rounds activations to bfloat16, which turns batching noise into shifts of the score.
-        packed.support_avx512bf16_for_cpu = False
-        body.set_submodule(name, packed.eval())
+    packed = Linear4bit(
+        layer.in_features, layer.out_features, False, layer.weight.dtype, False, quant_type="nf4", device="meta"
+    )
+    # The first move packs the weights. Made here, it gives every device the same ones.
+    weight: Any = Params4bit(layer.weight.data, compress_statistics=False, quant_type="nf4", module=packed)
+    packed.weight, packed.bias = weight.to("cpu"), layer.bias
+    # That kernel rounds activations to bfloat16, which turns batching noise into shifts of the score.
+    packed.support_avx512bf16_for_cpu = False
+    return packed.eval()

@@ -227,9 +227,9 @@ class VllmBackend:
     def arguments(self) -> dict[str, Any]:
         return {"dtype": self._chosen_dtype(), "quant": self._quant.level, "context": self.context}
 
-    def at_precision(self, dtype: str, quant: str) -> "VllmBackend":
+    def at_precision(self, dtype: str, quant: Quantization) -> "VllmBackend":
         """This back end with that dtype and quantization, where it has chosen none of its own."""
-        level = Quantization(quant) if self._quant.level == "none" else self._quant
+        level = quant if self._quant.level == "none" else self._quant
         return replace(self, dtype=dtype if self.dtype == "auto" else self.dtype, quant=level)
 
     def completer(self, checkpoint: Checkpoint, mask: Path | None) -> Engine:

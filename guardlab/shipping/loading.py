@@ -192,11 +192,20 @@ class _Builder:
     def _backend(self, kind: str, **given: Any) -> Backend:
         if kind == "http":
             return HttpBackend(**given)
-        dtype, quant = given.pop("dtype"), given.pop("quant")
-        if isinstance(self.backend, TransformersBackend | VllmBackend):
-            return self.backend.at_precision(dtype, quant)
+        dtype, rounded = given.pop("dtype"), given.pop("quant_activations", False)
+        level = given.pop("quant")
+        if self.backend is not None and not isinstance(self.backend, TransformersBackend | VllmBackend):
+            return self.backend
         local: Any = {"transformers": TransformersBackend, "vllm": VllmBackend}[kind]
-        return self.backend or local(dtype=dtype, quant=Quantization(quant), **given)
+        quant = Quantization.as_measured(level, rounded)
+        built = self.backend.at_precision(dtype, quant) if self.backend else local(dtype=dtype, quant=quant, **given)
+        if rounded and (now := built.arguments())["quant"] == level and "quant_activations" not in now:
+            log.warning(
+                "The guard of %s was measured on an x86 processor, where quant=int8 rounds activations too. Here it "
+                "does not, so scores differ by about as much as quantization moves them. Measure it with guard=saved.",
+                self.run,
+            )
+        return built
 
     def _keywords(self, words: list[str], patterns: list[str], lists_sha256: str, **given: Any) -> Guard:
         guard = KeywordGuard(list(words), list(patterns), **given)  # a text would be taken for a file's name

@@ -1,5 +1,8 @@
+import gc
 import json
+import weakref
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -9,11 +12,12 @@ from guardlab.backends.checkpoint import Checkpoint
 from guardlab.backends.local import TransformersBackend
 from guardlab.backends.mask import Mask, find_sites
 from guardlab.backends.protocols import Request
-from guardlab.backends.quantization import Quantization
+from guardlab.backends.quantization import BITS, Quantization, quantizable
 from guardlab.core.errors import InputError
 from guardlab.core.records import Case, Example
 from guardlab.guards.classifier import ClassifierGuard
-from tests.tiny_models import save_tiny, tiny_model
+from tests.tiny_models import save_tiny, tiny_model, tiny_tokenizer
+from tools.benchmark.quantization import held_bytes
 
 LEVELS = ("int8", "int4", "nf4")
 WATCHED = [10, 11, 12]
@@ -26,6 +30,11 @@ INPUTS = [[*SHARED, 40, 41], [*SHARED, 40, 50, 51, 52], [*SHARED[:6], 60], [1, *
 def checkpoints(tmp_path_factory):
     families = ("llama", "bert", "deberta-v2")
     return {family: Checkpoint(save_tiny(tmp_path_factory.mktemp(family), family)) for family in families}
+
+
+def quantized(model, level, device="cpu"):
+    Quantization(level).apply(model, SimpleNamespace(tokenizer=tiny_tokenizer(), positions=512), device)
+    return model
 
 
 def scorer(checkpoint, level, mask=None, **options):
@@ -62,6 +71,33 @@ def test_a_score_is_changed_by_the_level_and_not_by_its_company(checkpoints, fam
     assert (scorer(checkpoint, "none")(INPUTS) - expected).abs().max() > 10 * NOISE
 
 
+@pytest.mark.parametrize("device", ["cpu", "cuda"])  # the layers for either are made in main memory
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+def test_each_level_is_smaller_than_the_one_above_and_frees_the_floats(device, dtype):
+    bits = {}
+    for level in ("none", *LEVELS):
+        sizes = {"hidden_size": 1024, "intermediate_size": 1024, "head_dim": 256, "num_key_value_heads": 4}
+        model = tiny_model("llama", **sizes, num_hidden_layers=1).to(dtype)
+        names = quantizable(model)
+        floats = [weakref.ref(model.get_submodule(name).weight.untyped_storage()) for name in names]
+        gc.disable()
+        try:
+            layers = list(map(quantized(model, level, device).get_submodule, names))
+            assert {it() is None for it in floats} == {level != "none"}
+        finally:
+            gc.enable()
+        bits[level] = 8 * sum(map(held_bytes, layers)) / (len(layers) * 1024**2)
+    assert bits["none"] > bits["int8"] > bits["int4"] >= bits["nf4"] > 4
+    assert all(0 <= BITS[level] - bits[level] <= 0.5 for level in LEVELS), bits  # what the memory check counts on
+
+
+@pytest.mark.parametrize("level", LEVELS)
+def test_the_head_is_not_quantized(level):
+    model = quantized(tiny_model("bert"), level)
+    plain = [name for name, it in model.named_modules() if type(it) is torch.nn.Linear]
+    assert plain == ["bert.pooler.dense", "classifier"]
+
+
 def test_nf4_gives_what_transformers_loads_with_bitsandbytes(checkpoints):
     from transformers import AutoModelForCausalLM, BitsAndBytesConfig
 
@@ -70,7 +106,7 @@ def test_nf4_gives_what_transformers_loads_with_bitsandbytes(checkpoints):
     theirs = AutoModelForCausalLM.from_pretrained(folder, quantization_config=config, device_map="cpu")
     theirs.train()  # keeps it off the bfloat16 kernel that some CPUs have; the model has no dropout
     ours = AutoModelForCausalLM.from_pretrained(folder)
-    Quantization("nf4").apply(ours)
+    quantized(ours, "nf4")
     with torch.no_grad():
         assert (ours.to("cpu")(inputs).logits - theirs(inputs).logits).abs().max() < NOISE
 
@@ -88,35 +124,34 @@ def test_a_removed_head_stays_removed_when_it_fills_whole_blocks(tmp_path, level
     assert torch.equal(masked, scorer(Checkpoint(str(tmp_path / "folded")), level)(INPUTS))
     assert not torch.equal(masked, scorer(checkpoint, level)(INPUTS))
 
-    Quantization(level).apply(model)
+    Quantization(level).apply(model, checkpoint, "cpu")
     with torch.no_grad():
         columns = find_sites(model)[0].projection(torch.eye(256))
     assert columns[64:128].abs().max() == 0 < columns[:64].abs().max()
 
 
-@pytest.mark.parametrize(("level", "library"), [("int8", "torchao"), ("int4", "torchao"), ("nf4", "bitsandbytes")])
-def test_a_missing_library_is_named(monkeypatch, level, library):
+def test_a_missing_library_is_named(monkeypatch):
     monkeypatch.setattr(quantization, "find_spec", lambda name: None)
-    with pytest.raises(InputError, match=rf"needs {library}.*\[quant\]"):
-        Quantization(level)
-    assert Quantization("fp8").level == "fp8"
+    with pytest.raises(InputError, match=r"needs bitsandbytes.*\[quant\]"):
+        Quantization("nf4")
+    assert [Quantization(level).level for level in ("int8", "int4", "fp8")] == ["int8", "int4", "fp8"]
 
 
 def test_a_model_that_would_stay_as_it_is_is_refused():
     with pytest.raises(InputError, match="would change nothing"):
-        Quantization("nf4").apply(tiny_model("gpt2", n_embd=32, n_layer=1, n_head=2))
+        quantized(tiny_model("gpt2", n_embd=32, n_layer=1, n_head=2), "nf4")
 
 
 def test_experts_left_at_full_precision_get_a_warning(caplog):
-    Quantization("nf4").apply(tiny_model("llama"))
+    quantized(tiny_model("llama"), "nf4")
     assert "experts" not in caplog.text
-    Quantization("nf4").apply(tiny_model("mixtral"))
+    quantized(tiny_model("mixtral"), "nf4")
     assert "experts" in caplog.text
 
 
 def test_fp8_is_never_passed_off_as_applied():
     with pytest.raises(InputError, match="backend=vllm"):
-        Quantization("fp8").apply(tiny_model("llama"))
+        quantized(tiny_model("llama"), "fp8")
 
 
 @pytest.fixture
@@ -145,13 +180,14 @@ def test_a_run_is_refused_before_weights_load(run_guardlab, prequantized, level,
     assert (run.code, cure in run.output) == (2, True), run.output
 
 
-@pytest.mark.parametrize(("level", "library"), [("int8", "torchao"), ("int4", "torchao"), ("nf4", "bitsandbytes")])
-def test_another_version_of_the_library_gets_other_cache_keys(checkpoints, monkeypatch, level, library):
+@pytest.mark.parametrize("level", LEVELS)
+def test_another_way_of_rounding_gets_other_cache_keys(checkpoints, monkeypatch, level):
     def key():
         guard = ClassifierGuard(checkpoints["bert"].name, TransformersBackend("cpu", quant=Quantization(level)))
         return guard.cache_key(Case(Example("row", "Hello"), "prompt"))
 
     before = key()
     assert key() == before
-    monkeypatch.setattr(quantization, "version", {library: "0.0.1"}.__getitem__)
+    monkeypatch.setattr(quantization, "version", {"bitsandbytes": "0.0.1"}.__getitem__)
+    monkeypatch.setattr(quantization, "_REVISION", 0)
     assert key() != before

@@ -74,7 +74,6 @@ def test_a_threshold_for_each_part(run_task, tiny):
 
 
 def test_a_chain_with_a_mask_quantization_thresholds_and_a_word_file(run, tiny):
-    pytest.importorskip("torchao")
     checkpoint = Checkpoint("tiny")
     Mask({"heads.0": torch.tensor([False, True, True, True])}).save(Path("mask.safetensors"), checkpoint)
     Path("words.txt").write_text("plants\n")

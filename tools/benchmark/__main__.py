@@ -14,6 +14,7 @@ from tools.benchmark.goals import Goal, goal_table
 from tools.benchmark.hardware import describe_hardware
 from tools.benchmark.judging import audit, clean, three_fields
 from tools.benchmark.overhead import overhead
+from tools.benchmark.quantization import quantization
 from tools.benchmark.reasoning import reasoning
 from tools.benchmark.scale import long_chats, scale, start_up
 from tools.benchmark.subjects import Setup
@@ -30,6 +31,7 @@ WORKLOADS = {
         three_fields,
         reasoning,
         overhead,
+        quantization,
         mask_training,
         scale,
         long_chats,
