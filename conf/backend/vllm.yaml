@@ -8,4 +8,4 @@ prefix_caching: true  # compute shared prefixes once
 eager: false  # true skips compiling: it starts sooner and runs slower
 quant: ${quant}
 
-# Verified on a CPU, with vLLM 0.32.0. Not verified: tensor_parallel, quant=fp8 and quantized checkpoints.
+# Verified on a CPU, with vLLM 0.32.0. Not verified: tensor_parallel, quant=fp8, quantized and multimodal checkpoints.

@@ -1,6 +1,7 @@
 """A guard that is a causal language model: a format joined to a back end."""
 
 import inspect
+import logging
 import math
 import re
 from bisect import bisect_right
@@ -15,6 +16,7 @@ from typing import TYPE_CHECKING, Any
 from jinja2 import TemplateError
 
 from guardlab.backends.checkpoint import AdapterFiles
+from guardlab.backends.local import TransformersBackend
 from guardlab.backends.protocols import NOT_FINITE, Backend, Completer, Completion, Encoding, Request
 from guardlab.backends.tokenization import MODEL_FILE, WORD_START, ControlTokens, SlowTokenizer, slow_tokenizer
 from guardlab.core.digests import digest, file_digest
@@ -33,6 +35,8 @@ from guardlab.guards.neural import Answer, Choice, Input, NeuralGuard, Texts, lo
 
 if TYPE_CHECKING:
     from torch import Tensor
+
+log = logging.getLogger(__name__)
 
 _PROBE = Example(
     "probe",
@@ -299,6 +303,8 @@ class GenerativeGuard(NeuralGuard):
         }
 
     def _start_engine(self) -> Completer:
+        if self.format.reasons and isinstance(self.backend, TransformersBackend) and "cuda" in self.backend.device:
+            log.warning("%s reasons at length. On a GPU, backend=vllm should be faster.", self.checkpoint.name)
         return self.backend.completer(self.checkpoint, self.mask)
 
     @cached_property

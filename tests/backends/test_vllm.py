@@ -12,6 +12,7 @@ from transformers import AutoConfig
 from guardlab.backends import vllm
 from guardlab.backends.chat import SampleRequest
 from guardlab.backends.checkpoint import Checkpoint
+from guardlab.backends.local import TransformersBackend
 from guardlab.backends.protocols import Request
 from guardlab.backends.quantization import Quantization
 from guardlab.core.errors import InputError
@@ -141,6 +142,14 @@ def test_no_deprecated_or_costly_setting_is_given(library, model):
     settings = settings_for(library, model, quant=Quantization("fp8"))
     assert settings["quantization"] == "fp8_per_tensor"
     assert "max_logprobs" not in settings  # vLLM sets memory aside for that many at every token of a prompt
+
+
+@pytest.mark.parametrize(("device", "reasons"), [("cuda:1", True), ("cuda", False), ("cpu", True)])
+def test_a_reasoning_guard_on_a_gpu_is_pointed_to_vllm(device, reasons, caplog):
+    format = PolicyQuestion("Be kind.")
+    format.reasons = reasons
+    GenerativeGuard("unused", format, Mock(TransformersBackend, device=device)).load()
+    assert ("backend=vllm" in caplog.text) == (device == "cuda:1")
 
 
 def test_without_vllm_the_message_says_how_to_install_it(run_guardlab, monkeypatch):
