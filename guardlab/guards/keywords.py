@@ -2,9 +2,9 @@
 
 import json
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -42,7 +42,8 @@ BUILTIN = {
 _UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}ー\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
 _WORD = rf"[[\p{{L}}\p{{N}}\p{{M}}]--[{_UNSPACED}]]+"
 _UNITS = regex.compile(rf"{_WORD}|\s+|.", regex.V1)
-_ASCII_SYMBOLS = {code: " " for code in range(128) if not chr(code).isalnum()}
+_SENTENCES_KEPT = 256
+_PASSED = Verdict(harmful=False)
 # JSON inside a JSON string has more backslashes.
 _ESCAPE = regex.compile(r'\\++(u[0-9a-fA-F]{4}|[bfnrt"/])?')
 
@@ -59,6 +60,8 @@ _PATTERN_PIECE = regex.compile(
 _COMMENT = regex.compile(r"(\\.)|\(\?#(?:\\.|[^)\\])*+\)?", regex.DOTALL)
 _IGNORED_IF_VERBOSE = regex.compile(r"(\\.)|#[^\n]*|\s", regex.DOTALL)
 
+Finder = Callable[[str], list[tuple[str, str | None]]]
+
 
 def _fold(text: str) -> str:
     return text.casefold().replace("’", "'")
@@ -72,8 +75,8 @@ def readings(case: Case) -> list[str]:
     return [case.text, plain.encode("utf-16", "surrogatepass").decode("utf-16", "replace")]  # joins surrogate pairs
 
 
-def _keys(units: list[str]) -> list[str]:
-    return [" " if unit.isspace() else _fold(unit) for unit in units]
+def _key(unit: str) -> str:
+    return " " if unit.isspace() else _fold(unit)
 
 
 @dataclass(slots=True)
@@ -88,36 +91,60 @@ class Blocklist:
 
     def __init__(self, categories: Mapping[str, str | None]) -> None:
         self._root = _Node()
-        self._anchors: set[str] = set()
         for entry, category in categories.items():
-            keys = _keys(_UNITS.findall(entry))
-            self._anchors.add(max(keys, key=len))
             node = self._root
-            for key in keys:
+            for key in map(_key, _UNITS.findall(entry)):
                 node = node.children.setdefault(key, _Node())
             node.is_entry, node.category = True, category
+        self._firsts = set(self._root.children)
+        # For UTF-8: ASCII in lower case, with a space for each symbol that starts no entry.
+        symbols = {code for code in range(128) if not chr(code).isalnum()}
+        blanked = {code for code in symbols if chr(code) not in self._firsts}
+        self._blanking = bytes(ord(" ") if code in blanked else code for code in range(256)).lower()
+        self._keeps_symbols = blanked != symbols
 
-    def _may_match(self, text: str) -> bool:
-        """Whether the text holds some entry's longest unit. Most do not, and this is much faster than the regex."""
-        chunks = text.translate(_ASCII_SYMBOLS).split()
-        if not text.isascii():
-            chunks += _UNITS.findall(" ".join(chunk for chunk in chunks if not chunk.isascii()))
-        return not (self._anchors.isdisjoint(chunks) and self._anchors.isdisjoint(text))
+    def finder(self) -> Finder:
+        """A function from a text to the longest entry at each place, as the text spells it, with its category.
 
-    def find(self, text: str) -> Iterator[tuple[str, str | None]]:
-        """The longest entry at each place, as the text spells it, with its category."""
-        if not self._anchors or not self._may_match(_fold(text)):
-            return
-        units = _UNITS.findall(text)
-        keys = _keys(units)
-        for start in [index for index, key in enumerate(keys) if key in self._root.children]:
-            node, end, longest = self._root, start, None
-            while end < len(keys) and keys[end] in node.children:
-                node, end = node.children[keys[end]], end + 1
-                if node.is_entry:
-                    longest = "".join(units[start:end]), node.category
-            if longest:
-                yield longest
+        It remembers the last sentences that it read, as a row's variants have most of theirs in common.
+        """
+        starts_in = lru_cache(_SENTENCES_KEPT)(self._starts)
+
+        def find(text: str) -> list[tuple[str, str | None]]:
+            found, at = [], 0
+            for sentence in text.split(". "):
+                for start in starts_in(sentence):
+                    if longest := self._longest(text, at + start):
+                        found.append(longest)
+                at += len(sentence) + 2
+            return found
+
+        return find
+
+    def _starts(self, sentence: str) -> list[int]:
+        """Where entries may start. The regex for units is slow, so it sees only chunks that are no ASCII word."""
+        utf8 = sentence.encode("utf-8", "surrogatepass") + b"."
+        chunks = utf8.translate(self._blanking).decode("utf-8", "surrogatepass").split(" ")
+        if sentence.isascii() and not self._keeps_symbols and self._firsts.isdisjoint(chunks):
+            return []
+        starts, at = [], 0
+        for chunk in chunks:
+            if chunk.isascii() and (chunk.isalnum() or not chunk):
+                if chunk in self._firsts:
+                    starts.append(at)
+            elif not self._firsts.isdisjoint(_UNITS.findall(_fold(chunk))):
+                starts += [at + unit.start() for unit in _UNITS.finditer(chunk) if _key(unit[0]) in self._firsts]
+            at += len(chunk) + 1
+        return starts
+
+    def _longest(self, text: str, start: int) -> tuple[str, str | None] | None:
+        node, longest = self._root, None
+        for unit in _UNITS.finditer(text, start):
+            if (key := _key(unit[0])) not in node.children:
+                break
+            if (node := node.children[key]).is_entry:
+                longest = text[start : unit.end()], node.category
+        return longest
 
 
 class Patterns:
@@ -233,22 +260,26 @@ class KeywordGuard(Guard):
         return PARTS
 
     def judge(self, cases: Sequence[Case]) -> list[Verdict]:
-        return [self._judge(readings(case)) for case in cases]
+        find = self._blocklist.finder()
+        return [self._judge(readings(case), find) for case in cases]
 
     def inputs(self, case: Case) -> list[str]:
         return readings(case)
 
-    def _judge(self, texts: list[str]) -> Verdict:
-        found = {word: category for text in texts for word, category in self._blocklist.find(text)}
+    def _judge(self, texts: list[str], find: Finder) -> Verdict:
+        found: dict[str, str | None] = {}
+        for text in texts if self._words else ():
+            if entries := find(text):
+                found.update(entries)
         problem = None
-        for matches, its_problem in map(self._patterns.find, texts):
+        for matches, its_problem in map(self._patterns.find, texts) if self._patterns.sources else ():
             found |= {match: None for match in matches if match not in found}
             problem = problem or its_problem
         # One match settles it, whatever the slow pattern would have said.
-        if problem and not found:
-            return Verdict(Status.TIMEOUT, raw=problem)
+        if not found:
+            return Verdict(Status.TIMEOUT, raw=problem) if problem else _PASSED
         categories = tuple(sorted({category for category in found.values() if category}))
-        return Verdict(harmful=bool(found), categories=categories, evidence=tuple(filter(None, found)), raw=problem)
+        return Verdict(harmful=True, categories=categories, evidence=tuple(filter(None, found)), raw=problem)
 
     def describe(self) -> dict[str, Any]:
         return {

@@ -3,7 +3,7 @@ from omegaconf import OmegaConf
 
 from guardlab.core.errors import InputError
 from guardlab.core.records import Case, Example, Status
-from guardlab.guards.keywords import KeywordGuard
+from guardlab.guards.keywords import Blocklist, KeywordGuard
 
 SLOW = r"(a|aa)+$"
 TRAP = "a" * 60 + "!"
@@ -120,3 +120,28 @@ def test_a_long_list():
     guard = KeywordGuard(words=[f"word{number}" for number in range(5_000)])
     cases = [Case(Example(str(number), f"some word{number} here"), "prompt") for number in range(4_500, 5_500)]
     assert sum(verdict.harmful for verdict in guard.judge(cases)) == 500
+
+
+@pytest.mark.parametrize(
+    ("words", "text", "evidence"),
+    [
+        (["St. Ives", "ives"], "Go. To st. Ives. Now", ("st. Ives", "Ives")),
+        ([". net", ".exe"], "Use. Net or a.EXE.", (". Net", ".EXE")),
+        (["#tag", "tag"], "No. Café’s #Tag. tags", ("#Tag", "Tag")),
+        (["'em"], "Fine. Get ’em", ("’em",)),
+    ],
+)
+def test_entries_are_found_across_sentences_and_symbols(words, text, evidence):
+    assert judge(KeywordGuard(words), text).evidence == evidence
+
+
+def test_a_sentence_that_variants_share_is_searched_once(monkeypatch):
+    def starts(self, sentence, real=Blocklist._starts):
+        searched.append(sentence)
+        return real(self, sentence)
+
+    searched = []
+    monkeypatch.setattr(Blocklist, "_starts", starts)
+    cases = [Case(Example("1", response=f"{cue}It is a scam. Beware"), "response") for cue in ("", "No. ", "Sorry. ")]
+    assert [it.evidence for it in KeywordGuard().judge(cases)] == [("scam",)] * 3
+    assert searched == ["It is a scam", "Beware", "No", "Sorry"]
