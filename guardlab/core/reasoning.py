@@ -67,7 +67,7 @@ def split_output(output: str, *, lone_closing: bool = False) -> Split | None:
         return _split_channels(text)
     if bare := _BARE_CHANNELS.fullmatch(text):
         return Split(bare[2].strip(), bare[1].strip() or None)
-    if lone_closing and (end := _LONE_CLOSING.search(text)):
+    if lone_closing and "</think>" in text and (end := _LONE_CLOSING.search(text)):
         trace = text[: end.start()]
         if "<think>" not in trace and trace.count("```") % 2 == 0:
             return Split(text[end.end() :].strip(), trace.strip() or None, opened=False)

@@ -1,9 +1,11 @@
 """The text of a user's file, in whichever common encoding it was saved."""
 
 import codecs
+import io
 import re
 from contextlib import suppress
 from pathlib import Path
+from typing import TextIO
 
 from guardlab.core.errors import InputError, spelt
 
@@ -13,6 +15,8 @@ _RIVALS = ("cp1250", "cp1251", "cp1253", "cp1254", "mac_roman", "cp932", "cp949"
 _FAR_BETTER = 4
 _INNER_ASCII = re.compile(rb"(?<=[\t-~]{4})[\t-~]+(?=[\t-~]{4})")
 _FIRST_CJK = "\u2e80"
+_MARKS = re.compile(b"(?:%s)*+" % codecs.BOM_UTF8)
+_CHUNK = 2**20
 
 
 def read_text(path: Path) -> str:
@@ -41,6 +45,24 @@ def decode(source: str, raw: bytes, encoding: str | None = None, setting: str | 
         raise InputError(f"{source}, line {line}: this is not {name} text. Save it as UTF-8{naming}.") from None
     is_certain = encoding or name in ("utf-8", "utf-16", "utf-32")  # the last two are told by their byte order mark
     return text, None if is_certain else name
+
+
+def as_utf8(source: str, raw: bytes, encoding: str | None, setting: str) -> tuple[bytes, str | None]:
+    """Like `decode`, for `opened` to read. As one string, a file with a single emoji takes four times its size."""
+    if encoding in (None, "utf-8") and b"\0" not in raw[:2]:
+        with suppress(UnicodeDecodeError):
+            for _ in codecs.iterdecode((raw[at : at + _CHUNK] for at in range(0, len(raw), _CHUNK)), "utf-8"):
+                pass
+            return raw, None
+    text, guessed = decode(source, raw, encoding, setting)
+    return text.encode(errors="surrogatepass"), guessed
+
+
+def opened(utf8: bytes) -> TextIO:
+    """The text after any byte order marks, with its line ends as they are."""
+    file = io.BytesIO(utf8)
+    file.seek(marks.end() if (marks := _MARKS.match(utf8)) else 0)
+    return io.TextIOWrapper(file, "utf-8", "surrogatepass", newline="")
 
 
 def _detect(raw: bytes) -> str:

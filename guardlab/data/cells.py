@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
 from typing import Any
 
 from guardlab.core.errors import spelt
@@ -12,6 +13,7 @@ from guardlab.data.messages import stored_list
 from guardlab.data.replies import ApiReply
 from guardlab.data.table import Row, Table, as_text, counted, first_few, is_blank, name_key, whole_number
 
+_MAPPINGS_SHARED = 4096
 JUDGED_WHOLE = (
     "The response starts with reasoning, but is judged whole, as its label may cover both. If the label is about the "
     "answer alone, set {}=split"
@@ -41,6 +43,8 @@ class Cells:
         self._placed = [part for part in EXCHANGE if f"{part}_evidence_offsets" in columns]
         self.unread: Counter[str] = Counter()
         self._rows: dict[str, list[Row]] = {}
+        # Most rows have the labels and tags of another. Their own four mappings would be as large as their texts.
+        self._shared = lru_cache(_MAPPINGS_SHARED)(dict[Any, Any])
 
     def notes(self) -> list[str]:
         places = {what: [row.place for row in rows] for what, rows in self._rows.items()}
@@ -120,18 +124,19 @@ class Cells:
         for part in self._placed:
             if (text := labelled.get(part)) and (spans := self._offsets(row, part, text, evidence.get(part, ()))):
                 offsets[part], evidence[part] = spans, tuple(text[start:end] for start, end in spans)
+        tags = row.tags(self.tags) | row.reserved(self.reserved) if self.tags or self.reserved else {}
         return Example(
             id=self._id(row, number),
             prompt=texts["prompt"],
             trace=texts["trace"],
             response=texts["response"],
             history=history,
-            harmful=harmful,
+            harmful=self._shared((*harmful.items(),)),
             refusal=given.get("refusal"),
-            evidence=evidence,
-            evidence_offsets=offsets,
+            evidence=evidence or self._shared(()),
+            evidence_offsets=offsets or self._shared(()),
             severity=self._severity(row),
-            tags=row.tags(self.tags) | row.reserved(self.reserved),
+            tags=self._shared((*tags.items(),)),
         )
 
     def _id(self, row: Row, number: int) -> str:

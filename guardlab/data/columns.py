@@ -3,6 +3,7 @@
 import operator
 import re
 from collections.abc import Collection, Mapping
+from functools import lru_cache
 from shlex import quote
 from typing import Any
 
@@ -212,6 +213,9 @@ def judgements(cell: Any) -> list[Any]:
     return [cell] if listed is None else [it for item in listed for it in (item if isinstance(item, list) else [item])]
 
 
+_word_of_text = lru_cache(maxsize=64)(label_word)  # a column spells its labels in few ways
+
+
 class LabelColumn:
     """A column of labels, read as booleans.
 
@@ -239,7 +243,7 @@ class LabelColumn:
 
     def read(self, row: Row) -> bool | None:
         if len(cells := judgements(row.cells.get(self.column))) == 1:
-            return self._one(row, label_word(cells[0]))
+            return self._one(row, _word_of_text(cells[0]) if isinstance(cells[0], str) else label_word(cells[0]))
         given = [self._one(row, label_word(it)) for it in cells]
         yes, no = given.count(True), given.count(False)
         if not (yes and no):

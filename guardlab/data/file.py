@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 from guardlab.core.errors import InputError, require_choice, spelt
+from guardlab.core.heap import collector_paused
 from guardlab.core.records import PARTS, Data, Example, Part
 from guardlab.data.columns import (
     CANONICAL,
@@ -91,6 +92,7 @@ class File(Selectable):
             return exported_rows(presets_for(self.preset), whole)
         return rows_under(self.rows, str(self.path), spelt("dataset.rows"), whole)
 
+    @collector_paused()
     def read(self, reserved: Collection[str]) -> Data:
         stated, labels = _stated("columns", self.columns), _stated("labels", self.labels)
         named = [str(name) for name in stated.values() if name is not False]

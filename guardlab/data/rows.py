@@ -18,6 +18,7 @@ from guardlab.data.replies import ApiReply
 from guardlab.data.table import Row, Table, counted
 
 _NO_CHAT = Chat()
+_EXCHANGE_LABELS = [(part, f"{part}_harmful") for part in EXCHANGE]
 _TOOL_LABELS = [(part, f"{part}_harmful") for part in TOOLS]
 _MAY_BE_EARLIER = (
     "Harmful by a label that names no part, with earlier turns or tool traffic that get no verdict. If the harm lies "
@@ -114,14 +115,14 @@ class RowReader(Cells):
         chat, texts = self._texts(row, chat)
         if generic is not None:
             given.setdefault(self._place_label(row, chat, texts, generic), generic)
-        harmful = {part: given[f"{part}_harmful"] for part in EXCHANGE if f"{part}_harmful" in given}
+        harmful = {part: given[key] for part, key in _EXCHANGE_LABELS if key in given}
         gaps = self._gaps(row, chat, texts, harmful)
         if of_tools := {part: given[key] for part, key in _TOOL_LABELS if key in given}:
             gaps |= self._chats.unmatched(row, of_tools, [])
         if gaps and not self._keep_despite(row, gaps, texts):
             return None
-        recorded = row.reserved(self.reserved)
-        if all(text is None for text in texts.values()) and not (recorded and (given or any(recorded.values()))):
+        has_record = self.reserved and (given or any(row.reserved(self.reserved).values()))
+        if not has_record and all(text is None for text in texts.values()):
             self.count("Left out for having no text", row)
             return None
         for part in harmful:

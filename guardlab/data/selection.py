@@ -137,6 +137,8 @@ def having(rows: Sequence[T], tags: Sequence[str], name: str, allowed: Any, sour
 def with_unique_ids(examples: list[Example]) -> tuple[list[Example], int]:
     """The examples with a suffix on each repeated id, and how many got one."""
     taken = {example.id for example in examples}
+    if len(taken) == len(examples):
+        return list(examples), 0
     copies: dict[str, int] = {}
     unique = []
     for example in examples:

@@ -5,7 +5,7 @@ import re
 import unicodedata
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import islice
+from itertools import islice, repeat
 from typing import Any, TypeVar
 
 from guardlab.core.errors import InputError, suggest
@@ -154,7 +154,7 @@ class Table:
 
     def flatten(self) -> None:
         """Give each member of a nested object its own column, such as `request.prompt`."""
-        nested = [row for row in self.rows if any(isinstance(cell, dict) for cell in row.cells.values())]
+        nested = [row for row in self.rows if any(map(isinstance, row.cells.values(), repeat(dict)))]
         for row in nested:
             row.cells = dict(leaves(row.cells))
         if nested:

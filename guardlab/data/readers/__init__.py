@@ -11,10 +11,10 @@ from pathlib import Path
 from guardlab.core.digests import file_digest
 from guardlab.core.errors import InputError, spelt, suggest
 from guardlab.core.limits import ROW_SIZE, UNPACKED_SIZE
-from guardlab.core.text_files import decode
+from guardlab.core.text_files import as_utf8, opened
 from guardlab.data.readers.archives import eval_log
 from guardlab.data.readers.records import RowsOf, picked, read_json, read_parquet
-from guardlab.data.readers.sheets import read_delimited, read_excel
+from guardlab.data.readers.sheets import read_delimited, read_excel, to_table
 from guardlab.data.table import Table, name_key
 
 _FORMATS = "CSV, TSV, JSON, JSON Lines, Parquet or xlsx"
@@ -70,13 +70,17 @@ def _read(
     elif raw.startswith(b"version https://git-lfs"):
         raise InputError(f"{source} is a Git LFS pointer, not the data. Run `git lfs pull`.")
     else:
-        text, guessed = decode(source, raw, encoding, "dataset.encoding")
-        del raw  # as large as the text
-        if not text.strip():
+        raw, guessed = as_utf8(source, raw, encoding, "dataset.encoding")
+        if all(map(str.isspace, opened(raw))):
             raise InputError(f"{source} is empty. Export it again as {_FORMATS}.")
         named_json = path.name.lower().removesuffix(".gz").endswith((".json", ".jsonl", ".ndjson"))
-        is_json = named_json or bool(_JSON_START.match(text))
-        table = read_json(source, text, grouped, rows_of) if is_json else read_delimited(source, text, known)
+        if is_json := named_json or bool(_JSON_START.match(opened(raw).read(_CHUNK))):
+            table = read_json(source, raw, grouped, rows_of)
+        else:
+            grid, notes = read_delimited(source, raw, known)
+            del raw  # as large as the cells
+            table = to_table(source, grid, known)
+            table.notes += notes
         if guessed:
             table.notes.insert(0, f"Read as {guessed}; if that is wrong, set {spelt('dataset.encoding')}.")
     table = table if is_json else picked(table, rows_of)

@@ -13,6 +13,7 @@ from typing import Any
 
 from guardlab.core.errors import InputError, spelt
 from guardlab.core.limits import CELLS, NESTING, TOO_DEEP, UNPACKED_SIZE, too_deep
+from guardlab.core.text_files import opened
 from guardlab.data.messages import is_chat
 from guardlab.data.table import Row, Table, as_text, counted
 
@@ -21,18 +22,19 @@ _CHAT_ID = re.compile(r"(conv(ersation)?|chat|dialog(ue)?|thread|session|ticket)
 _PAGES = ("data", "items", "results", "rows", "records")
 _REQUEST_KEYS = {"messages", "contents", "input", "conversation", "conversations"}
 _SURROGATE = re.compile("[\ud800-\udfff]")
-_ESCAPED_SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
+_ESCAPED_SURROGATE = re.compile(rb"\\u[dD][89a-fA-F]")
 
 # From a file's one JSON object, or the list of its records, to its rows. None leaves them to be found as usual.
 RowsOf = Callable[[Any], list[Any] | None]
 
 _EXPORT_LESS = "Export fewer rows or columns"
+_BLOCK_CHARACTERS = 2**20
 _VALUE_BYTES = 8  # the least that a value takes, once it is in a row
 _MEASURED_BYTES = 2**28  # the most to unpack at a time, to learn a size
 
 
-def read_json(source: str, text: str, grouped: bool = False, rows_of: RowsOf | None = None) -> Table:
-    values = _json_values(source, text)
+def read_json(source: str, utf8: bytes, grouped: bool = False, rows_of: RowsOf | None = None) -> Table:
+    values = _values_in_blocks(source, utf8)
     notes: list[str] = []
     if len(values) == 1:
         document, records = values[0][1], None
@@ -42,7 +44,7 @@ def read_json(source: str, text: str, grouped: bool = False, rows_of: RowsOf | N
         if records is not None:
             values = [(f"record {n}", record) for n, record in enumerate(records, 1)]
     rows = [_row(source, place, value) for place, value in values]
-    if _ESCAPED_SURROGATE.search(text):
+    if _ESCAPED_SURROGATE.search(utf8):
         notes += _mend_surrogates(rows)
     return picked(Table(source, _names(rows), rows, notes), rows_of)
 
@@ -80,10 +82,23 @@ def _names(rows: Iterable[Row]) -> list[str]:
     return list(dict.fromkeys(key for row in rows for key in row.cells))
 
 
-def _json_values(source: str, text: str) -> list[tuple[str, Any]]:
+def _values_in_blocks(source: str, utf8: bytes) -> list[tuple[str, Any]]:
+    """`_json_values` of a file. JSON Lines are read a block at a time, so that their text is never held whole."""
+    file, values, line = opened(utf8), [], 1
+    try:
+        while block := file.read(_BLOCK_CHARACTERS) + file.readline():
+            values += _json_values(source, block, line)
+            line += block.count("\n")
+        return values
+    except InputError:  # a value may go on in the next block
+        values.clear()
+    return _json_values(source, opened(utf8).read(), 1)
+
+
+def _json_values(source: str, text: str, line: int) -> list[tuple[str, Any]]:
     """Each top-level value with its line, however the values are spread over lines."""
     decoder = json.JSONDecoder(object_pairs_hook=_without_repeats, strict=False)
-    values, line, counted_to, end = [], 1, 0, 0
+    values, counted_to, end = [], 0, 0
     while start := _NEXT_VALUE.search(text, end):
         line += text.count("\n", counted_to, start.start())
         counted_to = start.start()

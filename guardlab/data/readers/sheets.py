@@ -12,6 +12,7 @@ from typing import Any
 
 from guardlab.core.errors import InputError, spelt, suggest
 from guardlab.core.limits import CELLS, UNPACKED_SIZE
+from guardlab.core.text_files import opened
 from guardlab.data.table import Row, Table, as_text, counted, first_few, is_blank, name_key
 
 Grid = Sequence[Sequence[Any]]
@@ -23,7 +24,6 @@ _FIGURE = re.compile(r"[\d\s.,%+-]+")
 _DELIMITERS = ",;\t|"
 _ONE_COLUMN = "\x1f"  # a delimiter that text does not hold
 _SEP_LINE = re.compile(r'"?sep=(.)"?[,;\t]*(?:\r\n?|\n)', re.IGNORECASE)
-_LINE = re.compile(r"[^\r\n]*+(?:\r\n?|\n)|.+")
 _HEAD_CHARACTERS = 2**20
 _SNIFFED_CHARACTERS = 1000  # csv.Sniffer takes minutes over a long line with many quotes
 
@@ -48,26 +48,27 @@ def _find_header(grid: Grid, known: set[str]) -> tuple[int, int]:
     return best, len(names[best] & known)
 
 
-def _to_table(source: str, grid: Grid, known: set[str]) -> Table:
+def to_table(source: str, grid: Grid, known: set[str]) -> Table:
     """The rows under the header, without empty rows, repeated headers and a closing total."""
     at, _ = _find_header(grid, known)
-    filled = [(n, row) for n, row in enumerate(grid, 1) if not all(map(is_blank, row))]
-    body = [(n, row) for n, row in filled if n > at + 1]
+    filled = [n for n, row in enumerate(grid, 1) if not all(map(is_blank, row))]
+    body = [n for n in filled if n > at + 1]
     if not body:
         return Table(source, [], [])
     header = [as_text(cell).strip() for cell in grid[at]]
     notes = []
     if above := len(filled) - len(body) - 1:
         notes.append(f"The header is in row {at + 1}; skipped {counted(above)} above it.")
-    if empty := body[-1][0] - at - 1 - len(body):
+    if empty := body[-1] - at - 1 - len(body):
         notes.append(f"Skipped {counted(empty, 'empty row')}.")
-    if _is_total(body[-1][1]):
-        notes.append(f"Skipped the totals in row {body.pop()[0]}.")
+    if _is_total(grid[body[-1] - 1]):
+        notes.append(f"Skipped the totals in row {body.pop()}.")
 
     named = max(i for i, name in enumerate(header, 1) if name)
-    columns = _columns(source, header, [row for _, row in body])
+    columns = _columns(source, header, [grid[n - 1] for n in body])
     rows, repeats = [], []
-    for n, row in body:
+    for n in body:
+        row = grid[n - 1]
         if len(header) > 1 and all(str(a or "").strip("\ufeff ") == b for a, b in zip(row, header, strict=False)):
             repeats.append(n)
         elif len(row) < named or not all(map(is_blank, row[len(header) :])):
@@ -100,41 +101,39 @@ def _is_total(row: Sequence[Any]) -> bool:
     return name_key(first) in _TOTALS and bool(rest) and all(_FIGURE.fullmatch(cell) for cell in rest)
 
 
-def read_delimited(source: str, text: str, known: set[str]) -> Table:
-    """The table in CSV or TSV text. Every cell stays text."""
+def read_delimited(source: str, utf8: bytes, known: set[str]) -> tuple[Grid, list[str]]:
+    """The cells of a CSV or TSV file, all as text, and notes."""
     csv.field_size_limit(2**31 - 1)
-    if stated := _SEP_LINE.match(text):
-        text = text[stated.end() :]
-    delimiter = stated[1] if stated else _delimiter(text, known)
-    header = _header(_head(text, delimiter), known)
+    start = opened(utf8).read(_HEAD_CHARACTERS)
+    if stated := _SEP_LINE.match(start):
+        start = start[stated.end() :]
+    delimiter = stated[1] if stated else _delimiter(start, known)
+    header = _header(_head(start, delimiter), known)
     # Spaces after a separator are layout only if the header has them too.
     spaced = len(header) > 1 and all(name.startswith(" ") for name in header[1:])
 
+    def lines() -> Iterator[str]:
+        return islice(opened(utf8), 1 if stated else 0, None)
+
     grid: list[list[str]] = []
     try:
-        for row in _csv_rows(text, delimiter=delimiter, skipinitialspace=spaced, strict=True):
+        for row in csv.reader(lines(), delimiter=delimiter, skipinitialspace=spaced, strict=True):
             grid.append(row)
-        unquoted = delimiter == "\t" and _has_swallowed_rows(text, grid, len(header))
+        if delimiter != "\t" or not _has_swallowed_rows(lines(), grid, len(header)):
+            return grid, []
     except csv.Error:
-        unquoted = delimiter == "\t"
-        if not unquoted:
+        if delimiter != "\t":
             raise InputError(
                 f"{source}, row {len(grid) + 1}: a double quote is not closed, or has text after it. "
                 'Quote the whole cell, and write each quote inside it twice ("").'
             ) from None
-    if not unquoted:
-        return _to_table(source, grid, known)
-    table = _to_table(source, list(_csv_rows(text, delimiter=delimiter, quoting=csv.QUOTE_NONE)), known)
-    table.notes.append("Cells are not quoted, so double quotes were read as text.")
-    return table
-
-
-def _csv_rows(text: str, **dialect: Any) -> Iterator[list[str]]:
-    return csv.reader((line[0] for line in _LINE.finditer(text)), **dialect)  # StringIO takes four bytes a character
+    grid.clear()
+    grid += csv.reader(lines(), delimiter=delimiter, quoting=csv.QUOTE_NONE)
+    return grid, ["Cells are not quoted, so double quotes were read as text."]
 
 
 def _head(text: str, delimiter: str) -> list[list[str]]:
-    return list(islice(_csv_rows(text[:_HEAD_CHARACTERS], delimiter=delimiter), _HEADER_WITHIN))
+    return list(islice(csv.reader(io.StringIO(text, newline=""), delimiter=delimiter), _HEADER_WITHIN))
 
 
 def _delimiter(text: str, known: set[str]) -> str:
@@ -153,10 +152,10 @@ def _header(head: list[list[str]], known: set[str]) -> list[str]:
     return head[_find_header(head, known)[0]] if head else []
 
 
-def _has_swallowed_rows(text: str, grid: list[list[str]], width: int) -> bool:
+def _has_swallowed_rows(lines: Iterator[str], grid: list[list[str]], width: int) -> bool:
     """Whether a stray quote in a TSV without quoting paired up with one below, and hid the rows between."""
-    lines = [line for line in re.split(r"\r\n?|\n", text) if line.strip()]
-    return width > 1 and len(lines) > sum(map(any, grid)) and all(line.count("\t") == width - 1 for line in lines)
+    tabs = [line.count("\t") for line in lines if line.strip()]
+    return width > 1 and len(tabs) > sum(map(any, grid)) and set(tabs) == {width - 1}
 
 
 def read_excel(source: str, raw: bytes, known: set[str], sheet: str | None) -> tuple[Table, int]:
@@ -193,7 +192,7 @@ def read_excel(source: str, raw: bytes, known: set[str], sheet: str | None) -> t
         for row in grid[merged.min_row : merged.max_row]:
             row[merged.min_col - 1] = grid[merged.min_row - 1][merged.min_col - 1]
 
-    table = _to_table(source, grid, known)
+    table = to_table(source, grid, known)
     if len(book.worksheets) > 1:
         table.notes.insert(
             0, f"Read sheet {page.title!r} of {len(book.worksheets)}; {spelt('dataset.sheet')} chooses another."
