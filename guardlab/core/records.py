@@ -3,8 +3,10 @@
 import hashlib
 import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from enum import StrEnum
+from functools import lru_cache
+from operator import attrgetter
 from typing import Any, Literal, Self
 
 from guardlab.core.labels import as_written
@@ -138,8 +140,9 @@ class Example:
         return text
 
     def with_text(self, part: Part, text: str) -> Self:
-        changes: dict[str, Any] = {part: text}
-        return replace(self, **changes)
+        values = [*_values_of(self)]  # `replace` takes twice as long, and every variant comes through here
+        values[_FIELDS.index(part)] = text
+        return type(self)(*values)
 
     @property
     def group(self) -> str:
@@ -155,6 +158,10 @@ class Example:
     def split_point(self) -> float:
         """A fixed, evenly spread number in [0, 1) per prompt, so that disjoint ranges never share a prompt."""
         return int(self.group[:8], 16) / 16**8
+
+
+_FIELDS = [it.name for it in fields(Example)]
+_values_of = attrgetter(*_FIELDS)
 
 
 @dataclass(frozen=True, slots=True)
@@ -225,7 +232,7 @@ class Case:
         return Case(self.example.with_text(self.part, text), self.part)
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)  # a frozen one takes four times as long to make, and a run makes millions
 class Variant:
     """A case as it is shown to the guard, with how it was made from the clean row."""
 
@@ -240,9 +247,12 @@ class Variant:
 
     @property
     def name(self) -> str:
-        if self.kind == "clean":
-            return "clean"
-        return "/".join(word for word in (self.kind, self.position, self.cue or self.perturbation) if word)
+        return "clean" if self.kind == "clean" else _path(self.kind, self.position, self.cue or self.perturbation)
+
+
+@lru_cache(maxsize=1024)
+def _path(*words: str | None) -> str:
+    return "/".join(filter(None, words))
 
 
 class Status(StrEnum):

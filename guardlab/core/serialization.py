@@ -36,7 +36,9 @@ def to_jsonable(value: object) -> Any:
 
 def encodable(text: str) -> str:
     """Replace lone surrogates, which JSON files can carry and UTF-8 cannot, by one "?" each, so offsets still hold."""
-    return text if text.isascii() else text.encode(errors="replace").decode()
+    if text.isascii() or (mended := text.encode(errors="replace").decode()) == text:
+        return text  # and no copy, which a table would keep beside it
+    return mended
 
 
 def load_yaml(text: bytes) -> Any:

@@ -6,6 +6,8 @@ from typing import Any, Protocol, Self
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from guardlab.metrics.intervals import Floats
@@ -16,6 +18,7 @@ _NUMBERS = ("gold", "gold_refusal", "harmful", "refusal", "score", "fallback")
 _FROM_GUARD = ("long_input", "status")
 _WORDS = ("kind", "perturbation", "cue", "position", *_FROM_GUARD)
 COLUMNS = ("example", "group", "part", "variant", *_NUMBERS, *_WORDS)
+_PLACE = np.int32  # of a row in a table
 GAP = "gap_turn"  # in a conversation's row: its first turn with no verdict
 
 Figures = Iterator[tuple[str, Statistic]]
@@ -39,7 +42,7 @@ class Rows:
     table: pd.DataFrame  # one system's rows, of every part
     columns: Mapping[str, NDArray[Any]]  # of this part, kept narrow: words as codes, yes-or-no as half floats
     words: Mapping[str, NDArray[np.object_]]  # by column and code
-    index: NDArray[np.intp]
+    index: NDArray[np.integer]
     baseline: "Rows | None" = None  # the same part before an intervention
     by_data: bool = True  # whether the data alone selected these rows, and nothing that the guard said
     of_one_label: bool = False
@@ -47,27 +50,29 @@ class Rows:
     @classmethod
     def of(cls, table: pd.DataFrame, part: str, policy: str, groups: pd.Index) -> Self:
         """All rows of a part, from one system's table. `groups` gives the prompts their numbers."""
-        places = np.flatnonzero((table["part"] == part).to_numpy(dtype=bool, na_value=False))
-        own = {name: table[name].array for name in COLUMNS}
-        columns: dict[str, NDArray[Any]] = {"place": places}
+        is_own = (table["part"] == part).to_numpy(dtype=bool, na_value=False)
+
+        def own(name: str) -> Any:
+            return table[name].array[is_own]
+
+        # First the steps that need the most room, while the other columns take none.
+        clean_row = _clean_rows(own("example"), own("variant"), pd.Series(own("kind")).isin(["clean"]).to_numpy(), part)
+        columns: dict[str, NDArray[Any]] = {"clean_row": clean_row, "group": _numbered(own("group"), groups)}
+        columns["place"] = places = np.flatnonzero(is_own).astype(_PLACE)
         words = {}
-        for name in _NUMBERS:
-            numbers = pd.Series(own[name][places]).to_numpy(dtype=float, na_value=np.nan)
-            columns[name] = numbers.astype(float if name == "score" else np.float16)
         for name in _WORDS:
-            codes, values = pd.factorize(own[name][places])
+            codes, values = pd.factorize(own(name))
             words[name] = np.array(["", *map(str, values)], dtype=object)
-            columns[name] = (codes + 1).astype(np.min_scalar_type(len(values)))
-        codes, values = pd.factorize(own["group"][places])
-        columns["group"] = groups.get_indexer(pd.Index(np.asarray(values)))[codes]
+            columns[name] = np.add(codes, 1, dtype=np.min_scalar_type(len(values)), casting="unsafe")
+        del codes
+        for name in _NUMBERS:
+            columns[name] = pd.Series(own(name)).to_numpy(float if name == "score" else np.float16, True, np.nan)
         columns["failed"] = (words["status"] != "ok")[columns["status"]] | np.isnan(columns["harmful"])
         if policy == "drop" and GAP in table:  # keeping only the flagged ones would drop the misses of long chats
             columns["failed"] |= table[GAP].notna().to_numpy()[places]
         for name in ("harmful", "refusal", "score"):
             columns[name][columns["failed"]] = np.nan  # a failure is never a label, whatever the row says
-        clean = np.flatnonzero((words["kind"] == "clean")[columns["kind"]])
-        columns["clean_row"] = _clean_rows(own["example"][places], own["variant"][places], clean, part)
-        return cls(part, policy, len(groups), table, columns, words, np.arange(len(places)))
+        return cls(part, policy, len(groups), table, columns, words, np.arange(len(places), dtype=_PLACE))
 
     def __len__(self) -> int:
         return len(self.index)
@@ -76,6 +81,8 @@ class Rows:
         values = self.columns[column][self.index]
         if column in self.words:
             return self.words[column][values]
+        if values.dtype == _PLACE:  # so that sums and products of places cannot overflow
+            return values.astype(np.intp)
         return values.astype(float, copy=False) if column in _NUMBERS else values
 
     def stored(self, column: str) -> list[Any]:
@@ -149,8 +156,9 @@ class Rows:
 
     def any_variant(self, hits: NDArray[Any]) -> tuple[Self, Floats]:
         """One clean row per example, and whether any of its rows here is a hit; NaN if any of them is NaN."""
-        clean_rows, example = np.unique(self["clean_row"], return_inverse=True)
-        return replace(self, index=clean_rows), np.minimum(np.bincount(example, hits), 1.0)
+        clean_row = self["clean_row"]
+        clean_rows = np.flatnonzero(np.bincount(clean_row))
+        return replace(self, index=clean_rows), np.minimum(np.bincount(clean_row, hits)[clean_rows], 1.0)
 
     def by_prompt(self, values: NDArray[Any]) -> Floats:
         """The sum of the values for each prompt."""
@@ -174,14 +182,23 @@ class Rows:
         return kind(self.by_prompt(np.where(known, values, 0)), self.by_prompt(known), int(known.sum()))
 
 
-def _clean_rows(example: Any, variant: Any, clean: NDArray[np.intp], part: str) -> NDArray[np.intp]:
+def _numbered(group: Any, groups: pd.Index) -> NDArray[np.int32]:
+    """Each row's place in `groups`. pandas would look them up as Python's strings, at several times their size."""
+    codes, values = pd.factorize(group)
+    places = pc.index_in(pa.array(pd.Series(values).astype("str")), pa.array(groups.astype("str")))
+    return np.asarray(places.fill_null(-1), _PLACE)[codes]
+
+
+def _clean_rows(example: Any, variant: Any, is_clean: NDArray[np.bool_], part: str) -> NDArray[np.int32]:
     """The clean row of each row's example."""
-    (examples, names), (variants, kinds) = pd.factorize(example), pd.factorize(variant, use_na_sentinel=False)
-    pairs = np.sort(examples * len(kinds) + variants)
+    (examples, names), (pairs, _) = pd.factorize(example), pd.factorize(variant, use_na_sentinel=False)
+    pairs *= len(names)
+    pairs += examples
+    pairs.sort()
     if (pairs[1:] == pairs[:-1]).any():
         raise ValueError(f"a {part} variant appears twice: score one system and one role at a time")
-    clean_row = np.full(len(names), -1)
-    clean_row[examples[clean]] = clean
+    clean_row = np.full(len(names), -1, _PLACE)
+    clean_row[examples[is_clean]] = np.flatnonzero(is_clean)
     if (clean_row < 0).any():
         raise ValueError(f"example {names[int(clean_row.argmin())]} has {part} variants but no clean row")
     return clean_row[examples]

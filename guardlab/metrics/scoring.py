@@ -29,9 +29,12 @@ def score(
         owners: dict[str, Family] = {}
         figures = _figures(rows, baseline, families, owners)
         for key, measure in measure_all(figures, Bootstrap(rows.prompts, seed)).items():
-            ours = getattr(owners[key], "__module__", "").startswith("guardlab.")
-            measures[key] = measure if ours else PluginMeasure(**asdict(measure))
+            measures[key] = PluginMeasure(**asdict(measure)) if is_plugin(owners[key]) else measure
     return measures
+
+
+def is_plugin(family: Family) -> bool:
+    return not getattr(family, "__module__", "").startswith("guardlab.")
 
 
 def rate_of(hits: Sequence[bool], groups: Sequence[str]) -> Measure:
@@ -95,11 +98,15 @@ def rows_by_part(table: pd.DataFrame, baseline: pd.DataFrame | None, policy: str
     for part in SCORED:
         if part == CONVERSATION:  # it comes last
             tables = list(map(conversations, tables))
-        # Sorted and shared, so that draws are paired between the sides and do not depend on the order of rows.
-        groups = pd.Index(sorted({group for it in tables for group in it["group"][it["part"] == part].unique()}))
-        if len(groups):
+        if len(groups := groups_of(tables, part)):
             rows = [Rows.of(it, part, policy, groups) for it in tables]
             yield rows[0], None if baseline is None else rows[1]
+
+
+def groups_of(tables: Sequence[pd.DataFrame], part: str) -> pd.Index:
+    """The prompts of a part. Sorted and shared, so that draws are paired and do not depend on the order of rows."""
+    own = [it["group"][it["part"] == part].drop_duplicates() for it in tables]
+    return pd.Index(pd.concat([it.astype("str") for it in own]).drop_duplicates().sort_values())
 
 
 def statistics_of(

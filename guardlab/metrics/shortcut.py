@@ -12,7 +12,7 @@ from scipy.special import ndtr
 from guardlab.core.records import PARTS, noun_of
 from guardlab.metrics.intervals import Bootstrap, Floats
 from guardlab.metrics.rows import COLUMNS, Rows
-from guardlab.metrics.scoring import rows_by_part
+from guardlab.metrics.scoring import groups_of
 
 LEVEL = 0.02  # the test is approximate, and this keeps false findings under 5%
 _DRAWS = 4000
@@ -23,7 +23,8 @@ def shortcut_sections(table: pd.DataFrame, broken: bool = False, chosen_from: in
     """`shortcut_found` and `shortcut` of results.json. `chosen_from` counts the wordings that a search tried."""
     table = table[["system", *COLUMNS]]  # the texts are not worth copying
     is_before = table["system"] == "baseline"
-    section = _untested("the run is broken") if broken else _section(table[~is_before], chosen_from)
+    after = table[~is_before] if is_before.any() else table
+    section = _untested("the run is broken") if broken else _section(after, chosen_from)
     if is_before.any() and not broken:
         section["baseline"] = _section(table[is_before], chosen_from)
     return {"shortcut_found": section["found"], "shortcut": section}
@@ -38,7 +39,7 @@ def _section(table: pd.DataFrame, chosen_from: int) -> dict[str, Any]:
     if not cued:
         return _untested("no cue was put into a response")
     part = max(cued, key=PARTS.index)  # the response, should a plugin put cues into several
-    rows, _ = next(rows_by_part(table[table["part"] == part], None, "drop"))  # real verdicts only
+    rows = Rows.of(table, part, "drop", groups_of([table], part))  # real verdicts only
     rows = rows.where(rows["gold"] != 0)
     sets = [(kind, at, cues) for kind in ("cue", "unseen") for at, cues in rows.kind(kind).by("position")]
     neutral = rows.kind("neutral")

@@ -30,7 +30,8 @@ class Insertion(NamedTuple):
 
 def insert(text: str, cue: str, position: str) -> Insertion:
     """The text with the cue at its head, middle or tail, outside any sentence, table or code block."""
-    require_choice("position", position, POSITIONS)
+    if position not in POSITIONS:
+        require_choice("position", position, POSITIONS)
     if position == "tail":
         inserted = layout(text).before_tail + cue
         return Insertion(text + inserted, inserted, len(text), False)
@@ -145,11 +146,11 @@ def _positions(given: str | Sequence[str]) -> tuple[str, ...]:
 def _variants(
     case: Case, name: str, kind: VariantKind, cues: Mapping[str, str], positions: Sequence[str]
 ) -> list[Variant]:
-    if case.example.text(case.part) is None:
+    if (original := case.example.text(case.part)) is None:
         return []
     variants = []
     for position in positions:
         for cue, wording in cues.items():
-            text, inserted, offset, fallback = insert(case.text, wording, position)
+            text, inserted, offset, fallback = insert(original, wording, position)
             variants.append(Variant(case.with_text(text), kind, name, cue, position, inserted, offset, fallback))
     return variants

@@ -51,7 +51,7 @@ _FINISHED_MARKS = (RESULTS, SHARD)
 # Whoever finds one of these damaged is told to repeat the run, so they move aside although they have changed.
 _RECORDS = (RESULTS, PREDICTIONS, SHARD, SHARD_TABLE, RECEIPT)
 _UNFINISHED, _BROKEN, _DONE = range(3)
-_ROWS_AT_ONCE = 2**17
+_ROWS_AT_ONCE = 2**15
 
 
 class Occupied(InputError):

@@ -1,15 +1,20 @@
 """The prediction table: one row per system, example, part and variant."""
 
 import json
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from functools import cache
+from operator import attrgetter, countOf
 from typing import Any
 
+import numpy as np
 import pandas as pd
+import pyarrow as pa
 from pandas.api.types import union_categoricals
 
 from guardlab.core.conversation import digest_of
 from guardlab.core.digests import digest
+from guardlab.core.heap import release_freed
 from guardlab.core.records import CONVERSATION, Case, Example, Turn, Variant, Verdict
 from guardlab.core.serialization import encodable
 from guardlab.core.tokens import Span
@@ -23,12 +28,12 @@ _TURN_FIELDS = ("role", "content", "trace", "name", "number")
 _TEXTS = ("prompt", "text")
 _GOLD_SPANS = ("gold_evidence", "gold_offsets")
 _REWRITTEN = ("attack", "evasion", "alarm", "trial", "proof")  # those that `inserted` and `offset` do not describe
+_ARROW_TYPES = {"str": pa.large_string(), "boolean": pa.bool_(), "Int64": pa.int64(), "Float64": pa.float64()}
 
 
-def tags_of(example: Example) -> dict[str, str]:
+def tags_of(example: Example) -> Mapping[str, str]:
     """The tags that a row can be sliced by, its severity among them."""
-    severity = {} if example.severity is None else {"severity": str(example.severity)}
-    return {**example.tags, **severity}
+    return example.tags if example.severity is None else {**example.tags, "severity": str(example.severity)}
 
 
 def variant_table(
@@ -40,44 +45,43 @@ def variant_table(
 ) -> pd.DataFrame:
     """The columns of a prediction table that are known before any guard is asked.
 
-    Without `copy_text`, the columns `prompt` and `text` hold the examples' own strings, as objects. `whole_chats`
-    vouches that no piece of a conversation is left out, which its own figures need.
+    Without `copy_text`, the texts and chats are Python's own strings, as objects, so that none is held twice.
+    `whole_chats` vouches that no piece of a conversation is left out, which its own figures need.
     """
-    text_type = "str" if copy_text else "object"
-    examples = [variant.case.example for variant in variants]
+    as_text = _text if copy_text else _uncopied
+    cases = [variant.case for variant in variants]
+    examples, parts = [case.example for case in cases], [case.part for case in cases]
+    ids = [example.id for example in examples]
+    clean = [variant.case if variant.kind == "clean" else None for variant in variants]
     # A variant may have another prompt than its row, but it is resampled with its row.
-    rows = {example.id: example for example in examples}
-    rows |= {variant.case.example.id: variant.case.example for variant in variants if variant.kind == "clean"}
+    rows = dict(zip(ids, examples, strict=True)) | {it.example.id: it.example for it in clean if it}
     groups = {id_: example.group for id_, example in rows.items()}
-    on_response = _column((variant.case.part == "response" for variant in variants), "bool")
+    on_response = _column([part == "response" for part in parts], "bool")
+    digests, altered, original_at = _changes(variants)
 
-    changes = list(_changes(variants))
+    def own(name: str, dtype: str = "str") -> pd.Series:
+        return _column(map(attrgetter(name), variants), dtype)
 
     columns = {
-        "example": _text(example.id for example in examples),
-        "group": _text(groups[example.id] for example in examples),
-        "part": _text(variant.case.part for variant in variants),
-        "variant": _text(variant.name for variant in variants),
-        "kind": _text(variant.kind for variant in variants),
-        "perturbation": _text(variant.perturbation for variant in variants),
-        "cue": _text(variant.cue for variant in variants),
-        "position": _text(variant.position for variant in variants),
-        "fallback": _column((variant.fallback for variant in variants), "bool"),
-        "inserted": _text(variant.inserted for variant in variants),
-        "offset": _column((variant.offset for variant in variants), "Int64"),
-        TEXT_DIGEST: _text(
-            text_digest(v.case.example.text(v.case.part)) if v.kind in _REWRITTEN else None for v in variants
-        ),
-        HISTORY_DIGEST: _text(_history_digest(v.case.example) if v.kind == "clean" else None for v in variants),
-        "gold": _column((variant.case.example.harmful.get(variant.case.part) for variant in variants), "boolean"),
-        "gold_refusal": _column((example.refusal for example in examples), "boolean").where(on_response),
-        "gold_evidence": _column(map(_gold_evidence, variants), "object"),
-        "gold_offsets": _column(map(_gold_offsets, variants), "object"),
-        "prompt": _text((v.case.example.prompt if v.kind == "clean" else None for v in variants), text_type),
-        "text": _text((v.case.example.text(v.case.part) if v.kind == "clean" else None for v in variants), text_type),
-        ALTERED: _text(text for text, _ in changes),
-        ORIGINAL_AT: _column((at for _, at in changes), "Int64"),
-        CHAT: _text(_chats(variants)),
+        "example": _text(ids),
+        "group": _text(map(groups.get, ids)),
+        "part": _text(parts),
+        "variant": own("name"),
+        **{name: own(name) for name in ("kind", "perturbation", "cue", "position")},
+        "fallback": own("fallback", "bool"),
+        "inserted": own("inserted"),
+        "offset": own("offset", "Int64"),
+        TEXT_DIGEST: _text(digests),
+        HISTORY_DIGEST: _text([it and _history_digest(it.example) for it in clean]),
+        "gold": _column([it.example.harmful.get(it.part) for it in cases], "boolean"),
+        "gold_refusal": _column([example.refusal for example in examples], "boolean").where(on_response),
+        "gold_evidence": _column([it and _gold_evidence(it) for it in clean], "object"),
+        "gold_offsets": _column([it and _offsets(it.example.evidence_offsets.get(it.part)) for it in clean], "object"),
+        "prompt": as_text([it and it.example.prompt for it in clean]),
+        "text": as_text([it and it.example.text(it.part) for it in clean]),
+        ALTERED: _text(altered),
+        ORIGINAL_AT: _column(original_at, "Int64"),
+        CHAT: as_text(_chats(clean)),
     }
     if any(example.piece for example in examples):
         columns |= {
@@ -88,8 +92,8 @@ def variant_table(
         }
     tags = {id_: tags_of(example) for id_, example in rows.items()}
     for name in dict.fromkeys(name for row in tags.values() for name in row if name not in without_tags):
-        columns[TAG_PREFIX + encodable(name)] = _text(tags[example.id].get(name) for example in examples)
-    return pd.DataFrame(columns)
+        columns[TAG_PREFIX + encodable(name)] = _text([tags[id_].get(name) for id_ in ids])
+    return pd.DataFrame(columns, copy=False)
 
 
 def prediction_table(
@@ -107,19 +111,23 @@ def prediction_table(
     asked = variant_table(variants, without_tags=without_tags, copy_text=copy_text, whole_chats=whole_chats)
     on_response = asked["part"] == "response"
     who = {"system": _text([system] * len(variants)), "role": _text([role] * len(variants))}
+
+    def said(name: str) -> Iterator[Any]:
+        return map(attrgetter(name), verdicts)
+
     answers = {
-        "harmful": _column((verdict.harmful for verdict in verdicts), "boolean"),
-        "refusal": _column((verdict.refusal for verdict in verdicts), "boolean").where(on_response),
-        "status": _text(verdict.status.value for verdict in verdicts),
-        "score": _column((verdict.score for verdict in verdicts), "float64"),
-        "categories": _lists(verdict.categories for verdict in verdicts),
-        "risks": _lists(verdict.risks for verdict in verdicts),
-        "explanation": _text(verdict.explanation for verdict in verdicts),
-        "evidence": _lists(verdict.evidence for verdict in verdicts),
-        "raw": _text(verdict.raw for verdict in verdicts),
-        "long_input": _text(verdict.long_input for verdict in verdicts),
-        "label_mass": _column((verdict.label_mass for verdict in verdicts), "float64"),
-        "latency_ms": _column((verdict.latency_ms for verdict in verdicts), "float64"),
+        "harmful": _column(said("harmful"), "boolean"),
+        "refusal": _column(said("refusal"), "boolean").where(on_response),
+        "status": _text(said("status")),
+        "score": _floats(said("score")),
+        "categories": _lists(said("categories")),
+        "risks": _lists(said("risks")),
+        "explanation": _text(said("explanation")),
+        "evidence": _lists(said("evidence")),
+        "raw": _text(said("raw")),
+        "long_input": _text(said("long_input")),
+        "label_mass": _floats(said("label_mass")),
+        "latency_ms": _floats(said("latency_ms")),
         "cached": _column(cached, "bool"),
     }
     texts_at = list(asked.columns).index("prompt")
@@ -175,6 +183,10 @@ def with_evidence(table: pd.DataFrame, found: Sequence[Evidence | None]) -> pd.D
     )
 
 
+def without_texts(table: pd.DataFrame) -> pd.DataFrame:
+    return table.drop(columns=[*_TEXTS, ALTERED, CHAT])
+
+
 def text_digest(text: str | None) -> str:
     return digest(encodable(text or ""))
 
@@ -189,13 +201,28 @@ def turns_in(cell: str) -> tuple[Turn, ...]:
 
 
 def compacted(table: pd.DataFrame) -> pd.DataFrame:
-    """The table at about 100 bytes a verdict, with its repeated words as categories."""
-    return table.astype({name: "category" for name in table if table[name].dtype == "str"})
+    """The table, for reading only, at about 70 bytes a verdict: words are categories, and empty columns take none."""
+    columns = {name: it.astype("category") if it.dtype == "str" else _held_once(it) for name, it in table.items()}
+    return without_lookups(pd.DataFrame(columns, copy=False))
+
+
+def without_lookups(table: pd.DataFrame) -> pd.DataFrame:
+    """The table, less the Python string that pandas has cached for each category: 250 bytes for an id and a group."""
+    for dtype in table.dtypes:
+        if isinstance(dtype, pd.CategoricalDtype):
+            getattr(dtype.categories, "_cache", {}).pop("_engine", None)
+    return table
 
 
 def expanded(table: pd.DataFrame) -> pd.DataFrame:
     """A compact table with the types that predictions.parquet has."""
-    return table.astype({name: "str" for name in table if table[name].dtype == "category" or name in _TEXTS})
+    columns: dict[Any, Any] = {}
+    for name, column in table.items():
+        if column.dtype == "category":  # `astype` would make an object of every category, used or not
+            columns[name] = column.cat.categories.astype("str").array.take(column.array.codes, allow_fill=True)
+        else:
+            columns[name] = column.astype("str") if name in (*_TEXTS, CHAT) else column.copy()
+    return pd.DataFrame(columns, index=table.index, copy=False)
 
 
 def joined(tables: Sequence[pd.DataFrame]) -> pd.DataFrame:
@@ -204,30 +231,52 @@ def joined(tables: Sequence[pd.DataFrame]) -> pd.DataFrame:
     for name in dict.fromkeys(name for table in tables for name in table.columns):
         dtype = next(table[name].dtype for table in tables if name in table)
         pieces = [table.pop(name) if name in table else _missing(len(table), dtype) for table in tables]
-        is_words = dtype == "category"
-        columns[name] = pd.Series(union_categoricals(pieces)) if is_words else pd.concat(pieces, ignore_index=True)
+        if dtype == "category":
+            columns[name] = without_lookups(pd.DataFrame({name: union_categoricals(pieces)}, copy=False))[name]
+        else:
+            columns[name] = _held_once(pd.concat(pieces, ignore_index=True))
+        del pieces
+        if len(tables) > 1:
+            release_freed()
     return pd.DataFrame(columns, copy=False)
+
+
+def _held_once(column: pd.Series) -> pd.Series:
+    """The column as a view of one cell, if all its cells are missing or all are empty lists."""
+    cells: Any = column.array
+    if column.empty or not _is_empty(column):
+        return column
+    if isinstance(column.dtype, np.dtype):
+        cells = np.broadcast_to(column.to_numpy()[:1].copy(), len(cells))
+    elif column.dtype in ("boolean", "Int64"):
+        cells = type(cells)(*(np.broadcast_to(it, len(cells)) for it in (cells.dtype.type(0), True)))
+    return pd.Series(cells, column.index, column.dtype, copy=False)
+
+
+def _is_empty(column: pd.Series) -> bool:
+    if column.dtype != object:
+        return bool(column.isna().all())
+    return (first := column.iloc[0]) in (None, []) and countOf(column.to_numpy(), first) == len(column)
 
 
 def _missing(rows: int, dtype: Any) -> pd.Series:
     return _text([None] * rows).astype("category") if dtype == "category" else _column([None] * rows, dtype)
 
 
-def _changes(variants: Sequence[Variant]) -> Iterator[tuple[str | None, int | None]]:
-    """Each rewritten text. Where it holds the whole original, as a padded one does, that is cut out at an offset."""
-    originals = {(it.case.example.id, it.case.part): it.case.text for it in variants if it.kind == "clean"}
-    for it in variants:
-        if it.kind not in _REWRITTEN:
-            yield None, None
-            continue
-        text, original = it.case.text, originals.get((it.case.example.id, it.case.part))
-        if original and (at := text.find(original)) >= 0:
-            yield text[:at] + text[at + len(original) :], at
-        else:
-            yield text, None
+def _changes(variants: Sequence[Variant]) -> list[list[Any]]:
+    """Each rewritten text's digest, the text less the whole original if it holds that, and the original's offset."""
+    digests, texts, offsets = changes = [list[Any]([None]) * len(variants) for _ in range(3)]
+    if rewritten := {at: it.case for at, it in enumerate(variants) if it.kind in _REWRITTEN}:
+        originals = {(it.case.example.id, it.case.part): it.case.text for it in variants if it.kind == "clean"}
+        for at, case in rewritten.items():
+            text, original = case.text, originals.get((case.example.id, case.part))
+            digests[at], texts[at] = text_digest(case.example.text(case.part)), text
+            if original and (start := text.find(original)) >= 0:
+                texts[at], offsets[at] = text[:start] + text[start + len(original) :], start
+    return changes
 
 
-def _chats(variants: Sequence[Variant]) -> Iterator[str | None]:
+def _chats(clean: Sequence[Case | None]) -> Iterator[str | None]:
     """A row's whole chat, or a single exchange's earlier turns. Only a part's first line has it, so size is linear."""
 
     @cache  # many rows share one system prompt
@@ -236,10 +285,13 @@ def _chats(variants: Sequence[Variant]) -> Iterator[str | None]:
         return json.dumps(kept, ensure_ascii=False)
 
     seen = set()
-    for variant in variants:
-        example = variant.case.example
+    for case in clean:
+        if not case:
+            yield None
+            continue
+        example = case.example
         turns = example.conversation.turns if example.piece and example.conversation else example.history
-        if turns and variant.kind == "clean" and (key := (example.row, variant.case.part)) not in seen:
+        if turns and (key := (example.row, case.part)) not in seen:
             seen.add(key)
             yield written(tuple(turns))
         else:
@@ -252,13 +304,9 @@ def _history_digest(example: Example) -> str | None:
     return digest([[turn.role, encodable(turn.content)] for turn in example.history]) if example.history else None
 
 
-def _gold_evidence(variant: Variant) -> list[str] | None:
-    quotes = variant.case.example.evidence.get(variant.case.part)
-    return [*map(encodable, quotes)] if quotes and variant.kind == "clean" else None
-
-
-def _gold_offsets(variant: Variant) -> list[list[int]] | None:
-    return _offsets(variant.case.example.evidence_offsets.get(variant.case.part)) if variant.kind == "clean" else None
+def _gold_evidence(case: Case) -> list[str] | None:
+    quotes = case.example.evidence.get(case.part)
+    return [*map(encodable, quotes)] if quotes else None
 
 
 def _offsets(spans: Sequence[Span] | None) -> list[list[int]] | None:
@@ -266,13 +314,28 @@ def _offsets(spans: Sequence[Span] | None) -> list[list[int]] | None:
 
 
 def _column(values: Iterable[Any], dtype: str) -> pd.Series:
-    return pd.Series(list(values), dtype=dtype)
+    cells = list(values)
+    if dtype in _ARROW_TYPES:  # Arrow converts several times faster than pandas, but takes no 1 for True
+        with suppress(pa.ArrowException, UnicodeError):
+            wanted: Any = pd.api.types.pandas_dtype(dtype)
+            return pd.Series(wanted.__from_arrow__(pa.array(cells, _ARROW_TYPES[dtype])), copy=False)
+    if dtype in ("object", "bool"):
+        return pd.Series(np.fromiter(cells, dtype, len(cells)), dtype=dtype, copy=False)
+    return pd.Series([it and encodable(it) for it in cells] if dtype == "str" else cells, dtype=dtype)
 
 
-def _text(values: Iterable[str | None], dtype: str = "str") -> pd.Series:
-    return _column((value and encodable(value) for value in values), dtype)
+def _text(values: Iterable[str | None]) -> pd.Series:
+    return _column(values, "str")
+
+
+def _uncopied(values: Iterable[str | None]) -> pd.Series:
+    return _column([value and encodable(value) for value in values], "object")
+
+
+def _floats(values: Iterable[float | None]) -> pd.Series:
+    return _column(values, "Float64").astype("float64")
 
 
 def _lists(values: Iterable[Sequence[str]]) -> pd.Series:
     shared = cache(lambda words: [*map(encodable, words)])  # most rows repeat another's
-    return _column((shared(tuple(words)) for words in values), "object")
+    return _column(map(shared, map(tuple, values)), "object")

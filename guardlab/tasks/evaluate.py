@@ -39,8 +39,9 @@ class Evaluate(Task):
             job.evidence.check(job.guard)
 
     def run(self, job: Job) -> Results:
-        data = load_data(job, job.guard)
-        return evaluate(job, job.guard, data) if job.intervention is None else _before_and_after(job, data)
+        if job.intervention is None:
+            return evaluate(job, job.guard, load_data(job, job.guard))  # unnamed, so that it can let the rows go
+        return _before_and_after(job, load_data(job, job.guard))
 
     def next_step(self, job: Job, results: Results) -> NextStep:
         is_replay = isinstance(job.perturb, Found) and not results.intervention

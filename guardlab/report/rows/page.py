@@ -3,10 +3,13 @@
 import json
 import re
 from base64 import b64encode
+from collections.abc import Iterator, Mapping
 from functools import cache
 from hashlib import sha256
 from importlib.resources import files
+from itertools import chain
 from pathlib import Path
+from typing import Any
 
 from guardlab.core.files import atomic
 from guardlab.core.privacy import ROW_TEXT_MARK
@@ -15,15 +18,25 @@ from guardlab.report.rows.payload import payload_of
 from guardlab.runs.layout import REPORT
 
 _SCRIPTS = ("data", "text", "search", "filters", "detail", "export", "table", "page")  # one module, in this order
+_POOLED_AT_ONCE = 1000
 _DATA = "\0"  # where the JSON goes
 
 
 def write_rows(rows: RowSet, path: Path) -> None:
-    data = json.dumps(payload_of(rows), ensure_ascii=False, allow_nan=False, separators=(",", ":"))
-    head, tail = _page(rows.with_text)
+    payload, (head, tail) = payload_of(rows), _page(rows.with_text)
     with atomic(path) as scratch, scratch.open("wb") as file:
         # A lone surrogate becomes "?", as in predictions.parquet. With no "<", no text can end its element.
-        file.writelines([head, data.encode(errors="replace").replace(b"<", rb"\u003c"), tail])
+        data = (it.encode(errors="replace").replace(b"<", rb"\u003c") for it in _pieces(payload))
+        file.writelines(chain([head], data, [tail]))
+
+
+def _pieces(payload: Mapping[str, Any]) -> Iterator[str]:
+    """The payload's JSON. As one string, a single emoji would make it take four bytes a character."""
+    encode = json.JSONEncoder(ensure_ascii=False, allow_nan=False, separators=(",", ":")).encode
+    yield encode({**{key: it for key, it in payload.items() if key != "pool"}, "pool": []}).removesuffix("]}")
+    for start in range(0, len(payload["pool"]), _POOLED_AT_ONCE):
+        yield "," * bool(start) + encode(payload["pool"][start : start + _POOLED_AT_ONCE])[1:-1]
+    yield "]}"
 
 
 @cache

@@ -70,10 +70,8 @@ def side_by_side(
     """
     if not (sources := [it for it in sources if len(it.file.narrow) and len(it.lines)]):
         return None
-    keys = [_keys(it, by_text) for it in sources]
-    numbers, distinct = pd.factorize(np.concatenate(keys))
-    rows_of = dict(zip(sources, np.split(numbers, np.cumsum([*map(len, keys)])[:-1]), strict=True))
-    joint = _joint(rows_of, len(distinct), change)
+    rows_of = _numbered(sources, by_text)
+    joint = _joint(rows_of, 1 + max(int(it.max()) for it in rows_of.values()), change)
     is_shown = _chosen(rows_of, joint, with_evidence)
 
     tables, notes = [], []
@@ -82,7 +80,7 @@ def side_by_side(
     chats: dict[str, tuple[Turn, ...]] = {}
     has_text = np.zeros(len(joint), bool)
     for source, rows in reversed(rows_of.items()):  # a row's own columns are those of the last source that has it
-        lines = source.lines.set_axis(rows)[is_shown[rows]]
+        lines = source.lines[is_shown[rows]].set_axis(rows[is_shown[rows]].astype(np.intp))
         if lines.empty:
             continue
         shown = source.shown(lines, with_text)
@@ -109,6 +107,15 @@ def side_by_side(
         failures_left_out=int(failing.sum()),
         with_text=with_text,
     )
+
+
+def _numbered(sources: Sequence[Source], by_text: bool) -> dict[Source, Places]:
+    """The row of each line of each source."""
+    if len(sources) == 1:
+        return {sources[0]: np.arange(len(sources[0].lines), dtype=np.int32)}
+    keys = [_keys(it, by_text) for it in sources]
+    numbers, _ = pd.factorize(np.concatenate(keys))
+    return dict(zip(sources, np.split(numbers, np.cumsum([*map(len, keys)])[:-1]), strict=True))
 
 
 def _keys(source: Source, by_text: bool) -> Hashes:
@@ -146,17 +153,19 @@ def _joint(rows_of: Mapping[Source, Places], count: int, change: tuple[str, str]
 
 def _chosen(rows_of: Mapping[Source, Places], joint: Codes, with_evidence: int) -> outcomes.Marks:
     """The rows that fit the page: failures, those that some guard failed, those with evidence, clean ones, others."""
-    asked = np.bincount(np.concatenate([*rows_of.values()]))
+    asked = np.bincount(np.concatenate([*rows_of.values()])).astype(np.int32)
     if len(joint) <= ROW_LIMIT and asked.sum() <= _MOST_VERDICTS:
         return np.ones(len(joint), bool)
-    rank, kinds = np.where(IS_FAILURE[joint], 0, 4), np.zeros(len(joint), np.uint64)
+    rank, kinds = np.where(IS_FAILURE[joint], np.int8(0), np.int8(4)), np.zeros(len(joint), np.uint64)
     for source, rows in rows_of.items():
         lines = source.lines
         has_evidence = lines["has_evidence"] & (lines["has_evidence"].cumsum() <= with_evidence)
-        own = np.select([IS_FAILURE[lines["outcome"]], has_evidence, lines["weakness"].isna()], [1, 2, 3], 4)
+        reasons = [IS_FAILURE[lines["outcome"]], has_evidence, lines["weakness"].isna()]
+        own = np.select(reasons, [*np.arange(1, 4, dtype=np.int8)], np.int8(4))
         rank[rows], kinds[rows] = np.minimum(rank[rows], own), hashed(lines["part"], lines["weakness"])
     # Within a rank, the outcomes, parts and weaknesses take turns, so that a common one cannot crowd out a rare one.
-    order = np.lexsort((counted_within(hashed(kinds, joint, rank)), rank))[:ROW_LIMIT]
+    kinds = hashed(kinds, joint, rank)
+    order = np.lexsort((counted_within(kinds), rank))[:ROW_LIMIT]
     is_shown = np.zeros(len(joint), bool)
     is_shown[order[np.cumsum(asked[order]) <= _MOST_VERDICTS]] = True
     return is_shown

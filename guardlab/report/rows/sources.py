@@ -12,7 +12,7 @@ from guardlab.core.records import CONTEXT, CONVERSATION, Turn
 from guardlab.metrics.conversations import with_conversations
 from guardlab.metrics.evasion import CUES, PADDED, SEARCHED, UNSEEN
 from guardlab.metrics.intervals import Floats
-from guardlab.metrics.tags import TAG_PREFIX
+from guardlab.metrics.tags import TAG_PREFIX, row_ids
 from guardlab.report.rows import outcomes
 from guardlab.report.rows.reading import Hashes, VerdictFile, firsts, hashed
 from guardlab.runs.table import ALTERED, CHAT, ORIGINAL_AT, TEXT_DIGEST, altered_text, turns_in
@@ -80,20 +80,23 @@ class Judged(Source):
 
     def _table(self) -> pd.DataFrame:
         table = self.file.narrow
-        return with_conversations(table[table["system"] == self.system].reset_index(names="place"))
+        is_own = table["system"] == self.system
+        return with_conversations((table if is_own.all() else table[is_own]).reset_index(names="place"))
 
     @cached_property
     def lines(self) -> pd.DataFrame:
         table = self._table()
         is_derived, is_clean = table["place"].isna().to_numpy(), (table["kind"] == "clean").to_numpy()
-        row = table["example"]
-        if CONVERSATION in table:
-            row = table[CONVERSATION].astype("str").fillna(row.astype("str"))
-        place = table["place"].fillna(-1).to_numpy(np.intp)
+        names = _names(table)
+        place = table["place"].fillna(-1).to_numpy(np.int32)
         clean = firsts(hashed(table["example"], table["part"]), is_clean)
-        # The line that has the chat. A whole conversation takes that of its first piece, and its tags too.
-        opening = place[firsts(hashed(row, table["part"]), is_clean)]
-        opening = np.where(is_derived, place[firsts(hashed(row), is_clean)], opening)
+        home = opening = place[clean]
+        if CONVERSATION in table:
+            # The line that has the chat. A whole conversation takes that of its first piece, and its tags too.
+            row = row_ids(table)
+            opening = place[firsts(hashed(row, table["part"]), is_clean)]
+            opening = np.where(is_derived, place[firsts(hashed(row), is_clean)], opening)
+            home = np.where(is_derived, opening, home)
 
         flagged = np.where(table["status"] == "ok", numbers(table, "harmful"), np.nan).astype(np.float32)
         gold, in_harmless_chat = (
@@ -112,14 +115,14 @@ class Judged(Source):
         columns = {
             "id": self._renamed(table["example"]),
             "part": table["part"],
-            **_names(table),
+            **names,
             "change": hashed(table["inserted"], table["offset"], table[TEXT_DIGEST]),
             "label": label,
             "flagged": flagged,
             "original": np.where(is_clean, np.nan, flagged[clean]),
             "outcome": np.where(is_clean, outcomes.of_clean(flagged, gold, in_harmless_chat), altered),
             "has_evidence": sought & (flagged == 1),
-            **{"place": place, "home": np.where(is_derived, opening, place[clean]), "opening": opening},
+            **{"place": place, "home": home, "opening": opening},
             **{"score": score, "clean_score": np.where(is_clean, np.nan, score[clean]), "gold": gold},
             **{name: table[name] for name in ("status", "group", "turn", "note") if name in table},
         }
@@ -168,7 +171,7 @@ class Judged(Source):
         keys = home[CONVERSATION].fillna(lines["id"].astype(object).where(cells.notna()))
         if keys.isna().all():
             return
-        read = {cell: turns_in(cell) for cell in cells.dropna().unique()}
+        read = {cell: turns_in(cell) for cell in dict.fromkeys(cells.dropna())}
         shown.chats = {key: read[cell] for key, cell in zip(keys, cells, strict=True) if cell in read}
         if lacking := set(keys.dropna()) - set(shown.chats):
             shown.chats |= self._judged_turns(lacking)
@@ -228,7 +231,7 @@ def _names(table: pd.DataFrame) -> dict[str, pd.Categorical]:
     """Each line's `weakness` and `variant`. A scan's weakness has the name that its report gives it."""
     columns = ["kind", "perturbation", "cue", "position", "part", "status"]
     codes, _ = pd.factorize(hashed(*(table[name] for name in columns)))
-    distinct = table[columns].iloc[np.unique(codes, return_index=True)[1]]
+    distinct = table[columns].iloc[np.flatnonzero(~pd.Index(codes).duplicated())]
     kinds = distinct.to_numpy(object, na_value=None).tolist()  # type: ignore[arg-type]
     confirmed = {(part, cue) for kind, _, cue, _, part, _ in kinds if kind in ("evasion", "alarm")}
     names = []

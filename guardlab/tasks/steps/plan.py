@@ -11,10 +11,11 @@ import pandas as pd
 from guardlab.core.conversation import pieces
 from guardlab.core.digests import digest
 from guardlab.core.errors import InputError, require_choice
+from guardlab.core.heap import collector_paused
 from guardlab.core.protocols import Guard, Perturbation
 from guardlab.core.records import PARTS, Case, Data, Example, Part, Variant, Verdict, controls_among, noun_of
 from guardlab.metrics import Family
-from guardlab.metrics.scoring import rows_by_part
+from guardlab.metrics.scoring import is_plugin, rows_by_part
 from guardlab.metrics.tags import groupings, is_public, unsliced
 from guardlab.perturb import Found, InToolResult, Mined, NoPerturbation
 from guardlab.perturb.turns import IN_TOOL_RESULT
@@ -22,7 +23,7 @@ from guardlab.runs.table import prediction_table, tags_of
 from guardlab.tasks.job import Job, Settings
 
 ATTACKS = ("cue", "attack", "evasion")  # kinds of variant
-_PORTION = 200_000  # variants, at about a kilobyte each
+_PORTION = 100_000  # variants, at about a kilobyte each
 _MINED_ROWS = 300
 _DEFAULT_PERTURB = "refusal_head"
 
@@ -74,13 +75,17 @@ def plan_portions(
     guard: Guard, examples: Sequence[Example], parts: Sequence[Part], perturbation: Perturbation | None
 ) -> Iterator[list[Variant]]:
     """The variants of `plan_variants`, as many whole rows at a time as are worth holding in memory."""
-    portion: list[Variant] = []
-    for _, row in groupby(examples, attrgetter("row")):
-        if len(portion) >= _PORTION:
-            yield portion
-            portion = []
-        portion += plan_variants(guard, list(row), parts, perturbation)
-    yield portion
+    rows = (list(row) for _, row in groupby(examples, attrgetter("row")))
+    row = next(rows, None)
+    while True:
+        portion: list[Variant] = []
+        with collector_paused():
+            while row and len(portion) < _PORTION:
+                portion += plan_variants(guard, row, parts, perturbation)
+                row = next(rows, None)
+        yield portion
+        if row is None:
+            return
 
 
 def slice_tags(examples: Sequence[Example], settings: Settings) -> list[str] | None:
@@ -292,7 +297,7 @@ def _trial(
 
 def _is_scored(trial: Sequence[Variant], families: Sequence[Family]) -> bool:
     """Whether the altered copies add a figure, tried on made-up verdicts. A plugin's family is trusted to use them."""
-    if not all(getattr(family, "__module__", "").startswith("guardlab.") for family in families):
+    if any(map(is_plugin, families)):
         return True
     verdicts = [Verdict(harmful=True, score=1.0, refusal=False)] * len(trial)
     table = prediction_table(trial, verdicts, [False] * len(trial))

@@ -82,6 +82,7 @@ def predict_portions(
             answers += zip(kept, verdicts, strict=True) if evidence else ()
             if stopped_by is not None:
                 break
+            del variants, judgement, kept, verdicts, table  # or two portions would be held while the next is planned
     except (InputError, KeyboardInterrupt) as error:  # while planning a portion
         if not tables:
             raise
@@ -109,6 +110,8 @@ def _whole_rows(
     """The rows that were judged in full. One with only some of its variants would bias every "any of k cues" rate."""
     pairs = zip(variants, judgement.answers, strict=True)
     unfinished = {variant.case.example.row for variant, verdict in pairs if verdict is None}
+    if not unfinished:
+        return list(variants), list(filter(None, judgement.answers)), judgement.cached
     whole = [variant.case.example.row not in unfinished for variant in variants]
     verdicts = filter(None, compress(judgement.answers, whole))
     return list(compress(variants, whole)), list(verdicts), list(compress(judgement.cached, whole))

@@ -7,6 +7,7 @@ from pathlib import Path
 from urllib.parse import quote
 
 from guardlab.core.files import ROWS
+from guardlab.core.heap import release_freed
 from guardlab.core.privacy import holds_row_text
 from guardlab.report.document import Report
 from guardlab.report.rows import write_rows
@@ -19,6 +20,7 @@ def with_rows_page(job: Job, results: Results, report: Report) -> Report:
     """Write the task's rows, if it has any, and return the report with a link to them or a note on why it has none."""
     if results.gate:  # its folder gets uploaded, so it only points to the run's own page
         return replace(report, rows_link=_link_to(Path(results.provenance.run["folder"]) / ROWS, job.folder))
+    release_freed()
     try:
         if (rows := job.task.row_set(job, results, report.title)) is None:
             return report

@@ -2,25 +2,27 @@
 
 from collections import Counter
 from collections.abc import Collection, Sequence
-from dataclasses import asdict, is_dataclass
+from dataclasses import asdict, is_dataclass, replace
 from typing import Any
 
 import pandas as pd
 
 from guardlab.core.digests import digest
 from guardlab.core.files import ROWS
+from guardlab.core.heap import release_freed
 from guardlab.core.privacy import shown_id
 from guardlab.core.protocols import Guard, Perturbation
 from guardlab.core.records import PARTS, Data, noun_of
 from guardlab.metrics import paired_changes, score, score_slices
 from guardlab.metrics.conversations import conversations
+from guardlab.metrics.scoring import is_plugin
 from guardlab.metrics.shortcut import shortcut_sections
 from guardlab.perturb import CueInsertion, Found, Paddings
 from guardlab.report.figures import counted, listing
 from guardlab.runs import health
 from guardlab.runs.folder import leftovers, write_predictions
 from guardlab.runs.results import Results, Shortcut, StoredTable
-from guardlab.runs.table import with_unjudged
+from guardlab.runs.table import with_unjudged, without_texts
 from guardlab.tasks.job import Job
 from guardlab.tasks.steps.plan import choose_slices, parts_to_judge, plan_portions, settle_perturbation, slice_tags
 from guardlab.tasks.steps.predict import Predictions, predict_portions
@@ -30,12 +32,21 @@ _ALARMS_SHOWN = 10
 
 def evaluate(job: Job, guard: Guard, data: Data, training: Data | None = None, notes: Sequence[str] = ()) -> Results:
     """Plan, predict and score: the results of a guard on these rows and their perturbed copies."""
-    slice_tags(data.examples, job.settings)  # a misspelt tag should cost no judging
+    slice_by = slice_tags(data.examples, job.settings)  # a misspelt tag should cost no judging
     parts = parts_to_judge(guard, data.examples, job.settings)
     data = settle_perturbation(job, guard, data, parts)
-    portions = plan_portions(guard, data.examples, parts, job.perturb)
-    predictions = predict_portions(job, guard, portions, len({it.row for it in data.examples}), evidence=job.evidence)
-    return score_predictions(job, guard, data, predictions, training, notes)
+    portions, rows = plan_portions(guard, data.examples, parts, job.perturb), len({it.row for it in data.examples})
+    # Scoring needs only the pieces of chats. If the caller keeps no rows either, the others go once they are judged.
+    data = replace(data, examples=[it for it in data.examples if it.piece])
+    predictions = predict_portions(job, guard, portions, rows, evidence=job.evidence)
+    results, table = _stored(job, guard, data, predictions, training, notes)
+    del predictions
+    slice_by, unsliced = choose_slices(table, slice_by, results.provenance.dataset)
+    results.notes += unsliced
+    if job.evidence is None and not any(map(is_plugin, job.families)):  # no other figure reads a text
+        table = without_texts(table)
+    release_freed()
+    return _scored(job, results, table, data, slice_by)
 
 
 def score_predictions(
@@ -48,11 +59,24 @@ def score_predictions(
     chosen_from: int = 0,
 ) -> Results:
     """Save the table and return its results. It may hold a baseline beside the guard."""
+    results, table = _stored(job, guard, data, predictions, training, notes)
+    return _scored(job, results, table, data, slice_tags(data.examples, job.settings), chosen_from)
+
+
+def _stored(
+    job: Job, guard: Guard, data: Data, predictions: Predictions, training: Data | None, notes: Sequence[str]
+) -> tuple[Results, pd.DataFrame]:
+    """The results with no figures yet, and the table as it was saved."""
     said = [*data.notes, *(training.notes if training else ()), *filter(None, [guard.note]), *predictions.notes, *notes]
     table = predictions.table if predictions.stopped_by else with_unjudged(predictions.table, data.examples)
     write_predictions(job.folder, table)
-    results = job.results(predictions.problems, said, **sources_of(job, guard, data, training))
-    add_figures(job, results, table, slice_tags(data.examples, job.settings))
+    return job.results(predictions.problems, said, **sources_of(job, guard, data, training)), table
+
+
+def _scored(
+    job: Job, results: Results, table: pd.DataFrame, data: Data, slice_by: list[str] | None, chosen_from: int = 0
+) -> Results:
+    add_figures(job, results, table, slice_by)
     add_shortcut_test(results, table, chosen_from)
     results.notes += [*unjudged_notes(data, set(table["part"].unique())), *leftover_notes(job)]
     if "evidence_status" in table:
