@@ -2,6 +2,7 @@
 
 import json
 import re
+import subprocess
 
 import pytest
 import torch
@@ -10,6 +11,8 @@ from guardlab.data import Sample
 from tests.tiny_models import save_tiny
 from tools.benchmark import encoders
 from tools.benchmark.__main__ import main
+from tools.benchmark.scale import LAST_RELEASE
+from tools.serving import REPO
 
 pytestmark = pytest.mark.slow
 
@@ -80,12 +83,22 @@ def test_an_encoder_agrees_with_the_pipeline_and_computes_no_padding(benchmark, 
     assert "On short posts: 7 rows" in sections["encoder"]
 
 
+def test_the_last_release_and_today_judge_one_file_alike(benchmark):
+    if subprocess.run(["git", "cat-file", "-e", LAST_RELEASE], cwd=REPO, capture_output=True, check=False).returncode:
+        pytest.skip("this copy has no history")
+    _, tables = benchmark("scale --rows 40")
+
+    assert [row[0] for row in tables["scale"]] == [f"the last release, {LAST_RELEASE}", "guardlab"]
+    assert all(0.02 < float(row[2]) < 1 for row in tables["scale"])
+    ((_, goal, _, agreement, _),) = tables["goals"]
+    same, total = map(int, agreement.split(" of "))
+    assert goal == "at least 2.00x" and same == total > 5 * 40
+
+
 def test_whole_commands_are_measured_in_their_own_process(benchmark):
-    _, tables = benchmark("scale start_up --rows 1")
+    _, tables = benchmark("start_up --rows 1")
     short, long = benchmark("long_chats --rows 30")[1]["long_chats"]
 
     assert (short[0], long[0]) == ("20", "200")
     assert float(long[3]) > float(short[3])
-    assert [row[0] for row in tables["scale"]] == ["1", "10"]
-    assert all(0.02 < float(row[4]) < 1 for row in tables["scale"])
     assert [row[2] for row in tables["start_up"]] == ["no"] * 3
