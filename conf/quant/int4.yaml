@@ -1,4 +1,4 @@
-# 4-bit weights in groups of 32, through torchao.
+# 4-bit weights in groups of 32.
 _target_: guardlab.backends.quantization.Quantization
 level: int4
 

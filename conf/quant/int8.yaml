@@ -1,4 +1,4 @@
-# 8-bit weights, through torchao.
+# 8-bit weights. An x86 processor rounds activations too, and multiplies integers.
 _target_: guardlab.backends.quantization.Quantization
 level: int8
 

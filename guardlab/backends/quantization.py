@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from guardlab.backends.checkpoint import Checkpoint
+from guardlab.backends.memory import trim_heap
 from guardlab.core.errors import InputError, require_choice
 
 log = logging.getLogger(__name__)
@@ -77,6 +78,11 @@ class Quantization:
         replacement: Any = {"int8": Int8Linear, "int4": Int4Linear, "nf4": _nf4_linear}[self.level]
         for name in quantizable(model):
             model.set_submodule(name, replacement(model.get_submodule(name)))
+        if device == "cpu":
+            for weight in model.parameters():
+                if weight.is_floating_point():  # any one of them would keep the whole file of floats mapped
+                    weight.data = weight.data.clone()
+        trim_heap()
 
     def _check_layers(self, model: Any) -> None:
         from guardlab.backends.low_bit import INT4_GROUP

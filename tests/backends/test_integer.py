@@ -4,6 +4,7 @@ import pytest
 import torch
 from torch import nn
 from torch.utils.flop_counter import FlopCounterMode
+from transformers import AutoModelForSequenceClassification
 
 from guardlab.backends import integer
 from guardlab.backends.attention import FAMILIES
@@ -75,6 +76,19 @@ def test_an_encoder_gives_the_same_bits_in_any_batch(name, monkeypatch):
     classifier.classify(rows)
     assert (len(alone), seen) == (len(rows), alone)
     assert IntegerLinear in kinds_of_layers(model)
+
+
+@pytest.mark.parametrize("family", ["llama", "gemma2"])
+def test_a_decoder_that_classifies_gives_the_same_bits_beside_padding(family):
+    model = quantized(AutoModelForSequenceClassification.from_config(tiny_model(family).config).eval(), "int8")
+    seen, rows, classifier = inputs_into(model.score), rows_of(9, 3, 40, 12), PaddedClassifier(model, 4096)
+    for row in rows:
+        classifier.classify([row])
+    alone = set(seen)
+    seen.clear()
+    classifier.classify(rows)
+    assert alone < seen  # the padding adds more
+    assert kinds_of_layers(model) == {IntegerLinear}
 
 
 @pytest.mark.parametrize("family", ["llama", "gemma2", "bert"])

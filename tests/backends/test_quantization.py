@@ -1,5 +1,6 @@
 import gc
 import json
+import sys
 import weakref
 from pathlib import Path
 from types import SimpleNamespace
@@ -91,11 +92,22 @@ def test_each_level_is_smaller_than_the_one_above_and_frees_the_floats(device, d
     assert all(0 <= BITS[level] - bits[level] <= 0.5 for level in LEVELS), bits  # what the memory check counts on
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")
+@pytest.mark.parametrize("level", LEVELS)
+def test_the_file_of_floats_does_not_stay_mapped(tmp_path, level):
+    checkpoint = Checkpoint(save_tiny(tmp_path / "floats", "bert"))
+    score = scorer(checkpoint, level)
+    assert score(INPUTS).isfinite().all()
+    assert f"{tmp_path}/floats" not in Path("/proc/self/maps").read_text()
+
+
 @pytest.mark.parametrize("level", LEVELS)
 def test_the_head_is_not_quantized(level):
     model = quantized(tiny_model("bert"), level)
     plain = [name for name, it in model.named_modules() if type(it) is torch.nn.Linear]
     assert plain == ["bert.pooler.dense", "classifier"]
+    tied = quantized(tiny_model("llama", tie_word_embeddings=True), level)
+    assert tied.lm_head.weight is tied.get_input_embeddings().weight
 
 
 def test_nf4_gives_what_transformers_loads_with_bitsandbytes(checkpoints):
