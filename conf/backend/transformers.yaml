@@ -2,6 +2,6 @@
 _target_: guardlab.backends.local.TransformersBackend
 device: auto  # cuda, then mps, then cpu; or one such as cuda:1
 dtype: auto  # bfloat16 on a GPU that has it, otherwise float32
-batch_tokens: null  # tokens per forward pass; null is 384 on a CPU and 4096 on a GPU
+batch_tokens: null  # tokens per forward pass; null is 384 on a CPU (1024 as a classifier judges) and 4096 on a GPU
 prefix_tree: true  # false decodes each input alone
 quant: ${quant}

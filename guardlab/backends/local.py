@@ -16,6 +16,8 @@ from guardlab.backends.protocols import DTYPES, ChatModel, Classifier, Completer
 from guardlab.backends.quantization import Quantization
 from guardlab.core.errors import InputError, require_choice, require_range
 
+_FEWEST_CLASSIFIER_TOKENS = 1024  # packed texts waste nothing in a large batch, and each pass reads every weight
+
 _MXFP4_KERNEL = "kernels-community/gpt-oss-triton-kernels"
 _MXFP4_CPU_KERNEL = "kernels-community/megablocks"
 
@@ -146,7 +148,8 @@ class TransformersBackend:
     def classifier(self, checkpoint: Checkpoint, mask: Path | None) -> Classifier:
         from guardlab.backends.padded import PaddedClassifier
 
-        return PaddedClassifier(self._load(checkpoint, "classifier", mask), self.tokens_per_batch())
+        tokens = self._batch_tokens or max(default_batch_tokens(self.device), _FEWEST_CLASSIFIER_TOKENS)
+        return PaddedClassifier(self._load(checkpoint, "classifier", mask), tokens)
 
     def chatter(self, model: str, key: str = "model") -> ChatModel:
         return LocalChatModel(Checkpoint(model, key=key), self.describe, self._sampler)

@@ -7,12 +7,14 @@ import torch
 import transformers
 
 from guardlab.backends import packed
+from guardlab.backends.checkpoint import Checkpoint
+from guardlab.backends.local import TransformersBackend
 from guardlab.backends.mask import find_sites
 from guardlab.backends.padded import classifier_logits, length_batches
 from guardlab.training.gates import RealGates
 from guardlab.training.loop import set_gradient_checkpointing
 from tests.backends.test_devices import devices, encodings
-from tests.tiny_models import ENCODERS
+from tests.tiny_models import ENCODERS, save_tiny
 
 # Few buckets, so that the rows here reach the logarithmic ones and the ends of the table.
 _RELATIVE = {"relative_attention": True, "position_buckets": 8, "max_relative_positions": 24, "type_vocab_size": 0}
@@ -160,6 +162,15 @@ def test_on_a_gpu_a_layer_attends_in_one_call_without_cudnn_and_nothing_is_read_
 def test_packed_passes_are_filled_with_text_unless_a_gpus_grid_would_be_mostly_padding():
     assert list(length_batches([60, 10, 30, 101, 5], 100, is_packed=True)) == [[4, 1, 2], [0], [3]]
     assert list(length_batches([2, 2, 2, 50], 100, is_packed=True)) == [[0, 1, 2], [3]]
+
+
+@pytest.mark.parametrize(("batch_tokens", "passes"), [(None, [1000, 200]), (400, [400, 400, 400])])
+def test_a_cpus_classifier_takes_larger_batches_unless_their_size_is_given(batch_tokens, passes, tmp_path):
+    backend = TransformersBackend("cpu", batch_tokens=batch_tokens)
+    classifier = backend.classifier(Checkpoint(save_tiny(tmp_path, "bert")), None)
+    shapes = shapes_into(classifier._model.bert.encoder.layer[0].intermediate)
+    classifier.classify(rows_of(*[100] * 12))
+    assert shapes == [(1, tokens) for tokens in passes]
 
 
 def test_in_other_families_short_rows_are_not_padded_to_a_much_longer_one():
