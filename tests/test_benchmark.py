@@ -95,6 +95,15 @@ def test_the_last_release_and_today_judge_one_file_alike(benchmark):
     assert goal == "at least 2.00x" and same == total > 5 * 40
 
 
+def test_quantization_levels_get_smaller_and_ignore_their_batch_mates(benchmark):
+    levels = benchmark("quantization --shape tiny --device cpu --rows 5")[1]["quantization"]
+
+    assert [row[0] for row in levels] == ["none", "int8", "int4", "nf4"]
+    bits = [float(row[1]) for row in levels]
+    assert bits == sorted(set(bits), reverse=True)
+    assert all(float(alone) < 1e-5 < float(shift) for *_, shift, alone in levels[1:])
+
+
 def test_whole_commands_are_measured_in_their_own_process(benchmark):
     _, tables = benchmark("start_up --rows 1")
     short, long = benchmark("long_chats --rows 30")[1]["long_chats"]

@@ -14,7 +14,7 @@ from guardlab.core.errors import InputError, require_choice
 log = logging.getLogger(__name__)
 
 BITS = {"int8": 8.1, "int4": 5, "nf4": 4.5}  # of a weight, with its share of float32 scales
-_REVISION = 1  # of our own layers' rounding
+_REVISION = 1  # of which layers are quantized, and how ours round
 
 
 class Quantization:
@@ -39,13 +39,13 @@ class Quantization:
 
     def describe(self, device: str = "") -> dict[str, Any]:
         """The level and whatever else decides how it rounds, for the cache key."""
-        if self.level == "nf4":
-            return {"quant": self.level, "bitsandbytes": version("bitsandbytes")}
-        return {**self.arguments(device), **({"quant_revision": _REVISION} if self.level in BITS else {})}
+        return self.arguments(device) | ({"bitsandbytes": version("bitsandbytes")} if self.level == "nf4" else {})
 
     def arguments(self, device: str) -> dict[str, Any]:
         """What a saved guard holds of it."""
-        return {"quant": self.level, **({"quant_activations": True} if self.rounds_activations(device) else {})}
+        revision = {"quant_revision": _REVISION} if self.level in BITS else {}
+        activations = {"quant_activations": True} if self.rounds_activations(device) else {}
+        return {"quant": self.level, **revision, **activations}
 
     def require_local(self) -> None:
         """Refuse a level that `apply` cannot give."""

@@ -172,7 +172,9 @@ class _Builder:
             options = {key: Verbatim(it) if isinstance(it, str) else it for key, it in given.pop("format").items()}
             own["format"] = FORMATS[options.pop("kind")](**options)
             own["template"] = Verbatim(template) if (template := given.pop("template")) else None
-        guard: NeuralGuard = GUARDS[kind](name, revision=revision, backend=self._backend(**backend), **own, **given)
+        guard: NeuralGuard = GUARDS[kind](
+            name, revision=revision, backend=self._backend(kind, **backend), **own, **given
+        )
         self._check_files(guard.checkpoint, model)
         if adapter:
             self._check_files(guard.checkpoint.adapter, adapter)
@@ -189,16 +191,23 @@ class _Builder:
         require_same(held, place["sha256"], self.run)
         self._require_trust([f"could run code from {held.name}, as {way}" for way in ways_to_run_code(held)])
 
-    def _backend(self, kind: str, **given: Any) -> Backend:
+    def _backend(self, role: str, /, kind: str, **given: Any) -> Backend:
         if kind == "http":
             return HttpBackend(**given)
         dtype, rounded = given.pop("dtype"), given.pop("quant_activations", False)
-        level = given.pop("quant")
+        level, revision = given.pop("quant"), given.pop("quant_revision", None)
         if self.backend is not None and not isinstance(self.backend, TransformersBackend | VllmBackend):
             return self.backend
         local: Any = {"transformers": TransformersBackend, "vllm": VllmBackend}[kind]
         quant = Quantization.as_measured(level, rounded)
         built = self.backend.at_precision(dtype, quant) if self.backend else local(dtype=dtype, quant=quant, **given)
+        if role == "classifier" and level != "none" and revision is None:
+            log.warning(
+                "The guard of %s was measured when quant=%s also rounded a classifier's pooler. If it has one, as "
+                "BERT does, its scores have moved. Measure it again with guard=saved.",
+                self.run,
+                level,
+            )
         if rounded and (now := built.arguments())["quant"] == level and "quant_activations" not in now:
             log.warning(
                 "The guard of %s was measured on an x86 processor, where quant=int8 rounds activations too. Here it "

@@ -1,6 +1,5 @@
 """A saved guard is quantized as it was when it was measured, or says that it cannot be."""
 
-import json
 import platform
 
 import pytest
@@ -28,10 +27,16 @@ def test_a_guard_that_was_measured_with_exact_activations_keeps_them(measure, mo
         elsewhere.setattr(platform, "machine", lambda: "aarch64")
         folder = measure()
         measured = score(folder)
-    stored = json.loads((folder / "guard.json").read_text())["guard"]["backend"]
-    assert set(stored) == {"kind", "dtype", "quant", "prefix_tree"}  # as earlier releases wrote it
     assert score(folder) == measured != score(measure())
-    assert "rounds activations" not in capsys.readouterr().err
+    assert "was measured" not in capsys.readouterr().err
+
+
+def test_a_guard_of_an_earlier_release_keeps_exact_activations_and_warns_of_its_pooler(measure, monkeypatch, capsys):
+    with monkeypatch.context() as earlier:
+        earlier.setattr(Quantization, "arguments", lambda self, device: {"quant": self.level})  # all that it stored
+        folder = measure()
+    assert "quant_activations" not in load_guard(folder).describe()["backend"]
+    assert capsys.readouterr().err.count("pooler") == 1
 
 
 def test_a_guard_says_so_where_its_activations_cannot_be_rounded(measure, monkeypatch, capsys):
