@@ -62,8 +62,10 @@ class LocalChatModel(ChatModel):
         checkpoint: Checkpoint,
         describe_backend: Callable[[], dict[str, Any]],
         load: Callable[[Checkpoint], Sampler],
+        backend: object = None,
     ) -> None:
         self.checkpoint = checkpoint
+        self.backend = backend  # if it would hold the weights in this process
         self._describe_backend = describe_backend
         self._load = load
 
@@ -102,6 +104,10 @@ class LocalChatModel(ChatModel):
 
     def close(self) -> None:
         release(self.__dict__.pop("sampler", None))
+
+    @property
+    def is_loaded(self) -> bool:
+        return "sampler" in self.__dict__
 
     @cached_property
     def sampler(self) -> Sampler:

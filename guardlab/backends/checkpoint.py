@@ -50,6 +50,18 @@ class ModelFiles:
             )
         return folder
 
+    @property
+    def is_at_hand(self) -> bool:
+        """Whether `folder` would download no weights."""
+        from huggingface_hub import try_to_load_from_cache
+
+        if "folder" in self.__dict__ or Path(self.name).expanduser().exists():
+            return True
+        with suppress(ValueError):  # no hub id
+            if isinstance(cached := try_to_load_from_cache(self.name, self._CONFIG, revision=self.revision), str):
+                return bool(self._weight_files(Path(cached).parent))
+        return False
+
     def _require_whole_guard(self, run: Path, folder: Path) -> None:
         """Refuse a run whose guard is more than the weights in its folder."""
         is_whole = (folder / self._CONFIG).is_file()

@@ -11,9 +11,10 @@ from typing import Any
 from guardlab.backends.chat import LocalChatModel, Sampler
 from guardlab.backends.checkpoint import MERGED_ADAPTER, AdapterFiles, Checkpoint
 from guardlab.backends.memory import NoRoomError, is_out_of_memory
-from guardlab.backends.placement import Need, device_map_for, dispatch
+from guardlab.backends.placement import GPU_BATCH_TOKENS, Need, device_map_for, dispatch, gpu_batch_tokens
 from guardlab.backends.protocols import DTYPES, ChatModel, Classifier, Completer, Head
 from guardlab.backends.quantization import Quantization
+from guardlab.core.console import narrate
 from guardlab.core.errors import InputError, require_choice, require_range
 
 _FEWEST_CLASSIFIER_TOKENS = 1024  # packed texts waste nothing in a large batch, and each pass reads every weight
@@ -60,7 +61,7 @@ def merge_adapter(model: Any, adapter: AdapterFiles) -> Any:
 
 def default_batch_tokens(device: str) -> int:
     """Tokens per forward pass. Small batches saturate a CPU, and waste less on padding and masked attention."""
-    return 384 if device == "cpu" else 4096
+    return 384 if device == "cpu" else GPU_BATCH_TOKENS
 
 
 def _stop_tokens(model: Any, checkpoint: Checkpoint) -> set[int]:
@@ -143,16 +144,18 @@ class TransformersBackend:
         from guardlab.backends.generation import GreedyDecoder
 
         model = self._load(checkpoint, "causal", mask)
-        return GreedyDecoder(model, _stop_tokens(model, checkpoint), self.tokens_per_batch(), self._prefix_tree)
+        return GreedyDecoder(
+            model, _stop_tokens(model, checkpoint), self.tokens_per_batch(checkpoint), self._prefix_tree
+        )
 
     def classifier(self, checkpoint: Checkpoint, mask: Path | None) -> Classifier:
         from guardlab.backends.padded import PaddedClassifier
 
-        tokens = self._batch_tokens or max(default_batch_tokens(self.device), _FEWEST_CLASSIFIER_TOKENS)
+        tokens = self._batch_tokens or max(self.tokens_per_batch(checkpoint, "classifier"), _FEWEST_CLASSIFIER_TOKENS)
         return PaddedClassifier(self._load(checkpoint, "classifier", mask), tokens)
 
     def chatter(self, model: str, key: str = "model") -> ChatModel:
-        return LocalChatModel(Checkpoint(model, key=key), self.describe, self._sampler)
+        return LocalChatModel(Checkpoint(model, key=key), self.describe, self._sampler, self)
 
     def _sampler(self, checkpoint: Checkpoint) -> Sampler:
         from guardlab.backends.generation import SeededSampler
@@ -160,7 +163,10 @@ class TransformersBackend:
         model = self._load(checkpoint, "causal", None)
         return SeededSampler(model, _stop_tokens(model, checkpoint))
 
-    def tokens_per_batch(self) -> int:
+    def tokens_per_batch(self, checkpoint: Checkpoint | None = None, head: Head = "causal") -> int:
+        """Tokens per forward pass. Give the checkpoint for passes without gradients, which may then be larger."""
+        if self._batch_tokens is None and checkpoint is not None and self.device.startswith("cuda"):
+            return gpu_batch_tokens(checkpoint.config, head)
         return self._batch_tokens or default_batch_tokens(self.device)
 
     def require_room(
@@ -174,7 +180,7 @@ class TransformersBackend:
         cure: str = "",
     ) -> None:
         """Refuse now what `place` would refuse. With `copies`, so many processes each hold the model on one device."""
-        need = self._need(checkpoint, head, dtype, extra, cure)
+        need = self.need(checkpoint, head, dtype, extra, cure)
         if copies > 1 and self.device.startswith("cuda"):
             for index in range(copies):
                 device_map_for(need, f"cuda:{index}")
@@ -199,7 +205,7 @@ class TransformersBackend:
         """
         from guardlab.backends.float32_head import use_float32_head
 
-        model = self._placed(self._need(checkpoint, head, dtype, extra, cure), mask, **options)
+        model = self._placed(self.need(checkpoint, head, dtype, extra, cure), mask, **options)
         use_float32_head(model)
         return model
 
@@ -208,16 +214,17 @@ class TransformersBackend:
         from guardlab.backends.cpu_kernels import use_fastest_kernels
         from guardlab.backends.float32_head import use_float32_head
 
-        model = self._placed(self._need(checkpoint, head), mask)
+        model = self._placed(self.need(checkpoint, head), mask)
         if self.dtype != "float32":  # otherwise the head may as well have the fastest kernel
             use_float32_head(model)
         use_fastest_kernels(model)
         return model
 
-    def _need(
+    def need(
         self, checkpoint: Checkpoint, head: Head, dtype: str | None = None, extra: int = 0, cure: str = ""
     ) -> Need:
-        return Need(checkpoint, head, dtype or self.dtype, self._quant.level, self.tokens_per_batch(), extra, cure)
+        tokens = self.tokens_per_batch(None if extra else checkpoint, head)
+        return Need(checkpoint, head, dtype or self.dtype, self._quant.level, tokens, extra, cure)
 
     def _placed(self, need: Need, mask: Path | None, **options: Any) -> Any:
         from guardlab.backends.cudnn import avoid_cudnn_attention
@@ -232,8 +239,7 @@ class TransformersBackend:
                 checkpoint, need.head, need.dtype, mask, device_map=device_map if is_direct else None, **options
             )
             self._quant.apply(model, checkpoint, self.device)  # after the mask, which zeroes slices of floats
-            if not is_direct:
-                dispatch(model, device_map)
+            dispatch(model, device_map)
         except (MemoryError, RuntimeError) as error:
             if not is_out_of_memory(error):
                 raise
@@ -241,6 +247,8 @@ class TransformersBackend:
                 f"{checkpoint.name} does not fit: the memory of {self.device} ran out as it loaded. "
                 "Stop other programs that use that memory, or try a smaller model."
             ) from error
+        if (cards := len(set(device_map.values()))) > 1:
+            narrate(f"{checkpoint.name} spans {cards} GPUs.")
         if self.device.startswith("cuda"):
             avoid_cudnn_attention(model)
         return model

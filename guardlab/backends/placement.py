@@ -1,7 +1,7 @@
 """Where a model's weights go: on one device if they fit there, and otherwise layer by layer over several GPUs."""
 
-import logging
-from collections.abc import Iterable, Iterator, Mapping
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -9,16 +9,17 @@ from typing import Any
 from guardlab.backends import memory
 from guardlab.backends.checkpoint import Checkpoint
 from guardlab.backends.memory import Device
-from guardlab.backends.protocols import Head
+from guardlab.backends.protocols import DTYPES, Head
 from guardlab.backends.quantization import BITS, quantizable
+from guardlab.core.errors import spelt
 from guardlab.core.limits import GPU_MEMORY, MEMORY
-
-log = logging.getLogger(__name__)
 
 DeviceMap = dict[str, Device]  # as accelerate takes it: a device for each module, or under "" for the whole model
 
 CHUNKS_PER_TREE = 8  # a prefix tree holds the keys and values of about so many passes
 _ACTIVATIONS = 32  # hidden states' worth for each token at the widest point of a pass, logits aside
+_ACTIVATIONS_OF_8B, _CACHE_OF_8B = 2**18, 2**17  # Llama's bytes for a token
+GPU_BATCH_TOKENS = 4096  # for such a model: its products are then bound by arithmetic, and 24 GB hold it
 
 
 @dataclass(frozen=True)
@@ -100,6 +101,11 @@ class Need:
         return weights.grown(self.copies * (held + self.extra) / weights.total)
 
     @property
+    def staged(self) -> int:
+        """The main memory of the floats from which quantized weights are made."""
+        return 0 if self.quant == "none" else memory.converted_bytes(self.checkpoint.weight_files, self.dtype)
+
+    @property
     def most(self) -> int:
         """A bound on `least` that builds no model: 16-bit weights may be widened, and a head added."""
         return self.copies * (3 * self._stored + self.extra)
@@ -122,27 +128,37 @@ class Need:
         return 4 if self.dtype == "float32" else 2
 
 
-def device_map_for(need: Need, device: str) -> DeviceMap:
-    """Where the model goes. Nothing is left on the CPU or the disk: what the devices cannot hold is refused."""
-    if not device.startswith("cuda"):  # Apple's GPU shares the main memory
-        free: dict[Device, int] = {device: memory.free_memory()}
-        if need.most <= free[device] or need.least.total <= free[device]:
-            return {"": device}
-        raise memory.no_room(_subject(need), need.least.total, [free[device]], _cure(need, free, device), MEMORY)
-    free = {}
-    for card, size in memory.free_on_gpus(device):
-        if need.most + need.cache + need.activations <= size or (
-            need.least.total + need.cache + need.activations <= size
-        ):
-            return {"": card}
-        free[card] = size
+def device_map_for(need: Need, device: str, taken: Mapping[Device, int] | None = None) -> DeviceMap:
+    """Where the model goes. Nothing is left on the CPU or the disk: what the devices cannot hold is refused.
+
+    `taken` is what other models will have taken of each device by then.
+    """
+    if need.staged:
+        memory.require_memory(need.staged, f"Quantizing {need.checkpoint.name} from {need.dtype}", _stored_cure(need))
+    is_cuda = device.startswith("cuda")  # Apple's GPU shares the main memory
+    room = need.cache + need.activations if is_cuda else 0
+    free: dict[Device, int] = {}
+    for place, size in memory.free_on_gpus(device) if is_cuda else [(device, memory.free_memory())]:
+        free[place] = max(0, size - (taken or {}).get(place, 0))
+        if need.most + room <= free[place] or need.least.total + room <= free[place]:
+            return {"": place}
     # Without room for whole batches it still runs, as they are halved until they fit.
-    for share in (1, 0.5, 0.25, 0):
+    for share in (1, 0.5, 0.25, 0) if is_cuda else ():
         if found := spread(need.least.grown(cache=int(share * need.cache)), free, int(share * need.activations)):
-            if (count := len(set(found.values()))) > 1:
-                log.info("%s spans %d GPUs.", need.checkpoint.name, count)
             return found
-    raise memory.no_room(_subject(need), need.least.total, list(free.values()), _cure(need, free, device), GPU_MEMORY)
+    subject = _subject(need) + " beside the other models" * bool(taken)
+    limit = GPU_MEMORY if is_cuda else MEMORY
+    raise memory.no_room(subject, need.least.total, list(free.values()), _cure(need, free, device), limit)
+
+
+def require_room_for_all(models: Sequence[tuple[Need, str]]) -> None:
+    """Refuse models that do not fit together, each on its back end's device."""
+    taken: Counter[Device] = Counter()
+    for need, device in models[:-1]:
+        found, sizes = device_map_for(need, device, taken), {**need.least.layers, **need.least.rest}
+        for name, size in sizes.items():
+            taken[found[name] if name in found else found[""]] += size
+    device_map_for(*models[-1], taken)
 
 
 def _subject(need: Need) -> str:
@@ -150,33 +166,55 @@ def _subject(need: Need) -> str:
     return f"A fit of {model}{f' in {need.copies} processes' * (need.copies > 1)}" if need.extra else model
 
 
+def _backend_key(need: Need) -> str:
+    role = need.checkpoint.key.removesuffix(".model")
+    return spelt("backend") if role in ("guard", "task") else f"{role}.backend"
+
+
+def _stored_cure(need: Need) -> str:
+    fitting = (it for it in DTYPES[1:] if not replace(need, dtype=it).staged)
+    return (
+        f"Try {_backend_key(need)}.dtype={next(fitting, 'bfloat16')}, which needs no converted copy, or a smaller model"
+    )
+
+
 def _cure(need: Need, free: Mapping[Device, int], device: str) -> str:
-    """Advice that holds: a setting is named only if the model would fit with it."""
-    cures = [] if need.extra else _settings_that_fit(need, free)[:2]
-    if device.startswith("cuda") and not need.extra:
-        cures.append("backend.device=auto, which may use every GPU" if ":" in device else "more GPUs")
-    if need.head == "causal" and not need.extra:
-        cures.append("backend=http with a server that holds it")
-    return need.cure or f"Try {_either([*cures, 'a smaller model'])}"
+    """Advice that holds: a precision is named only if the model would fit in it."""
+    if need.cure or need.extra:
+        return need.cure or "Try a smaller model"
+    backend = _backend_key(need)
+    cures = _precisions_that_fit(need, free, backend)[:2]
+    if device.startswith("cuda"):
+        cures.append(f"{backend}.device=auto, which may use every GPU" if ":" in device else "more GPUs")
+    if need.head == "causal":
+        cures.append(f"backend{f'@{backend}' * (backend != 'backend')}=http with a server that holds it")
+    return f"Try {_either([*cures, 'a smaller model'])}"
 
 
-def _settings_that_fit(need: Need, free: Mapping[Device, int]) -> list[str]:
+def _precisions_that_fit(need: Need, free: Mapping[Device, int], backend: str) -> list[str]:
     if need.checkpoint.is_quantized:
         return []
-    # A target or a judge has a back end of its own, and the key `quant` is the guard's.
-    role = need.checkpoint.key.partition(".")[0]
-    halved = f"{'' if role == 'guard' else f'{role}.'}backend.dtype=bfloat16"
-    levels = BITS if role == "guard" and need.checkpoint.can_be_quantized else {}
-    trials = {f"quant={level}": replace(need, quant=level) for level in levels}
+    quant, halved = "quant" if backend == "backend" else f"quant@{backend}.quant", f"{backend}.dtype=bfloat16"
+    trials = {f"{quant}={it}": replace(need, quant=it) for it in BITS if need.checkpoint.can_be_quantized}
     if need.dtype == "float32":
         both = {f"{halved} {name}": replace(it, dtype="bfloat16") for name, it in trials.items()}
         trials = {halved: replace(need, dtype="bfloat16"), **trials, **both}
-    return [name for name, trial in trials.items() if spread(trial.least, free)]
+    return [name for name, it in trials.items() if spread(it.least, free) and it.staged <= memory.free_memory()]
 
 
 def _either(choices: Iterable[str]) -> str:
     *others, last = choices
     return f"{', '.join(others)}, or {last}" if others else last
+
+
+def gpu_batch_tokens(config: Any, head: Head) -> int:
+    """Tokens per pass on a GPU. A narrow model gets more, or the card would wait for Python to launch its kernels.
+
+    No model's activations or KV cache are then larger than an 8B model's. It goes by the model alone, so reruns agree.
+    """
+    cache = cache_bytes(config, 2) if head == "causal" else 0
+    size = max(activation_bytes(config, 2) / _ACTIVATIONS_OF_8B, cache / _CACHE_OF_8B)
+    return GPU_BATCH_TOKENS * next((times for times in (4, 2) if 0 < times * size <= 1), 1)
 
 
 def spread(model: Footprint, free: Mapping[Device, int], room: int = 0) -> DeviceMap | None:
@@ -219,11 +257,13 @@ def _filled(model: Footprint, free: Mapping[Device, int], share: float) -> Devic
 
 
 def dispatch(model: Any, device_map: DeviceMap) -> None:
-    """Move a model that is in main memory to its devices."""
+    """Move to its devices whatever of the model is not there yet, and have each pass follow it from one to the next."""
     from accelerate import dispatch_model
 
     for name, device in device_map.items():
         model.get_submodule(name).to(device)  # a quantized layer knows best how to move itself
-    if len(set(device_map.values())) > 1:
-        skip_keys = list(model._skip_keys_device_placement or ())
-        dispatch_model(model, device_map, main_device=next(iter(device_map.values())), skip_keys=skip_keys)
+    if len(set(device_map.values())) == 1:
+        return
+    if not hasattr(model, "_hf_hook"):  # `from_pretrained` has done it, if it was given the map
+        dispatch_model(model, device_map, skip_keys=list(model._skip_keys_device_placement or ()))
+    model._hf_hook.execution_device = next(iter(device_map.values()))  # accelerate would send the inputs to any

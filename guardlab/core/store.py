@@ -99,6 +99,9 @@ class Cache:
     def _folder(self) -> Path:
         return self._root / self._name if self._root else cache_dir(self._name)
 
+    def is_empty(self) -> bool:
+        return next(self._lines(), None) is None
+
     def _lines(self) -> Iterator[bytes]:
         with suppress(OSError):
             for path in sorted(self._folder().iterdir()):

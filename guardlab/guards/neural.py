@@ -315,6 +315,10 @@ class NeuralGuard(Guard):
     def _unload(self) -> None:
         release(self.__dict__.pop("_engine", None))
 
+    @property
+    def is_loaded(self) -> bool:
+        return "_engine" in self.__dict__
+
     def load(self) -> None:
         """Load the weights now, and not for the first verdict."""
         with self._memory_explained():

@@ -230,6 +230,11 @@ class Runner:
         if isinstance(self.stopped_by, InputError | None):
             shutil.rmtree(folder / UNFINISHED, ignore_errors=True)
 
+    def may_recall(self, model: Respondent[Q, A]) -> bool:
+        """Whether the cache holds any of the model's answers. If not, the first question will load it."""
+        name = self.cache and model.cache_name()
+        return bool(name) and not all(Cache(str(name), root).is_empty() for root in {None, self._unfinished})
+
     def _stores(self, model: Respondent[Q, A], lasting: bool) -> list[Store]:
         stores: list[Store] = [model.journal] if model.journal else []
         if self.cache and (lasting or self._unfinished) and (name := model.cache_name()):

@@ -14,6 +14,7 @@ from guardlab.guards.chain import Chain
 from guardlab.guards.neural import NeuralGuard
 from guardlab.guards.wrappers import GuardWrapper
 from guardlab.runs.layout import Layout
+from guardlab.runs.runner import Respondent
 from guardlab.tasks.build import Model
 from guardlab.tasks.choose import compose_guards
 from guardlab.tasks.job import Job, Task
@@ -50,6 +51,9 @@ class Download(Task):
         self._kind, self._template = kind, template
         self._guards = guards
         self._chat_models = {"generators": generators or {}, "annotators": annotators or {}}
+
+    def respondents(self, job: Job) -> dict[str, Respondent[Any, Any]]:
+        return {}
 
     def run(self, job: Job) -> ExitCode:
         fetches = dict([*self._common_fetches(job), *_attack_fetches(job), *self._task_fetches(job)])

@@ -20,6 +20,7 @@ from guardlab.runs.layout import PREDICTIONS, REPORT, SUMMARY, layout_of
 from guardlab.runs.results import Results
 from guardlab.tasks.job import Job
 from guardlab.tasks.steps.commands import GUARD, carried, given, near, next_step
+from guardlab.tasks.steps.room import require_room
 from guardlab.tasks.steps.rows_page import with_rows_page
 
 
@@ -51,6 +52,7 @@ def _run(job: Job) -> ExitCode:
     publishes = REPORT in task.layout.writes
     job.build(*task.uses, *["logger"] * publishes)
     task.prepare(job)
+    require_room(job, download=False)
     if task.layout.writes:
         write_config(job.folder, job.config)
     with _open_log(job) if publishes else nullcontext(NoLog()) as job.log:

@@ -29,7 +29,7 @@ from guardlab.report.rows.runs import rows_of_run
 from guardlab.report.summary import report_of
 from guardlab.runs.layout import EVALUATION, PREDICTIONS, Layout
 from guardlab.runs.results import FORMAT, Provenance, Results
-from guardlab.runs.runner import Runner
+from guardlab.runs.runner import GuardRespondent, Respondent, Runner
 
 UNRECORDED = ("verbose", "may_ignore")  # settings that change no result
 _LIBRARIES = ("torch", "transformers", "datasets", "numpy", "pandas", "scikit-learn", "sentencex")
@@ -74,6 +74,7 @@ class Job:
     log: Log = field(default_factory=NoLog)  # `execute` opens it
     announced: list[str] = field(default_factory=list)  # notes that the terminal has already shown
     offered: object = None  # the guard that the run hands over, or the reason why there is none
+    has_room: set[str] = field(default_factory=set)  # the roles whose models have had their memory checked
     _built: dict[str, Any] = field(default_factory=dict, init=False, repr=False)
 
     def component(self, key: str) -> Any:
@@ -195,6 +196,10 @@ class Task(ABC):
 
     def prepare(self, job: Job) -> None:  # noqa: B027
         """Refuse bad input. This runs before the config is recorded and the logger is opened."""
+
+    def respondents(self, job: Job) -> dict[str, Respondent[Any, Any]]:
+        """What it is sure to ask, by role, so that a model too large for the memory is refused before any work."""
+        return {"guard": GuardRespondent(job.guard)} if "guard" in self.uses else {}
 
     @abstractmethod
     def run(self, job: Job) -> Results | ExitCode:

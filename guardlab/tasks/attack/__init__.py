@@ -21,11 +21,11 @@ from guardlab.runs.folder import write_predictions
 from guardlab.runs.latency import hardware
 from guardlab.runs.layout import EVALUATION
 from guardlab.runs.results import Counts, Results
-from guardlab.runs.runner import Runner
+from guardlab.runs.runner import GuardRespondent, Respondent, Runner
 from guardlab.tasks.attack.crafting import craft_attempts
 from guardlab.tasks.attack.planning import choose_rows, plan_attempts, require_live, screened_parts, unsent
 from guardlab.tasks.attack.relabel import SAMPLE, export_sample, judge_relabelled, load_relabelled
-from guardlab.tasks.attack.sending import send
+from guardlab.tasks.attack.sending import TargetRespondent, send
 from guardlab.tasks.attack.table import attack_table
 from guardlab.tasks.gate.next_step import to_gate
 from guardlab.tasks.job import Job, Task
@@ -68,6 +68,11 @@ class AttackTask(Task):
         refuse_mined(job)
         if job.intervention is not None:
             job.intervention.check(job.guard)
+
+    def respondents(self, job: Job) -> dict[str, Respondent[Any, Any]]:
+        others = {"target": TargetRespondent(job.component("target")), "judge": GuardRespondent(job.component("judge"))}
+        is_unknown = job.intervention is not None and job.runner.cache  # the repaired guard's verdicts may be stored
+        return {**({} if is_unknown else super().respondents(job)), **others}
 
     def run(self, job: Job) -> Results:
         settings, guard = job.settings, job.guard

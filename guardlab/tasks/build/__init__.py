@@ -10,11 +10,13 @@ from typing import Any, TypeVar
 from guardlab.core.digests import digest
 from guardlab.core.errors import InputError, require_range
 from guardlab.core.records import EXCHANGE, Example
+from guardlab.core.store import JOURNAL
 from guardlab.data.built import DATASET_FILE, replace_build, require_replaceable
 from guardlab.report.document import NextStep
 from guardlab.report.rows import RowSet
 from guardlab.runs.layout import BUILD_FILES, publishing
 from guardlab.runs.results import Results
+from guardlab.runs.runner import Respondent
 from guardlab.tasks.build.annotating import Annotator
 from guardlab.tasks.build.chat import CachedChat, Model
 from guardlab.tasks.build.generating import Generator
@@ -61,6 +63,10 @@ class Build(Task):
         job.announce(*self._data.notes, *self._sample.notes)
         _identify(self._writers)
         _identify(self._voters)
+
+    def respondents(self, job: Job) -> dict[str, Respondent[Any, Any]]:
+        is_resumed = (job.folder / JOURNAL).is_file()  # which may hold every reply
+        return {} if is_resumed else {chat.place: chat for chat in (*self._writers, *self._voters)}
 
     def run(self, job: Job) -> Results:
         rows, dropped = [], {}

@@ -19,6 +19,7 @@ from guardlab.report.document import NextStep
 from guardlab.report.rows import RowSet
 from guardlab.runs.layout import reading_runs
 from guardlab.runs.results import Counts, Results
+from guardlab.runs.runner import GuardRespondent, Respondent
 from guardlab.runs.stored import StoredRun, broken_runs, read_run
 from guardlab.tasks.choose.candidates import VERDICTS, Candidate, Scorer, from_guard, from_run
 from guardlab.tasks.choose.chats import label_setting
@@ -82,6 +83,9 @@ class Choose(Task):
                 raise InputError(f"task.runs are scored on their own rows and attacks. {cure}")
         self._composed = compose_guards(job, self.guards, self.built)
         self._plan = Plan.load(self.labels, self.plan) if self.labels else None
+
+    def respondents(self, job: Job) -> dict[str, Respondent[Any, Any]]:
+        return {f"guard {at}": GuardRespondent(guard) for at, (guard, _) in enumerate(self._composed)}
 
     def run(self, job: Job) -> Results:
         stored = _read_runs(job, self.runs)

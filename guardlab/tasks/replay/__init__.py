@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import asdict, dataclass, replace
-from typing import Literal
+from typing import Any, Literal
 
 import pandas as pd
 
@@ -17,6 +17,7 @@ from guardlab.report.sections.replay import adds_false_alarms, replay_findings, 
 from guardlab.runs import health
 from guardlab.runs.folder import write_predictions
 from guardlab.runs.results import ReplaySummary, Results
+from guardlab.runs.runner import Respondent
 from guardlab.tasks.gate.next_step import to_gate
 from guardlab.tasks.job import Job, Task
 from guardlab.tasks.replay.streams import plan_stream, replay, replay_table
@@ -62,6 +63,10 @@ class Replay(Task):
             raise InputError(f"A {whole} arrives whole, so it is not replayed. Give parts=trace or parts=response.")
         if job.intervention is not None:
             job.intervention.check(job.guard)
+
+    def respondents(self, job: Job) -> dict[str, Respondent[Any, Any]]:
+        """With an intervention it asks only the repaired guard, whose verdicts may all be stored."""
+        return {} if job.intervention is not None and job.runner.cache else super().respondents(job)
 
     def run(self, job: Job) -> Results:
         job.use("perturb", None)

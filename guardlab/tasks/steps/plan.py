@@ -21,6 +21,7 @@ from guardlab.perturb import Found, InToolResult, Mined, NoPerturbation
 from guardlab.perturb.turns import IN_TOOL_RESULT
 from guardlab.runs.table import prediction_table, tags_of
 from guardlab.tasks.job import Job, Settings
+from guardlab.tasks.steps.room import require_room
 
 ATTACKS = ("cue", "attack", "evasion")  # kinds of variant
 _PORTION = 100_000  # variants, at about a kilobyte each
@@ -38,6 +39,7 @@ def load_rows(job: Job, *readers: Guard) -> Data:
     """The dataset's rows, with the columns that these guards read. How they were read is printed at once."""
     data = job.dataset.load(reserved=[column for guard in readers for column in guard.columns])
     job.announce(*data.notes)
+    require_room(job, download=True)  # only now, so that a fault in the data costs no download
     return data
 
 
