@@ -235,6 +235,17 @@ class Checkpoint(ModelFiles):
     def is_quantized(self) -> bool:
         return any(getattr(it, "quantization_config", None) for it in (self.config, self.config.get_text_config()))
 
+    @property
+    def is_mxfp4(self) -> bool:
+        return (getattr(self.config, "quantization_config", None) or {}).get("quant_method") == "mxfp4"
+
+    @property
+    def stays_quantized(self) -> bool:
+        """Without their kernels, MXFP4 weights are unpacked as they load."""
+        from transformers import utils
+
+        return utils.is_kernels_available() and utils.is_triton_available() if self.is_mxfp4 else self.is_quantized
+
     def model(self, head: str, dtype: str, **options: Any) -> Any:
         """The model as it is stored. With `ignore_mismatched_sizes`, its head may be new, for a fit to train."""
         model, report = self.load(_LOADERS[head], dtype=dtype, output_loading_info=True, **options)

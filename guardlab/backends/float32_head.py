@@ -53,6 +53,8 @@ class _Product(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, rows: Tensor, weight: Tensor) -> Tensor:
         ctx.save_for_backward(rows, weight)
+        if not len(rows):  # most passes over a long input read no token
+            return rows.new_empty(0, len(weight), dtype=torch.float32)
         if rows.dtype == weight.dtype and _keeps_float32_sums(weight.device):
             return torch.mm(rows, weight.T, out_dtype=torch.float32)
         exact, step = rows.float(), max(1, _SLICE // weight.shape[1])

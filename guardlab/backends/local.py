@@ -96,7 +96,9 @@ class TransformersBackend:
         present = {"cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available(), "cpu": True}
         if self._device == "auto":
             return next(name for name, is_present in present.items() if is_present)
-        if not present[self._device.partition(":")[0]]:
+        kind, _, index = self._device.partition(":")
+        cards = map(str, range(torch.cuda.device_count()))
+        if not present[kind] or (kind == "cuda" and index and index not in cards):
             raise InputError(f"backend.device={self._device} is not available here. Use backend.device=auto.")
         return self._device
 
@@ -183,7 +185,7 @@ class TransformersBackend:
         need = self.need(checkpoint, head, dtype, extra, cure)
         if copies > 1 and self.device.startswith("cuda"):
             for index in range(copies):
-                device_map_for(need, f"cuda:{index}")
+                device_map_for(need, self.on(f"cuda:{index}").device)
         else:
             device_map_for(replace(need, copies=copies), self.device)
 
@@ -259,12 +261,8 @@ def fetch_kernels(checkpoint: Checkpoint, backend: TransformersBackend) -> list[
 
     They are built for this environment's torch. None is imported here.
     """
-    if (getattr(checkpoint.config, "quantization_config", None) or {}).get("quant_method") != "mxfp4":
+    if not (checkpoint.is_mxfp4 and checkpoint.stays_quantized):
         return []
-    from transformers import utils
-
-    if not (utils.is_kernels_available() and utils.is_triton_available()):
-        return []  # the weights are then unpacked as they load
     from kernels import install_kernel
 
     fetched = []

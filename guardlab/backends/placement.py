@@ -97,7 +97,7 @@ class Need:
     def least(self) -> Footprint:
         """What it cannot run without."""
         weights = footprint(self.checkpoint.skeleton(self.head, self.dtype), BITS.get(self.quant))
-        held = self._stored if self.checkpoint.is_quantized else weights.total
+        held = self._stored if self.checkpoint.stays_quantized else weights.total
         return weights.grown(self.copies * (held + self.extra) / weights.total)
 
     @property
@@ -107,8 +107,8 @@ class Need:
 
     @property
     def most(self) -> int:
-        """A bound on `least` that builds no model: 16-bit weights may be widened, and a head added."""
-        return self.copies * (3 * self._stored + self.extra)
+        """A bound on `least` that builds no model: the stored weights may be widened, and a head added."""
+        return self.copies * ((9 if self.checkpoint.is_quantized else 3) * self._stored + self.extra)
 
     @property
     def cache(self) -> int:

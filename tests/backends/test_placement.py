@@ -105,6 +105,17 @@ def test_what_does_not_fit_is_refused_with_the_cures_that_would_work(cards, devi
     assert unnamed not in str(caught.value).partition("does not fit")[2]
 
 
+@pytest.mark.parametrize(("has_kernels", "cards"), [(True, {0}), (False, {0, 1})])
+def test_mxfp4_weights_count_as_floats_where_they_will_be_unpacked(has_kernels, cards, large, tmp_path, monkeypatch):
+    transformers.LlamaConfig(**LLAMA_8B, quantization_config={"quant_method": "mxfp4"}).save_pretrained(tmp_path)
+    with (tmp_path / "model.safetensors").open("wb") as file:
+        file.truncate(5 * GB)
+    for name in ("is_kernels_available", "is_triton_available"):
+        monkeypatch.setattr(transformers.utils, name, lambda: has_kernels)
+    with_cards(monkeypatch, {0: 15 * GB, 1: 15 * GB})
+    assert set(device_map_for(large(), "cuda").values()) == cards
+
+
 def test_models_that_stay_together_are_counted_together(large, monkeypatch):
     with_cards(monkeypatch, {0: 23 * GB, 1: 23 * GB})
     require_room_for_all([(large(), "cuda")] * 2)
