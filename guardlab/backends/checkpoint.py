@@ -262,7 +262,7 @@ class Checkpoint(ModelFiles):
         import torch
         import transformers
 
-        kind, config = getattr(transformers, _LOADERS[head]), copy.deepcopy(self.config)
+        config, kind = copy.deepcopy(self.config), getattr(transformers, _LOADERS[head])
         try:
             with torch.device("meta"):
                 return kind.from_config(config, dtype=getattr(torch, dtype), trust_remote_code=False)
@@ -286,6 +286,9 @@ class Checkpoint(ModelFiles):
             dtype = str(options.get("dtype", "auto")).removeprefix("torch.")
             cure = f"Try {'backend.dtype=bfloat16 or ' * (dtype == 'float32')}a smaller model"
             require_memory(converted_bytes(self._weight_files(folder), dtype), f"{self.name} as {dtype}", cure)
+        if options.get("device_map") and not self.is_mxfp4:
+            # For a GPU, transformers would fetch kernels from the hub, which round otherwise and may have no gradient.
+            options.setdefault("use_kernels", False)
         kind: Any = getattr(transformers, loader) if isinstance(loader, str) else loader
         try:
             return kind.from_pretrained(folder, **{"trust_remote_code": False, **options})

@@ -8,7 +8,6 @@ from typing import Any
 
 import torch
 from torch import nn
-from transformers.modeling_layers import GradientCheckpointingLayer
 
 
 class _Switch:
@@ -61,6 +60,6 @@ class _Forward:
 
 def avoid_cudnn_attention(model: Any) -> None:
     """Turn it off during this model's passes. A backward pass uses the kernel that its forward pass chose."""
-    # The layers too, as gradient checkpointing runs them again by themselves.
-    for module in (model, *(it for it in model.modules() if isinstance(it, GradientCheckpointingLayer))):
+    # Its attention blocks too, as gradient checkpointing runs them again outside the model's own pass.
+    for module in (model, *(it for it in model.modules() if "Attention" in type(it).__name__)):
         vars(module)["forward"] = _Forward(module, vars(module).get("forward"))

@@ -32,6 +32,7 @@ from tests.tiny_models import save_tiny, tiny_model
 from tests.tiny_stream import save_stream
 
 GB = 10**9
+CPU = torch.device("cpu")  # by its name, accelerate would take it for a place to offload to
 TOKENS = torch.tensor([[1, 40, 50, 60, 70]])
 LLAMA_8B = {"vocab_size": 128_256, "intermediate_size": 14_336, "num_key_value_heads": 8}
 needs_two_gpus = pytest.mark.skipif(torch.cuda.device_count() < 2, reason="there are not two GPUs")
@@ -155,8 +156,8 @@ def spanning(request, monkeypatch):
             return TransformersBackend("cuda", dtype, quant=Quantization(quant))
         _start_lazy_device()
         # That device has no inference mode.
-        monkeypatch.setattr(torch.inference_mode, "clone", lambda _: torch.no_grad())
-        with_cards(monkeypatch, {"cpu:0": size, "lazy": size})
+        monkeypatch.setattr(torch._C, "_InferenceMode", lambda _: torch.no_grad())
+        with_cards(monkeypatch, {CPU: size, torch.device("lazy:0"): size})
         simulated = type("Simulated", (TransformersBackend,), {"device": "cuda"})
         return simulated("cuda", dtype, quant=Quantization(quant))
 
@@ -224,7 +225,7 @@ def test_a_model_is_quantized_before_it_goes_to_its_cards(spanning, tmp_path, mo
         Quantization, "apply", lambda _, model, *__: seen.update(it.device for it in model.parameters())
     )
     model = spanning(checkpoint, "causal", quant="int8").place(checkpoint, "causal")
-    assert seen == {torch.device("cpu")} and spans(model)
+    assert seen == {CPU} and spans(model)
     torch.testing.assert_close(model(TOKENS.to(model.device)).logits.cpu(), expected, atol=1e-3, rtol=0)
 
 
@@ -232,6 +233,11 @@ def test_weights_that_go_to_a_card_take_no_main_memory(spanning, tmp_path, monke
     checkpoint = Checkpoint(save_tiny(tmp_path, "llama"))
     monkeypatch.setenv("GUARDLAB_MAX_MEMORY_BYTES", "1")
     assert spanning(checkpoint, "causal", "bfloat16").place(checkpoint, "causal").dtype == torch.bfloat16
+
+
+def test_loading_onto_a_card_fetches_no_kernels(spanning, tmp_path):
+    checkpoint = Checkpoint(save_tiny(tmp_path, "llama"))
+    assert not spanning(checkpoint, "causal").place(checkpoint, "causal").use_kernels
 
 
 @needs_gpu
@@ -268,7 +274,7 @@ def cudnn_seen(monkeypatch):
 
 
 def test_cudnn_attention_is_off_in_a_pass_and_its_recomputation_and_nowhere_else(cudnn_seen, tmp_path, monkeypatch):
-    with_cards(monkeypatch, {"cpu:0": GB})
+    with_cards(monkeypatch, {CPU: GB})
     backend = type("Simulated", (TransformersBackend,), {"device": "cuda"})("cuda", "float32")
     model = backend.place(Checkpoint(save_tiny(tmp_path, "llama")), "causal").train()
     model.gradient_checkpointing_enable({"use_reentrant": False})
