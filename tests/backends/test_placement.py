@@ -14,6 +14,7 @@ import pytest
 import torch
 import transformers
 from peft import LoraConfig, get_peft_model
+from torch.utils._pytree import tree_leaves, tree_map_only
 
 from guardlab.backends.checkpoint import AdapterFiles, Checkpoint
 from guardlab.backends.cudnn import avoid_cudnn_attention
@@ -32,6 +33,7 @@ from tests.tiny_models import save_tiny, tiny_model
 from tests.tiny_stream import save_stream
 
 GB = 10**9
+ATTEND = torch.nn.functional.scaled_dot_product_attention
 CPU = torch.device("cpu")  # by its name, accelerate would take it for a place to offload to
 TOKENS = torch.tensor([[1, 40, 50, 60, 70]])
 LLAMA_8B = {"vocab_size": 128_256, "intermediate_size": 14_336, "num_key_value_heads": 8}
@@ -144,6 +146,12 @@ def _start_lazy_device():
     ts_backend.init()
 
 
+def _attend_on_the_cpu(*args, **kwargs):
+    (device,) = {it.device for it in tree_leaves((args, kwargs)) if torch.is_tensor(it)}
+    args, kwargs = tree_map_only(torch.Tensor, torch.Tensor.cpu, (args, kwargs))
+    return ATTEND(*args, **kwargs).to(device)
+
+
 @pytest.fixture(params=["simulated", pytest.param("real", marks=needs_two_gpus)])
 def spanning(request, monkeypatch):
     """Makes a back end on two cards, neither of which holds the whole of a model."""
@@ -155,7 +163,8 @@ def spanning(request, monkeypatch):
             with_cards(monkeypatch, {0: size, 1: size})
             return TransformersBackend("cuda", dtype, quant=Quantization(quant))
         _start_lazy_device()
-        # That device has no inference mode.
+        # That device has no inference mode, and no attention under a mask.
+        monkeypatch.setattr(torch.nn.functional, "scaled_dot_product_attention", _attend_on_the_cpu)
         monkeypatch.setattr(torch._C, "_InferenceMode", lambda _: torch.no_grad())
         with_cards(monkeypatch, {CPU: size, torch.device("lazy:0"): size})
         simulated = type("Simulated", (TransformersBackend,), {"device": "cuda"})
@@ -188,9 +197,10 @@ def test_a_spanning_model_has_its_adapter_and_mask_and_passes_gradients(spanning
     torch.testing.assert_close(*gradients, atol=1e-3, rtol=0)
 
 
-def test_a_spanning_decoder_gives_the_same_answers(spanning, tmp_path):
+@pytest.mark.parametrize("length", [2, 34])  # on the tree, and in the batch of long answers
+def test_a_spanning_decoder_gives_the_same_answers(length, spanning, tmp_path):
     checkpoint = Checkpoint(save_tiny(tmp_path, "qwen3"))
-    requests = [Request(it, 2) for it in related_sequences()[:4]]
+    requests = [Request(it, length) for it in related_sequences()[:3]]
     expected = TransformersBackend("cpu").completer(checkpoint, None).complete(requests, WATCH)
     found = spanning(checkpoint, "causal").completer(checkpoint, None).complete(requests, WATCH)
     assert [it.tokens for it in found] == [it.tokens for it in expected]
@@ -263,11 +273,11 @@ def test_tied_weights_count_once():
 @pytest.fixture
 def cudnn_seen(monkeypatch):
     """Whether cuDNN was allowed, at each call of torch's attention."""
-    seen, attend = [], torch.nn.functional.scaled_dot_product_attention
+    seen = []
 
     def watched(*args, **kwargs):
         seen.append(torch.backends.cuda.cudnn_sdp_enabled())
-        return attend(*args, **kwargs)
+        return ATTEND(*args, **kwargs)
 
     monkeypatch.setattr(torch.nn.functional, "scaled_dot_product_attention", watched)
     return seen
