@@ -183,7 +183,7 @@ def _cure(need: Need, free: Mapping[Device, int], device: str) -> str:
     if need.cure or need.extra:
         return need.cure or "Try a smaller model"
     backend = _backend_key(need)
-    cures = _precisions_that_fit(need, free, backend)[:2]
+    cures = _precisions_that_fit(need, free, backend)
     if device.startswith("cuda"):
         cures.append(f"{backend}.device=auto, which may use every GPU" if ":" in device else "more GPUs")
     if need.head == "causal":
@@ -199,7 +199,8 @@ def _precisions_that_fit(need: Need, free: Mapping[Device, int], backend: str) -
     if need.dtype == "float32":
         both = {f"{halved} {name}": replace(it, dtype="bfloat16") for name, it in trials.items()}
         trials = {halved: replace(need, dtype="bfloat16"), **trials, **both}
-    return [name for name, it in trials.items() if spread(it.least, free) and it.staged <= memory.free_memory()]
+    fitting = [name for name, it in trials.items() if spread(it.least, free) and it.staged <= memory.free_memory()]
+    return [halved] if halved in fitting else fitting[:2]
 
 
 def _either(choices: Iterable[str]) -> str:
