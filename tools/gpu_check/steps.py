@@ -75,6 +75,7 @@ def vllm(session: Session) -> Iterator[Check]:
         raise Skipped("it needs vLLM")
     exact = _judge(session, _SMALL, "backend.dtype=float32")
     engine = [*_guard(session, _SMALL), "backend=vllm", "backend.dtype=bfloat16", "backend.gpu_memory=0.6"]
+    engine.append(f"backend.eager={session.rehearsal}")  # the build for CPUs does not compile
     rounded = session.run(*engine, rows=_ROWS, own_process=True)
     yield from _bfloat16_checks(exact, rounded)
     if not session.rehearsal:  # no CPU runs it
