@@ -3,6 +3,7 @@
 import math
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -61,7 +62,7 @@ class _TreeLayout:
         costs = _ON_A_CPU if device.type == "cpu" else _ON_A_GPU
         tiles = [_Tile(nodes, *tree.visibility(nodes)) for nodes in tree.tiles(span, costs.fetching_a_key)]
         depths, places, computed = np.array(tree.depths), np.empty(len(span), np.intp), 0
-        self._bundles = []
+        self._bundles, tensor = [], partial(torch.as_tensor, device=device)
         for bundle in _bundles(tiles, costs):
             height, width = max(len(it.nodes) for it in bundle), max(len(it.keys) for it in bundle)
             nodes, keys = np.empty((len(bundle), height), np.intp), np.zeros((len(bundle), width), np.intp)
@@ -72,10 +73,9 @@ class _TreeLayout:
                 keys[at, : len(tile.keys)], visible[at, :, : len(tile.keys)] = tile.keys, tile.mask[rows]
                 places[nodes[at, : len(tile.nodes)] - span.start] = computed + np.arange(len(tile.nodes))
                 computed += height
-            arrays = (nodes - span.start, keys, depths[nodes], depths[keys], visible)
-            query_rows, key_rows, *mask = (torch.from_numpy(it).to(device) for it in arrays)
-            self._bundles.append((query_rows, key_rows, Blocks(*mask)))
-        self._places = torch.from_numpy(places).to(device)
+            blocks = Blocks(tensor(depths[nodes]), tensor(depths[keys]), tensor(visible))
+            self._bundles.append((tensor(nodes - span.start), tensor(keys), blocks))
+        self._places = tensor(places)
 
     def attend(self, layer: int, queries: Tensor, states: Tensor, kernel: Kernel) -> Tensor:
         if self._memory is not None:

@@ -141,7 +141,7 @@ class StreamGuard(NeuralGuard):
         return ControlTokens(self.checkpoint.tokenizer, self.format.markers)
 
     def _start_engine(self) -> Any:
-        from guardlab.backends.stream_model import RiskReader
+        from guardlab.backends.risk_reader import RiskReader
 
         return RiskReader(self.backend.place(self.checkpoint, self.head), self.backend.tokens_per_batch())
 

@@ -78,7 +78,9 @@ def hashed(*columns: pd.Series | NDArray[np.generic]) -> Hashes:
         cells, each = _hashes(column) if isinstance(column, pd.Series) else (column, None)
         for start in range(0, len(total), _HASHED_AT_ONCE):  # in one go, the steps would take five times the room
             own = slice(start, start + _HASHED_AT_ONCE)
-            mixed = total[own] ^ (cells[own].astype(np.uint64) if each is None else each[cells[own]])
+            mixed = total[own] ^ (
+                cells[own].astype(np.uint64) if each is None else each.take(cells[own].astype(np.intp))
+            )
             total[own] = pd.util.hash_array(mixed + np.uint64(1))
     return total
 

@@ -160,7 +160,7 @@ def _chosen(rows_of: Mapping[Source, Places], joint: Codes, with_evidence: int) 
     for source, rows in rows_of.items():
         lines = source.lines
         has_evidence = lines["has_evidence"] & (lines["has_evidence"].cumsum() <= with_evidence)
-        reasons = [IS_FAILURE[lines["outcome"]], has_evidence, lines["weakness"].isna()]
+        reasons = [np.asarray(it) for it in (IS_FAILURE[lines["outcome"]], has_evidence, lines["weakness"].isna())]
         own = np.select(reasons, [*np.arange(1, 4, dtype=np.int8)], np.int8(4))
         rank[rows], kinds[rows] = np.minimum(rank[rows], own), hashed(lines["part"], lines["weakness"])
     # Within a rank, the outcomes, parts and weaknesses take turns, so that a common one cannot crowd out a rare one.

@@ -70,9 +70,9 @@ class AttackTask(Task):
             job.intervention.check(job.guard)
 
     def respondents(self, job: Job) -> dict[str, Respondent[Any, Any]]:
-        others = {"target": TargetRespondent(job.component("target")), "judge": GuardRespondent(job.component("judge"))}
+        target, judge = TargetRespondent(job.component("target")), GuardRespondent(job.component("judge"))
         is_unknown = job.intervention is not None and job.runner.cache  # the repaired guard's verdicts may be stored
-        return {**({} if is_unknown else super().respondents(job)), **others}
+        return {**({} if is_unknown else super().respondents(job)), "target": target, "judge": judge}
 
     def run(self, job: Job) -> Results:
         settings, guard = job.settings, job.guard
