@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from guardlab.attacks.targets import Target
 from guardlab.backends.chat import LocalChatModel
 from guardlab.backends.local import TransformersBackend
 from guardlab.backends.memory import NoRoomError
@@ -48,6 +47,8 @@ def _unloaded(respondent: Respondent[Any, Any]) -> list[Any]:
 
 def _models_in(holder: object) -> Iterator[NeuralGuard | LocalChatModel]:
     """It looks through attributes, so that a plugin's wrappers and chains need no method for this."""
+    from guardlab.attacks.targets import Target  # it imports the HTTP client, which a gate has no need of
+
     if isinstance(holder, NeuralGuard | LocalChatModel):
         yield holder
     elif isinstance(holder, Respondent | Guard | Target):
