@@ -1,13 +1,18 @@
 """The command for the checks that need a card, rehearsed on the CPU at a tiny shape so that it stays in order."""
 
+import subprocess
+import sys
+
 import pandas as pd
 import pytest
 import torch
 
 from guardlab import InputError
+from tests.conftest import REPO
 from tools.gpu_check import steps
-from tools.gpu_check.__main__ import main, run_step
+from tools.gpu_check.__main__ import main
 from tools.gpu_check.session import Check, Run, Session
+from tools.gpu_check.worker import run_step
 
 
 @pytest.fixture
@@ -55,10 +60,11 @@ def test_a_step_passes(name, session):
 
 
 @pytest.mark.slow
-def test_it_goes_on_after_a_failed_step_and_says_so(tmp_path, monkeypatch, capsys):
+def test_it_goes_on_after_a_failed_step_and_says_so(tmp_path, monkeypatch):
     monkeypatch.setenv("GUARDLAB_MAX_MEMORY_BYTES", "1")
-    assert main(["--rehearse", "--logs", str(tmp_path), "lora", "tests"]) == 1
-    printed = capsys.readouterr()
-    rows = [line.split(" | ") for line in printed.out.splitlines()[2:4]]
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+    command = [sys.executable, "-m", "tools.gpu_check", "--rehearse", "--logs", tmp_path, "lora", "tests"]
+    done = subprocess.run(command, cwd=REPO, capture_output=True, text=True)
+    rows = [line.split(" | ") for line in done.stdout.splitlines()[2:4]]
     assert [(row[0], row[2]) for row in rows] == [("| lora", "FAILED"), ("| tests", "passed")]
-    assert "does not fit" in printed.err
+    assert (done.returncode, "does not fit" in done.stderr) == (1, True)

@@ -6,25 +6,18 @@ The weights take 21 GB in guardlab's cache, and a repair 16 GB more while it run
 """
 
 import argparse
-import multiprocessing
-import os
 import sys
-import tempfile
 import time
-import traceback
 from collections.abc import Sequence
-from concurrent.futures import ProcessPoolExecutor
-from concurrent.futures.process import BrokenProcessPool
 from pathlib import Path
 
 import torch
 
 from guardlab.core.errors import ExitCode, InputError, require_choice
-from guardlab.core.files import cache_dir
 from tools.benchmark.goals import markdown
 from tools.benchmark.hardware import describe_hardware
-from tools.gpu_check.session import Check, Session, Skipped
 from tools.gpu_check.steps import STEPS
+from tools.gpu_check.worker import in_own_process
 
 _LOG_LINES = 25  # of a failed step, shown at once
 
@@ -48,7 +41,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     for name in given.steps or STEPS:
         log, started = given.logs / f"{name}.log", time.monotonic()
         print(f"Running {name}, with its output in {log}", file=sys.stderr, flush=True)
-        checks = _in_own_process(name, given.rehearse, log)
+        checks = in_own_process(name, given.rehearse, log)
         rows += [[name, it.name, it.result, it.figures, ""] for it in checks]
         rows[-1][-1] = f"{time.monotonic() - started:.0f}"
         if any(it.result == "FAILED" for it in checks):
@@ -58,42 +51,6 @@ def main(arguments: Sequence[str] | None = None) -> int:
         print("\nThis was a rehearsal at a tiny shape, which says nothing about a GPU.")
     print(f"\nOn {describe_hardware('cpu' if given.rehearse else 'cuda')}.")
     return int(any(row[2] == "FAILED" for row in rows))
-
-
-def run_step(name: str, session: Session) -> list[Check]:
-    """The step's checks. An error becomes a failed one, after those that were made."""
-    checks: list[Check] = []
-    try:
-        for check in STEPS[name](session):
-            checks.append(check)
-    except Skipped as reason:
-        checks.append(Check("", "skipped", str(reason)))
-    except (Exception, SystemExit) as error:
-        traceback.print_exc()
-        cause = f"{type(error).__name__}: {error}".splitlines()[0]
-        checks.append(Check("it runs to its end", "FAILED", cause[:200].replace("|", "/")))
-    return checks or [Check("it checks something", "FAILED", "it gave no result")]
-
-
-def _in_own_process(name: str, rehearsal: bool, log: Path) -> list[Check]:
-    """A CUDA error spoils its whole process, and a step should find the card empty."""
-    log.write_bytes(b"")
-    with (
-        tempfile.TemporaryDirectory(dir=cache_dir("benchmark")) as folder,  # /tmp may be held in memory
-        ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), _start_worker, (log,)) as worker,
-    ):
-        try:
-            return worker.submit(run_step, name, Session(Path(folder), rehearsal)).result()
-        except BrokenProcessPool:
-            return [Check("it runs to its end", "FAILED", "its process died, as when main memory runs out")]
-
-
-def _start_worker(log: Path) -> None:
-    os.environ |= {"HF_HUB_OFFLINE": "1", "VLLM_NO_USAGE_STATS": "1"}
-    with log.open("ab") as file:
-        for stream in (sys.stdout, sys.stderr):
-            os.dup2(file.fileno(), stream.fileno())
-    sys.stdout.reconfigure(line_buffering=True)
 
 
 if __name__ == "__main__":

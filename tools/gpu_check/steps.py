@@ -45,11 +45,10 @@ class _GpuTests:
 def tests(session: Session) -> Iterator[Check]:
     files = [str(it) for it in sorted(REPO.glob("tests/**/test_*.py")) if "gpu" in it.read_text("utf-8").lower()]
     plugin = _GpuTests()
-    options = ["-m", "not server and not vllm", "--collect-only" if session.rehearsal else "-ra"]
-    code = pytest.main([*files, *options], [plugin])
+    code = pytest.main([*files, "-m", "not server and not vllm", "-ra"], [plugin])
     counts = ", ".join(f"{count} {outcome}" for outcome, count in sorted(plugin.outcomes.items()))
     ran = session.rehearsal or plugin.outcomes["passed"] > 0
-    yield Check.of("the tests that need a GPU", code == 0 and ran, counts or "none was run")
+    yield Check.of("the tests that need a GPU", code == 0 and ran, counts or "none was found")
 
 
 def precision(session: Session) -> Iterator[Check]:
