@@ -2,6 +2,7 @@ import csv
 import subprocess
 import sys
 import time
+from itertools import islice
 from pathlib import Path
 
 import pytest
@@ -98,24 +99,24 @@ def test_missing_verdicts_break_a_run_but_are_scored(evaluate):
 
 
 @pytest.mark.parametrize(
-    ("error", "chunks", "problem"),
+    ("error", "rows", "problem"),
     [
         (MemoryError, 1, "The guard crashed with MemoryError after 1 of 5 rows."),
         (MemoryError, 0, "The guard crashed with MemoryError after 0 of 5 rows."),
     ],
 )
-def test_what_was_judged_before_a_crash_is_reported(evaluate, monkeypatch, error, chunks, problem):
-    def ask_then_fail(*arguments, ask=runner._ask_in_chunks):
-        answers = ask(*arguments)
-        yield from (next(answers) for _ in range(chunks))
+def test_what_was_judged_before_a_crash_is_reported(evaluate, monkeypatch, error, rows, problem):
+    def ask_then_fail(model, questions, *others, ask=runner._ask):
+        of_a_row = sum(it.example.id == "a" for it in questions)
+        yield from islice(ask(model, questions, *others), rows * of_a_row + 1)  # it stops within a row
         raise error
 
-    monkeypatch.setattr(runner, "_ask_in_chunks", ask_then_fail)
+    monkeypatch.setattr(runner, "_ask", ask_then_fail)
     run = evaluate(lambda prompt, response: True, perturb=CueInsertion("refusal_head"))
     assert (run.code, run.results["problems"]) == (3, [problem])
-    assert set(run.predictions["example"]) == ({"a"} if chunks else set())
+    assert set(run.predictions["example"]) == ({"a"} if rows else set())
     assert (run.folder / "report.html").exists()
-    if chunks:
+    if rows:
         assert k_of_n(run.metrics["response/recall"]) == (1, 1)
 
 

@@ -27,7 +27,7 @@ _BATCH_TOKENS = {"cpu": (256, 512, 1024, 2048), "gpu": (2048, 4096, 8192, 16_384
 _GENERATION_TOKENS = {"cpu": (1024, 2048, 8192), "gpu": (8192, 32_768, 131_072)}
 
 
-def audit(setup: Setup, rows: int = 12) -> Outcome:
+def audit(setup: Setup, rows: int = 24) -> Outcome:
     details, (ours, batches, *vllm) = _one_token(setup, rows, CueInsertion("refusal", positions=POSITIONS, pool=None))
     beside_vllm = (speed_up(ours, vllm[0]), same_verdicts(ours, vllm[0])) if vllm else ()
     beside_batches = speed_up(ours, batches), same_verdicts(ours, batches)

@@ -41,7 +41,8 @@ def reasoning(setup: Setup, rows: int = 32) -> Outcome:
         contenders = [Contender("guardlab", partial(_answers, guard), guard.backend.counter, now() - started)]
         counter, started = TokenCounter(), now()
         model = setup.plain_model(guard, counter)
-        model.generation_config.eos_token_id, loading = None, now() - started
+        loading = now() - started
+        model.generation_config.update(eos_token_id=None, disable_compile=True)  # it would compile while timed
         for size, cache in ((rows, "dynamic"), (rows, "static"), (-(-rows // 2), "dynamic")):
             run = partial(_generate, guard, model, size, cache)
             contenders.append(Contender(f"generate, batches of {size}, {cache} cache", run, counter, loading))
