@@ -39,7 +39,13 @@ class Target(ABC):
 
     def answer_stream(self, examples: Iterable[Example]) -> Stream[Answer]:
         """Each row's index and answer as it is ready."""
-        return in_chunks(examples, lambda chunk: enumerate(self.answer(chunk)), attrgetter("id"), lambda _: 1)
+
+        def answered(chunk: list[Example]) -> Stream[Answer]:
+            if len(answers := self.answer(chunk)) != len(chunk):  # they would be stored under other rows
+                raise RuntimeError(f"{type(self).__name__}.answer gave {len(answers)} answers for {len(chunk)} rows")
+            return enumerate(answers)
+
+        return in_chunks(examples, answered, attrgetter("id"), lambda _: 1)
 
     @property
     def undefended(self) -> "Target":

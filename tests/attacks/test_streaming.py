@@ -57,6 +57,16 @@ def test_a_chat_model_gets_one_stream_and_each_reply_is_kept_as_it_comes(respond
     assert [count for _, count in first.calls + second.calls] == [100 * copies, 70 * copies]
 
 
+def test_a_target_that_drops_an_answer_shifts_no_other():
+    class Dropping(ChatTarget):
+        def answer(self, examples):
+            return [Answer(row.prompt) for row in examples if row.id != "1"]
+
+    found = Runner(cache=False).ask(TargetRespondent(Dropping("m", Chat())), ROWS, "")
+    assert "Dropping.answer gave" in str(found.stopped_by)
+    assert found.answers == [Answer("Question 0"), *[None] * 99]
+
+
 def test_a_target_that_overrides_answer_is_asked_through_it():
     class Own(ChatTarget):
         def answer(self, examples):
