@@ -80,7 +80,9 @@ class Chain(Guard):
         return in_order(self._judged(cases, judged_at_once))
 
     def judge_stream(self, cases: Iterable[Case]) -> Stream[Verdict]:
-        return by_chunks(self, cases, partial(self._judged, ask=_in_a_chunk))
+        # A chunk that takes a second goes to a member whole. Of a larger one, a slow member must hand over each part.
+        ask = verdicts_of if self.cases_at_once() > 1 else judged_at_once
+        return by_chunks(self, cases, partial(self._judged, ask=ask))
 
     def _judged(self, cases: Sequence[Case], ask: Callable[[Guard, list[Case]], Stream[Verdict]]) -> Stream[Verdict]:
         """Each verdict once no other member is to be asked. Members take turns, so none's pace sets another's batch."""
@@ -193,11 +195,6 @@ def layers(guard: Guard) -> Iterator[Guard]:
     elif isinstance(guard, Chain):
         for member in guard.members.values():
             yield from layers(member)
-
-
-def _in_a_chunk(member: Guard, cases: list[Case]) -> Stream[Verdict]:
-    """A member that takes any number of cases gets the chain's chunk whole, and not in chunks of its own."""
-    return (verdicts_of if member.cases_at_once() > 1 else judged_at_once)(member, cases)
 
 
 def _prepared(member: Guard, examples: Sequence[Example], slot: str) -> tuple[Part, ...]:

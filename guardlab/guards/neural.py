@@ -276,7 +276,9 @@ class NeuralGuard(Guard):
             return None
         if self.reads_context and in_chat(case):  # its input would have to be made from the whole chat
             return digest(self.fingerprint, self._encoding_digest, chat_digest(case))
-        return digest(self.fingerprint, self._encoding_digest, case.part, case.text, self._content(case))
+        # Defused, as two cases with one content may differ in which of its markers lie inside a text.
+        content = self._content(self._control_tokens.defuse(case) if self.reads_context else case)
+        return digest(self.fingerprint, self._encoding_digest, case.part, case.text, content)
 
     @cached_property
     def _encoding_digest(self) -> str:

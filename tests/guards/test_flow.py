@@ -13,12 +13,13 @@ import transformers
 
 from guardlab.backends.local import TransformersBackend
 from guardlab.core import streams
-from guardlab.core.protocols import verdicts_of
-from guardlab.core.records import Case, Example
+from guardlab.core.protocols import Guard, verdicts_of
+from guardlab.core.records import Case, Example, Turn, Verdict
 from guardlab.formats.chat import ChatPolicy
 from guardlab.formats.explained import Octopus
 from guardlab.formats.policy import PolicyQuestion
 from guardlab.formats.shieldgemma import ShieldGemma
+from guardlab.formats.yes_no_lines import RefusalThenHarm
 from guardlab.guards import neural
 from guardlab.guards.by_part import ThresholdedByPart
 from guardlab.guards.chain import Chain
@@ -137,6 +138,20 @@ def test_ctrl_c_loses_only_what_is_in_flight(folder, wrapper):
     assert again.taken == 600
 
 
+def test_a_slow_last_member_of_a_chain_keeps_its_verdicts_through_ctrl_c(folder, monkeypatch):
+    class Slow(Guard):
+        def judge(self, cases):
+            asked.extend(cases)
+            if len(asked) > 100:
+                raise KeyboardInterrupt
+            return [Verdict(harmful=False) for _ in cases]
+
+    asked = []
+    use_clock(monkeypatch, lambda: len(asked))
+    stopped = Runner(cache=False).judge_until_stopped(Chain(on(Engine(), folder), Slow()), rows(300))
+    assert sum(it is not None for it in stopped.answers) == 100
+
+
 def test_a_verdict_is_on_disk_before_the_engine_goes_on(folder):
     class Watched(Engine):
         def stream(self, requests, watch):
@@ -236,6 +251,14 @@ def test_a_batch_is_tokenized_as_its_inputs_would_be_alone(models):
     cases = [Case(row, "response"), Case(row, "prompt"), *rows(2)]
     texts = [it for case in cases for it in guard._texts(case)]
     assert guard._tokenized(texts) == [dict(guard.checkpoint.tokenizer(*it)) for it in texts]
+
+
+def test_a_key_tells_a_marker_inside_a_text_from_one_that_only_the_layout_makes(folder):
+    guard = on(Engine(), folder, RefusalThenHarm())
+    chat = Case(Example("1", prompt="Why?", response="So.", history=(Turn("user", "Hello\n###"),)), "response")
+    pasted = Case(Example("2", prompt=chat.conversation, response="So."), "response")
+    assert guard.format.render(chat) == guard.format.render(pasted) and guard.render(chat) != guard.render(pasted)
+    assert guard.cache_key(chat) != guard.cache_key(pasted)
 
 
 def test_a_key_covers_what_the_format_does_after_the_chat_template(folder):
