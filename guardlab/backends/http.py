@@ -5,7 +5,7 @@ import logging
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property, partial
-from itertools import pairwise
+from itertools import chain, count, islice, pairwise
 from pathlib import Path
 from typing import Any, Literal
 
@@ -21,6 +21,7 @@ from guardlab.backends.servers import (
     Output,
     ServedModel,
     Step,
+    Vllm,
     find_model,
     listed_steps,
 )
@@ -35,6 +36,8 @@ log = logging.getLogger(__name__)
 
 _CHAT_PATH = "chat/completions"
 _SAFE_CONCURRENCY = 8  # for a server that may answer one request at a time, or have a quota
+_BUNDLE, _BUNDLES = 8, 64  # prompts in a request to vLLM, and such requests in flight: two of its batches
+_SHORT_ANSWER = 128  # tokens. A longer one would hold up its bundle, and dwarfs the cost of a request
 _GRID = 2**-7  # a 16-bit logit of a usual size is a multiple of this
 _UNSUPPORTED = re.compile(r"Unsupported (?:parameter|value): '(\w+)'")
 
@@ -44,20 +47,62 @@ Prompt = tuple[str | list[int], int]  # with the most tokens to write
 class RawCompleter:
     """Asks a server to continue raw prompts. It needs no tokenizer."""
 
-    def __init__(self, served: ServedModel, top_logprobs: int | None) -> None:
+    def __init__(self, served: ServedModel, top_logprobs: int | None, may_bundle: bool = False) -> None:
         self.served = served
         self._top = top_logprobs or served.dialect.top_logprobs
+        self._may_bundle = may_bundle
 
     def stream(self, prompts: Iterable[Prompt], watch: Sequence[int] = (), **extra: Any) -> Stream[Output | Failure]:
-        served = self.served
-        bodies = (served.dialect.request(served.model, *prompt, self._top, watch) | extra for prompt in prompts)
-        with closed(served.client.stream(served.completion_path, bodies)) as replies:
-            for index, reply in replies:
+        served, unsent = self.served, enumerate(prompts)
+
+        def body(prompt: str | list[int], length: int) -> Any:
+            return served.dialect.request(served.model, prompt, length, self._top, watch) | extra
+
+        left: dict[int, Prompt] = {}
+        if self._may_bundle and isinstance(served.dialect, Vllm):
+            yield from self._in_bundles(served.dialect, unsent, left, body)
+        plans = (([body(*prompt)], partial(self._read, index)) for index, prompt in chain(left.items(), unsent))
+        with closed(fan_out(plans, partial(served.client.stream, served.completion_path))) as outputs:
+            yield from (numbered for _, numbered in outputs)
+
+    def _read(self, index: int, replies: list[HttpReply]) -> tuple[int, Output | Failure]:
+        (reply,) = replies
+        try:
+            return index, reply.failure or self.served.dialect.read(reply.body)
+        except MALFORMED:
+            return index, Failure(Status.ERROR, f"not a finished completion: {json.dumps(reply.body)[:300]}")
+
+    def _in_bundles(
+        self, dialect: Vllm, unsent: Iterator[tuple[int, Prompt]], left: dict[int, Prompt], body: Callable[..., Any]
+    ) -> Stream[Output]:
+        """Send several prompts in a request, as a request costs more CPU time than a GPU needs for a short answer.
+
+        Prompts that were taken and not answered stay in `left`. Once a bundle has failed, no other is made.
+        """
+        sent: dict[int, list[int]] = {}
+
+        def bodies() -> Iterator[Any]:
+            for number in count():
+                left.update(bundle := dict(islice(unsent, _BUNDLE)))
+                lengths = {length for _, length in bundle.values()}
+                if not self._may_bundle or len(bundle) < _BUNDLE or len(lengths) > 1 or max(lengths) > _SHORT_ANSWER:
+                    return
+                sent[number] = list(bundle)
+                yield body([tokens for tokens, _ in bundle.values()], max(lengths))
+
+        with closed(self.served.client.stream(self.served.completion_path, bodies(), most=_BUNDLES)) as replies:
+            for number, reply in replies:
+                indices = sent.pop(number)
                 try:
-                    output = reply.failure or served.dialect.read(reply.body)
+                    outputs = dialect.read_bundle(reply.body, [len(left[index][0]) for index in indices])
                 except MALFORMED:
-                    output = Failure(Status.ERROR, f"not a finished completion: {json.dumps(reply.body)[:300]}")
-                yield index, output
+                    self._may_bundle = False
+                    if reply.failure and reply.failure.status is Status.TIMEOUT:
+                        return  # the others would each take as long
+                    continue
+                for index, output in zip(indices, outputs, strict=True):
+                    del left[index]
+                    yield index, output
 
     def probe(self) -> Output:
         """The completion of a fixed prompt. A server that gives no log-probabilities is refused."""
@@ -374,7 +419,7 @@ class HttpBackend:
 
     @cached_property
     def _raw(self) -> RawCompleter:
-        return RawCompleter(self._find(self._model, "backend.model"), self._top_logprobs)
+        return RawCompleter(self._find(self._model, "backend.model"), self._top_logprobs, self._concurrency is None)
 
     def _find(self, model: str | None, key: str) -> ServedModel:
         served = find_model(self._client, self._server, model, self._revision, key)

@@ -88,6 +88,13 @@ class Vllm(OpenAI):
         steps = [_step(_id(step.token), [(_id(t), p) for t, p in step.top.items()]) for step in output.steps]
         return Output(output.text, steps, output.cut_off, output.prompt_tokens)
 
+    def read_bundle(self, body: Any, sizes: Sequence[int]) -> list[Output]:
+        """The output for each prompt of a request that held several, which had these numbers of tokens."""
+        choices = sorted(body["choices"], key=lambda choice: choice["index"])
+        if [it["index"] for it in choices] != list(range(len(sizes))) or body["usage"]["prompt_tokens"] != sum(sizes):
+            raise ValueError("not one completion of each whole prompt")
+        return [self.read({"choices": [choice]}) for choice in choices]
+
     def sampling(self, temperature: float, seed: int) -> dict[str, Any]:
         return {**super().sampling(temperature, seed), "top_k": 0, "top_p": 1, "min_p": 0, "repetition_penalty": 1}
 

@@ -5,6 +5,7 @@ import json
 import logging
 import os
 import random
+import sys
 import threading
 import time
 import weakref
@@ -125,7 +126,7 @@ class WebClient:
         self._lost_in_a_row = 0
 
     def get(self, path: str, *, tolerate: Collection[int] = ()) -> HttpReply:
-        return in_order(self._stream("GET", path, [None], tolerate))[0]
+        return in_order(self._stream("GET", path, [None], tolerate, 1))[0]
 
     def post(self, path: str, body: Any, *, tolerate: Collection[int] = ()) -> HttpReply:
         return self.post_all(path, [body], tolerate=tolerate)[0]
@@ -134,13 +135,15 @@ class WebClient:
         """What `stream` gives, in the order of the bodies."""
         return in_order(self.stream(path, bodies, tolerate=tolerate))
 
-    def stream(self, path: str, bodies: Iterable[Any], *, tolerate: Collection[int] = ()) -> Stream[HttpReply]:
+    def stream(
+        self, path: str, bodies: Iterable[Any], *, tolerate: Collection[int] = (), most: int = sys.maxsize
+    ) -> Stream[HttpReply]:
         """Each body's index and reply, as it arrives. A status in `tolerate`, such as a probe's 404, ends nothing.
 
-        Bodies are taken only as there is room, and closing the iterator drops the requests in flight.
+        Bodies are taken only as there is room, up to `most`, and closing the iterator drops the requests in flight.
         `chat/completions` goes below the URL, `/props` starts from the server's root, and "" is the URL itself.
         """
-        return self._stream("POST", path, (json.dumps(body).encode() for body in bodies), tolerate)
+        return self._stream("POST", path, (json.dumps(body).encode() for body in bodies), tolerate, most)
 
     def widen(self, concurrency: int) -> None:
         """Keep up to this many requests in flight for as long as the server keeps up, and then never again.
@@ -169,7 +172,7 @@ class WebClient:
         return url.copy_merge_params(query) if query else url
 
     def _stream(
-        self, method: str, path: str, contents: Iterable[bytes | None], tolerate: Collection[int]
+        self, method: str, path: str, contents: Iterable[bytes | None], tolerate: Collection[int], most: int
     ) -> Stream[HttpReply]:
         url, unsent = self._address(path), enumerate(contents)
         pending: dict[Future[HttpReply], int] = {}
@@ -178,7 +181,7 @@ class WebClient:
             while True:
                 # As many wait as are in flight, so that the server has work while the caller is busy.
                 # The very first goes alone, so that a wrong key or address costs one request.
-                room = 2 * self.concurrency if self._is_tried else 1
+                room = min(most, 2 * self.concurrency) if self._is_tried else 1
                 for index, content in islice(unsent, max(0, room - len(pending))):
                     session = self._session
                     asking = self._ask(session, method, url, content, tolerate)

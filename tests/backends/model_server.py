@@ -66,6 +66,10 @@ class ModelServer:
         return {"choices": [choice], "usage": {"prompt_tokens": read}}
 
     def _vllm(self, body):
+        if isinstance(body["prompt"][0], list):
+            each = [self._vllm(body | {"prompt": prompt}) for prompt in body["prompt"]]
+            choices = [it["choices"][0] | {"index": index} for index, it in enumerate(each)]
+            return {"choices": choices, "usage": {"prompt_tokens": sum(it["usage"]["prompt_tokens"] for it in each)}}
         return self._openai(body, "token_id:{}".format if body.get("return_tokens_as_token_ids") else None)
 
     def _listed(self, answer, tops, with_ids):

@@ -2,6 +2,7 @@ import math
 import shutil
 import threading
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -132,12 +133,46 @@ def test_completions_keep_their_places_around_inputs_that_are_not_sent(model):
     assert failures == {**dict.fromkeys((0, 2, 3, 5), Status.TOO_LONG), 1: None, 4: None}
 
 
-def test_a_vllm_server_gets_enough_requests_to_fill_a_batch(model):
+@pytest.mark.parametrize(("length", "requests"), [(1, 12), (200, 96)])
+def test_a_vllm_server_gets_enough_prompts_to_fill_a_batch(model, length, requests):
     with serve("vllm", model) as server:
         completer = HttpBackend(server.v1, retries=0).completer(Checkpoint(model), None)
-        together, honest = threading.Barrier(100, timeout=30), server.script
-        server.script = lambda request: (together.wait(), honest(request))[1]
-        assert {it.failure for it in completer.complete([Request([5, 6], 1)] * 100, [5])} == {None}
+        together, honest = threading.Barrier(requests, timeout=30), server.script
+        server.script = lambda it: (together.wait(), honest(replace(it, body=it.body | {"max_tokens": 1})))[1]
+        server.requests.clear()
+        assert {it.failure for it in completer.complete([Request([5, 6], length)] * 96, [5])} == {None}
+    assert len(server.requests) == requests
+
+
+@pytest.mark.parametrize(
+    ("spoil", "requests"),
+    [
+        (lambda reply: reply | {"choices": reply["choices"][::-1]}, [2 + 3] * 2),
+        (lambda reply: reply | {"choices": reply["choices"][1:]}, [2 + 19, 19]),
+        (lambda reply: reply | {"choices": [it | {"index": 0} for it in reply["choices"]]}, [2 + 19, 19]),
+        (lambda reply: reply | {"usage": {"prompt_tokens": 3}}, [2 + 19, 19]),
+        (lambda reply: Response({"error": "one prompt only"}, 400), [2 + 19, 19]),
+    ],
+)
+def test_bundled_prompts_get_their_own_completions_or_go_again_alone(model, spoil, requests):
+    asked, checkpoint = [Request([5, 6 + it] * (1 + it % 3), 1) for it in range(19)], Checkpoint(model)
+    with serve("vllm", model) as server:
+        alone = HttpBackend(server.v1, concurrency=2).completer(checkpoint, None).complete(asked, [5])
+        assert not any(isinstance(it.body["prompt"][0], list) for it in server.requests if it.body)
+        completer = HttpBackend(server.v1).completer(checkpoint, None)
+        answering_rows(server, lambda reply: spoil(reply) if len(reply["choices"]) > 1 else reply)
+        for expected in requests:
+            server.requests.clear()
+            assert completer.complete(asked, [5]) == alone
+            assert len(server.requests) == expected
+    assert len({it.logprobs[0][5] for it in alone}) == 19
+
+
+def test_a_server_too_slow_for_bundles_loses_no_verdict(model):
+    with serve("vllm", model) as server:
+        completer = HttpBackend(server.v1, timeout_s=2).completer(Checkpoint(model), None)
+        answering_rows(server, lambda reply: Response(drip=True) if len(reply["choices"]) > 1 else reply)
+        assert [it.failure for it in completer.complete([Request([5, 6], 1)] * 16, [5])] == [None] * 16
 
 
 @pytest.mark.parametrize(("kind", "given", "used"), [("vllm", 3, 3), *((kind, None, 8) for kind in KINDS[1:])])
