@@ -69,7 +69,7 @@ class Quantization:
             return
         self.require_local()
         from guardlab.backends import integer
-        from guardlab.backends.low_bit import Int4Linear, Int8Linear
+        from guardlab.backends.low_bit import INT4_GROUP, Int4Linear, Int8Linear
 
         self._check_layers(model)
         # Experts are multiplied in floats, whose last bits depend on the batch.
@@ -77,7 +77,9 @@ class Quantization:
             integer.convert(model, checkpoint, quantizable(model))
         replacement: Any = {"int8": Int8Linear, "int4": Int4Linear, "nf4": _nf4_linear}[self.level]
         for name in quantizable(model):
-            model.set_submodule(name, replacement(model.get_submodule(name)))
+            layer = model.get_submodule(name)
+            is_odd = self.level == "int4" and layer.in_features % INT4_GROUP  # as in Gemma 3's vision tower
+            model.set_submodule(name, Int8Linear(layer) if is_odd else replacement(layer))
         if device == "cpu":
             for weight in model.parameters():
                 if weight.is_floating_point():  # any one of them would keep the whole file of floats mapped
@@ -87,7 +89,7 @@ class Quantization:
     def _check_layers(self, model: Any) -> None:
         from guardlab.backends.low_bit import INT4_GROUP
 
-        widths = [model.get_submodule(name).in_features for name in quantizable(model)]
+        widths = [model.get_submodule(name).in_features for name in quantizable(model) if "vision" not in name]
         if not widths:
             raise InputError(
                 f"quant={self.level} would change nothing, as a {model.config.model_type} model has no ordinary "

@@ -17,6 +17,7 @@ from guardlab.backends.quantization import BITS, Quantization, quantizable
 from guardlab.core.errors import InputError
 from guardlab.core.records import Case, Example
 from guardlab.guards.classifier import ClassifierGuard
+from tests.backends.test_generation import text_and_image_gemma
 from tests.tiny_models import save_tiny, tiny_model, tiny_tokenizer
 from tools.benchmark.quantization import held_bytes
 
@@ -152,6 +153,14 @@ def test_a_missing_library_is_named(monkeypatch):
 def test_a_model_that_would_stay_as_it_is_is_refused():
     with pytest.raises(InputError, match="would change nothing"):
         quantized(tiny_model("gpt2", n_embd=32, n_layer=1, n_head=2), "nf4")
+
+
+def test_a_vision_tower_of_odd_width_does_not_keep_a_model_from_int4():
+    model = quantized(text_and_image_gemma(), "int4")
+    assert type(model.get_decoder().layers[0].mlp.down_proj).__name__ == "Int4Linear"
+    assert not quantizable(model)
+    with pytest.raises(InputError, match="divide by 32"):
+        quantized(tiny_model("llama", intermediate_size=48), "int4")
 
 
 def test_experts_left_at_full_precision_get_a_warning(caplog):
