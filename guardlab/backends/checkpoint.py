@@ -286,7 +286,7 @@ class Checkpoint(ModelFiles):
             dtype = str(options.get("dtype", "auto")).removeprefix("torch.")
             cure = f"Try {'backend.dtype=bfloat16 or ' * (dtype == 'float32')}a smaller model"
             require_memory(converted_bytes(self._weight_files(folder), dtype), f"{self.name} as {dtype}", cure)
-        if options.get("device_map") and not self.is_mxfp4:
+        if options.get("device_map"):
             # For a GPU, transformers would fetch kernels from the hub, which round otherwise and may have no gradient.
             options.setdefault("use_kernels", False)
         kind: Any = getattr(transformers, loader) if isinstance(loader, str) else loader

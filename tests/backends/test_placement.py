@@ -245,7 +245,10 @@ def test_weights_that_go_to_a_card_take_no_main_memory(spanning, tmp_path, monke
     assert spanning(checkpoint, "causal", "bfloat16").place(checkpoint, "causal").dtype == torch.bfloat16
 
 
-def test_loading_onto_a_card_fetches_no_kernels(spanning, tmp_path):
+@pytest.mark.parametrize("is_mxfp4", [False, True])  # such weights load the one that they need themselves
+def test_loading_onto_a_card_fetches_no_kernels(is_mxfp4, spanning, tmp_path, monkeypatch):
+    monkeypatch.setattr(Checkpoint, "is_mxfp4", is_mxfp4)
+    monkeypatch.setattr(Checkpoint, "stays_quantized", False)
     checkpoint = Checkpoint(save_tiny(tmp_path, "llama"))
     assert not spanning(checkpoint, "causal").place(checkpoint, "causal").use_kernels
 
