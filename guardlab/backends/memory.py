@@ -22,7 +22,8 @@ log = logging.getLogger(__name__)
 Result = TypeVar("Result")
 Device = int | str  # a number is that of a CUDA device
 
-_NO_MEMORY = re.compile(r"out of memory|can't allocate memory|not enough memory")  # as torch puts it on each device
+# As torch puts it on each device, and as cuBLAS does when torch has left it nothing.
+_NO_MEMORY = re.compile(r"out of memory|can't allocate memory|not enough memory|CUBLAS_STATUS_ALLOC_FAILED")
 _FEWEST_TOKENS = 16
 _FLOATS = {"float32": ("F32", 4), "bfloat16": ("BF16", 2), "float16": ("F16", 2)}
 _OWN_GROUPS, _GROUPS = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
@@ -31,6 +32,7 @@ _GROUP_FILES = {
     "": ("memory.max", "memory.current", ""),
     "memory": ("memory.limit_in_bytes", "memory.usage_in_bytes", "total_"),
 }
+_RECLAIMABLE = ("active_file", "inactive_file", "slab_reclaimable")
 LOADED: WeakSet[Any] = WeakSet()  # the modules of every model that this process has loaded and not yet freed
 
 
@@ -60,6 +62,7 @@ class TokenBudget:
             self.tokens //= 2
             log.warning("The memory ran out. Going on with backend.batch_tokens=%d.", self.tokens)
             start_over()
+            reclaim()  # cuBLAS cannot use what torch's cache holds
 
 
 def reclaim() -> None:
@@ -101,15 +104,26 @@ def free_memory() -> int:
     reclaim()
     if MEMORY.value:
         return MEMORY.value
-    free = [psutil.virtual_memory().available + psutil.swap_memory().free, *_left_in_groups()]
+    free = [_left_on_machine(), *_left_in_groups()]
     if granted := _granted_by_slurm():  # a cluster may enforce it by polling, without a control group
         own = psutil.Process().memory_info()
         free.append(granted - own.rss + getattr(own, "shared", 0))
     return max(0, int(min(free)))
 
 
+def _left_on_machine() -> int:
+    import psutil
+
+    main = psutil.virtual_memory()
+    if psutil.MACOS:  # it compresses, and adds swap on demand, so all gives way that is not wired
+        return int(main.total - getattr(main, "wired", 0))
+    with suppress(OSError, RuntimeError):  # Windows cannot tell if its performance counters are off
+        return int(main.available + psutil.swap_memory().free)
+    return int(main.available)
+
+
 def _left_in_groups() -> Iterator[int]:
-    """What this process's control groups, and each above them, have left. Cached files give way, so they are free."""
+    """What this process's control groups, and each above them, have left. The kernel's caches give way, so are free."""
     for line in _OWN_GROUPS.read_text().splitlines() if _OWN_GROUPS.is_file() else ():
         _, controller, own = line.split(":", 2)
         if controller not in _GROUP_FILES:
@@ -120,7 +134,7 @@ def _left_in_groups() -> Iterator[int]:
             with suppress(OSError, ValueError):  # absent, or "max"
                 left = int((folder / limit).read_text()) - int((folder / used).read_text())
                 counts = dict(it.split() for it in (folder / "memory.stat").read_text().splitlines())
-                yield left + sum(int(counts.get(f"{prefix}{kind}_file", 0)) for kind in ("active", "inactive"))
+                yield left + sum(int(counts.get(prefix + kind, 0)) for kind in _RECLAIMABLE)
 
 
 def _granted_by_slurm() -> int:

@@ -1,5 +1,7 @@
 """The memory check: what counts as free, its override, and that it comes before the work."""
 
+from types import SimpleNamespace
+
 import pytest
 
 from guardlab.backends import memory
@@ -7,6 +9,10 @@ from guardlab.backends.checkpoint import Checkpoint
 from guardlab.backends.local import TransformersBackend, load_model
 from guardlab.backends.quantization import Quantization
 from guardlab.data import Sample
+from guardlab.guards.classifier import ClassifierGuard
+from guardlab.guards.wrappers import Thresholded
+from guardlab.runs.runner import GuardRespondent
+from guardlab.tasks.steps import room
 from tests.tiny_models import save_tiny, tiny_model
 
 MB = 2**20
@@ -27,7 +33,7 @@ def groups(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize(("own", "limited"), [("/", "."), ("/slurm/job_7/step_0", "slurm/job_7")])
 def test_a_container_or_a_job_has_its_limit_less_what_it_uses_but_for_cached_files(own, limited, groups):
-    stat = f"anon {20 * MB}\nactive_file {4 * MB}\ninactive_file {6 * MB}"
+    stat = f"anon {20 * MB}\nactive_file {4 * MB}\ninactive_file {5 * MB}\nslab_reclaimable {MB}"
     files = {"memory.max": 50 * MB, "memory.current": 30 * MB, "memory.stat": stat}
     groups(f"0::{own}", {"slurm/job_7/step_0/memory.max": "max", **{f"{limited}/{it}": files[it] for it in files}})
     assert memory.free_memory() == 30 * MB
@@ -37,6 +43,30 @@ def test_so_it_has_under_the_first_version_of_control_groups(groups):
     files = {"limit_in_bytes": 50 * MB, "usage_in_bytes": 30 * MB, "stat": f"total_inactive_file {MB}"}
     groups("5:cpu,cpuacct:/\n4:memory:/docker/a1", {f"memory/memory.{it}": files[it] for it in files})
     assert memory.free_memory() == 21 * MB
+
+
+@pytest.mark.parametrize(("is_macos", "free"), [(True, 14 * MB), (False, 3 * MB)], ids=["macos", "windows"])
+def test_a_mac_can_give_all_that_is_not_wired_and_windows_may_not_know_its_swap(is_macos, free, groups, monkeypatch):
+    def unknown():
+        raise RuntimeError("PdhAddEnglishCounterW failed. Performance counters may be disabled.")
+
+    main = SimpleNamespace(total=16 * MB, available=3 * MB, wired=2 * MB)
+    monkeypatch.setattr("psutil.MACOS", is_macos)
+    monkeypatch.setattr("psutil.virtual_memory", lambda: main)
+    monkeypatch.setattr("psutil.swap_memory", unknown)
+    assert memory.free_memory() == free
+
+
+def test_a_pass_is_redone_with_torchs_cache_emptied_if_cublas_finds_no_memory(monkeypatch):
+    emptied = []
+
+    def work(tokens):
+        if not emptied:
+            raise RuntimeError("CUDA error: CUBLAS_STATUS_ALLOC_FAILED when calling `cublasCreate(handle)`")
+        return tokens
+
+    monkeypatch.setattr("torch.cuda.empty_cache", lambda: emptied.append(True))
+    assert memory.TokenBudget(64).run(work) == 32
 
 
 @pytest.mark.parametrize("granted", [{"MEM_PER_NODE": "64"}, {"MEM_PER_CPU": "16", "CPUS_ON_NODE": "4"}])
@@ -120,6 +150,24 @@ def test_a_guard_is_refused_before_the_data_is_read_unless_its_verdicts_are_stor
     assert run_guardlab(*job).code == 0
     more = run_guardlab(*job[:3], "dataset.limit=16")
     assert more.code == 2 and "does not fit" in more.output
+
+
+def test_stored_verdicts_are_also_found_for_a_guard_that_gets_its_prompt_late(run_guardlab, tmp_path, monkeypatch):
+    guard = ["guard=causal", f"guard.model={save_tiny(tmp_path / 'llama', 'llama')}", "guard.max_new_tokens=2"]
+    job = [*guard, "backend.device=cpu", "dataset.limit=4", "perturb=none"]
+    first = run_guardlab(*job)
+    monkeypatch.setenv(LIMIT, "1")
+    again = run_guardlab(*job)
+    assert again.code == first.code != 2, again.output
+    assert again.predictions["cached"].all()
+
+
+def test_a_plugins_members_may_point_back_at_it(classifier):
+    model = ClassifierGuard(str(classifier[0]))
+    inner = Thresholded(model, 0.4)
+    outer = inner.owner = Thresholded(inner, 0.6)
+    outer.also = model
+    assert room._unloaded(GuardRespondent(outer)) == [model]
 
 
 def test_a_chain_is_refused_at_once_if_its_members_do_not_fit_together(classifier, reads, run_guardlab, monkeypatch):

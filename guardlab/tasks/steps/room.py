@@ -1,6 +1,7 @@
 """Refusing a job at its start if its models will not fit in memory."""
 
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from typing import Any
 
 from guardlab.backends.chat import LocalChatModel
@@ -28,6 +29,9 @@ def require_room(job: Job, *, download: bool) -> None:
             with spelling({"backend": "judge.backend"} if role == "judge" else {}):
                 require_room_for_all([_need(model) for model in models])
         except NoRoomError:
+            for guard in (it for it in models if isinstance(it, NeuralGuard) and it.head == "causal"):
+                with suppress(InputError):
+                    guard.prepare([])  # its prompt, which it may only now get, is in the name of its cache
             if not job.runner.may_recall(respondent):
                 raise
         except InputError:  # any other fault is told by the step that knows more about it
@@ -41,18 +45,21 @@ def _need(model: Any) -> tuple[Need, str]:
 
 def _unloaded(respondent: Respondent[Any, Any]) -> list[Any]:
     """The models in it that would be loaded into this process, where they stay together."""
-    models = {id(it): it for it in _models_in(respondent)}.values()
+    models = _models_in(respondent, set())
     return [it for it in models if isinstance(it.backend, TransformersBackend) and not it.is_loaded]
 
 
-def _models_in(holder: object) -> Iterator[NeuralGuard | LocalChatModel]:
+def _models_in(holder: object, seen: set[int]) -> Iterator[NeuralGuard | LocalChatModel]:
     """It looks through attributes, so that a plugin's wrappers and chains need no method for this."""
     from guardlab.attacks.targets import Target  # it imports the HTTP client, which a gate has no need of
 
+    if id(holder) in seen or not isinstance(holder, Respondent | Guard | Target | LocalChatModel):
+        return
+    seen.add(id(holder))  # a member may be held twice, or point back at its chain
     if isinstance(holder, NeuralGuard | LocalChatModel):
         yield holder
-    elif isinstance(holder, Respondent | Guard | Target):
-        for value in vars(holder).values():
-            members = value.values() if isinstance(value, Mapping) else value if isinstance(value, list) else [value]
-            for member in members:
-                yield from _models_in(member)
+        return
+    for value in vars(holder).values():
+        members = value.values() if isinstance(value, Mapping) else value if isinstance(value, list) else [value]
+        for member in members:
+            yield from _models_in(member, seen)
