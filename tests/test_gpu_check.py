@@ -6,9 +6,11 @@ import sys
 import pandas as pd
 import pytest
 import torch
+from transformers import PreTrainedModel
 
 from guardlab import InputError
 from tests.conftest import REPO
+from tools.benchmark.synthetic import random_model
 from tools.gpu_check import steps
 from tools.gpu_check.__main__ import main
 from tools.gpu_check.session import Check, Run, Session
@@ -24,6 +26,15 @@ def test_it_refuses_without_a_card(monkeypatch):
     monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
     with pytest.raises(InputError, match="nothing was checked"):
         main([])
+
+
+def test_a_random_model_is_made_without_kernels_from_the_hub(tmp_path, monkeypatch):
+    asked = []
+    monkeypatch.setenv("GUARDLAB_CACHE", str(tmp_path))
+    monkeypatch.setenv("USE_HUB_KERNELS", "YES")
+    monkeypatch.setattr(PreTrainedModel, "set_use_kernels", lambda _, wanted, *__, **___: asked.append(wanted))
+    random_model("tiny", "cpu")
+    assert asked == [False]
 
 
 def test_an_error_keeps_the_checks_before_it(session, monkeypatch):

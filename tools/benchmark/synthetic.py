@@ -127,7 +127,7 @@ def _balance_labels(folder: Path, device: str) -> None:
     """
     backend = TransformersBackend(device)
     guard = policy_guard(str(folder), backend)
-    model = AutoModelForCausalLM.from_pretrained(folder, dtype=backend.dtype, device_map=device)
+    model = guard.checkpoint.model("causal", backend.dtype, device_map=device)  # with no kernels from the hub
     inputs = (guard.encode(Case(row, "response"))["input_ids"] for row in synthetic_rows(_CALIBRATION_ROWS))
     outputs = (model.base_model(torch.tensor([it], device=device), use_cache=False) for it in inputs)
     states = torch.stack([output.last_hidden_state[0, -1].float().cpu() for output in outputs])

@@ -6,6 +6,7 @@ The weights take 21 GB in guardlab's cache, and a repair 16 GB more while it run
 """
 
 import argparse
+import os
 import sys
 import time
 from collections.abc import Sequence
@@ -36,6 +37,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
             f"torch {torch.__version__} finds no GPU, so nothing was checked. {cure}, on a machine that has one. "
             "--rehearse tries the steps on the CPU."
         )
+    # For the steps' processes to inherit: the hub's client reads its variable as it is imported.
+    os.environ |= {"HF_HUB_OFFLINE": "1", "VLLM_NO_USAGE_STATS": "1"}
     given.logs.mkdir(parents=True, exist_ok=True)
     rows = []
     for name in given.steps or STEPS:

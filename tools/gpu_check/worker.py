@@ -43,7 +43,6 @@ def in_own_process(name: str, rehearsal: bool, log: Path) -> list[Check]:
 
 
 def _start_worker(log: Path) -> None:
-    os.environ |= {"HF_HUB_OFFLINE": "1", "VLLM_NO_USAGE_STATS": "1"}
     with log.open("ab") as file:
         for stream in (sys.stdout, sys.stderr):
             os.dup2(file.fileno(), stream.fileno())
