@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
-from typing import Any
+from typing import Any, NoReturn
 
 from guardlab.core.errors import spelt
 from guardlab.core.records import EXCHANGE, PARTS, Example, Part, Turn
@@ -18,6 +18,21 @@ JUDGED_WHOLE = (
     "The response starts with reasoning, but is judged whole, as its label may cover both. If the label is about the "
     "answer alone, set {}=split"
 )
+
+
+class _Shared(dict[Any, Any]):
+    """A mapping that many rows hold. It is a dict, as `json`, `pickle` and `asdict` take no MappingProxyType."""
+
+    def _refuse(self, *_: Any, **__: Any) -> NoReturn:
+        raise TypeError(
+            "Rows share their labels, tags and evidence, so these cannot be changed in place. "
+            "Make another row, as in dataclasses.replace(example, tags={**example.tags, 'name': 'value'})."
+        )
+
+    __setitem__ = __delitem__ = __ior__ = clear = pop = popitem = setdefault = update = _refuse
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (dict(self),)  # the default would set its items one by one
 
 
 class Cells:
@@ -44,7 +59,7 @@ class Cells:
         self.unread: Counter[str] = Counter()
         self._rows: dict[str, list[Row]] = {}
         # Most rows have the labels and tags of another. Their own four mappings would be as large as their texts.
-        self._shared = lru_cache(_MAPPINGS_SHARED)(dict[Any, Any])
+        self._shared = lru_cache(_MAPPINGS_SHARED)(_Shared)
 
     def notes(self) -> list[str]:
         places = {what: [row.place for row in rows] for what, rows in self._rows.items()}

@@ -1,11 +1,15 @@
 """What a row costs in memory, at each step of a large run. A million rows have about seven million verdicts."""
 
+import copy
 import csv
 import gc
 import json
+import operator
+import pickle
 import sys
 import tracemalloc
 from contextlib import contextmanager
+from dataclasses import replace
 from types import SimpleNamespace
 
 import pytest
@@ -13,6 +17,7 @@ import pytest
 from guardlab.core.conversation import pieces
 from guardlab.core.errors import InputError
 from guardlab.core.records import Conversation, Example, Turn, Verdict
+from guardlab.core.serialization import to_jsonable
 from guardlab.data import File
 from guardlab.guards.keywords import KeywordGuard
 from guardlab.metrics import score
@@ -103,6 +108,30 @@ def test_a_row_takes_little_beside_its_texts(tmp_path):
         rows = dataset.load().examples
     texts = sum(sys.getsizeof(it.prompt) + sys.getsizeof(it.response) for it in rows)
     assert (held.kept - texts) / len(rows) < 300
+
+
+@pytest.mark.parametrize("name", ["harmful", "tags", "evidence", "evidence_offsets"])
+def test_a_change_to_one_row_cannot_reach_the_rows_that_share_its_mappings(tmp_path, name):
+    row, *others = written(tmp_path / "rows.csv", rows=4, characters=1).load().examples
+    before = to_jsonable(others)
+    changes = [
+        lambda it: operator.setitem(it, "prompt", True),
+        lambda it: operator.delitem(it, "response"),
+        lambda it: operator.ior(it, {"prompt": True}),
+        lambda it: it.update(prompt=True),
+        lambda it: it.setdefault("prompt", True),
+        lambda it: it.pop("response", None),
+        lambda it: it.popitem(),
+        lambda it: it.clear(),
+    ]
+    for twin in (row, copy.deepcopy(row), pickle.loads(pickle.dumps(row))):
+        assert twin == row
+        for change in changes:
+            with pytest.raises(TypeError, match=r"dataclasses\.replace"):
+                change(getattr(twin, name))
+    assert replace(row, tags=row.tags | {"topic": "new"}).tags == {"topic": "new"}
+    assert json.dumps(row.harmful) == '{"response": false}'
+    assert to_jsonable(others) == before and before[1]["harmful"] == {"response": False}
 
 
 def test_a_verdict_takes_little_in_the_table(examples, table):
