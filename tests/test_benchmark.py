@@ -81,6 +81,7 @@ def test_an_encoder_agrees_with_the_pipeline_and_computes_no_padding(benchmark, 
     assert ours[4] == int8[4] == tokens != theirs[4]
     assert tables["goals"][0][1:4] == ["at least 1.20x", theirs[2], "12 of 12"]
     assert "On short posts: 7 rows" in sections["encoder"]
+    assert [row[3].split(" of ")[1] for row in tables["goals"] if "short posts" in row[0]] == ["7", "7"]
 
 
 def test_the_last_release_and_today_judge_one_file_alike(benchmark):

@@ -4,8 +4,9 @@ import pytest
 import torch
 
 from guardlab import InputError
+from tools.benchmark import __main__ as command
 from tools.benchmark import race
-from tools.benchmark.goals import Agreement, Goal
+from tools.benchmark.goals import Agreement, Goal, Outcome
 from tools.benchmark.peers import by_length
 from tools.benchmark.profiles import seconds_by_kind
 
@@ -23,12 +24,25 @@ ALL = Agreement(100, 100)
         (Goal("", "at least", 2, 9, Agreement(98, 100), least_agreement=0.98), "yes"),
         (Goal("", "at least", 2, 9, Agreement(97, 100), least_agreement=0.98), "no: verdicts differ"),
         (Goal("", "at least", 2, 9, Agreement.between([None], [None])), "no: verdicts differ"),
+        (Goal("", "at least", 2, 9, Agreement.between([True, False], [True, False])), "yes"),
+        (Goal("", "under", 2, 1, Agreement.between([False] * 2, [False] * 2)), "yes, but every verdict is the same"),
         (Goal("", "at least", 2, 9), "no: verdicts were not compared"),
         (Goal("", "at least", 2), "not measured"),
     ],
 )
 def test_a_goal_is_met_only_by_its_figure_with_verdicts_agreeing(goal, status):
     assert goal.cells()[-1] == status
+
+
+@pytest.mark.parametrize(
+    ("workloads", "start"), [("scale", "Matrices"), ("scale audit", "The model in audit is some/model. Matrices")]
+)
+def test_the_model_is_named_only_for_the_workloads_that_use_it(monkeypatch, capsys, workloads, start):
+    monkeypatch.setattr(command.Setup, "rate", 1e9)
+    for name in ("scale", "audit"):
+        monkeypatch.setitem(command.WORKLOADS, name, lambda setup: Outcome(""))
+    command.main([*workloads.split(), "--model", "some/model", "--device", "cpu"])
+    assert capsys.readouterr().out.startswith(start)
 
 
 def test_a_peer_gets_the_fastest_setting_that_fits(monkeypatch):

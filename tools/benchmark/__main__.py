@@ -38,6 +38,7 @@ WORKLOADS = {
         start_up,
     )
 }
+_WITHOUT_THE_MODEL = ("encoder", "scale", "long_chats", "start_up")
 
 
 def main(arguments: Sequence[str] | None = None) -> list[Goal]:
@@ -59,9 +60,12 @@ def main(arguments: Sequence[str] | None = None) -> list[Goal]:
     device = TransformersBackend(given.device).device
     model = random_model(given.shape, device) if given.shape else given.model
     setup = Setup(model, device, given.data, given.skip, given.teaching_steps, given.posts)
-    print(f"{given.shape or model} in {setup.dtype}. Matrices multiply at {setup.rate / 1e9:,.0f} GFLOP/s.")
+    names = given.workloads or list(WORKLOADS)
+    if using := [name for name in names if name not in _WITHOUT_THE_MODEL]:
+        print(f"The model in {', '.join(using)} is {given.shape or model}.", end=" ")
+    print(f"Matrices multiply at {setup.rate / 1e9:,.0f} GFLOP/s in {setup.dtype}.")
     goals: list[Goal] = []
-    for name in given.workloads or WORKLOADS:
+    for name in names:
         outcome = WORKLOADS[name](setup, **({"rows": given.rows} if given.rows else {}))
         print(f"\n### {name}\n\n{outcome.details}", flush=True)
         goals += outcome.goals

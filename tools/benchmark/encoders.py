@@ -31,24 +31,23 @@ def encoder(setup: Setup, rows: int = 192) -> Outcome:
         guards = [running.enter_context(closing(_guard(setup, quant))) for quant in ("none", "int8")]
         plain, int8 = (guardlab_contender(guard, spare[:1]) for guard in guards)
         contest = partial(_contest, setup, _Pipeline(setup, guards[0]), plain, replace(int8, name="guardlab, int8"))
-        details, (ours, theirs, quantized) = contest(timed, spare)
-        details += (
-            f"\n\n{profile_table([it.contender for it in (ours, theirs, quantized)], spare[: len(spare) // 2 + 1])}"
-        )
-        details += f"\n\nOn short posts: {contest(*posts)[0]}" if posts else ""
-    beside = f"against the {setup.dtype} pipeline on sorted batches"
-    goals = [
-        Goal(f"toxic_bert, {beside}", "at least", 1.2, speed_up(ours, theirs), same_verdicts(ours, theirs)),
-        Goal(
-            f"toxic_bert in int8, {beside}",
-            "at least",
-            2.0,
-            speed_up(quantized, theirs),
-            same_verdicts(quantized, theirs),
-            least_agreement=0.98,
-        ),
-    ]
+        details, records = contest(timed, spare)
+        details += f"\n\n{profile_table([it.contender for it in records], spare[: len(spare) // 2 + 1])}"
+        beside = f"against the {setup.dtype} pipeline on sorted batches"
+        goals = _goals(beside, *records)
+        if posts:  # few responses are toxic, so int8 could lose many of its flags there and still agree on 98%
+            on_posts, records = contest(*posts)
+            details += f"\n\nOn short posts: {on_posts}"
+            goals += _goals(f"on short posts, {beside}", *records)
     return Outcome(f"The guard is {MODEL}. {details}", goals)
+
+
+def _goals(beside: str, ours: Record, theirs: Record, quantized: Record) -> list[Goal]:
+    plain, int8 = ((speed_up(it, theirs), same_verdicts(it, theirs)) for it in (ours, quantized))
+    return [
+        Goal(f"toxic_bert, {beside}", "at least", 1.2, *plain),
+        Goal(f"toxic_bert in int8, {beside}", "at least", 2.0, *int8, least_agreement=0.98),
+    ]
 
 
 def _guard(setup: Setup, quant: str) -> ClassifierGuard:

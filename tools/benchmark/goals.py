@@ -11,11 +11,13 @@ _UNITS = {"x": "{:.2f}x", "%": "{:.1%}", "GB": "{:.2f} GB"}
 class Agreement:
     same: int
     total: int
+    all_alike: bool = False  # then a contender that read nothing would agree too
 
     @classmethod
     def between(cls, ours: Sequence[Any], theirs: Sequence[Any]) -> "Agreement":
         """None is no verdict, so it agrees with nothing."""
-        return cls(sum(own is not None and own == other for own, other in zip(ours, theirs, strict=True)), len(ours))
+        same = sum(own is not None and own == other for own, other in zip(ours, theirs, strict=True))
+        return cls(same, len(ours), len(set(ours)) == 1)
 
     def __str__(self) -> str:
         return f"{self.same:,} of {self.total:,}"
@@ -40,7 +42,9 @@ class Goal:
         if self.agreement.same / self.agreement.total < self.least_agreement:
             return "no: verdicts differ"
         reached = self.measured >= self.target if self.bound == "at least" else self.measured < self.target
-        return "yes" if reached else "no"
+        if not reached:
+            return "no"
+        return "yes, but every verdict is the same" if self.agreement.all_alike else "yes"
 
     def cells(self) -> list[str]:
         shown = _UNITS[self.unit].format
