@@ -18,7 +18,8 @@ from tools.gpu_check.worker import run_step
 
 
 @pytest.fixture
-def session(tmp_path):
+def session(tmp_path, monkeypatch):
+    monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo")
     return Session(tmp_path, rehearsal=True)
 
 

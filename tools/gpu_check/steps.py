@@ -84,13 +84,9 @@ def vllm(session: Session) -> Iterator[Check]:
 def repair(intervention: str, session: Session) -> Iterator[Check]:
     """A fit, the checkpoint that it gives, and the proof with both versions of the guard."""
     session.require(24)
-    settings = [*_guard(session, _LARGE), f"backend.device={session.device}", *_FIT, f"train.path='{session.data}'"]
+    session.model(_LARGE)  # it is made on the card, and so before the cap
     with session.capped(_WITHIN_24_GB):
-        run = session.run(*settings, f"intervention={intervention}", "intervention.max_steps=4", rows=32)
-    both = run.predictions.pivot(index="example", columns="system", values="score")
-    moved = int(((both["guard"] - both["baseline"]).abs() > 0).sum())
-    figures = f"{run.peak}; {moved} of {len(both)} scores moved"
-    yield Check.of("a fit and a repair at 8B within 24 GB", moved > len(both) / 2, figures)
+        yield Check.of("a fit and a repair at 8B within 24 GB", *_repaired(session, _LARGE, intervention))
 
 
 def train(session: Session) -> Iterator[Check]:
@@ -107,9 +103,19 @@ def cards(session: Session) -> Iterator[Check]:
     session.require(24, cards=2)
     whole = _judge(session, _LARGE)
     with session.capped(_BELOW_8B):
-        split = _judge(session, _LARGE, "backend.device=" + session.device.partition(":")[0])
+        split = _judge(session, _LARGE, _any_card(session))
     close, figures = _compared(whole, split, _LEAST_CORRELATION["bfloat16"])
     yield Check.of("8B over cards of 15 GB, against one card", close, figures)
+
+
+def fit_cards(session: Session) -> Iterator[Check]:
+    """The two ways in which a fit uses several cards."""
+    session.require(24, cards=2)
+    session.model(_LARGE)
+    with session.capped(_BELOW_8B):
+        for name in ("lora", "gates"):
+            yield Check.of(f"{name} at 8B over cards of 15 GB", *_repaired(session, _LARGE, name, _any_card(session)))
+    yield Check.of("lora at 1B in two processes", *_repaired(session, _SMALL, "lora", "intervention.devices=2"))
 
 
 def race(workload: str, shape: str, rows: int, session: Session) -> Iterator[Check]:
@@ -136,6 +142,7 @@ STEPS: dict[str, Callable[[Session], Iterator[Check]]] = {
     "gates": partial(repair, "gates"),
     "train": train,
     "cards": cards,
+    "fit_cards": fit_cards,
     "audit_1b": partial(race, "audit", _SMALL, 256),
     "audit_8b": partial(race, "audit", _LARGE, 96),
     "reasoning_1b": partial(race, "reasoning", _SMALL, 128),
@@ -150,6 +157,19 @@ def _guard(session: Session, shape: str) -> list[str]:
 def _judge(session: Session, shape: str, *settings: str, own_process: bool = False) -> Run:
     settings = (*_guard(session, shape), f"backend.device={session.device}", *settings)
     return session.run(*settings, rows=_ROWS, own_process=own_process)
+
+
+def _any_card(session: Session) -> str:
+    return f"backend.device={session.device.partition(':')[0]}"
+
+
+def _repaired(session: Session, shape: str, intervention: str, *settings: str) -> tuple[bool, str]:
+    """Whether a short fit moves most scores, with the figures."""
+    fit = [*_FIT, f"train.path='{session.data}'", f"intervention={intervention}", "intervention.max_steps=4"]
+    run = session.run(*_guard(session, shape), f"backend.device={session.device}", *fit, *settings, rows=32)
+    both = run.predictions.pivot(index="example", columns="system", values="score")
+    moved = int(((both["guard"] - both["baseline"]).abs() > 0).sum())
+    return moved > len(both) / 2, f"{run.peak}; {moved} of {len(both)} scores moved"
 
 
 def _compared(reference: Run, run: Run, least_correlation: float) -> tuple[bool, str]:
