@@ -23,7 +23,9 @@ Result = TypeVar("Result")
 Device = int | str  # a number is that of a CUDA device
 
 # As torch puts it on each device, and as cuBLAS does when torch has left it nothing.
-_NO_MEMORY = re.compile(r"out of memory|can't allocate memory|not enough memory|CUBLAS_STATUS_ALLOC_FAILED")
+_NO_MEMORY = re.compile(
+    r"out of memory|can't allocate memory|not enough memory|Invalid buffer size|CUBLAS_STATUS_ALLOC_FAILED"
+)
 _FEWEST_TOKENS = 16
 _FLOATS = {"float32": ("F32", 4), "bfloat16": ("BF16", 2), "float16": ("F16", 2)}
 _OWN_GROUPS, _GROUPS = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")

@@ -29,12 +29,12 @@ def first_logprobs(model, sequences):
     return [[completion.logprobs[0][token] for token in WATCH] for completion in completions]
 
 
-def run_out_above(model, tokens):
+def run_out_above(model, tokens, message="CUDA out of memory. Tried to allocate 2.00 GiB"):
     """Fail within the first layer, as a device does: with part of the pass done."""
 
     def check(_, inputs):
         if inputs[0].shape[:-1].numel() > tokens:
-            raise torch.OutOfMemoryError("CUDA out of memory. Tried to allocate 2.00 GiB")
+            raise torch.OutOfMemoryError(message)
 
     find_sites(model)[0].projection.register_forward_pre_hook(check)
 
@@ -97,10 +97,11 @@ def test_a_decoder_halves_its_batches_until_they_fit_and_keeps_them_so(caplog):
     assert [record.args[0] for record in caplog.records] == [128, 64, 32]
 
 
-def test_a_classifier_halves_its_batches_until_they_fit():
+@pytest.mark.parametrize("message", ["MPS backend out of memory", "Invalid buffer size: 14.41 GiB"])
+def test_a_classifier_halves_its_batches_until_they_fit(message):
     model, inputs = tiny_model("bert"), encodings(related_sequences())
     expected = classifier_logits(model, inputs, 4096).tolist()
-    run_out_above(model, 64)
+    run_out_above(model, 64, message)
     torch.testing.assert_close(PaddedClassifier(model, 4096).classify(inputs), expected, atol=1e-4, rtol=0)
 
 
