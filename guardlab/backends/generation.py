@@ -133,19 +133,25 @@ class GreedyDecoder(Completer):
     def _decode_together(self, jobs: Iterator[_Job], watch: Sequence[int]) -> Iterator[_Job]:
         chunk = self._budget.tokens
         batch = RunningBatch[_Job](self._model, min(chunk, _MOST_RUNNING), int(self._cache_share * chunk))
-        for group in _groups(jobs, chunk):
+        fresh, preempted = _groups(jobs, chunk), deque[list[_Job]]()
+
+        def step() -> Iterator[_Job]:
+            preempted.extend(_groups(iter(batch.make_room()), chunk))
+            return self._step(batch, watch)
+
+        def admit(group: list[_Job]) -> Iterator[_Job]:
             inputs = [job.tokens for job in group]
             state = self._shared.continued(inputs)
             yield from self._decode_in_tree(state, group, watch)
             self._shared = state.pruned(inputs)
             for job in (job for job in group if not job.is_done):
-                most = len(job.request.tokens) + job.request.max_new_tokens
-                while not batch.has_room(most):
-                    yield from self._step(batch, watch)
-                batch.add(job, most, state.recall(state.tree.path(job.node)))
-        state = self._shared  # frees the last tree
-        while batch.owners:
-            yield from self._step(batch, watch)
+                path = state.tree.path(job.node)
+                while not batch.has_room(len(path), len(path) + job.room):
+                    yield from step()
+                batch.add(job, len(path), len(path) + job.room, state.recall(path))
+
+        while (group := preempted.popleft() if preempted else next(fresh, None)) or batch.owners:
+            yield from admit(group) if group else step()
 
     @torch.inference_mode()
     def _decode_in_tree(self, state: TreeState, jobs: list[_Job], watch: Sequence[int]) -> Iterator[_Job]:

@@ -15,6 +15,7 @@ from guardlab.core.limits import GPU_MEMORY
 Owner = TypeVar("Owner")
 
 _ALIGNED = 64  # tokens; a GPU's attention kernel copies a mask whose rows are not aligned
+_HEADROOM = 256  # tokens. Few answers reach their limit, so a row gets its room as it grows
 _FEWEST_ROWS = 8
 _LEAST_BYTES_ON_A_CPU = 2 * 10**9
 
@@ -22,12 +23,12 @@ _LEAST_BYTES_ON_A_CPU = 2 * 10**9
 def cache_tokens(model: Any) -> int:
     """The tokens that a batch's KV cache may hold. Unless memory is short, it is the same in every run here."""
     weights = [*model.parameters(), *model.buffers()]
-    held = sum(it.nbytes for it in weights)
     if cards := {it.device for it in weights if it.is_cuda}:
         total = sum(GPU_MEMORY.value or torch.cuda.get_device_properties(card).total_memory for card in cards)
-        room = (total - held) // 3  # a tree's cache and a pass take the rest
+        held = sum(map(torch.cuda.memory_allocated, cards))  # packed weights may be no parameters
+        room = max(0, total - held) // 3  # a tree's cache and a pass take the rest
     else:
-        room, free = max(_LEAST_BYTES_ON_A_CPU, held // 2), free_memory()
+        room, free = max(_LEAST_BYTES_ON_A_CPU, sum(it.nbytes for it in weights) // 2), free_memory()
         while room > free // 2:  # a process that takes too much main memory is killed, with no error to catch
             room //= 2
     return int(room // cache_bytes(model.config, model.dtype.itemsize))
@@ -53,30 +54,49 @@ class RunningBatch(Generic[Owner]):
     def owners(self) -> list[Owner]:
         return [row.owner for row in self._rows]
 
-    def has_room(self, most: int) -> bool:
-        """Whether it can take a sequence that may reach `most` tokens. An empty batch takes any."""
-        return len(self._rows) < self._shape_with(most)[0]
+    def has_room(self, length: int, most: int) -> bool:
+        """Whether it can take a sequence of this length, which may reach `most`. An empty batch takes any."""
+        return len(self._rows) < self._shape([*self._rows, _Row(None, length, most)])[0]
 
-    def _shape_with(self, most: int) -> tuple[int, int]:
-        width = max([most, *(row.most for row in self._rows)])
+    def _shape(self, rows: Sequence[_Row[Any]]) -> tuple[int, int]:
+        """How many rows fit in the memory, if each is as wide as these will soon need, and that width."""
+        width = max(min(row.most, row.length + _HEADROOM) for row in rows)
         width += -width % _ALIGNED
         return max(1, min(self._most_rows, self._most_tokens // width)), width
 
-    def add(self, owner: Owner, most: int, states: Iterable[tuple[int, Tensor]]) -> None:
+    def add(self, owner: Owner, length: int, most: int, states: Iterable[tuple[int, Tensor]]) -> None:
         """Take a sequence, with each layer's keys and values of the tokens that it has computed."""
-        at, (height, width) = len(self._rows), self._shape_with(most)
+        at, row = len(self._rows), _Row(owner, length, most)
+        height, width = self._shape([*self._rows, row])
         for layer, own in states:
-            stored = self._cache.get(layer)
-            if stored is None or at == len(stored) or width > stored.shape[1]:
-                before, (_, _, heads, size) = stored, own.shape
-                # A head's keys lie together, as a step reads them.
-                stored = own.new_zeros(min(height, max(_FEWEST_ROWS, 2 * at)), 2, heads, width, size).movedim(3, 1)
-                if before is not None:
-                    stored[:at, : before.shape[1]] = before[:at, :width]
-                self._cache[layer] = stored
-            stored[at, : len(own)] = own
-            stored[at, len(own) :] = 0  # no mask would hide a NaN that was left here
-        self._rows.append(_Row(owner, len(own), most))
+            stored = self._cache.setdefault(layer, own.new_empty(0, 0, *own.shape[1:]))
+            if at == len(stored) or width > stored.shape[1]:
+                stored = self._resize(layer, height, width)
+            stored[at, :length] = own
+            stored[at, length:] = 0  # no mask would hide a NaN that was left here
+        self._rows.append(row)
+
+    def make_room(self) -> list[Owner]:
+        """Make room for a step. If the memory is too small for that, the shortest rows give way, and are returned."""
+        if max(row.length for row in self._rows) < self._cache[0].shape[1]:
+            return []
+        (height, width), dropped = self._shape(self._rows), []
+        while len(self._rows) > height:
+            at = min(range(len(self._rows)), key=lambda at: self._rows[at].length)
+            dropped.append(self._rows[at].owner)
+            self.remove(at)
+        for layer in self._cache:
+            self._resize(layer, height, width)
+        return dropped
+
+    def _resize(self, layer: int, most_rows: int, width: int) -> Tensor:
+        before, count = self._cache[layer], len(self._rows)
+        *_, heads, size = before.shape
+        # A head's keys lie together, as a step reads them.
+        stored = before.new_zeros(min(most_rows, max(_FEWEST_ROWS, 2 * count)), 2, heads, width, size).movedim(3, 1)
+        stored[:count, : before.shape[1]] = before[:count, :width]
+        self._cache[layer] = stored
+        return stored
 
     def remove(self, at: int) -> None:
         """Drop this row. The last one takes its place."""

@@ -6,7 +6,7 @@ import transformers
 from hypothesis import given
 from hypothesis import strategies as st
 
-from guardlab.backends import generation, prefix_tree
+from guardlab.backends import generation, prefix_tree, running_batch
 from guardlab.backends.attention import FAMILIES
 from guardlab.backends.generation import GreedyDecoder
 from guardlab.backends.prefix_tree import last_logits
@@ -132,6 +132,17 @@ def test_a_batch_of_long_answers_keeps_within_the_memory_for_its_cache(monkeypat
     completions = GreedyDecoder(model, set(), 4096, True).complete([Request(it, 4) for it in sequences], WATCH)
     assert max(passes[1:]) == 3
     assert_plain(model, sequences, completions, 4)
+
+
+def test_long_answers_get_room_as_they_grow_and_give_way_if_there_is_none(monkeypatch):
+    monkeypatch.setattr(generation, "cache_tokens", lambda model: 4 * 64)
+    monkeypatch.setattr(running_batch, "_HEADROOM", 8)
+    model, sequences = tiny_model("llama"), related_sequences()[:6]
+    passes = count_tokens(model)
+    completions = GreedyDecoder(model, set(), 4096, True).complete([Request(it, 50) for it in sequences], WATCH)
+    assert passes[1] == 4 and passes[-1] <= 2
+    assert sum(count > 4 for count in passes) > 1  # those that gave way were read again
+    assert_plain(model, sequences, completions, 50)
 
 
 def test_requests_are_taken_only_as_there_is_room():
