@@ -211,12 +211,12 @@ class Study:
 
     def scan(self, world: World, seed: int) -> tuple[Job, Results]:
         guard = Scripted(world, seed, self.data)
-        components = {"guard": guard, "dataset": guard}
+        components = {"guard": guard, "dataset": guard, "task": (task := Scan())}
         job = Job({}, self.folder, Settings(seed=seed, cache=False), {"guard": "scripted", "dataset": "scripted"})
         job.composer = _COMPOSER
         for key, component in components.items():
             job.use(key, component)
-        (task := Scan()).prepare(job)
+        task.prepare(job)
         results = task.run(job)
         assert not results.broken, results.problems
         return job, results

@@ -65,7 +65,7 @@ def test_only_plain_float32_layers_on_amd_with_avx512_are_rerouted(
     backend = TransformersBackend("cpu", dtype, quant=Quantization(quant))
     backend.classifier(Checkpoint(str(save_tiny(tmp_path, "bert"))), None).classify([{"input_ids": [4, 5, 6]}])
     layers = sum(isinstance(layer, torch.nn.Linear) for layer in tiny_model("bert").modules())
-    assert len(row_counts) == {"all": layers, "the head": 1, "none": 0}[products]
+    assert len(row_counts) == {"all": layers, "the head": 2, "none": 0}[products]
 
 
 def wide_model(monkeypatch, has_bfloat16=True):

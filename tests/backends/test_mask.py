@@ -78,6 +78,7 @@ def test_quantization_comes_after_folding(level, tmp_path):
     path = tmp_path / "mask.safetensors"
     random_gates(tiny_model("bert")).mask().save(path, checkpoint)
     load_model(checkpoint, "classifier", "float32", path).save_pretrained(tmp_path / "folded")
+    checkpoint.tokenizer.save_pretrained(tmp_path / "folded")
     inputs = [{"input_ids": TOKENS[0].tolist()}]
     quantized = TransformersBackend("cpu", quant=Quantization(level))
     masked_at_load = quantized.classifier(checkpoint, path).classify(inputs)

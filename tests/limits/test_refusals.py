@@ -170,4 +170,5 @@ def test_a_pattern_that_backtracks_on_every_row_is_given_up(run_guardlab, tmp_pa
 def test_the_manual_states_each_limit():
     lines = (REPO / "docs/limits.md").read_text(encoding="utf-8").splitlines()
     for limit in (it for it in vars(limits).values() if isinstance(it, limits.Limit)):
-        assert any(limit.variable in line and f"{limit.default:,}" in line for line in lines), limit
+        default = f"{limit.default:,}" if limit.default else "what is free"
+        assert any(limit.variable in line and default in line for line in lines), limit
