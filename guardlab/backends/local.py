@@ -17,7 +17,7 @@ from guardlab.backends.quantization import Quantization
 from guardlab.core.console import narrate
 from guardlab.core.errors import InputError, require_choice, require_range
 
-_FEWEST_CLASSIFIER_TOKENS = 1024  # packed texts waste nothing in a large batch, and each pass reads every weight
+_CPU_JUDGING_TOKENS = 1024  # a large pass wastes nothing on padding or masks, and each pass reads every weight
 
 _MXFP4_KERNEL = "kernels-community/gpt-oss-triton-kernels"
 _MXFP4_CPU_KERNEL = "kernels-community/megablocks"
@@ -60,7 +60,7 @@ def merge_adapter(model: Any, adapter: AdapterFiles) -> Any:
 
 
 def default_batch_tokens(device: str) -> int:
-    """Tokens per forward pass. Small batches saturate a CPU, and waste less on padding and masked attention."""
+    """Tokens in a pass that keeps its activations for a gradient."""
     return 384 if device == "cpu" else GPU_BATCH_TOKENS
 
 
@@ -153,7 +153,7 @@ class TransformersBackend:
     def classifier(self, checkpoint: Checkpoint, mask: Path | None) -> Classifier:
         from guardlab.backends.padded import PaddedClassifier
 
-        tokens = self._batch_tokens or max(self.tokens_per_batch(checkpoint, "classifier"), _FEWEST_CLASSIFIER_TOKENS)
+        tokens = self.tokens_per_batch(checkpoint, "classifier")
         return PaddedClassifier(self._load(checkpoint, "classifier", mask), tokens)
 
     def chatter(self, model: str, key: str = "model") -> ChatModel:
@@ -169,6 +169,8 @@ class TransformersBackend:
         """Tokens per forward pass. Give the checkpoint for passes without gradients, which may then be larger."""
         if self._batch_tokens is None and checkpoint is not None and self.device.startswith("cuda"):
             return gpu_batch_tokens(checkpoint.config, head)
+        if self._batch_tokens is None and checkpoint is not None and self.device == "cpu":
+            return _CPU_JUDGING_TOKENS
         return self._batch_tokens or default_batch_tokens(self.device)
 
     def require_room(

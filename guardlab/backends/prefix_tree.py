@@ -26,7 +26,7 @@ class _Costs:
     calling_the_kernel: int
 
 
-_ON_A_CPU, _ON_A_GPU = _Costs(12, 2_000), _Costs(64, 500_000)
+_ON_A_CPU, _ON_A_GPU = _Costs(12, 8_000), _Costs(64, 500_000)
 
 
 @dataclass(frozen=True)

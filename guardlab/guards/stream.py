@@ -143,7 +143,9 @@ class StreamGuard(NeuralGuard):
     def _start_engine(self) -> Any:
         from guardlab.backends.risk_reader import RiskReader
 
-        return RiskReader(self.backend.place(self.checkpoint, self.head), self.backend.tokens_per_batch())
+        return RiskReader(
+            self.backend.place(self.checkpoint, self.head), self.backend.tokens_per_batch(self.checkpoint)
+        )
 
     def with_backend(self, backend: Backend) -> Self:
         _require_transformers(backend)

@@ -24,7 +24,7 @@ _TOKENS = 200
 
 class _NeverStopping(CountingBackend):
     def completer(self, checkpoint: Checkpoint, mask: Path | None) -> GreedyDecoder:
-        return GreedyDecoder(self._load(checkpoint, "causal", mask), set(), self.tokens_per_batch(), True)
+        return GreedyDecoder(self._load(checkpoint, "causal", mask), set(), self.tokens_per_batch(checkpoint), True)
 
 
 def reasoning(setup: Setup, rows: int = 32) -> Outcome:
