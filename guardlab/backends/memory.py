@@ -1,6 +1,5 @@
 """Memory: how much is free, refusing work that cannot fit, and shrinking batches that do not."""
 
-import ctypes
 import gc
 import json
 import logging
@@ -76,12 +75,6 @@ def reclaim() -> None:
         gc.collect()
     if torch := sys.modules.get("torch"):
         torch.cuda.empty_cache()
-
-
-def trim_heap() -> None:
-    """Give freed main memory back to the system. glibc keeps the gaps between blocks that are still in use."""
-    if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
-        trim(0)
 
 
 @contextmanager

@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from guardlab.backends.checkpoint import Checkpoint
-from guardlab.backends.memory import trim_heap
 from guardlab.core.errors import InputError, require_choice
+from guardlab.core.heap import release_freed
 
 log = logging.getLogger(__name__)
 
@@ -84,7 +84,7 @@ class Quantization:
             for weight in model.parameters():
                 if weight.is_floating_point():  # any one of them would keep the whole file of floats mapped
                     weight.data = weight.data.clone()
-        trim_heap()
+        release_freed()
 
     def _check_layers(self, model: Any) -> None:
         from guardlab.backends.low_bit import INT4_GROUP

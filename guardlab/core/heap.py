@@ -1,4 +1,4 @@
-"""The process's own memory, where a run has millions of rows."""
+"""The process's own memory, where a run has millions of rows or replaces a model's weights."""
 
 import ctypes
 import gc
