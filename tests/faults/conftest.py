@@ -6,7 +6,7 @@ from tests.faults import jobs, victim
 
 _PHASES = (
     "PythonGuard.judge",
-    "NeuralGuard.judge",
+    "Runner.ask",
     "run_fit",
     "WholeCheckpoints.save_checkpoint",
     "fold",
