@@ -6,7 +6,7 @@ from tests.faults import jobs, victim
 
 _PHASES = (
     "PythonGuard.judge",
-    "Runner.ask",
+    "PaddedClassifier.classify",
     "run_fit",
     "WholeCheckpoints.save_checkpoint",
     "fold",

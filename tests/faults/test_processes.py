@@ -47,7 +47,8 @@ def steps_redone(before, after):
 
 
 @pytest.mark.parametrize(
-    ("job", "phase"), [(EVALUATE, "PythonGuard.judge"), ((*CLASSIFY, "backend.batch_tokens=2"), "Runner.ask")]
+    ("job", "phase"),
+    [(EVALUATE, "PythonGuard.judge"), ((*CLASSIFY, "backend.batch_tokens=2"), "PaddedClassifier.classify")],
 )
 def test_kills_in_evaluation_cost_one_batch_each(folder, undisturbed, job, phase):
     whole, expected = undisturbed(job)
